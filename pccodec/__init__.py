@@ -1,0 +1,3 @@
+"""A learned, variable-rate point cloud codec."""
+
+__version__ = "0.1.0"

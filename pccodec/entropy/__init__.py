@@ -1,0 +1,1 @@
+"""Range coding with integer frequencies."""
