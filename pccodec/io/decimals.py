@@ -1,0 +1,52 @@
+"""Between decimal text and numbers, without losing digits."""
+
+import numpy as np
+
+from pccodec.io.columns import cast_if_exact
+
+_NOTICEABLE_ERROR = 1e-4
+_NOTICEABLE_SHARE_OF_EXTENT = 2.0**-20
+
+
+def as_declared(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Parsed numbers in the type that their header declares, or in a wider one if they do not fit it."""
+    if dtype == np.float32:
+        return values if _needs_double(values) else values.astype(dtype)
+    for candidate in (dtype, np.dtype(np.int32)):
+        if (cast := cast_if_exact(values, candidate)) is not None:
+            return cast
+    return values
+
+
+def _needs_double(values: np.ndarray) -> bool:
+    """Whether float32 would change digits that matter, as it does far from the origin: 7027198.37 to 7027198.5."""
+    values = values[np.isfinite(values)]
+    if not values.size:
+        return False
+    with np.errstate(over="ignore", invalid="ignore"):
+        single = values.astype(np.float32).astype(np.float64)
+        tolerance = min(_NOTICEABLE_ERROR, np.ptp(values) * _NOTICEABLE_SHARE_OF_EXTENT)
+        changed = np.abs(single - values) > tolerance
+        # A float32 that was printed with few digits differs from its text too, but prints the same again.
+        for decimals in sorted(range(-38, 46), key=abs):
+            values, single = values[changed], single[changed]
+            if not values.size:
+                return False
+            error = np.abs(single - values)
+            if decimals > 0 and error.max() > 10.0**-decimals and _has_more_decimals(values[error.argmax()], decimals):
+                return True
+            changed = np.abs(np.round(single, decimals) - values) > np.abs(values) * 2.0**-50
+    return bool(changed.any())
+
+
+def _has_more_decimals(value: float, decimals: int) -> bool:
+    return round(value, decimals - 1) != value
+
+
+def texts(values: np.ndarray) -> list[str]:
+    """The shortest text that reads back as each value."""
+    if values.dtype.kind == "b":
+        values = values.astype(np.uint8)
+    if values.dtype.kind == "f" and values.itemsize < 8:
+        return values.astype(str).tolist()
+    return list(map(str, values.tolist()))
