@@ -1,0 +1,162 @@
+"""Layers whose results are the same integers on every device.
+
+Activations are 8-bit *codes* (sixteenths) and weights are 8-bit 128ths, so a layer's *sums* are 2048ths.
+In evaluation mode codes are int8 and sums int32. In training mode both are floats that hold the same
+integers, and gradients pass straight through the rounding.
+"""
+
+from collections.abc import Callable
+from functools import cache, cached_property
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+ONE = 16  # as a code
+UNIT = 2048  # as a sum
+_ROWS = 4096  # at a time, so that a chain of layers stays in the CPU's cache
+
+
+def rounded(x: Tensor) -> Tensor:
+    return x + (x.round() - x).detach() if x.requires_grad else x.round()
+
+
+def shifted(sums: Tensor, bits: int) -> Tensor:
+    """`sums / 2**bits`, halves rounded up."""
+    if not sums.is_floating_point():
+        return (sums + (1 << bits - 1)).bitwise_right_shift_(bits)
+    x = sums / (1 << bits)
+    return x + ((x + 0.5).floor() - x).detach()
+
+
+def codes(sums: Tensor, lowest: int, bits: int = 7) -> Tensor:
+    """Round and clamp to 8 bits. With `lowest` 0 this is a ReLU."""
+    x = shifted(sums, bits)
+    return x.clamp(lowest, 127) if x.is_floating_point() else x.clamp_(lowest, 127).to(torch.int8)
+
+
+def relu8(sums: Tensor) -> Tensor:
+    return codes(sums, 0)
+
+
+def signed8(sums: Tensor) -> Tensor:
+    return codes(sums, -127)
+
+
+def _float_product(x: Tensor, weight: Tensor) -> Tensor:
+    # With a fan-in below 1000 each partial sum stays below 2**24, so float32 adds it exactly in any order.
+    # The factors have 8 bits, so TF32 and bfloat16 units are exact too.
+    return (x.float() @ weight.float()).int()
+
+
+@cache
+def _int8_is_exact() -> bool:
+    """oneDNN's int8 product is only fast with VNNI, and without it saturates on large factors."""
+    if not (hasattr(torch, "_int_mm") and torch.backends.cpu.get_cpu_capability() == "AVX512"):
+        return False
+    if not getattr(torch.cpu, "_is_vnni_supported", bool)():
+        return False
+    pattern = torch.arange(64 * 800, device="cpu").view(64, 800)
+    x = torch.cat([pattern * pattern % 255 - 127, pattern * 0 + 127, pattern * 0 - 127]).to(torch.int8)
+    return all(torch.equal(torch._int_mm(rows, x.T), _float_product(rows, x.T)) for rows in (x, x[64:65]))
+
+
+def product(x: Tensor, weight: Tensor) -> Tensor:
+    """int8 matrices to their int32 product. The fan-in must be below 1000."""
+    return torch._int_mm(x, weight) if x.is_cpu and _int8_is_exact() else _float_product(x, weight)
+
+
+class Frozen(nn.Module):
+    """A module with a `frozen` value that follows from its parameters: worked out once, unless it is training."""
+
+    def derive(self) -> Any:
+        raise NotImplementedError
+
+    @cached_property
+    def _derived(self) -> Any:
+        with torch.no_grad():
+            return self.derive()
+
+    @property
+    def frozen(self) -> Any:
+        return self.derive() if self.training else self._derived
+
+    def train(self, mode: bool = True) -> Self:
+        self.__dict__.pop("_derived", None)
+        return super().train(mode)
+
+
+class Linear(Frozen, nn.Linear):
+    """Codes to sums."""
+
+    def derive(self) -> tuple[Tensor, Tensor]:
+        weight, bias = rounded(self.weight * 128), rounded(self.bias * UNIT)
+        if self.training:  # an overgrown weight still gets the gradient that can bring it back
+            return (weight + (weight.clamp(-127, 127) - weight).detach()).T, bias
+        return weight.clamp(-127, 127).to(torch.int8).T, bias.int()
+
+    def forward(self, *parts: Tensor) -> Tensor:
+        x = torch.cat(parts, 1) if len(parts) > 1 else parts[0]
+        weight, bias = self.frozen
+        return torch.addmm(bias, x.float(), weight).float() if self.training else product(x, weight).add_(bias)
+
+
+class Table(Frozen):
+    """Learned rows of sums."""
+
+    def __init__(self, rows: int, width: int) -> None:
+        super().__init__()
+        self.table = nn.Parameter(torch.empty(rows, width).uniform_(-0.2, 0.2))
+
+    def derive(self) -> Tensor:
+        sums = rounded(self.table * UNIT)
+        return sums if self.training else sums.int()
+
+
+def by_rows(work: Callable[[slice], Tensor], count: int, device: torch.device) -> Tensor:
+    """`work` on all of `count` rows, in pieces where that is faster."""
+    step = _ROWS if device.type == "cpu" else 64 * _ROWS
+    if count <= step or torch.is_grad_enabled():
+        return work(slice(0, count))
+    first = work(slice(0, step))
+    whole = first.new_empty(count, *first.shape[1:])
+    whole[:step] = first
+    for start in range(step, count, step):
+        whole[start : start + step] = work(slice(start, min(start + step, count)))
+    return whole
+
+
+def gather(table: Tensor, index: Tensor) -> Tensor:
+    """`table[index]`, several times as fast."""
+    return table.index_select(0, index.reshape(-1)).view(*index.shape, *table.shape[1:])
+
+
+def with_absent(x: Tensor) -> Tensor:
+    """Append the row of zeros that an absent neighbour's index points to."""
+    return F.pad(x, (0, 0, 0, 1))
+
+
+class _Around(torch.autograd.Function):
+    """Neighbourhood is symmetric, so the backward pass is a gather as well, not a slow scatter."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, neighbours: Tensor) -> Tensor:
+        ctx.save_for_backward(neighbours)
+        return gather(x, neighbours)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        (neighbours,) = ctx.saved_tensors
+        slots = neighbours.flip(1) * 27 + torch.arange(27, device=grad.device)
+        return with_absent(F.embedding_bag(slots, F.pad(grad.flatten(0, 1), (0, 0, 0, 27)), mode="sum")), None
+
+
+def around(x: Tensor, neighbours: Tensor) -> Tensor:
+    """Features `with_absent` [n + 1, c], to those of some nodes' neighbours [m, 27 * c]. Training takes all nodes."""
+    return (_Around.apply(x, neighbours) if x.requires_grad else gather(x, neighbours)).flatten(1)
+
+
+def half_octaves(points: int, cells: int, most: int) -> int:
+    """floor(2 * log2(points / cells)), clamped to [0, most]."""
+    return min(max((points**2 // max(cells, 1) ** 2).bit_length() - 1, 0), most)

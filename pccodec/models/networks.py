@@ -1,0 +1,77 @@
+"""The networks for one device and one set of weights, loaded when first used."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pccodec.errors import InputError, UnsupportedError
+
+if TYPE_CHECKING:
+    import torch
+
+    from pccodec.models.scaffold import Scaffold
+    from pccodec.models.shape import ShapeModel
+    from pccodec.models.synthesis import CellModel
+
+
+@dataclass(frozen=True)
+class Networks:
+    """`weights` is a file that replaces some or all of the bundled networks."""
+
+    device_name: str = "cpu"
+    weights: Path | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Networks, (self.device_name, self.weights)  # a worker loads its own copy
+
+    @cached_property
+    def device(self) -> "torch.device":
+        import torch
+
+        if self.device_name == "auto":
+            return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        kind, _, number = self.device_name.partition(":")
+        if kind not in ("cpu", "cuda") or not (number or "0").isdecimal():
+            raise InputError(f"unknown device {self.device_name!r}: use auto, cpu or cuda")
+        if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
+            raise UnsupportedError(f"torch finds no GPU {self.device_name!r} here: use the device cpu or auto")
+        return torch.device(self.device_name)
+
+    @cached_property
+    def fingerprint(self) -> int | None:
+        """What a file records of weights other than the bundled ones: the first 32 bits of their SHA-256."""
+        if self.weights is None:
+            return None
+        try:
+            return int.from_bytes(hashlib.sha256(self.weights.read_bytes()).digest()[:4])
+        except OSError as error:
+            raise InputError(f"{self.weights}: {error.strerror}") from error
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """No gradients, and no autocast, which would break exactness. Both are per thread and are restored."""
+        import torch
+
+        with torch.inference_mode(), torch.autocast(self.device.type, enabled=False):
+            yield
+
+    @property
+    def scaffold(self) -> "Scaffold":
+        return self._network("scaffold")
+
+    @property
+    def cells(self) -> "CellModel":
+        return self._network("cells")
+
+    @property
+    def shape(self) -> "ShapeModel":
+        return self._network("shape")
+
+    def _network(self, name: str) -> Any:
+        from pccodec.models.storage import shared_network
+
+        return shared_network(name, self.device, self.weights, self.fingerprint)
