@@ -1,0 +1,1 @@
+"""The streams that describe where points are."""
