@@ -1,7 +1,6 @@
 """The scaffold's stream: an octree of occupied cells, root first."""
 
 from collections.abc import Iterator
-from itertools import count
 
 import numpy as np
 import torch
@@ -12,50 +11,66 @@ from pccodec.errors import CorruptStreamError
 from pccodec.geometry.learner import Learner
 from pccodec.geometry.slabs import code_allowed_children
 from pccodec.models import Networks
-from pccodec.models.exact import by_rows
+from pccodec.models.exact import gather
 from pccodec.models.octree import Level, occupancies
-from pccodec.models.scaffold import Context, Scaffold
+from pccodec.models.scaffold import WIDTH, Context, Scaffold
 
-_BATCH = 512
+_SMALLEST_BATCH, _LARGEST_BATCH = 256, 4096
 
 
-def _possible_symbols() -> tuple[np.ndarray, np.ndarray]:
-    """For each byte of allowed children: the low symbols [256, 16]; and given the low one, the high [256, 16, 16]."""
+def _impossible_symbols() -> tuple[np.ndarray, np.ndarray]:
+    """Symbols by each byte of allowed children: low [16, 256], and high for each low one [16, 256 * 16]."""
     byte = np.arange(16)[:, None] | np.arange(16) << 4
-    possible = (byte > 0) & (byte & ~np.arange(256)[:, None, None] == 0)
-    return possible.any(2), possible.reshape(-1, 16)
+    impossible = (byte == 0) | (byte & ~np.arange(256)[:, None, None] > 0)
+    return impossible.all(2).T.copy(), impossible.reshape(-1, 16).T.copy()
 
 
-_POSSIBLE_LOW, _POSSIBLE_HIGH = _possible_symbols()
+_NO_LOW, _NO_HIGH = _impossible_symbols()
 
 
 class _OctreeCoder:
     def __init__(self, coder: Coder, model: Scaffold) -> None:
-        self._coder, self._model = coder, model
+        self._coder, self._model, self._coded = coder, model, 0
         self._low, self._high = Learner(model.low), Learner(model.high)
 
     def level(self, context: Context, truth: np.ndarray | None) -> tuple[Tensor, Tensor]:
-        """Code a level's occupancy, and return its hidden features with it."""
+        """Code a level, and return its nodes' hidden features and occupancy."""
         level, device = context.level, context.level.device
         allowed = code_allowed_children(self._coder, level, truth).astype(np.int32)
-        occupancy, octant = np.zeros(len(level), np.uint8), level.octant.cpu().numpy()
-        hidden = torch.empty(len(level), self._model.low.in_features, dtype=torch.int8, device=device)
+        if truth is None:
+            occupancy = torch.zeros(len(level), dtype=torch.uint8, device=device)
+            hidden = torch.empty(len(level), WIDTH, dtype=torch.int8, device=device)
+        else:
+            occupancy = torch.from_numpy(truth).to(device)
+            hidden = self._model.reveal_all(context, occupancy)
+        for batch in self._batches(level.octant.cpu().numpy()):
+            nodes = torch.from_numpy(batch).to(device)
+            if truth is None:
+                features = self._model.hidden(context, nodes)
+                found = torch.from_numpy(self._bytes(features, allowed[batch], None)).to(device)
+                context.surroundings.reveal(nodes, found)
+                occupancy[nodes] = found
+                hidden.view(torch.int64).index_copy_(0, nodes, features.view(torch.int64))
+            else:
+                self._bytes(gather(hidden, nodes), allowed[batch], truth[batch])
+        return hidden, occupancy
+
+    def _batches(self, octant: np.ndarray) -> Iterator[np.ndarray]:
+        """Group after group. Batches grow, as the learners have less and less to learn from each."""
         for group in range(8):
             members = np.flatnonzero(octant == group)
-            for start in range(0, len(members), _BATCH):
-                batch = members[start : start + _BATCH]
-                nodes = torch.from_numpy(batch).to(device)
-                features = self._model.hidden(context, nodes)
-                occupancy[batch] = self._bytes(features, allowed[batch], pick(truth, batch))
-                hidden.index_copy_(0, nodes, features)
-                context.surroundings.reveal(nodes, torch.from_numpy(occupancy[batch]).to(device))
-        return hidden, torch.from_numpy(occupancy).to(device)
+            while len(members):
+                size = min(max(self._coded // 16, _SMALLEST_BATCH), _LARGEST_BATCH)
+                batch, members = members[:size], members[size:]
+                self._coded += len(batch)
+                yield batch
 
     def _bytes(self, hidden: Tensor, allowed: np.ndarray, truth: np.ndarray | None) -> np.ndarray:
-        low = self._low.code(self._coder, hidden, _POSSIBLE_LOW[allowed], None if truth is None else truth & 15)
+        high, low = (None, None) if truth is None else np.divmod(truth, 16)
+        low = self._low.code(self._coder, hidden, _NO_LOW.take(allowed, 1), low)
         given = self._model.given(hidden, torch.from_numpy(low).to(hidden.device))
-        high = self._high.code(self._coder, given, _POSSIBLE_HIGH[16 * allowed + low], None if truth is None else truth >> 4)
-        return low | high << 4
+        high = self._high.code(self._coder, given, _NO_HIGH.take(16 * allowed + low, 1), high)
+        return (low | high << 4).astype(np.uint8)
 
 
 def walk(coder: Coder, networks: Networks, depth: int, points: int, leaves: np.ndarray | None) -> Iterator[Level]:

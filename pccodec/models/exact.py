@@ -45,9 +45,10 @@ def signed8(sums: Tensor) -> Tensor:
 
 
 def _float_product(x: Tensor, weight: Tensor) -> Tensor:
-    # With a fan-in below 1000 each partial sum stays below 2**24, so float32 adds it exactly in any order.
+    # Over 1024 terms each partial sum stays below 2**24, so float32 adds it exactly in any order.
     # The factors have 8 bits, so TF32 and bfloat16 units are exact too.
-    return (x.float() @ weight.float()).int()
+    sums = (x[:, :1024].float() @ weight[:1024].float()).int()
+    return sums if len(weight) <= 1024 else sums.add_(_float_product(x[:, 1024:], weight[1024:]))
 
 
 @cache
@@ -63,7 +64,7 @@ def _int8_is_exact() -> bool:
 
 
 def product(x: Tensor, weight: Tensor) -> Tensor:
-    """int8 matrices to their int32 product. The fan-in must be below 1000."""
+    """int8 matrices to their int32 product."""
     return torch._int_mm(x, weight) if x.is_cpu and _int8_is_exact() else _float_product(x, weight)
 
 
