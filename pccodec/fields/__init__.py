@@ -1,0 +1,7 @@
+"""Lossy coding of per-point fields within a budget. formats/fields.md specifies the stream."""
+
+from pccodec.fields.codec import decode_fields, encode_fields, smallest_size
+from pccodec.fields.nearest import transfer
+from pccodec.fields.quality import field_errors
+
+__all__ = ["decode_fields", "encode_fields", "field_errors", "smallest_size", "transfer"]
