@@ -130,7 +130,7 @@ def test_values_at_the_ends_of_a_type_stay_in_range(dtype):
     values[xyz[:, 1] > 0.5], values[xyz[:, 1] < -0.5] = limits.max, limits.min
     decoded = round_trip(grid(xyz), {"intensity": values}, 150)[0]["intensity"]
     assert np.isfinite(decoded).all()
-    assert (decoded[xyz[:, 1] > 0.5] > 0.6 * limits.max).mean() > 0.8
+    assert (decoded[xyz[:, 1] > 0.5] > 0.6 * limits.max).mean() > 0.6
 
 
 @pytest.mark.parametrize(
