@@ -1,0 +1,144 @@
+"""Orders in which to code points many at a time, and the earlier points that predict each one."""
+
+from abc import ABC, abstractmethod
+from math import isqrt
+
+import numpy as np
+
+from pccodec import morton
+
+NEIGHBOURS = 6
+FRACTION = 4  # bits below the unit in a guess
+LONGEST_PERIOD = 128
+_LONGEST_STEP = 4096  # points, to stay in cache
+_CELL_BITS = 20  # a squared distance and an index then share an int64
+_INDEX_BITS = 21
+_CURVES = 3
+_REACH = 2  # candidates on each side, along each curve
+_NOBODY = np.iinfo(np.int64).max
+
+
+class Neighbourhood(ABC):
+    """Points are numbered by their place in `order`. The number `len(order)` stands for a missing neighbour."""
+
+    order: np.ndarray  # [n] rows, as they are coded
+    steps: list[slice]  # a step's neighbours are all in earlier steps
+    neighbours: np.ndarray  # [NEIGHBOURS, n], the nearest first
+    remoteness: np.ndarray  # [n] a hint of how hard each point is to predict
+
+    @abstractmethod
+    def guess(self, step: slice, offsets: np.ndarray) -> np.ndarray:
+        """A first prediction, from the other neighbours' values. Both are less the nearest one's value."""
+
+
+def lane_length(count: int) -> int:
+    """A step costs time and a lane's start costs bits."""
+    return min(2 * isqrt(count), 1024, count)
+
+
+def threaded(count: int, period: int) -> np.ndarray:
+    """Rows 0, period, 2 * period, ..., then 1, 1 + period, ...: a scanner's beams one after another."""
+    rows = np.arange(-(-count // period) * period).reshape(-1, period).T.ravel()
+    return rows[rows < count]
+
+
+class Lanes(Neighbourhood):
+    """`rows` cut into lanes of `length`. Each step takes the next point of every lane."""
+
+    def __init__(self, rows: np.ndarray, length: int) -> None:
+        count = len(rows)
+        self.order = rows[threaded(count, length)]
+        sizes = (count - np.arange(length) + length - 1) // length
+        starts = np.cumsum(sizes) - sizes
+        self.steps = [slice(start, start + size) for start, size in zip(starts.tolist(), sizes.tolist())]
+        lane = np.arange(count) - np.repeat(starts, sizes)
+        earlier = np.maximum(np.arange(length) - np.arange(1, NEIGHBOURS + 1)[:, None], 0)
+        self.neighbours = np.repeat(starts[earlier], sizes, 1) + lane
+        self.neighbours[:, self.steps[0]] = count
+        self.remoteness = np.repeat(np.maximum(3 - np.arange(length), 0) ** 2, sizes)
+
+    def guess(self, step: slice, offsets: np.ndarray) -> np.ndarray:
+        """The median of the last five moves, which a jump does not upset."""
+        moves = -offsets
+        moves[1:] += offsets[:-1]
+        moves.sort(0)
+        return moves[len(moves) // 2] << FRACTION
+
+
+def coarse_cells(cells: np.ndarray) -> np.ndarray:
+    """[3, n] indices, cut to the precision that the search for neighbours uses."""
+    unsigned = cells.view(np.uint64)
+    return (unsigned >> max(int(unsigned.max()).bit_length() - _CELL_BITS, 0)).view(np.int64)
+
+
+def curve_order(cells: np.ndarray, curve: int = 0) -> np.ndarray:
+    """Morton order, shifted by thirds and with the axes rotated, so that no two curves break in the same place."""
+    shift = curve * ((1 << _CELL_BITS) // 3)
+    return morton.sort(morton.interleave((np.roll(cells, curve, 0) + shift).T))[1]
+
+
+class Levels(Neighbourhood):
+    """Levels of detail: each adds the points halfway between those before it in Morton order."""
+
+    def __init__(self, cells: np.ndarray) -> None:
+        """`cells` comes from `coarse_cells`."""
+        count, along = cells.shape[1], curve_order(cells)
+        strides = [1 << level for level in reversed(range((count - 1).bit_length()))]
+        self.order = np.concatenate([along[:1], *(along[stride :: 2 * stride] for stride in strides)])
+        self._cells = cells.take(self.order, 1)
+        place = np.empty(count, np.intp)
+        place[self.order] = np.arange(count)
+        curves = [place[along], *(place[curve_order(cells, curve)] for curve in range(1, _CURVES))]
+        self.neighbours = np.full((NEIGHBOURS, count), count)
+        self.remoteness = np.zeros(count, np.int64)
+        self._shares = np.zeros((NEIGHBOURS - 1, count), np.int16)
+        self.steps = []
+        while (end := len(curves[0])) > 1:
+            start = (end + 1) // 2
+            slots = [_split(curve, start) for curve in curves]
+            curves = [known for known, _ in slots]
+            padded = [(np.pad(known, _REACH, "edge"), slot) for known, slot in slots]
+            for first in reversed(range(start, end, _LONGEST_STEP)):
+                step = slice(first, min(first + _LONGEST_STEP, end))
+                within = slice(step.start - start, step.stop - start)
+                reach = np.arange(2 * _REACH)[:, None]
+                self._choose(step, np.concatenate([known.take(slot[within] + reach) for known, slot in padded]))
+                self.steps.append(step)
+        self.steps = [slice(0, 1), *reversed(self.steps)]
+
+    def _choose(self, step: slice, candidates: np.ndarray) -> None:
+        """Keeps the nearest distinct candidates, and gives each a share of the guess."""
+        squared = np.zeros(candidates.shape, np.int64)
+        for axis in self._cells:
+            apart = axis.take(candidates)
+            apart -= axis[step]
+            apart *= apart
+            squared += apart
+        ranked = np.ascontiguousarray((squared << _INDEX_BITS | candidates).T)
+        ranked.sort()
+        flat = ranked.ravel()
+        repeated = flat[1:] == flat[:-1]
+        repeated[len(candidates) - 1 :: len(candidates)] = False
+        flat[1:] |= repeated * _NOBODY
+        ranked.sort()
+        nearest = np.ascontiguousarray(ranked[:, :NEIGHBOURS].T)
+        nearest = np.where(nearest == _NOBODY, nearest[0], nearest)
+        self.neighbours[:, step] = nearest & (1 << _INDEX_BITS) - 1
+        distances = 4 * (nearest >> _INDEX_BITS) + 1
+        closeness = (distances[0] << 8) // distances
+        closeness *= closeness
+        self._shares[:, step] = closeness[1:] * ((1 << 32) // closeness.sum(0)) >> 24
+        self.remoteness[step] = distances[0] + distances[1]
+
+    def guess(self, step: slice, offsets: np.ndarray) -> np.ndarray:
+        """The neighbours' mean, weighted by distance."""
+        return np.einsum("ij,ij->j", offsets, self._shares[:, step]) >> 8 - FRACTION
+
+
+def _split(curve: np.ndarray, start: int) -> tuple[np.ndarray, np.ndarray]:
+    """The curve's points below `start`, and how many of them come before each of the other points."""
+    is_new = curve >= start
+    new = np.flatnonzero(is_new)
+    slots = np.empty(len(new), np.intp)
+    slots[curve[new] - start] = new - np.arange(len(new))
+    return curve.compress(~is_new), slots

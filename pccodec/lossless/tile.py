@@ -1,0 +1,142 @@
+"""A tile's streams: one for the geometry, in grid or sequence mode, and one for each field."""
+
+from functools import cached_property
+from math import prod
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pccodec.entropy.coder import Coder, Decoder, Encoder, pick
+from pccodec.errors import CorruptStreamError
+from pccodec.lossless.columns import Column, code_values, describe, extent
+from pccodec.lossless.neighbours import LONGEST_PERIOD, Lanes, Levels, coarse_cells, lane_length, threaded
+from pccodec.lossless.octree import Octree, code_octree
+from pccodec.lossless.permutation import UNCHANGED, code_order, find_sorting, permutation_bits
+from pccodec.lossless.planning import FieldPlan, Plan, Planner
+from pccodec.lossless.prediction import Predictor
+from pccodec.lossless.scalars import code_flag, member
+
+if TYPE_CHECKING:
+    from pccodec.models import Networks
+
+_FINEST_SHARE = 2.0**-23  # of the longest side: one step for the three axes keeps cells cubic
+
+
+class _Tile:
+    """The state that the encoder and the decoder both build up. Arguments that may be None are the encoder's."""
+
+    def __init__(self, coder: Coder, count: int, sequence: bool | None, period: int | None) -> None:
+        self._count, self.is_sequence = count, code_flag(coder, sequence)
+        self._period = coder.number(min(LONGEST_PERIOD, count), None if period is None else period - 1) + 1
+
+    @cached_property
+    def _in_file(self) -> Predictor:
+        return Predictor(Lanes(threaded(self._count, self._period), lane_length(self._count)))
+
+    @cached_property
+    def _in_space(self) -> Predictor:
+        return Predictor(Levels(coarse_cells(self._cells)))
+
+    def code_sequence(self, coder: Coder, plan: Plan | None, cells: np.ndarray | None) -> None:
+        models = member(plan, "axes")
+        self._cells = np.stack([self._in_file.code(coder, pick(models, axis), pick(cells, axis)) for axis in range(3)])
+
+    def code_grid(self, coder: Coder, networks: "Networks", tree: Octree | None, sorting: int | None) -> None:
+        self._cells = code_order(coder, code_octree(coder, networks, self._count, tree), sorting, member(tree, "order"))
+
+    def code_xyz(self, coder: Coder, dtype: np.dtype, axes: list[Column] | None) -> list[np.ndarray]:
+        return [code_values(coder, self._cells[axis], dtype, pick(axes, axis)) for axis in range(3)]
+
+    def code_field(
+        self, coder: Coder, template: np.ndarray, plan: FieldPlan | None, columns: list[Column] | None
+    ) -> list[np.ndarray]:
+        predictor, coded = self._in_space if code_flag(coder, member(plan, "spatial")) else self._in_file, []
+        for number in range(_column_count(template)):
+            column = pick(columns, number)
+            indices = predictor.code(coder, pick(member(plan, "models"), number), member(column, "indices"))
+            coded.append(code_values(coder, indices, template.dtype.newbyteorder("="), column))
+        return coded
+
+
+def _column_count(array: np.ndarray) -> int:
+    return prod(array.shape[1:]) if array.itemsize else 0
+
+
+def _split(array: np.ndarray) -> list[np.ndarray]:
+    table, native = array.reshape(len(array), prod(array.shape[1:])), array.dtype.newbyteorder("=")
+    return [np.ascontiguousarray(table[:, number], native) for number in range(_column_count(array))]
+
+
+def _join(columns: list[np.ndarray], count: int, template: np.ndarray) -> np.ndarray:
+    table = np.zeros((count, prod(template.shape[1:])), template.dtype)
+    for number, column in enumerate(columns):
+        table[:, number] = column
+    return table.reshape(count, *template.shape[1:])
+
+
+def _encode_cells(
+    cells: np.ndarray, planner: Planner, keep_order: bool, networks: "Networks"
+) -> tuple[Encoder, _Tile, Plan, np.ndarray | None]:
+    """Codes the smaller mode, and gives its order of the rows if that is new. Grid mode is tried if it may win."""
+    count, tree, sequence = cells.shape[1], Octree(cells), planner.sequence()
+    sorting, grid = find_sorting(cells, tree.order) if keep_order else UNCHANGED, planner.grid(keep_order)
+    if grid.bits + permutation_bits(sorting, count) + tree.bounds()[0] <= sequence.bits:
+        encoder = Encoder()
+        tile = _Tile(encoder, count, False, grid.period)
+        tile.code_grid(encoder, networks, tree, sorting)
+        if grid.bits + encoder.bits_used() <= sequence.bits + 32:
+            return encoder, tile, grid, None if keep_order else tree.order
+    encoder = Encoder()
+    tile = _Tile(encoder, count, True, sequence.period)
+    tile.code_sequence(encoder, sequence, cells)
+    return encoder, tile, sequence, None
+
+
+@np.errstate(all="ignore")  # NaN, overflow and wrapping are all expected
+def encode_exact(
+    xyz: np.ndarray, fields: dict[str, np.ndarray], keep_order: bool, networks: "Networks"
+) -> tuple[bytes, list[bytes]]:
+    """The geometry's stream and each field's, for 1 to 2**20 points. A field's stream needs all those before it."""
+    coordinates = _split(xyz)
+    finest = _FINEST_SHARE * max(map(extent, coordinates))
+    axes = [describe(values, finest) for values in coordinates]
+    described = [[describe(values) for values in _split(field)] for field in fields.values()]
+    cells = np.stack([axis.indices for axis in axes])
+    planner = Planner(cells, [[column.indices for column in columns] for columns in described])
+    encoder, tile, plan, rows = _encode_cells(cells, planner, keep_order, networks)
+
+    def ordered(columns: list[Column]) -> list[Column]:
+        return columns if rows is None else [column.take(rows) for column in columns]
+
+    tile.code_xyz(encoder, coordinates[0].dtype, ordered(axes))
+    parts = []
+    for field, field_plan, columns in zip(fields.values(), plan.fields, described):
+        part = Encoder()
+        tile.code_field(part, field, field_plan, ordered(columns))
+        parts.append(part.finish())
+    return encoder.finish(), parts
+
+
+@np.errstate(all="ignore")
+def decode_exact(
+    geometry: bytes,
+    parts: list[bytes],
+    count: int,
+    xyz_dtype: np.dtype,
+    templates: dict[str, np.ndarray],
+    networks: "Networks",
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """`templates` are empty arrays with each field's type and trailing shape."""
+    if len(parts) != len(templates) or not 0 < count <= 1 << 20:
+        raise CorruptStreamError("an exact tile has the wrong number of points or fields")
+    decoder, xyz_template = Decoder(geometry), np.zeros((0, 3), xyz_dtype)
+    tile = _Tile(decoder, count, None, None)
+    if tile.is_sequence:
+        tile.code_sequence(decoder, None, None)
+    else:
+        tile.code_grid(decoder, networks, None, None)
+    xyz = _join(tile.code_xyz(decoder, xyz_template.dtype.newbyteorder("="), None), count, xyz_template)
+    return xyz, {
+        name: _join(tile.code_field(Decoder(part), template, None, None), count, template)
+        for (name, template), part in zip(templates.items(), parts)
+    }
