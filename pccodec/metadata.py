@@ -12,11 +12,12 @@ import numpy as np
 from pccodec.errors import CorruptStreamError, InputError
 
 MAX_UNPACKED_BYTES = 1 << 30  # about 80 million triangles
-NUMBER_TYPES = ("b1", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8")
+NUMBER_TYPES = ("b1", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8")
 
 _LAS_HEADER_BYTES = 227
 _LAS_GRID_AT = 131
 _LZMA = {"id": lzma.FILTER_LZMA2, "dict_size": 1 << 22}
+_COMMENT = re.compile("(comment|obj_info)[^\r\n\ud800-\udc7f\udd00-\udfff]*")  # other surrogates escape raw bytes
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
@@ -68,8 +69,10 @@ class Element:
         _require(_is_count(self.count), "an element's count")
         for name in (self.name, *(column.name for column in self.properties)):
             check_name(name)
+            _require(" " not in name, "the name of an element or property")
         for column in self.properties:
             lengths, total = column.lengths, len(column.values)
+            _require(type_code(column.values.dtype) in NUMBER_TYPES, "a property's type")
             if lengths is None:
                 _require(total == self.count, "a property's length")
             else:
@@ -109,18 +112,18 @@ class Metadata:
     axes: tuple[Axis, ...] = PLAIN_AXES
     elements: tuple[Element, ...] = ()
     elements_before_points: int = 0
-    las_header: bytes = b""  # the public header block of a LAS file with no points and no records
+    las_header: bytes = b""  # LAS's public header block, with counts and bounds zeroed
     las_records: tuple[LasRecord, ...] = ()
     image_size: tuple[int, ...] = ()  # width and height of an organised PCD cloud
     viewpoint: tuple[float, ...] = ()  # PCD's sensor pose, unless it is the identity
     packed_colour: tuple[str, ...] = ()  # name and type of the PCD column that held red, green, blue and alpha
 
     def __post_init__(self) -> None:
-        _require(all(re.fullmatch(r"(comment|obj_info)[^\r\n]*", line) for line in self.comments), "a comment")
+        _require(all(map(_COMMENT.fullmatch, self.comments)), "a comment")
         _require(len(self.axes) == len({axis.name for axis in self.axes}) == 3, "the axes")
         for axis in self.axes:
             check_name(axis.name)
-            _require(_is_count(axis.position) and axis.type in ("", *NUMBER_TYPES), "an axis")
+            _require(_is_count(axis.position) and axis.type in ("", "f2", *NUMBER_TYPES), "an axis")
         _require(_is_count(self.elements_before_points), "the order of elements")
         _require(not self.las_header or len(self.las_header) >= _LAS_HEADER_BYTES, "the LAS header")
         _require(not self.grid or bool(np.isfinite(self.grid).all() and self.grid[0].all()), "LAS scale or offset")
@@ -180,8 +183,9 @@ class Metadata:
             if isinstance(value, bytes):
                 arrays.append(value)
                 return len(value)
-            arrays.append(_byte_planes(value))
-            return [type_code(value.dtype), len(value)]
+            differenced = _gains_from_differences(value)
+            arrays.append(_difference_planes(value) if differenced else _little_endian(value).tobytes())
+            return [type_code(value.dtype), len(value), int(differenced)]
 
         default = vars(Metadata())
         stated = {name: value for name, value in vars(self).items() if value != default[name]}
@@ -189,8 +193,7 @@ class Metadata:
         plain = b"".join([outline, b"\n", *arrays])
         if len(plain) > MAX_UNPACKED_BYTES:
             raise InputError(f"faces and other metadata take {len(plain):,} bytes; the limit is {MAX_UNPACKED_BYTES:,}")
-        preset = 6 if len(plain) < 1 << 20 else 1  # the thorough preset takes seconds on a large mesh
-        return lzma.compress(plain, lzma.FORMAT_RAW, filters=[{**_LZMA, "preset": preset}])
+        return _compress(plain)
 
     @classmethod
     def from_bytes(cls, data: bytes, limit: int = MAX_UNPACKED_BYTES) -> "Metadata":
@@ -237,9 +240,11 @@ class _Unpacker:
     def column(self, name: str, values: list[Any], lengths: list[Any] | None) -> Property:
         return Property(name, self.array(*values), None if lengths is None else self.array(*lengths))
 
-    def array(self, code: str, count: int) -> np.ndarray:
+    def array(self, code: str, count: int, differenced: int) -> np.ndarray:
         _require(code in NUMBER_TYPES and _is_count(count), "an array")
-        return _from_byte_planes(self.take(count * np.dtype(code).itemsize), np.dtype(code))
+        dtype = np.dtype(code)
+        data = self.take(count * dtype.itemsize)
+        return _from_difference_planes(data, dtype) if differenced else np.frombuffer(data, f"<{code}").astype(dtype)
 
     def take(self, size: int) -> bytes:
         _require(_is_count(size) and size <= len(self.rest), "its length")
@@ -247,26 +252,34 @@ class _Unpacker:
         return bytes(taken)
 
 
-def _byte_planes(values: np.ndarray) -> bytes:
-    """Neighbouring faces use nearby indices, so wide integers are stored as differences, low bytes first."""
-    values = values.astype(values.dtype.newbyteorder("<"))
-    if not _is_differenced(values.dtype):
-        return values.tobytes()
-    signed = values.view(f"<i{values.itemsize}")
+def _compress(plain: bytes) -> bytes:
+    preset = 6 if len(plain) < 1 << 20 else 1  # the thorough preset takes seconds on a large mesh
+    return lzma.compress(plain, lzma.FORMAT_RAW, filters=[{**_LZMA, "preset": preset}])
+
+
+def _little_endian(values: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(values, values.dtype.newbyteorder("<"))
+
+
+def _gains_from_differences(values: np.ndarray) -> bool:
+    """In most meshes, but not all, neighbouring faces use nearby indices."""
+    if values.dtype.kind not in "iu" or values.itemsize == 1 or len(values) < 16:
+        return False
+    sample = values[len(values) // 2 :][:8192]
+    return len(_compress(_difference_planes(sample))) < len(_compress(_little_endian(sample).tobytes()))
+
+
+def _difference_planes(values: np.ndarray) -> bytes:
+    """Wrapping differences, zigzagged; every lowest byte comes first, then every next byte."""
+    signed = values.view(f"i{values.itemsize}")
     steps = np.diff(signed, prepend=signed.dtype.type(0))
     zigzag = (steps << 1) ^ (steps >> (8 * values.itemsize - 1))
-    return zigzag.astype(signed.dtype).view(np.uint8).reshape(-1, values.itemsize).T.tobytes()
+    return _little_endian(zigzag).view(np.uint8).reshape(-1, values.itemsize).T.tobytes()
 
 
-def _from_byte_planes(data: bytes, dtype: np.dtype) -> np.ndarray:
-    if not _is_differenced(dtype):
-        return np.frombuffer(data, dtype.newbyteorder("<")).astype(dtype)
+def _from_difference_planes(data: bytes, dtype: np.dtype) -> np.ndarray:
     zigzag = np.frombuffer(np.frombuffer(data, np.uint8).reshape(dtype.itemsize, -1).T.tobytes(), f"<u{dtype.itemsize}")
     return np.cumsum((zigzag >> 1) ^ -(zigzag & 1), dtype=f"u{dtype.itemsize}").view(dtype)
-
-
-def _is_differenced(dtype: np.dtype) -> bool:
-    return dtype.kind in "iu" and dtype.itemsize > 1
 
 
 def _is_count(value: object) -> bool:

@@ -83,7 +83,7 @@ def write_chunks(
     Returns notes for the user on what the format made it leave out, rename or round.
     """
     suffix = suffix.lower()
-    notes = _module(suffix).write(file, suffix, template, count, _counted(chunks, count), ascii)
+    notes = _module(suffix).write(file, suffix, template, count, _as_promised(chunks, template, count), ascii)
     return [*notes, *_left_out(template.metadata, _FORMATS.get(suffix, "ply"))]
 
 
@@ -97,9 +97,17 @@ def _module(suffix: str) -> ModuleType:
         raise UnsupportedError(f"{suffix} files need {error.name}: pip install 'pccodec[{name}]'") from error
 
 
-def _counted(chunks: Iterable[PointCloud], count: int) -> Iterator[PointCloud]:
+def _as_promised(chunks: Iterable[PointCloud], template: PointCloud, count: int) -> Iterator[PointCloud]:
+    """Headers are written first, so chunks that differ from the template would make a corrupt file."""
+
+    def layout(cloud: PointCloud) -> list[object]:
+        columns = {"xyz coordinates": cloud.xyz, **cloud.fields}.items()
+        return [(name, "text" if v.dtype.kind == "U" else v.dtype.name, v.shape[1:]) for name, v in columns]
+
     written = 0
     for chunk in chunks:
+        if layout(chunk) != layout(template):
+            raise InputError(f"a chunk has the columns {layout(chunk)}, but the template has {layout(template)}")
         written += len(chunk)
         if len(chunk):
             yield chunk

@@ -1,5 +1,6 @@
 """Between a cloud and the named columns that most formats store."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -55,13 +56,13 @@ def cloud_of(columns: Columns, metadata: Metadata, axis_names: list[str] | None 
     return PointCloud(xyz, fields, replace(metadata, axes=axes))
 
 
-def columns_of(cloud: PointCloud, metadata: Metadata) -> Columns:
-    """The inverse of `cloud_of`. Only text formats can find axes by names other than x, y and z, so those are reset."""
+def columns_of(cloud: PointCloud, metadata: Metadata, *, aliases: bool = False) -> Columns:
+    """The inverse of `cloud_of`. Only with `aliases` do axes keep names such as "Easting"."""
     columns = list(cloud.fields.items())
     types = [axis.type for axis in metadata.axes]
     typed = all(types) and np.result_type(*types) == cloud.xyz.dtype
     for index, axis in sorted(enumerate(metadata.axes), key=lambda pair: pair[1].position):
-        name = axis.name if axis.name.lower() == "xyz"[index] else "xyz"[index]
+        name = axis.name if aliases or axis.name.lower() == "xyz"[index] else "xyz"[index]
         values = cloud.xyz[:, index]
         columns.insert(axis.position, (name, exactly(values, np.dtype(axis.type), name) if typed else values))
     check_distinct(name for name, _ in columns)
@@ -85,17 +86,31 @@ def exactly(values: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray:
     return cast
 
 
+def widely_known(values: np.ndarray) -> np.ndarray:
+    """The same values in a type that every binary format has."""
+    return values.astype({"b1": "u1", "f2": "f4"}.get(type_code(values.dtype), values.dtype), copy=False)
+
+
 def refuse_text(cloud: PointCloud, format: str) -> None:
     for name, values in cloud.fields.items():
         if values.dtype.kind == "U":
             raise InputError(f"{format} cannot hold the text in field {name!r}; write .csv or .npy instead")
 
 
-def one_word_names(names: Iterable[str]) -> tuple[list[str], list[str]]:
+def one_word_names(names: Iterable[str], unwanted: str = r"\s") -> tuple[list[str], list[str]]:
     """Names fit for a header that splits at spaces, and notes on those that changed."""
-    words = {name: "_".join(name.split()) for name in names}
+    words = {name: re.sub(unwanted, "_", name) for name in names}
     check_distinct(words.values())
     return list(words.values()), [f"{name!r} written as {word}" for name, word in words.items() if name != word]
+
+
+def flattened(columns: Columns) -> Columns:
+    """Each (N, k) column as k columns: name_0, name_1 and so on."""
+    flat: list[tuple[str, np.ndarray]] = []
+    for name, values in columns.items():
+        flat += [(name, values)] if values.ndim == 1 else [(f"{name}_{i}", part) for i, part in enumerate(values.T)]
+    check_distinct(name for name, _ in flat)
+    return dict(flat)
 
 
 def record_type(columns: Columns) -> np.dtype:
@@ -140,3 +155,13 @@ def stream_records(
                 yield convert(records)
 
     return Source(count, convert(np.empty(0, dtype)), chunks)
+
+
+def comment_of(line: str) -> str:
+    """A line of a text or PCD file that is not data, in the form that `Metadata.comments` holds."""
+    return f"comment {line}" if line.startswith("#") else f"comment # {line}"
+
+
+def hash_comments(metadata: Metadata) -> list[str]:
+    """The lines that `comment_of` made. PLY's own comments would only trip up the readers of a CSV file."""
+    return [line.removeprefix("comment ") for line in metadata.comments if line.startswith("comment #")]

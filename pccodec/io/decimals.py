@@ -26,21 +26,12 @@ def _needs_double(values: np.ndarray) -> bool:
     with np.errstate(over="ignore", invalid="ignore"):
         single = values.astype(np.float32).astype(np.float64)
         tolerance = min(_NOTICEABLE_ERROR, np.ptp(values) * _NOTICEABLE_SHARE_OF_EXTENT)
-        changed = np.abs(single - values) > tolerance
-        # A float32 that was printed with few digits differs from its text too, but prints the same again.
-        for decimals in sorted(range(-38, 46), key=abs):
-            values, single = values[changed], single[changed]
-            if not values.size:
-                return False
-            error = np.abs(single - values)
-            if decimals > 0 and error.max() > 10.0**-decimals and _has_more_decimals(values[error.argmax()], decimals):
-                return True
-            changed = np.abs(np.round(single, decimals) - values) > np.abs(values) * 2.0**-50
-    return bool(changed.any())
-
-
-def _has_more_decimals(value: float, decimals: int) -> bool:
-    return round(value, decimals - 1) != value
+        error = np.abs(single - values)
+        values, error = values[error > tolerance], error[error > tolerance]
+        # A float32 printed with few digits differs from its text too, but by at most half of the last digit.
+        finest_digit = 10.0 ** np.ceil(np.log10(2 * error) - 1e-6)
+        digits = values / finest_digit
+        return not (np.isfinite(error) & (np.abs(digits - np.rint(digits)) <= np.abs(digits) * 2.0**-48)).all()
 
 
 def texts(values: np.ndarray) -> list[str]:

@@ -98,7 +98,7 @@ def _last_binary_elements(data: bytes, tables: list[Table], header: Header) -> l
 
 
 def _vertex_columns(element: Element) -> Columns:
-    """A list becomes an (N, k) column. Where that does not say all, zeros pad it and a second column has its lengths."""
+    """A list becomes an (N, k) column. Uneven lists are padded with zeros, and a second column has their lengths."""
     columns = {}
     for column in element.properties:
         if column.lengths is None:

@@ -7,12 +7,16 @@ import numpy as np
 from pccodec.errors import InputError
 from pccodec.io.columns import check_holds, records_of
 from pccodec.io.ply_header import Table
-from pccodec.metadata import Element, Property
+from pccodec.metadata import Element, Property, type_code
 
 
 def row_type(table: Table, byte_order: str) -> np.dtype:
     """The type of a row of a table without lists."""
-    return np.dtype([(column.name, column.dtype.newbyteorder(byte_order)) for column in table.columns])
+    return np.dtype([(column.name, _stored(column.dtype, byte_order)) for column in table.columns])
+
+
+def _stored(dtype: np.dtype, byte_order: str) -> np.dtype:
+    return np.dtype(byte_order + type_code(dtype))
 
 
 def read_element(data: memoryview, table: Table, byte_order: str) -> tuple[Element, int]:
@@ -36,7 +40,7 @@ def read_element(data: memoryview, table: Table, byte_order: str) -> tuple[Eleme
     for column in table.columns:
         if column.length_dtype is not None:
             selections.pop(0)
-        values = rows[selections.pop(0)].ravel().view(column.dtype.newbyteorder(byte_order)).astype(column.dtype)
+        values = rows[selections.pop(0)].ravel().view(_stored(column.dtype, byte_order)).astype(column.dtype)
         properties.append(Property(column.name, values, lengths.get(column.name)))
     return Element(table.name, table.count, tuple(properties)), total
 
@@ -90,7 +94,7 @@ def _measure_lists(data: memoryview, table: Table, byte_order: str) -> dict[str,
     def lengths_at(offsets: np.ndarray) -> dict[str, np.ndarray]:
         found = {}
         for index, (name, dtype) in enumerate(lists):
-            at_any_byte = np.ndarray(max(len(data) - dtype.itemsize + 1, 0), dtype.newbyteorder(byte_order), data, 0, 1)
+            at_any_byte = np.ndarray(max(len(data) - dtype.itemsize + 1, 0), _stored(dtype, byte_order), data, 0, 1)
             found[name] = at_any_byte[offsets[:, index]].astype(dtype)
         return found
 
@@ -111,7 +115,8 @@ def _walk(data: memoryview, table: Table, byte_order: str, rows: int) -> tuple[n
         else:
             # Read as unsigned, a negative length is so large that it fails the checks below.
             length = struct.Struct(byte_order + {1: "B", 2: "H", 4: "I", 8: "Q"}[column.length_dtype.itemsize])
-            steps.append((gap, length.unpack_from, length.size, column.dtype.itemsize, np.iinfo(column.length_dtype).max))
+            longest = np.iinfo(column.length_dtype).max
+            steps.append((gap, length.unpack_from, length.size, column.dtype.itemsize, longest))
             gap = 0
     offsets, at = [], 0
     for _ in range(rows):

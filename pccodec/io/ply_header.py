@@ -48,7 +48,6 @@ class Header(NamedTuple):
     comments: tuple[str, ...]
     tables: list[Table]
     size: int
-    line_count: int
 
 
 def read_header(file: BinaryIO) -> Header:
@@ -65,7 +64,7 @@ def read_header(file: BinaryIO) -> Header:
     file.seek(end.end())
     # Comments come in any encoding: escaping gives their bytes back unchanged.
     lines = [line.decode(errors="surrogateescape") for line in start[magic.end() : end.start()].splitlines()]
-    return Header(*_parse(lines), size=end.end(), line_count=len(start[: end.end()].splitlines()))
+    return Header(*_parse(lines), size=end.end())
 
 
 def _parse(lines: list[str]) -> tuple[str, tuple[str, ...], list[Table]]:

@@ -1,0 +1,107 @@
+"""Finding the table in a text file: its delimiter, its header row and the lines above it."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from pccodec.errors import InputError
+
+WHITESPACE = " "
+COMMENT_MARKS = ("#", "//")
+_DELIMITERS = (";", "\t", "|", ",", WHITESPACE)
+_MOST_LINES_ABOVE = 1000
+_NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
+_UNIT = re.compile(r"\s*[(\[].*[)\]]$|[ _](m|mm|cm|ft)$")
+_AXIS_NAMES = (
+    ("x", "easting", "east", "longitude", "lon", "points:0", "pos_x", "position_x", "x_coord"),
+    ("y", "northing", "north", "latitude", "lat", "points:1", "pos_y", "position_y", "y_coord"),
+    ("z", "elevation", "elev", "height", "altitude", "alt", "points:2", "pos_z", "position_z", "z_coord"),
+)
+
+
+class Table(NamedTuple):
+    delimiter: str
+    names: list[str]  # empty without a header row
+    axes: list[int]
+    first_row: int  # an index into the lines
+    titles: list[str]
+
+
+def split_rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
+    if delimiter == WHITESPACE:
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell.strip()))
+
+
+def is_blank(line: str) -> bool:
+    return not line.strip(' \t\r\n,;|"\x1a')
+
+
+def find_table(lines: list[str]) -> Table:
+    above: list[tuple[int, str]] = []
+    for index, line in enumerate(lines[:_MOST_LINES_ABOVE]):
+        if not line.lstrip().startswith(COMMENT_MARKS):
+            for delimiter in _DELIMITERS:
+                if sum(map(is_number, _cells(line, delimiter))) >= 3:
+                    return _table(above, delimiter, index, len(_cells(line, delimiter)))
+        if not is_blank(line):
+            above.append((index, line.strip("\r\n")))
+    # No row has three numbers, so the table is empty or its errors are best told by line.
+    for _, line in above:
+        for delimiter in _DELIMITERS:
+            if _find_axes(_header_names(line, delimiter)):
+                return _table(above, delimiter, len(lines), 0)
+    if all(line.lstrip().startswith(COMMENT_MARKS) for _, line in above) and len(lines) <= _MOST_LINES_ABOVE:
+        return _table(above, WHITESPACE, len(lines), 0)
+    raise InputError("no line has three numbers for x, y and z")
+
+
+def _table(above: list[tuple[int, str]], delimiter: str, first_row: int, width: int) -> Table:
+    for place, (index, line) in reversed(list(enumerate(above))):
+        # A commented header often has spaces where the rows have commas.
+        for names in (_header_names(line, delimiter), _header_names(line, WHITESPACE)):
+            is_prose = line.lstrip().startswith(COMMENT_MARKS) and width and len(names) != width
+            if not is_prose and (axes := _find_axes(names)):
+                if place + 1 < len(above) and above[place + 1][1].strip().isdecimal():
+                    index = above[place + 1][0]  # CloudCompare puts the number of points here
+                return Table(delimiter, names, axes, index + 1, _titles(above[:place], delimiter))
+    for place, (index, line) in enumerate(above):
+        cells = _cells(line, delimiter)
+        if line.lstrip().startswith(COMMENT_MARKS) or sum(map(bool, cells)) < 2:
+            continue
+        if any(map(is_number, cells[:2])) and all(is_number(cell) or not cell for cell in cells[:2]):
+            return Table(delimiter, [], [0, 1, 2], index, _titles(above[:place], delimiter))  # a faulty first row
+        if place == len(above) - 1 and len(cells) == width and not any(map(is_number, cells)):
+            raise InputError(f"line {index + 1}: name the coordinates x, y and z in the header row {cells[:12]}")
+    return Table(delimiter, [], [0, 1, 2], first_row, _titles(above, delimiter))
+
+
+def _titles(above: list[tuple[int, str]], delimiter: str) -> list[str]:
+    """Lines worth keeping: not a count of the points, nor Excel's hint at the delimiter."""
+    titles = (line.strip().rstrip(delimiter) for _, line in above)
+    return [title for title in titles if not re.fullmatch(r"\d+|sep=.?", title)]
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return [cell.strip() for cell in next(split_rows([line], delimiter), [])]
+
+
+def _header_names(line: str, delimiter: str) -> list[str]:
+    return _cells(re.sub(r"^\s*(#+|//)\s*", "", line), delimiter)
+
+
+def _find_axes(names: list[str]) -> list[int]:
+    """The places of x, y and z, or an empty list."""
+    plain = [_UNIT.sub("", name.lower()) for name in names]
+    axes = []
+    for spellings in _AXIS_NAMES:
+        found = [plain.index(spelling) for spelling in spellings if spelling in plain]
+        if not found:
+            return []
+        axes.append(names.index(spellings[0]) if spellings[0] in names else found[0])
+    return axes

@@ -1,0 +1,142 @@
+import lzma
+import pickle
+
+import numpy as np
+import pytest
+
+from pccodec.cloud import PointCloud, concatenate
+from pccodec.errors import CorruptStreamError, InputError
+from pccodec.metadata import Axis, Element, LasRecord, Metadata, Property
+
+XYZ = np.arange(12, dtype=np.float32).reshape(4, 3)
+
+
+def faces(count):
+    indices = (np.arange(count)[:, None] + [2, 0, 1]).astype(np.int32).ravel()
+    return Element("face", count, (Property("vertex_indices", indices, np.full(count, 3, np.uint8)),))
+
+
+CAMERA = Element("camera", 1, (Property("focal", np.float32([1.5])), Property("viewportx", np.int32([640]))))
+RICH = Metadata(
+    comments=("comment caf\udce9 点", "obj_info scanner"),
+    axes=(Axis("X", 1, "f4"), Axis("Y", 2, "f8"), Axis("Z", 0, "i2")),
+    elements=(faces(500), CAMERA),
+    elements_before_points=2,
+    las_header=bytes(131) + np.array([0.01, 0.01, 0.001, 5, 6, 7], "<f8").tobytes() + bytes(48),
+    las_records=(LasRecord("LASF_Projection", 2112, "", True, b"WKT"), LasRecord("vendor", 1, "notes", False, b"\n")),
+    image_size=(2, 2),
+    viewpoint=(1.0, 2.0, 3.0, 1.0, 0.0, 0.0, 0.0),
+    packed_colour=("rgb", "f4"),
+)
+
+
+def test_arrays_keep_their_type_in_native_byte_order():
+    cloud = PointCloud(XYZ.astype(">i2"), {"t": np.ones(4, ">f8")})
+    assert (cloud.xyz.dtype, cloud.fields["t"].dtype) == (np.int16, np.float64)
+    assert np.array_equal(cloud, XYZ)
+    assert np.asarray(PointCloud(XYZ)) is XYZ
+    assert PointCloud([]).xyz.shape == (0, 3)
+
+
+def test_tensors_are_accepted():
+    import torch
+
+    cloud = PointCloud(torch.tensor(XYZ, requires_grad=True).bfloat16(), {"label": torch.arange(4)})
+    assert cloud.xyz.dtype == np.float32
+    assert np.array_equal(cloud.xyz, XYZ)
+    assert cloud.fields["label"].tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("xyz", "fields", "message"),
+    [
+        (np.zeros((5, 4)), {}, "fields="),
+        (np.zeros((3, 9)), {}, "transpose"),
+        (np.zeros(3), {}, r"\(N, 3\)"),
+        ([[1, 2, 3], [4]], {}, "rectangular"),
+        (XYZ.astype(complex), {}, "complex"),
+        (XYZ, {"a": [1, 2]}, "shape"),
+        (XYZ, {"a": np.zeros((4, 2, 2))}, "shape"),
+        (XYZ, {"a": [None] * 4}, "object"),
+        (XYZ, {"z": np.zeros(4)}, "coordinate"),
+        (XYZ, {"a\nb": np.zeros(4)}, "control"),
+        (XYZ, {7: np.zeros(4)}, "name"),
+        (XYZ, np.zeros(4), "map names"),
+    ],
+)
+def test_bad_input_is_explained(xyz, fields, message):
+    with pytest.raises(InputError, match=message):
+        PointCloud(xyz, fields)
+
+
+@pytest.mark.parametrize("which", [slice(1, 3), [1, 2], np.array([False, True, True, False])])
+def test_selection_takes_fields_and_metadata(which):
+    part = PointCloud(XYZ, {"name": list("abcd")}, RICH)[which]
+    assert np.array_equal(part, XYZ[1:3])
+    assert part.fields["name"].tolist() == ["b", "c"]
+    assert part.metadata is RICH
+
+
+def test_concatenate_needs_the_same_fields():
+    cloud = PointCloud(XYZ, {"n": XYZ})
+    assert np.array_equal(concatenate([cloud[:1], cloud[[]], cloud[1:]]).fields["n"], XYZ)
+    with pytest.raises(InputError, match="same fields"):
+        concatenate([cloud, PointCloud(XYZ)])
+
+
+def test_plain_metadata_takes_no_bytes():
+    assert Metadata().to_bytes() == b""
+    assert Metadata.from_bytes(b"") == Metadata()
+
+
+def test_metadata_survives_bytes_and_worker_processes():
+    assert Metadata.from_bytes(RICH.to_bytes()) == RICH
+    assert pickle.loads(pickle.dumps(PointCloud(XYZ, metadata=RICH))).metadata == RICH
+
+
+def test_regular_faces_take_almost_nothing():
+    assert len(Metadata(elements=(faces(10_000),)).to_bytes()) < 300
+
+
+def test_moved_points_lose_only_what_indexes_them():
+    assert RICH.indexing_elements == ("face", "image layout")
+    moved = RICH.for_moved_points()
+    assert not moved.indexes_points
+    assert (moved.elements, moved.elements_before_points, moved.comments) == ((CAMERA,), 1, RICH.comments)
+    assert [axis.type for axis in moved.axes] == ["", "", ""]
+    assert not Metadata(elements=(faces(0),)).indexes_points
+
+
+def test_essential_metadata_is_the_grid_and_coordinate_system():
+    assert RICH.essential() == Metadata(las_header=RICH.las_header, las_records=RICH.las_records[:1])
+    assert np.array_equal(RICH.essential().grid, [[0.01, 0.01, 0.001], [5, 6, 7]])
+    assert Metadata().grid is None
+
+
+def test_cut_or_oversized_metadata_is_refused():
+    data = RICH.to_bytes()
+    for size in range(1, len(data), 7):
+        with pytest.raises(CorruptStreamError):
+            Metadata.from_bytes(data[:size])
+    with pytest.raises(CorruptStreamError, match="more than 100 bytes"):
+        Metadata.from_bytes(data, limit=100)
+
+
+@pytest.mark.parametrize(
+    "plain",
+    [
+        rb'{"comments":["comment a\nelement b 1"]}' + b"\n",
+        b'{"elements":[["face",4000000000,[["i",["i4",4000000000,0],null]]]]}\n',
+        b'{"elements":[["face",1,[["i",["u1",1,0],["u1",1,0]]]]]}\n\x00\x09',
+        b'{"elements":[["face",1,[["i",["O",1,0],null]]]]}\n12345678',
+        b'{"las_header":3}\nLAS',
+        b'{"axes":[1,2,3]}\n',
+        b'{"unknown":[]}\n',
+        b"{}\nmore",
+        b"[]\n",
+        pytest.param(b"[" * 100_000 + b"\n", id="deep"),
+    ],
+)
+def test_well_compressed_nonsense_is_refused(plain):
+    with pytest.raises(CorruptStreamError):
+        Metadata.from_bytes(lzma.compress(plain, lzma.FORMAT_RAW, filters=[{"id": lzma.FILTER_LZMA2, "preset": 1}]))

@@ -1,0 +1,186 @@
+import io as memory
+import os
+import subprocess
+import sys
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pccodec import io
+from pccodec.cloud import PointCloud, concatenate
+from pccodec.errors import InputError, UnsupportedError
+from pccodec.io.atomic import replacing
+from pccodec.metadata import Element, Metadata, Property
+
+SUFFIXES = [".ply", ".las", ".laz", ".pcd", ".npy", ".bin", ".xyz", ".csv", ".tsv"]
+
+
+def scan(count):
+    rng = np.random.default_rng(0)
+    xyz = rng.integers(-4000, 4000, (count, 3)).astype(np.float32) / 4
+    return PointCloud(xyz, {"intensity": rng.integers(0, 255, count).astype(np.float32)})
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("count", [0, 1, 25])
+@pytest.mark.parametrize("ascii", [False, True])
+def test_every_format_gives_back_its_values_in_chunks(tmp_path, suffix, count, ascii):
+    cloud, path = scan(count), tmp_path / f"scan{suffix.upper()}"
+    with path.open("wb") as file:
+        assert io.write_chunks(file, path.suffix, cloud[:0], count, io.Source.of(cloud).chunks(7), ascii=ascii) == []
+    source = io.open_cloud(path)
+    assert (source.count, len(source.template)) == (count, 0)
+    assert [len(chunk) for chunk in source.chunks(10)] == {0: [], 1: [1], 25: [10, 10, 5]}[count]
+    for back in (concatenate([source.template, *source.chunks(4)]), io.read(path)):
+        np.testing.assert_allclose(back.xyz, cloud.xyz, rtol=0, atol=1e-12)
+        assert np.array_equal(back.fields["intensity"], cloud.fields["intensity"])
+
+
+@pytest.mark.parametrize("suffix", [".ply", ".las", ".laz", ".npy", ".bin"])
+def test_binary_formats_stream(tmp_path, suffix):
+    cloud, path = scan(200_000), tmp_path / f"scan{suffix}"
+    io.write(path, cloud)
+    tracemalloc.start()
+    try:
+        assert sum(map(len, io.open_cloud(path).chunks(1000))) == len(cloud)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < cloud.xyz.nbytes * 0.6
+
+
+@pytest.mark.parametrize("suffix", [".ply", ".las", ".laz", ".pcd", ".npy"])
+def test_a_file_cut_anywhere_is_refused_in_one_line(tmp_path, suffix):
+    path = tmp_path / f"scan{suffix}"
+    io.write(path, scan(5))
+    whole = path.read_bytes()
+    for size in range(0, len(whole) - 8, 3):
+        path.write_bytes(whole[:size])
+        with pytest.raises(InputError, match=rf"\A.*scan\{suffix}: .*\Z"):
+            io.read(path)
+
+
+def test_missing_files_and_folders_are_named(tmp_path):
+    with pytest.raises(InputError, match=r"absent\.ply: No such file"):
+        io.read(tmp_path / "absent.ply")
+    with pytest.raises(InputError, match="Is a directory"):
+        io.read(tmp_path)
+
+
+def test_an_unknown_suffix_means_ply(tmp_path):
+    io.write(tmp_path / "scan.out", scan(3))
+    assert (tmp_path / "scan.out").read_bytes().startswith(b"ply\n")
+    assert len(io.read(tmp_path / "scan.out")) == 3
+
+
+def test_a_missing_extra_names_the_install_command(tmp_path, monkeypatch):
+    monkeypatch.delitem(sys.modules, "pccodec.io.las", raising=False)
+    monkeypatch.setitem(sys.modules, "laspy", None)
+    with pytest.raises(UnsupportedError, match=r"scan\.laz: .*pip install 'pccodec\[las\]'"):
+        io.write(tmp_path / "scan.laz", scan(3))
+
+
+def test_importing_loads_no_heavy_library():
+    code = "import sys, pccodec.io.atomic; print(sorted({'numpy', 'laspy', 'pypcd4', 'torch'} & set(sys.modules)))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_chunks_must_match_what_was_promised():
+    cloud = scan(3)
+    with pytest.raises(InputError, match="4 points were promised"):
+        io.write_chunks(memory.BytesIO(), ".ply", cloud[:0], 4, [cloud])
+    with pytest.raises(InputError, match="template"):
+        io.write_chunks(memory.BytesIO(), ".ply", cloud[:0], 3, [PointCloud(cloud.xyz)])
+
+
+def test_what_a_format_leaves_out_is_reported(tmp_path):
+    edges = Element("edge", 1, (Property("vertex1", np.int32([0])), Property("vertex2", np.int32([1]))))
+    cloud = PointCloud(scan(2).xyz, metadata=Metadata(elements=(edges,)))
+    assert io.write(tmp_path / "a.xyz", cloud) == ["element edge left out (.ply keeps it)"]
+    assert io.write(tmp_path / "a.ply", cloud) == []
+
+
+@pytest.mark.parametrize("suffix", [".ply", ".las", ".pcd", ".bin", ".xyz"])
+def test_text_fields_are_refused_where_they_cannot_be_held(tmp_path, suffix):
+    with pytest.raises(InputError, match=r"'kind'.*\.csv"):
+        io.write(tmp_path / f"a{suffix}", PointCloud([[1, 2, 3]], {"kind": ["tree"]}))
+    assert not list(tmp_path.iterdir())
+
+
+def test_kitti_refuses_to_round_or_drop(tmp_path):
+    with pytest.raises(InputError, match="float32 cannot hold"):
+        io.write(tmp_path / "a.bin", PointCloud([[7027198.37, 0, 0]]))
+    with pytest.raises(InputError, match="only an intensity"):
+        io.write(tmp_path / "a.bin", PointCloud([[1, 2, 3]], {"a": [1], "b": [2]}))
+
+
+def test_nuscenes_sweeps_have_five_columns(tmp_path):
+    np.arange(20, dtype="<f4").tofile(tmp_path / "sweep.pcd.bin")
+    assert io.read(tmp_path / "sweep.pcd.bin").fields["ring"].tolist() == [4, 9, 14, 19]
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("width", [3, 6])
+def test_plain_npy_arrays_stay_plain(tmp_path, order, width):
+    array = np.arange(5 * width, dtype=">f4").reshape(5, width)
+    np.save(tmp_path / "a.npy", np.asarray(array, order=order))
+    cloud = io.read(tmp_path / "a.npy")
+    assert cloud.metadata.to_bytes() == b""
+    io.write(tmp_path / "b.npy", cloud)
+    assert np.array_equal(np.load(tmp_path / "b.npy"), array)
+
+
+def test_npy_holds_any_field(tmp_path):
+    fields = {"强度": np.float16([1, 2]), "kind": np.array(["a", "tree"]), "n": np.eye(2), "ok": np.arange(2) > 0}
+    io.write(tmp_path / "a.npy", PointCloud(scan(2).xyz, fields))
+    assert np.load(tmp_path / "a.npy")["kind"].tolist() == ["a", "tree"]
+    np.testing.assert_equal(io.read(tmp_path / "a.npy").fields, fields)
+
+
+@pytest.mark.parametrize("array", [np.zeros((3, 100)), np.zeros((2, 5, 3)), np.zeros((5, 2)), np.full((2, 3), None)])
+def test_npy_that_is_no_cloud_is_refused(tmp_path, array):
+    np.save(tmp_path / "a.npy", array)
+    with pytest.raises(InputError, match=r"a\.npy"):
+        io.read(tmp_path / "a.npy")
+
+
+@pytest.mark.parametrize(
+    ("failure", "raised"), [(KeyboardInterrupt(), KeyboardInterrupt), (OSError(28, "No space left"), InputError)]
+)
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, failure, raised):
+    path = tmp_path / "out"
+    path.write_bytes(b"old")
+    with pytest.raises(raised), replacing(path, overwrite=True) as file:
+        file.write(b"new")
+        raise failure
+    assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], b"old")
+
+
+def test_overwriting_must_be_asked_for(tmp_path):
+    path = tmp_path / "out"
+    with pytest.raises(InputError, match="already exists"), replacing(path, overwrite=False):
+        path.write_bytes(b"made meanwhile")
+    with pytest.raises(InputError, match="already exists"), replacing(path, overwrite=False):
+        pytest.fail("the block must not run")
+    assert path.read_bytes() == b"made meanwhile"
+
+
+def test_output_has_the_permissions_and_place_that_open_would_give(tmp_path):
+    plain, new, link = tmp_path / "plain", tmp_path / "new", tmp_path / "link"
+    plain.touch()
+    with replacing(new, overwrite=False):
+        pass
+    assert new.stat().st_mode == plain.stat().st_mode
+    new.chmod(0o600)
+    link.symlink_to(new)
+    with replacing(link, overwrite=True) as file:
+        file.write(b"through")
+    assert (link.is_symlink(), new.read_bytes(), new.stat().st_mode & 0o777) == (True, b"through", 0o600)
+
+
+def test_the_null_device_is_written_in_place():
+    with replacing(os.devnull, overwrite=False) as file:
+        file.write(b"gone")
+    assert Path(os.devnull).is_char_device()

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+
+from pccodec import io
+from pccodec.cloud import PointCloud
+from pccodec.errors import InputError
+
+
+@pytest.fixture
+def read(tmp_path):
+    def from_text(text):
+        (tmp_path / "in.csv").write_bytes(text.encode())
+        return io.read(tmp_path / "in.csv")
+
+    return from_text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1.5 7027198.37 3\n4 5 -6",
+        "  1.5\t7027198.37   3 \r\r4 5 -6\r",
+        "\ufeffx,y,z\r\n1.5, 7027198.37, 3\r\n,,\r\n4,5,-6\r\n",
+        '"X";"Y";"Z";\n"1.5";"7027198.37";"3";\n\n4;5;-6;\n',
+        "sep=;\nx;y;z\n1,5;7027198,37;3\n4;5;-6\n",
+        "1,5 7027198,37 3\n4 5 -6\n",
+        "//X,Y,Z\n2\n1.5,7027198.37,3\n4,5,-6\n",
+        "2\n1.5 7027198.37 3\n4 5 -6\n",
+        "Site survey,,\n\nZ (m),Easting,Northing\n3,1.5,7027198.37\n-6,4,5\n",
+        "# x y z are metres\n1.5,7027198.37,3\n# second scan\n4,5,-6\n",
+    ],
+)
+def test_the_same_points_however_they_were_saved(read, text):
+    cloud = read(text)
+    assert cloud.xyz.tolist() == [[1.5, 7027198.37, 3], [4, 5, -6]]
+    assert not cloud.fields
+
+
+def test_a_csv_comes_back_as_it_was(read, tmp_path):
+    text = (
+        "# levelled\nid,Easting,Northing,Height,kind,GPS time,stamp\n"
+        '1,0.1,2.5,3.0,"oak, ""old""\n\ntree",nan,1700000000123456789\n300,4.0,5.0,6.0,Größe,1e-20,1\n'
+    )
+    io.write(tmp_path / "out.csv", read(text))
+    assert (tmp_path / "out.csv").read_bytes() == text.encode()
+
+
+def test_types_follow_the_text(read):
+    cloud = read("1 2 3 255 -1 1.0 1700000000123456789\n4 5 6 0 7 2.0 0\n")
+    assert cloud.xyz.dtype == np.int32
+    assert [values.dtype for values in cloud.fields.values()] == [np.uint8, np.int32, np.float64, np.int64]
+    assert cloud.fields["column_7"][0] == 1700000000123456789
+    assert cloud.metadata.to_bytes() == b""
+
+
+@pytest.mark.parametrize("header", ["", "x,y,z\n"])
+def test_gaps_are_nan_even_in_the_first_row(read, header):
+    np.testing.assert_equal(read(f"{header}1,,3\n4,5,6\n7,NA,9\n").xyz, [[1, np.nan, 3], [4, 5, 6], [7, np.nan, 9]])
+
+
+def test_xyz_output_suits_loadtxt_and_keeps_names(tmp_path):
+    io.write(tmp_path / "out.xyz", PointCloud(np.float32([[0.1, 2, 3]]), {"n": [[4, 5]], "GPS time": [6]}))
+    assert np.loadtxt(tmp_path / "out.xyz").tolist() == [0.1, 2, 3, 4, 5, 6]
+    assert list(io.read(tmp_path / "out.xyz").fields) == ["n_0", "n_1", "GPS time"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1 2 3\n\n4 5\n", "line 3 has 2 values"),
+        ("4 5\n1 2 3\n", "line 1 has 2 values"),
+        ("x,y,z\n1,2,3,4\n", "line 2 has 4 values"),
+        ("x,y,z\n1,2,3\nTotal,2,3\n", "line 3: the coordinate 'Total'"),
+        ('x,y,z\n"1,234",2,3\n', "line 2: the coordinate '1,234'"),
+        ("x;y;z\n1.5;2;3\n1,234;2;3\n", "line 3: the coordinate '1,234'"),
+        ("id,u,v,w\n1,2,3,4\n", "name the coordinates"),
+        ("x,y,z,a,a\n1,2,3,4,5\n", "two columns"),
+        ("1 2\n3 4\n", "no line has three numbers"),
+    ],
+)
+def test_faults_name_their_line(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
