@@ -32,8 +32,12 @@ def shifted(sums: Tensor, bits: int) -> Tensor:
 
 def codes(sums: Tensor, lowest: int, bits: int = 7) -> Tensor:
     """Round and clamp to 8 bits. With `lowest` 0 this is a ReLU."""
-    x = shifted(sums, bits)
-    return x.clamp(lowest, 127) if x.is_floating_point() else x.clamp_(lowest, 127).to(torch.int8)
+    if not sums.is_floating_point():
+        return shifted(sums, bits).clamp_(lowest, 127).to(torch.int8)
+    # Training spends much of its time here, so: few passes, and rounding where autograd does not see it.
+    x = F.hardtanh(torch.add(torch.tensor(0.5 / (1 << bits)), sums, alpha=1 / (1 << bits)), lowest, 127)
+    x.detach().round_()
+    return x
 
 
 def relu8(sums: Tensor) -> Tensor:
@@ -100,7 +104,9 @@ class Linear(Frozen, nn.Linear):
     def forward(self, *parts: Tensor) -> Tensor:
         x = torch.cat(parts, 1) if len(parts) > 1 else parts[0]
         weight, bias = self.frozen
-        return torch.addmm(bias, x.float(), weight).float() if self.training else product(x, weight).add_(bias)
+        if self.training:
+            return torch.addmm(bias, x if x.is_floating_point() else x.float(), weight)
+        return product(x, weight).add_(bias)
 
 
 class Table(Frozen):
@@ -130,7 +136,8 @@ def by_rows(work: Callable[[slice], Tensor], count: int, device: torch.device) -
 
 def gather(table: Tensor, index: Tensor) -> Tensor:
     """`table[index]`, several times as fast."""
-    return table.index_select(0, index.reshape(-1)).view(*index.shape, *table.shape[1:])
+    rows = table.index_select(0, index.reshape(-1))
+    return rows if index.dim() == 1 else rows.view(*index.shape, *table.shape[1:])  # autograd copies altered views
 
 
 def with_absent(x: Tensor) -> Tensor:

@@ -79,7 +79,7 @@ class Synthesis(nn.Module):
         device = features.device
         sizes, which = np.unique(counts, return_inverse=True)
         seat_codes, learned = (torch.from_numpy(x).to(device) for x in _seats(sizes))
-        seats = self.seat_out(relu8(self.seat_in(seat_codes))) + gather(self.few.frozen, learned)
+        seats = self.seat_out(relu8(self.seat_in(seat_codes))).add_(gather(self.few.frozen, learned))
         seat_of = torch.from_numpy(np.repeat((sizes.cumsum() - sizes)[which], counts) + _ranks(counts)).to(device)
         cell_of = torch.from_numpy(np.repeat(np.arange(len(counts)), counts)).to(device)
 
