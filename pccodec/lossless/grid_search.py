@@ -37,9 +37,10 @@ def find_grid(values: np.ndarray, finest: float) -> Grid:
         return Decimal()
     wide = sample.astype(np.float64)
     binary = _binary(wide, max(-float(values.min()), float(values.max())), finest)
-    ulps = np.ldexp(1.0, np.maximum(np.frexp(wide)[1] - binary.precision, LOWEST_EXPONENT))
+    ulps = np.spacing(np.abs(sample)).astype(np.float64)
     best: Grid = binary
-    least = -np.log2(ulps).mean()  # costs are bits a value, less a term that all grids share
+    # Costs are bits a value, less a term that all grids share.
+    least = binary.low_widths(binary.nearest(wide)).mean() - binary.exponent
     for divisor in sorted(DIVISORS):
         if np.log2(divisor) - 8 > least or np.abs(wide).max() * divisor >= 1 << 52:
             break

@@ -91,7 +91,7 @@ def code_octree(coder: Coder, networks: "Networks", count: int, tree: Octree | N
         before, parents = coder.bits_used() if isinstance(coder, Encoder) else 0, len(keys)
         keys, level = next(levels), level + 1
         if isinstance(coder, Encoder) and parents > _ISOLATED * distinct:
-            raw = len(keys) * np.count_nonzero(widths > below + depth - level)
+            raw = len(keys) * int((widths > below + depth - level).sum())
             pays = coder.bits_used() - before < _WORTHWHILE * raw
     crowds = None if tree is None else morton.runs(tree.keys >> 3 * (depth - level))[1]
     cells = np.repeat(morton.deinterleave(keys).T, _code_counts(coder, crowds, len(keys), distinct), 1)
