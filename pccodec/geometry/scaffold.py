@@ -1,6 +1,7 @@
 """The scaffold's stream: an octree of occupied cells, root first."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 
 import numpy as np
 import torch
@@ -9,9 +10,9 @@ from torch import Tensor
 from pccodec.entropy.coder import Coder, pick
 from pccodec.errors import CorruptStreamError
 from pccodec.geometry.learner import Learner
-from pccodec.geometry.slabs import code_allowed_children
+from pccodec.geometry.masks import FEWEST_NODES, Truth, code_allowed_children
 from pccodec.models import Networks
-from pccodec.models.exact import gather
+from pccodec.models.exact import UNIT, gather
 from pccodec.models.octree import Level, occupancies
 from pccodec.models.scaffold import WIDTH, Context, Scaffold
 
@@ -36,13 +37,16 @@ class _OctreeCoder:
     def level(self, context: Context, truth: np.ndarray | None) -> tuple[Tensor, Tensor]:
         """Code a level, and return its nodes' hidden features and occupancy."""
         level, device = context.level, context.level.device
-        allowed = code_allowed_children(self._coder, level, truth).astype(np.int32)
         if truth is None:
             occupancy = torch.zeros(len(level), dtype=torch.uint8, device=device)
             hidden = torch.empty(len(level), WIDTH, dtype=torch.int8, device=device)
         else:
             occupancy = torch.from_numpy(truth).to(device)
             hidden = self._model.reveal_all(context, occupancy)
+        allowed = np.full(len(level), 0xFF, np.int32)
+        if len(level) >= FEWEST_NODES:
+            known = None if truth is None else Truth(truth, self._saving(hidden, truth))
+            allowed[:] = code_allowed_children(self._coder, level, known)
         for batch in self._batches(level.octant.cpu().numpy()):
             nodes = torch.from_numpy(batch).to(device)
             if truth is None:
@@ -54,6 +58,26 @@ class _OctreeCoder:
             else:
                 self._bytes(gather(hidden, nodes), allowed[batch], truth[batch])
         return hidden, occupancy
+
+    def _saving(self, hidden: Tensor, truth: np.ndarray) -> Callable[[np.ndarray], float]:
+        """A function from allowed children to the bits that they save, judged on a sample of the nodes."""
+        sample = slice(None, None, len(truth) // 1024 | 1)
+        low = (truth[sample] & 15).astype(np.int32)
+
+        @cache
+        def probabilities() -> list[np.ndarray]:
+            features = hidden[sample].contiguous()
+            given = self._model.given(features, torch.from_numpy(low).to(hidden.device))
+            logits = self._model.low(features), self._model.high(given)
+            return [(sums / UNIT).softmax(1).T.cpu().numpy() for sums in logits]
+
+        def saving(allowed: np.ndarray) -> float:
+            children = allowed[sample].astype(np.int32)
+            ruled_out = _NO_LOW.take(children, 1), _NO_HIGH.take(16 * children + low, 1)
+            left = [(chance * ~out).sum(0) + 1e-9 for chance, out in zip(probabilities(), ruled_out)]
+            return float(-np.log2(left).sum() * len(truth) / len(low))
+
+        return saving
 
     def _batches(self, octant: np.ndarray) -> Iterator[np.ndarray]:
         """Group after group. Batches grow, as the learners have less and less to learn from each."""
