@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from pccodec.errors import InputError
 from pccodec.models.exact import Linear, Table
 from pccodec.models.scaffold import Scaffold
-from pccodec.models.shape import ShapeModel
+from pccodec.models.shape import PAPER, ShapeModel
 from pccodec.models.synthesis import CellModel
 
 BUNDLED = Path(__file__).parent / "weights"
@@ -33,29 +33,41 @@ def serialise(networks: dict[str, nn.Module]) -> bytes:
     return save({key: value.detach().cpu().contiguous() for key, value in tensors.items()})
 
 
-def _state(path: Path, name: str) -> dict[str, Tensor]:
+def _states(path: Path) -> dict[str, dict[str, Tensor]]:
     try:
         tensors = load_file(path)
     except (SafetensorError, OSError) as error:
         raise InputError(f"{path}: cannot be read as weights: {error}") from error
-    if not tensors or any(key.partition(".")[0] not in KINDS for key in tensors):
+    states: dict[str, dict[str, Tensor]] = {}
+    for key, value in tensors.items():
+        name, _, inner = key.partition(".")
+        states.setdefault(name, {})[inner] = value.float() / _STEPS.get(value.dtype, 1)
+    if not states or states.keys() - KINDS.keys():
         raise InputError(f"{path}: these are not pccodec's weights")
-    prefix = f"{name}."
-    return {
-        k.removeprefix(prefix): v.float() / _STEPS.get(v.dtype, 1) for k, v in tensors.items() if k.startswith(prefix)
-    }
+    return states
+
+
+def _network(name: str, state: dict[str, Tensor], path: Path) -> nn.Module:
+    is_paper = name == "shape" and "decoder.dense.weight" in state
+    with torch.device("meta"):  # no time spent on initial values, and no random numbers drawn
+        network = ShapeModel(PAPER) if is_paper else KINDS[name]()
+    try:
+        network.load_state_dict(state, assign=True)
+    except RuntimeError as error:
+        raise InputError(f"{path}: its {name} network has other layers than this release's") from error
+    return network
+
+
+def load_networks(weights: Path) -> dict[str, nn.Module]:
+    """Fresh copies, on the CPU, of the networks that a file holds."""
+    return {name: _network(name, state, weights) for name, state in _states(weights).items()}
 
 
 def load_network(name: str, weights: Path | None = None) -> nn.Module:
     """A fresh copy on the CPU: from `weights` if that file has this network, else the bundled one."""
-    state = (weights and _state(weights, name)) or _state(BUNDLED / f"{name}.safetensors", name)
-    with torch.device("meta"):  # no time spent on initial values, and no random numbers drawn
-        network = KINDS[name]()
-    try:
-        network.load_state_dict(state, assign=True)
-    except RuntimeError as error:
-        raise InputError(f"{weights}: its {name} network has other layers than this release's") from error
-    return network
+    if weights and (state := _states(weights).get(name)):
+        return _network(name, state, weights)
+    return load_networks(BUNDLED / f"{name}.safetensors")[name]
 
 
 @lru_cache(maxsize=12)
