@@ -5,9 +5,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pccodec import morton
-from pccodec.entropy.adaptive import DIRECT, bit_length, tokenise, zigzag
+from pccodec.entropy.adaptive import RAW_BITS, bit_length, tokenise, zigzag
 from pccodec.lossless import prediction
-from pccodec.lossless.neighbours import FRACTION, LONGEST_PERIOD, Lanes, Levels, Neighbourhood, lane_length, threaded
+from pccodec.lossless.neighbours import (
+    FRACTION,
+    LONGEST_PERIOD,
+    Lanes,
+    Levels,
+    Neighbourhood,
+    lane_length,
+    log_size,
+    threaded,
+)
 from pccodec.lossless.prediction import Model, Trace
 
 _SAMPLE = 1 << 13
@@ -71,9 +80,9 @@ class Rehearsal:
         centre = int(np.sort(known)[len(known) // 2])
         trace = Trace(self.points, earlier, centre)
         trace.indices[:-1] = known
-        nearest, terms = trace.terms(everything)
+        nearest, terms, _ = trace.look(everything)
         trace.record(everything, known, nearest, terms[0], terms[0])
-        nearest, terms = trace.terms(everything)  # again, now that the neighbours' surprises are known
+        terms = trace.look(everything)[1]  # again, now that the neighbours' surprises are known
         trials = []
         for weights in _weight_choices(terms, known - nearest << FRACTION):
             lead = prediction.weigh(weights, terms)
@@ -83,9 +92,9 @@ class Rehearsal:
             trials.append((cost, weights, lead, folded))
         plain_cost, weights, lead, folded = min(trials, key=lambda trial: trial[0])
         trace.record(everything, known, nearest, terms[0], lead)
-        clues = trace.clues(everything, terms)
+        clues = trace.look(everything)[2]
         trace.forget_earlier()
-        target = prediction.log_size(folded) + 12.0  # the margin keeps low expectations apart
+        target = log_size(folded) + 12.0  # the margin keeps low expectations apart
         fitted = _least_squares(clues.astype(float), target, np.ones(len(known)))
         clue_weights = _quantise(fitted, prediction.CLUE_FRACTION)
         cost = _cost(folded, prediction.contexts(clue_weights, clues, width), len(indices))
@@ -132,6 +141,6 @@ def _cost(folded: np.ndarray, context: np.ndarray, count: int) -> float:
     size = int(tokens.max()) + 1
     seen = np.bincount(context * size + tokens, minlength=(int(context.max()) + 1) * size).reshape(-1, size)
     entropy = (seen * np.log2(seen.sum(1, keepdims=True).clip(1) / seen.clip(1))).sum()
-    raw = ((tokens[tokens >= DIRECT] >> 1) - 2).sum()
+    raw = seen.sum(0) @ RAW_BITS[:size]
     used = np.count_nonzero(seen)
     return float((entropy + raw + used / 2) * count / len(folded) + 2 * used)

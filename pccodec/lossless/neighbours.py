@@ -9,6 +9,7 @@ from pccodec import morton
 
 NEIGHBOURS = 6
 FRACTION = 4  # bits below the unit in a guess
+OCTAVE = 8  # in the units of `log_size`
 LONGEST_PERIOD = 128
 _LONGEST_STEP = 4096  # points, to stay in cache
 _CELL_BITS = 20  # a squared distance and an index then share an int64
@@ -16,6 +17,12 @@ _INDEX_BITS = 21
 _CURVES = 3
 _REACH = 2  # candidates on each side, along each curve
 _NOBODY = np.iinfo(np.int64).max
+
+
+def log_size(sizes: np.ndarray) -> np.ndarray:
+    """8 log2(1 + size), linear within each octave and rounded down. The conversion to float is exact."""
+    bounded = np.minimum(sizes.view(np.uint64), (1 << 52) - 1).view(np.int64)
+    return ((bounded + 1).astype(np.float64).view(np.int64) >> 49) - 1023 * OCTAVE
 
 
 class Neighbourhood(ABC):
@@ -33,7 +40,7 @@ class Neighbourhood(ABC):
 
 def lane_length(count: int) -> int:
     """A step costs time and a lane's start costs bits."""
-    return min(2 * isqrt(count), 1024, count)
+    return isqrt(count)
 
 
 def threaded(count: int, period: int) -> np.ndarray:
@@ -53,9 +60,9 @@ class Lanes(Neighbourhood):
         self.steps = [slice(start, start + size) for start, size in zip(starts.tolist(), sizes.tolist())]
         lane = np.arange(count) - np.repeat(starts, sizes)
         earlier = np.maximum(np.arange(length) - np.arange(1, NEIGHBOURS + 1)[:, None], 0)
-        self.neighbours = np.repeat(starts[earlier], sizes, 1) + lane
+        self.neighbours = np.repeat(starts[earlier].astype(np.int32), sizes, 1) + lane.astype(np.int32)
         self.neighbours[:, self.steps[0]] = count
-        self.remoteness = np.repeat(np.maximum(3 - np.arange(length), 0) ** 2, sizes)
+        self.remoteness = np.repeat(OCTAVE * np.maximum(3 - np.arange(length), 0).astype(np.int16), sizes)
 
     def guess(self, step: slice, offsets: np.ndarray) -> np.ndarray:
         """The median of the last five moves, which a jump does not upset."""
@@ -68,13 +75,14 @@ class Lanes(Neighbourhood):
 def coarse_cells(cells: np.ndarray) -> np.ndarray:
     """[3, n] indices, cut to the precision that the search for neighbours uses."""
     unsigned = cells.view(np.uint64)
-    return (unsigned >> max(int(unsigned.max()).bit_length() - _CELL_BITS, 0)).view(np.int64)
+    return (unsigned >> max(int(unsigned.max()).bit_length() - _CELL_BITS, 0)).astype(np.int32)
 
 
 def curve_order(cells: np.ndarray, curve: int = 0) -> np.ndarray:
     """Morton order, shifted by thirds and with the axes rotated, so that no two curves break in the same place."""
-    shift = curve * ((1 << _CELL_BITS) // 3)
-    return morton.sort(morton.interleave((np.roll(cells, curve, 0) + shift).T))[1]
+    side = 1 << int(cells.max()).bit_length()
+    moved = np.roll(cells, curve, 0) + curve * (side // 3) & side - 1 if curve else cells
+    return morton.sort(morton.interleave(moved.T))[1]
 
 
 class Levels(Neighbourhood):
@@ -85,12 +93,12 @@ class Levels(Neighbourhood):
         count, along = cells.shape[1], curve_order(cells)
         strides = [1 << level for level in reversed(range((count - 1).bit_length()))]
         self.order = np.concatenate([along[:1], *(along[stride :: 2 * stride] for stride in strides)])
-        self._cells = cells.take(self.order, 1)
+        self._cells = cells.take(self.order, 1).astype(np.int64)
         place = np.empty(count, np.intp)
         place[self.order] = np.arange(count)
         curves = [place[along], *(place[curve_order(cells, curve)] for curve in range(1, _CURVES))]
-        self.neighbours = np.full((NEIGHBOURS, count), count)
-        self.remoteness = np.zeros(count, np.int64)
+        self.neighbours = np.full((NEIGHBOURS, count), count, np.int32)
+        self.remoteness = np.zeros(count, np.int16)
         self._shares = np.zeros((NEIGHBOURS - 1, count), np.int16)
         self.steps = []
         while (end := len(curves[0])) > 1:
@@ -128,7 +136,7 @@ class Levels(Neighbourhood):
         closeness = (distances[0] << 8) // distances
         closeness *= closeness
         self._shares[:, step] = closeness[1:] * ((1 << 32) // closeness.sum(0)) >> 24
-        self.remoteness[step] = distances[0] + distances[1]
+        self.remoteness[step] = log_size(distances[0] + distances[1])
 
     def guess(self, step: slice, offsets: np.ndarray) -> np.ndarray:
         """The neighbours' mean, weighted by distance."""
