@@ -126,7 +126,8 @@ class Metadata:
             _require(_is_count(axis.position) and axis.type in ("", "f2", *NUMBER_TYPES), "an axis")
         _require(_is_count(self.elements_before_points), "the order of elements")
         _require(not self.las_header or len(self.las_header) >= _LAS_HEADER_BYTES, "the LAS header")
-        _require(not self.grid or bool(np.isfinite(self.grid).all() and self.grid[0].all()), "LAS scale or offset")
+        if grid := self.grid:  # every 32-bit integer must give a finite coordinate
+            _require(bool((np.abs(grid) < 1e290).all() and grid[0].all()), "the LAS scale or offset")
         for record in self.las_records:
             _require(isinstance(record.user_id, str) and isinstance(record.description, str), "a LAS record")
             _require(_is_count(record.record_id) and record.record_id < 1 << 16, "a LAS record")

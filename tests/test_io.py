@@ -98,7 +98,7 @@ def test_chunks_must_match_what_was_promised():
 def test_what_a_format_leaves_out_is_reported(tmp_path):
     edges = Element("edge", 1, (Property("vertex1", np.int32([0])), Property("vertex2", np.int32([1]))))
     cloud = PointCloud(scan(2).xyz, metadata=Metadata(elements=(edges,)))
-    assert io.write(tmp_path / "a.xyz", cloud) == ["element edge left out (.ply keeps it)"]
+    assert io.write(tmp_path / "a.xyz", cloud) == ["element edge left out (kept in .ply)"]
     assert io.write(tmp_path / "a.ply", cloud) == []
 
 

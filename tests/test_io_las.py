@@ -64,7 +64,7 @@ def test_moved_points_keep_the_grid_and_crs_where_they_fit(tmp_path):
     assert np.array_equal(near.red, fields["red"])
     io.write(tmp_path / "far.las", PointCloud(cloud.xyz + 1e9, fields, metadata))
     np.testing.assert_allclose(io.read(tmp_path / "far.las").xyz, cloud.xyz + 1e9, rtol=0, atol=1e-4)
-    assert io.write(tmp_path / "out.ply", cloud[:1])[-1] == "coordinate system left out (.las keeps it)"
+    assert io.write(tmp_path / "out.ply", cloud[:1])[-1] == "coordinate system left out (kept in .las)"
 
 
 def test_a_new_file_is_laid_out_for_all_its_chunks(tmp_path):
@@ -104,4 +104,16 @@ def test_counts_larger_than_the_file_are_refused(tmp_path, suffix, place):
     struct.pack_into("<I", data, place, 4_000_000_000)
     path.write_bytes(data)
     with pytest.raises(InputError, match="header"):
+        io.read(path)
+
+
+@pytest.mark.parametrize("point_format", [6, 7, 8, 9, 10])
+def test_a_laz_layer_larger_than_its_chunk_is_refused(tmp_path, point_format):
+    path = tmp_path / "in.laz"
+    header = survey(path, point_format=point_format).header
+    assert len(io.read(path)) == 40
+    data = bytearray(path.read_bytes())
+    struct.pack_into("<I", data, header.offset_to_point_data + 8 + header.point_format.size + 4, 4_000_000_000)
+    path.write_bytes(data)
+    with pytest.raises(InputError, match="a chunk of points"):
         io.read(path)

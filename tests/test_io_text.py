@@ -71,6 +71,7 @@ def test_xyz_output_suits_loadtxt_and_keeps_names(tmp_path):
         ("4 5\n1 2 3\n", "line 1 has 2 values"),
         ("x,y,z\n1,2,3,4\n", "line 2 has 4 values"),
         ("x,y,z\n1,2,3\nTotal,2,3\n", "line 3: the coordinate 'Total'"),
+        ("#DIV/0!,2,3\n4,5,6\n", "line 1: the coordinate '#DIV/0!'"),
         ('x,y,z\n"1,234",2,3\n', "line 2: the coordinate '1,234'"),
         ("x;y;z\n1.5;2;3\n1,234;2;3\n", "line 3: the coordinate '1,234'"),
         ("id,u,v,w\n1,2,3,4\n", "name the coordinates"),

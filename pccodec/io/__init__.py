@@ -117,13 +117,17 @@ def _as_promised(chunks: Iterable[PointCloud], template: PointCloud, count: int)
 
 def _left_out(metadata: Metadata, format: str) -> list[str]:
     parts = [(f"element {element.name}", "ply") for element in metadata.elements if element.count]
+    if any(format not in ("text", "pcd") or not line.startswith("comment #") for line in metadata.comments):
+        parts.append(("header comments", "ply"))
+    if any(not record.is_crs and not record.describes_extra_bytes for record in metadata.las_records):
+        parts.append(("LAS records", "las"))
     if any(record.is_crs for record in metadata.las_records):
         parts.append(("coordinate system", "las"))
     if metadata.image_size:
         parts.append(("image layout", "pcd"))
     if metadata.viewpoint:
         parts.append(("viewpoint", "pcd"))
-    return [f"{part} left out (.{home} keeps it)" for part, home in parts if home != format]
+    return [f"{part} left out (kept in .{home})" for part, home in parts if home != format]
 
 
 @contextmanager

@@ -24,6 +24,7 @@ from pccodec.metadata import Metadata
 
 # A LAZ header's count cannot be checked in advance, so memory is taken only as points really arrive.
 _MOST_POINTS_A_READ = 1 << 20
+_LAYERS = {6: 9, 7: 10, 8: 11, 9: 10, 10: 12}  # by point format; each extra byte adds one
 
 
 def open_file(path: Path) -> Source:
@@ -69,6 +70,21 @@ def _check_chunk_table(file: BinaryIO, header: laspy.LasHeader, file_size: int) 
     counts = [points for points, _ in table]
     if sum(counts) < header.point_count or max(counts) > max(header.point_count, 1 << 24):
         raise InputError(f"the compressed chunks do not match the {header.point_count:,} points of the header")
+    if compression.item_size() != header.point_format.size:
+        raise InputError("the compressed points are not the size that the header gives")
+    if header.point_format.id in _LAYERS:
+        _check_layers(file, header, [size for _, size in table])
+
+
+def _check_layers(file: BinaryIO, header: laspy.LasHeader, chunk_sizes: list[int]) -> None:
+    """A chunk starts with one raw point, its count, and the size of each layer, which lazrs allocates too."""
+    layers = struct.Struct(f"<{_LAYERS[header.point_format.id] + header.point_format.num_extra_bytes}I")
+    start = header.offset_to_point_data + 8
+    for size in chunk_sizes:
+        file.seek(start + header.point_format.size + 4)
+        if size > header.point_format.size:  # writers may end with an empty chunk
+            check_holds(size, sum(layers.unpack(file.read(layers.size))), "a chunk of points")
+        start += size
 
 
 def _cloud_of(points: laspy.PackedPointRecord, header: laspy.LasHeader, metadata: Metadata) -> PointCloud:
@@ -132,7 +148,7 @@ def _plain_errors(cause: str) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (laspy.LaspyException, lazrs.LazrsError, ValueError, LookupError, OverflowError, struct.error) as error:
+    except (laspy.LaspyException, lazrs.LazrsError, ValueError, LookupError, ArithmeticError, struct.error) as error:
         raise InputError(f"{cause} ({type(error).__name__}: {error})") from error
     except BaseException as error:
         if type(error).__name__ != "PanicException":  # Rust's panics have no class that can be imported

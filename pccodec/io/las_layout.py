@@ -87,7 +87,8 @@ class Layout:
         return dict(columns)
 
     def _integers(self, xyz: np.ndarray) -> np.ndarray | None:
-        return cast_if_exact(np.rint((xyz - self.header.offsets) / self.header.scales), np.dtype(np.int32))
+        with np.errstate(over="ignore"):
+            return cast_if_exact(np.rint((xyz - self.header.offsets) / self.header.scales), np.dtype(np.int32))
 
     def records_of(self, chunk: PointCloud) -> laspy.PackedPointRecord:
         points = laspy.PackedPointRecord.zeros(len(chunk), self.header.point_format)

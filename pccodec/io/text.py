@@ -24,7 +24,7 @@ from pccodec.io.columns import (
 )
 from pccodec.io.decimals import texts
 from pccodec.io.source import Source
-from pccodec.io.text_table import COMMENT_MARKS, WHITESPACE, Table, find_table, is_blank, is_number, split_rows
+from pccodec.io.text_table import WHITESPACE, Table, find_table, is_blank, is_comment, is_number, split_rows
 from pccodec.metadata import Metadata
 
 _MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"])
@@ -82,16 +82,16 @@ def _any_cells(lines: list[str], table: Table, comments: list[str]) -> list[np.n
     rows, line_numbers = [], []
     reader = split_rows(lines[table.first_row :], table.delimiter)
     width = len(table.names)
+    named_width = max((place for place, name in enumerate(table.names, 1) if name), default=0)
     for cells in reader:
         number = table.first_row + reader.line_num  # type: ignore[attr-defined]
         if is_blank("".join(cells)):
             continue
-        if cells[0].startswith(COMMENT_MARKS) and cells[0] not in _MISSING and (0 in table.axes or len(cells) != width):
+        if is_comment(cells[0]) and (0 in table.axes or len(cells) != width):
             comments.append(lines[number - 1].strip())
             continue
         width = width or max(len(cells), 3)
-        needed = max((place for place, name in enumerate(table.names, 1) if name), default=width)
-        if len(cells) < needed or any(cells[width:]):
+        if len(cells) < (named_width or width) or any(cells[width:]):
             raise InputError(f"line {number} has {len(cells)} values, but the table has {width} columns")
         rows.append(cells[:width] + [""] * (width - len(cells)))
         line_numbers.append(number)

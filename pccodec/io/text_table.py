@@ -8,10 +8,10 @@ from typing import NamedTuple
 from pccodec.errors import InputError
 
 WHITESPACE = " "
-COMMENT_MARKS = ("#", "//")
 _DELIMITERS = (";", "\t", "|", ",", WHITESPACE)
 _MOST_LINES_ABOVE = 1000
 _NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
+_COMMENT = re.compile(r"\s*(//|#(?!N/A|[A-Z/0]+[!?]))")  # but not a spreadsheet's #DIV/0! and the like
 _UNIT = re.compile(r"\s*[(\[].*[)\]]$|[ _](m|mm|cm|ft)$")
 _AXIS_NAMES = (
     ("x", "easting", "east", "longitude", "lon", "points:0", "pos_x", "position_x", "x_coord"),
@@ -38,6 +38,10 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell.strip()))
 
 
+def is_comment(line: str) -> bool:
+    return bool(_COMMENT.match(line))
+
+
 def is_blank(line: str) -> bool:
     return not line.strip(' \t\r\n,;|"\x1a')
 
@@ -45,7 +49,7 @@ def is_blank(line: str) -> bool:
 def find_table(lines: list[str]) -> Table:
     above: list[tuple[int, str]] = []
     for index, line in enumerate(lines[:_MOST_LINES_ABOVE]):
-        if not line.lstrip().startswith(COMMENT_MARKS):
+        if not is_comment(line):
             for delimiter in _DELIMITERS:
                 if sum(map(is_number, _cells(line, delimiter))) >= 3:
                     return _table(above, delimiter, index, len(_cells(line, delimiter)))
@@ -56,7 +60,7 @@ def find_table(lines: list[str]) -> Table:
         for delimiter in _DELIMITERS:
             if _find_axes(_header_names(line, delimiter)):
                 return _table(above, delimiter, len(lines), 0)
-    if all(line.lstrip().startswith(COMMENT_MARKS) for _, line in above) and len(lines) <= _MOST_LINES_ABOVE:
+    if all(is_comment(line) for _, line in above) and len(lines) <= _MOST_LINES_ABOVE:
         return _table(above, WHITESPACE, len(lines), 0)
     raise InputError("no line has three numbers for x, y and z")
 
@@ -65,16 +69,16 @@ def _table(above: list[tuple[int, str]], delimiter: str, first_row: int, width: 
     for place, (index, line) in reversed(list(enumerate(above))):
         # A commented header often has spaces where the rows have commas.
         for names in (_header_names(line, delimiter), _header_names(line, WHITESPACE)):
-            is_prose = line.lstrip().startswith(COMMENT_MARKS) and width and len(names) != width
+            is_prose = is_comment(line) and width and len(names) != width
             if not is_prose and (axes := _find_axes(names)):
                 if place + 1 < len(above) and above[place + 1][1].strip().isdecimal():
                     index = above[place + 1][0]  # CloudCompare puts the number of points here
                 return Table(delimiter, names, axes, index + 1, _titles(above[:place], delimiter))
     for place, (index, line) in enumerate(above):
         cells = _cells(line, delimiter)
-        if line.lstrip().startswith(COMMENT_MARKS) or sum(map(bool, cells)) < 2:
+        if is_comment(line) or sum(map(bool, cells)) < 2:
             continue
-        if any(map(is_number, cells[:2])) and all(is_number(cell) or not cell for cell in cells[:2]):
+        if all(map(is_number, filter(None, cells[:2]))) or (len(cells) == width and sum(map(is_number, cells)) > 1):
             return Table(delimiter, [], [0, 1, 2], index, _titles(above[:place], delimiter))  # a faulty first row
         if place == len(above) - 1 and len(cells) == width and not any(map(is_number, cells)):
             raise InputError(f"line {index + 1}: name the coordinates x, y and z in the header row {cells[:12]}")
