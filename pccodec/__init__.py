@@ -1,3 +1,41 @@
-"""A learned, variable-rate point cloud codec."""
+"""A learned, variable-rate point cloud codec.
+
+Names are imported when first used, so that `pccodec info` and `--help` load neither numpy nor torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from pccodec.errors import BudgetError, CorruptStreamError, InputError, PccodecError, UnsupportedError
+
+if TYPE_CHECKING:
+    from pccodec.api import decode, encode, truncate
+    from pccodec.cloud import PointCloud
+    from pccodec.container.describe import info
+    from pccodec.io import read, write
+    from pccodec.metrics import compare
 
 __version__ = "0.1.0"
+__all__ = [
+    "BudgetError", "CorruptStreamError", "InputError", "PccodecError", "PointCloud", "UnsupportedError",
+    "compare", "decode", "encode", "info", "read", "truncate", "write",
+]  # fmt: skip
+
+_HOMES = {
+    "api": ("decode", "encode", "truncate"),
+    "cloud": ("PointCloud",),
+    "container.describe": ("info",),
+    "io": ("read", "write"),
+    "metrics": ("compare",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"pccodec.{home}"), name)
+    raise AttributeError(f"module 'pccodec' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

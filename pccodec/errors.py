@@ -1,5 +1,9 @@
 """Every error that pccodec raises on purpose is a `PccodecError`."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class PccodecError(Exception):
     """The base of the family."""
@@ -26,3 +30,14 @@ class CorruptStreamError(PccodecError):
 
 class UnsupportedError(PccodecError):
     """The request is valid, but needs a newer release, other weights, an extra or a device that is not here."""
+
+
+@contextmanager
+def naming(file: object) -> Iterator[None]:
+    """Start the message of any error of ours with `file`, if that is a path and is not there already."""
+    try:
+        yield
+    except PccodecError as error:
+        if isinstance(file, str | os.PathLike) and not str(error).startswith(f"{file}: "):
+            error.args = (f"{file}: {error}", *error.args[1:])
+        raise

@@ -12,7 +12,7 @@ _RATIO = 1108444446711284  # exp(-1/64) * 2**50
 DECAY = np.array([*accumulate(range(1022), lambda value, _: value * _RATIO >> 50, initial=1 << 50), 0]) >> 26
 
 LOG_SCALES = range(-40, 49)  # of a Gaussian, in sixteenths
-REACH = 11  # a Gaussian's symbols are the integers from floor(mean) - REACH to floor(mean) + REACH, then an escape
+BELOW, SYMBOLS = 7, 16  # a Gaussian's symbols are this many integers, from floor(mean) - BELOW
 
 
 def decay(sixty_fourths: np.ndarray) -> np.ndarray:
@@ -26,13 +26,11 @@ def softmax_masses(logits: np.ndarray) -> np.ndarray:
 
 @cache
 def gaussian_weights() -> np.ndarray:
-    """Coder weights [log scale, sixteenths of the mean, symbol], each bin summed over 16 samples."""
+    """Coder weights [16 * log scale's index + sixteenths of the mean, symbol], each bin summed over 16 samples."""
     precision = decay(8 * np.arange(len(LOG_SCALES)))[:, None, None]  # 1 / scale**2, times 2**24 / e**5
-    sample = 2 * np.arange(16 * (2 * REACH + 1)) - 32 * REACH - 15 - 2 * np.arange(16)[:, None]  # in thirty-seconds
+    sample = 2 * np.arange(16 * SYMBOLS) - 32 * BELOW - 15 - 2 * np.arange(16)[:, None]  # in thirty-seconds
     density = decay(sample**2 * precision * 1187 + (1 << 31) >> 32)  # 1187 is 8 * e**5
-    bins = density.reshape(-1, 2 * REACH + 1, 16).sum(2) >> 1
-    escape = 2 * (bins[:, :1] + bins[:, -1:]) + (bins.sum(1, keepdims=True) >> 16)
-    return normalise(np.hstack([bins, escape]) >> 1).reshape(len(LOG_SCALES), 16, -1)
+    return normalise(density.reshape(-1, SYMBOLS, 16).sum(2) >> 1)
 
 
 def logistic_masses(edges: np.ndarray, logit: np.ndarray, mean: np.ndarray, log_scale: np.ndarray) -> np.ndarray:

@@ -25,6 +25,13 @@ class Networks:
     device_name: str = "cpu"
     weights: Path | None = None
 
+    @classmethod
+    def checked(cls, device_name: str, weights: Path | None) -> "Networks":
+        """Refuse a missing GPU or weights file at once, even for a job that might not have needed it."""
+        networks = cls(device_name, weights)
+        _ = networks.fingerprint, device_name in ("auto", "cpu") or networks.device
+        return networks
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Networks, (self.device_name, self.weights)  # a worker loads its own copy
 

@@ -1,0 +1,90 @@
+"""The library's front door."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from pathlib import Path
+from typing import Any
+
+from pccodec.cloud import PointCloud
+from pccodec.codec.decoding import Selection, decode_source, gathered
+from pccodec.codec.encoding import Request, encode_source, positive
+from pccodec.codec.work import Work
+from pccodec.container.file import Stream, open_vpc
+from pccodec.errors import naming
+from pccodec.io import Source, open_cloud
+from pccodec.models import Networks
+
+PathLike = str | os.PathLike[str]
+
+
+def source_of(points: Any) -> Source:
+    if isinstance(points, str | os.PathLike):
+        return open_cloud(points)
+    return Source.of(points if isinstance(points, PointCloud) else PointCloud(points))
+
+
+def work_on(device: object, weights: PathLike | None, executor: Executor | None = None) -> Work:
+    return Work(Networks.checked(str(device), None if weights is None else Path(weights)), executor)
+
+
+def encode(
+    points: Any,
+    bpp: float | None = None,
+    *,
+    max_error: float | None = None,
+    lossless: bool = False,
+    any_order: bool = False,
+    geometry_only: bool = False,
+    keep: Sequence[str] | None = None,
+    field_share: float = Request.field_share,
+    device: object = "auto",
+    weights: PathLike | None = None,
+    executor: Executor | None = None,
+) -> bytes:
+    """Compress an (N, 3) array or tensor, a `PointCloud`, or the file at a path.
+
+    Give one of `bpp` (the whole file has at most that many bits a point), `max_error` (every point comes back
+    within that distance) and `lossless`, which is the default. `any_order` lets the last two reorder points.
+    Fields are all kept, unless `geometry_only` or `keep` says otherwise; under `bpp` they get `field_share` of it.
+    """
+    request = Request(bpp, max_error, lossless, any_order, geometry_only, keep, field_share)
+    work, source = work_on(device, weights, executor), source_of(points)
+    with naming(points):
+        return encode_source(source, request, work).draft.to_bytes()
+
+
+def decode(
+    data: Stream,
+    *,
+    box: Sequence[float] | None = None,
+    bpp: float | None = None,
+    device: object = "auto",
+    weights: PathLike | None = None,
+    executor: Executor | None = None,
+) -> PointCloud:
+    """Decompress a .vpc file, given its bytes or its path.
+
+    `box` (x0, y0, z0, x1, y1, z1) keeps the points inside it, and reads only the tiles that it touches.
+    `bpp` gives a quick, coarse preview of the geometry.
+    """
+    selection, work = Selection(box, bpp), work_on(device, weights, executor)
+    with naming(data):
+        return gathered(decode_source(open_vpc(data), work, selection))
+
+
+def truncate(
+    data: Stream,
+    bpp: float,
+    *,
+    geometry_only: bool = False,
+    device: object = "auto",
+    weights: PathLike | None = None,
+    executor: Executor | None = None,
+) -> bytes:
+    """A file of at most `bpp` that decodes to as many points, more coarsely. The original cloud is not needed."""
+    from pccodec.codec.truncation import truncate_file
+
+    request, work = Request(positive("--bpp", bpp), geometry_only=geometry_only), work_on(device, weights, executor)
+    with naming(data):
+        return truncate_file(open_vpc(data), request, work).draft.to_bytes()

@@ -1,0 +1,1 @@
+"""Whole clouds to files and back: tiling, the three promises, decoding and truncation."""

@@ -1,0 +1,139 @@
+"""The promise of a rate: the whole file, fields included, fits a budget."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+
+from pccodec.codec.tiles import add_fields, encode_exactly, encode_geometry
+from pccodec.codec.tiling import Piece
+from pccodec.codec.work import Work
+from pccodec.container.file import CodedTile, Draft
+from pccodec.container.header import Frame, Tile
+from pccodec.errors import BudgetError
+from pccodec.fields import smallest_size
+from pccodec.geometry.frame import Box, frame_around, planes_of
+from pccodec.geometry.latents import Uncut
+from pccodec.policy.fit import fit
+from pccodec.policy.objects import best_shape
+from pccodec.policy.plan import plan
+from pccodec.policy.setting import Setting
+from pccodec.policy.survey import BLOCKS, SMALLEST_SIDE, Survey, merged, survey
+
+
+def budget_of(bpp: float, points: int) -> int:
+    """The most bytes whose rate, as a user would work it out, is at most `bpp`."""
+    budget = math.floor(Fraction(bpp) * points / 8)
+    return budget + (8 * (budget + 1) / points <= bpp)
+
+
+def lowest_rate(size: int, points: int) -> float:
+    """Rounded up to three significant digits."""
+    digits = 2 - math.floor(math.log10(8 * size / points))
+    return float(math.ceil(Fraction(8 * size, points) * Fraction(10) ** digits) / Fraction(10) ** digits)
+
+
+def encode_within(pieces: Sequence[Piece], shell: Draft, bpp: float, field_share: float, work: Work) -> Draft:
+    points = sum(piece.points for piece in pieces)
+    if not points:
+        return shell
+    budget, has_fields = budget_of(bpp, points), bool(shell.header.fields)
+    least_fields = [smallest_size(piece.load().fields) if has_fields else 0 for piece in pieces]
+    surveys = _survey(pieces, bpp * (1 - field_share * has_fields), work)
+    smallest = replace(shell, tiles=[_one_cell(part) for part in surveys])
+    reserve = _with_field_sizes(smallest, least_fields).size - smallest.size
+    if smallest.size + reserve > budget:
+        raise _too_low(bpp, points, smallest, reserve)
+
+    whole, spare = merged(surveys), budget - smallest.size - reserve
+    room = budget - reserve - int(spare * field_share * has_fields)
+    if _might_be_exact(whole, budget) and (exact := _exactly(pieces, shell, work)).size <= budget:
+        return exact
+    while True:
+        geometry = _geometry(pieces, shell, whole, room, smallest.size, work) or smallest
+        excess = _with_field_sizes(geometry, least_fields).size - budget
+        if excess <= 0:
+            return _add_fields(geometry, pieces, least_fields, budget, work) if has_fields else geometry
+        room = geometry.size - excess  # the fields' checksums and lengths grew with the file
+
+
+def _survey(pieces: Sequence[Piece], bpp: float, work: Work) -> list[Survey]:
+    """Pieces share the sample's blocks by their points."""
+    reached = np.cumsum([0, *(piece.points for piece in pieces)])
+    blocks = np.diff(np.rint(reached * BLOCKS / reached[-1])).astype(int)
+    tasks = ((planes_of(piece.load().xyz), bpp, int(count)) for piece, count in zip(pieces, blocks))
+    return list(work.map("surveying", survey, tasks, len(pieces)))
+
+
+def _one_cell(part: Survey) -> CodedTile:
+    """The smallest tile that there is: one cell around all the points."""
+    reach = max(part.box.extent, *(abs(x) / 4 for x in part.box.low), SMALLEST_SIDE)
+    side = 2.0 ** math.ceil(math.log2(reach * 4 / 3))
+    centre = tuple((low + high) / 2 - 3 * side / 8 for low, high in zip(*part.box))
+    frame = Frame(side, tuple(math.floor(4 * x / side) for x in centre))
+    box = part.box.widened(2 * side)
+    return CodedTile(Tile("cells", part.points, frame, bounds=(box.low, box.high)))
+
+
+def _with_field_sizes(draft: Draft, sizes: Sequence[int]) -> Draft:
+    """A stand-in at least as large as the draft would be with fields of these sizes, however they divide them."""
+    count = len(draft.header.fields)
+    return replace(draft, tiles=[
+        tile._replace(fields=tuple(bytes(-(-size // count)) for _ in range(count))) for tile, size in zip(draft.tiles, sizes)
+    ])
+
+
+def _too_low(bpp: float, points: int, smallest: Draft, reserve: int) -> BudgetError:
+    lowest = lowest_rate(smallest.size + reserve, points)
+    message = f"{bpp:g} bpp is too low for these {points:,} points; the lowest rate that works is {lowest:g} bpp"
+    if smallest.header.fields:
+        alone = replace(smallest, header=replace(smallest.header, fields=()))
+        message += f", or {lowest_rate(alone.size, points):g} bpp with --geometry-only"
+    return BudgetError(message, lowest)
+
+
+def _might_be_exact(whole: Survey, budget: int) -> bool:
+    """Whether the budget could pay for a scaffold that tells all distinct points apart."""
+    distinct = whole.census.cells(SMALLEST_SIDE)
+    sides = max(whole.box.extent, SMALLEST_SIDE) / 2.0 ** np.arange(22)
+    side = sides[np.argmax(whole.census.cells(sides) >= 0.999 * distinct)]
+    if whole.voxels:
+        return bool(8 * budget > 0.4 * distinct)
+    return bool(8 * budget > min(whole.census.in_octree(side), 6 * distinct))
+
+
+def _exactly(pieces: Sequence[Piece], shell: Draft, work: Work) -> Draft:
+    """Every finite point and field as it is, which is an error of zero."""
+    tiles = work.map("trying exactly", encode_exactly, ((p.load(), False, work.networks) for p in pieces), len(pieces))
+    return replace(shell, header=replace(shell.header, promise="lossless"), tiles=list(tiles))
+
+
+def _geometry(pieces: Sequence[Piece], shell: Draft, whole: Survey, room: int, overhead: int, work: Work) -> Draft | None:
+    def code(setting: Setting) -> list[Uncut]:
+        tasks = ((piece.load().xyz, setting, work.networks) for piece in pieces)
+        return list(work.map("encoding", encode_geometry, tasks, len(pieces)))
+
+    settings = plan(whole, 8 * max(room - overhead - 3 * len(pieces), 1), work.networks)
+    draft = fit(shell, settings, whole, room, code)
+    if len(pieces) == 1 and not shell.header.fields:
+        return best_shape(shell, pieces[0].load().xyz, room, draft, work.networks)
+    return draft
+
+
+def _add_fields(draft: Draft, pieces: Sequence[Piece], least: Sequence[int], budget: int, work: Work) -> Draft:
+    """Fields take all that the geometry left, shared among the tiles by their points."""
+    points, spare = sum(piece.points for piece in pieces), budget - _with_field_sizes(draft, least).size
+
+    def shares() -> list[int]:
+        return [size + max(spare, 0) * piece.points // points for size, piece in zip(least, pieces)]
+
+    while spare > 0 and (excess := _with_field_sizes(draft, shares()).size - budget) > 0:
+        spare -= excess
+    while True:
+        tasks = ((tile, piece.load(), share, work.networks) for tile, piece, share in zip(draft.tiles, pieces, shares()))
+        whole = replace(draft, tiles=list(work.map("encoding fields", add_fields, tasks, len(pieces))))
+        if whole.size <= budget or spare <= 0:
+            return whole
+        spare -= whole.size - budget

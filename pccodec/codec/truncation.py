@@ -1,0 +1,38 @@
+"""A smaller file from a larger one."""
+
+from dataclasses import replace
+
+from pccodec.codec.budgeted import budget_of
+from pccodec.codec.decoding import decode_source, matching
+from pccodec.codec.encoding import Encoded, Request, encode_source
+from pccodec.codec.work import Work
+from pccodec.container.file import CodedTile, Draft, VpcFile
+from pccodec.entropy.coder import Decoder
+from pccodec.geometry.cells import uncut_cells
+from pccodec.geometry.latents import Uncut
+from pccodec.geometry.shape import read_shape
+from pccodec.models import Networks
+from pccodec.policy.fit import cut_to_fit
+
+
+def _uncut(coded: CodedTile, networks: Networks) -> Uncut:
+    if coded.tile.mode == "shape":
+        return read_shape(Decoder(coded.latents), coded.tile, networks)
+    return uncut_cells(coded, networks) if coded.tile.prefix else Uncut(coded)
+
+
+def truncate_file(file: VpcFile, request: Request, work: Work) -> Encoded:
+    """Drop latents from the end. Where that is not enough, or would strand fields, code the decoded cloud anew."""
+    file.opened.check_length()
+    header = replace(file.header, fields=()) if request.geometry_only else file.header
+    work = replace(work, networks=matching(header, work.networks))
+    tiles = [file.tile(index, with_fields=bool(header.fields)) for index in range(len(header.tiles))]
+    draft = Draft(header, file.metadata(), tiles)
+    budget = budget_of(request.bpp or 0, header.points) if tiles else draft.size
+    if draft.size <= budget:
+        return Encoded(draft, [])
+    bare = replace(draft, tiles=[Uncut(tile).cut(0) for tile in tiles])
+    if not header.fields and bare.size <= budget:
+        uncut = work.map("reading", _uncut, ((tile, work.networks) for tile in tiles), len(tiles))
+        return Encoded(cut_to_fit(draft, list(uncut), budget) or bare, [])
+    return encode_source(decode_source(file, work), request, work)

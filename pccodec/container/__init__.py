@@ -1,0 +1,1 @@
+"""The .vpc container. It needs only the standard library, so that `pccodec info` starts at once."""

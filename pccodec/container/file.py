@@ -1,0 +1,119 @@
+"""A .vpc file of one cloud: its header, its metadata, and the parts of each tile."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from pccodec.container.bits import Bits
+from pccodec.container.envelope import REST, Opened, ReadAt, seal, sealed_size, unseal
+from pccodec.container.header import Header, Tile, code_header
+from pccodec.errors import InputError
+
+Stream = bytes | bytearray | memoryview | str | os.PathLike[str]  # a file's bytes, or its path
+GEOMETRY_PARTS = 2
+
+
+class CodedTile(NamedTuple):
+    tile: Tile
+    geometry: bytes = b""
+    latents: bytes = b""
+    fields: tuple[bytes, ...] = ()
+
+    @property
+    def parts(self) -> tuple[bytes, ...]:
+        return self.geometry, self.latents, *self.fields
+
+
+def _layout(bits: Bits, header: Header, sizes: Sequence[int], segmented: bool) -> tuple[Header, list[int]]:
+    header = code_header(bits, header, with_bounds=segmented)
+    present = [
+        flag
+        for tile in header.tiles
+        for flag in (tile.mode != "shape", tile.prefix > 0, *(True for _ in header.fields))
+    ]
+    last = -1 if segmented else max((index for index, flag in enumerate(present) if flag), default=-1)
+    coded = [header.metadata_bytes]
+    for index, flag in enumerate(present):
+        size = sizes[index + 1] if sizes else 0
+        coded.append(REST if index == last else flag and bits.natural(6, size))
+    return header, coded
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A file that is yet to be written. The header's tiles and metadata size are filled in on writing."""
+
+    header: Header
+    metadata: bytes = b""
+    tiles: Sequence[CodedTile] = ()
+
+    def _contents(self) -> tuple[Header, list[bytes]]:
+        header = replace(self.header, metadata_bytes=len(self.metadata), tiles=tuple(t.tile for t in self.tiles))
+        count = GEOMETRY_PARTS + len(header.fields)
+        parts = [part for tile in self.tiles for part in (*tile.parts, *[b""] * count)[:count]]
+        return header, [self.metadata, *parts]
+
+    @property
+    def points(self) -> int:
+        return sum(coded.tile.points for coded in self.tiles)
+
+    @property
+    def size(self) -> int:
+        header, parts = self._contents()
+        return sealed_size(_layout, header, [len(part) for part in parts])
+
+    def pieces(self) -> Iterator[bytes]:
+        return seal(_layout, *self._contents())
+
+    def to_bytes(self) -> bytes:
+        return b"".join(self.pieces())
+
+
+@dataclass(frozen=True)
+class VpcFile:
+    """An open file. Parts are read, and checked, only when asked for."""
+
+    opened: Opened[Header]
+
+    @property
+    def header(self) -> Header:
+        return self.opened.head
+
+    def metadata(self) -> bytes:
+        return self.opened.part(0)
+
+    def part_numbers(self, tile: int) -> range:
+        count = GEOMETRY_PARTS + len(self.header.fields)
+        return range(1 + tile * count, 1 + (tile + 1) * count)
+
+    def tile(self, index: int, *, with_fields: bool = True) -> CodedTile:
+        geometry, latents, *fields = map(self.opened.part, self.part_numbers(index)[: None if with_fields else 2])
+        return CodedTile(self.header.tiles[index], geometry, latents, tuple(fields))
+
+
+def reader_of(stream: Stream) -> tuple[ReadAt, int]:
+    if isinstance(stream, bytes | bytearray | memoryview):
+        data = bytes(stream)
+        return lambda start, size: data[start : start + size], len(data)
+    if not isinstance(stream, str | os.PathLike):
+        raise InputError(f"expected the bytes of a .vpc file or its path, not {type(stream).__name__}")
+    path = Path(stream).absolute()
+
+    def read_at(start: int, size: int) -> bytes:
+        try:
+            with path.open("rb") as file:  # anew each time: no handle to close, or to share between workers
+                file.seek(start)
+                return file.read(size)
+        except OSError as error:
+            raise InputError(error.strerror) from error
+
+    try:
+        return (read_at, path.stat().st_size) if path.is_file() else reader_of(path.read_bytes())
+    except OSError as error:
+        raise InputError(error.strerror) from error
+
+
+def open_vpc(stream: Stream) -> VpcFile:
+    return VpcFile(unseal(_layout, Header(), *reader_of(stream)))

@@ -1,0 +1,168 @@
+"""The cells mode: a scaffold of occupied cells, then ordered latents that say where the points lie in each."""
+
+from collections import deque
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pccodec import morton
+from pccodec.container.file import CodedTile
+from pccodec.container.header import Frame, Tile
+from pccodec.entropy.coder import Decoder, Encoder
+from pccodec.entropy.tables import BELOW, LOG_SCALES, SYMBOLS, gaussian_weights
+from pccodec.errors import CorruptStreamError
+from pccodec.geometry.frame import corner_of
+from pccodec.geometry.latents import Latents, Uncut, code_symbols
+from pccodec.geometry.scaffold import walk
+from pccodec.models import Networks
+from pccodec.models.cells import CHANNELS, LARGEST_LATENT, SPOTS, Cells, spots_of
+from pccodec.models.exact import by_rows
+from pccodec.models.octree import Level, depth_of
+from pccodec.models.synthesis import CELL, allot, kept_prefix
+
+_BLOCK = 1 << 15
+PRICE = 0.0  # of a bit, in squared latent steps
+
+
+class Binned(NamedTuple):
+    leaves: np.ndarray  # the occupied cells' Morton keys
+    counts: np.ndarray
+    spots: np.ndarray  # of the points, cell after cell
+
+
+def bin_points(planes: np.ndarray, frame: Frame) -> Binned:
+    keys, spots, corner = np.empty(planes.shape[1], np.int64), np.empty(planes.shape[1], np.int32), corner_of(frame)
+    for start in range(0, len(keys), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        local = planes[:, block] - corner
+        local /= frame.side
+        # Rounding can put a point just outside; far outside, if its coordinates are too large to resolve cells.
+        cell = np.floor(local.clip(0, (1 << morton.DEEPEST) - 1, out=local))
+        keys[block] = morton.interleave(cell.T)
+        spots[block] = spots_of(torch.from_numpy((local - cell).astype(np.float32)).T).numpy()
+    keys, order = morton.sort(keys)
+    return Binned(*morton.runs(keys), spots[order])
+
+
+def _predict(networks: Networks, cells: Cells, values: Tensor, channel: int, count: int) -> tuple[np.ndarray, ...]:
+    """For the first `count` cells' latents in a channel: rows of `gaussian_weights`, and the value of symbol 0."""
+    both = by_rows(lambda rows: networks.cells.prior(values[rows], cells.context[rows], channel), count, values.device)
+    mean, log_scale = both.cpu().numpy().T
+    mean = mean.clip(-16 * LARGEST_LATENT, 16 * LARGEST_LATENT)
+    return (16 * (log_scale - LOG_SCALES[0]) + (mean & 15)).astype(np.uint16), (mean >> 4) - BELOW
+
+
+def find_latents(networks: Networks, binned: Binned, cells: Cells) -> tuple[Tensor, np.ndarray, np.ndarray]:
+    """Rounded latents [cells, CHANNELS], and their rows and symbols [CHANNELS, cells]."""
+    device, count = networks.device, len(binned.counts)
+    spots, counts = (torch.from_numpy(x).to(device) for x in (binned.spots, binned.counts))
+    wanted = networks.cells.analysis(spots, counts, cells).T.contiguous().cpu().numpy()
+    values = torch.zeros(count, CHANNELS, dtype=torch.int8, device=device)
+    rows, symbols = np.empty((CHANNELS, count), np.uint16), np.empty((CHANNELS, count), np.uint8)
+    bits = -np.log2(gaussian_weights() + 1)
+    for channel in range(CHANNELS):
+        rows[channel], lowest = _predict(networks, cells, values, channel, count)
+        exact = (wanted[channel] - lowest.astype(np.float32)).clip(0, SYMBOLS - 1.001)
+        below = exact.astype(np.int32)
+        entry = rows[channel].astype(np.int32) * SYMBOLS + below
+        # Round towards the likelier value where the bits saved are worth more than the error added.
+        symbols[channel] = below + (2 * (exact - below) - 1 > PRICE * (bits.take(entry + 1) - bits.take(entry)))
+        values[:, channel] = torch.from_numpy(symbols[channel] + lowest).to(device)
+    return values, rows, symbols
+
+
+def tile_for(binned: Binned, tile: Tile) -> Tile:
+    """`tile`, which gives the frame, the grade and the lattice, with all that follows from the points."""
+    voxels = 0
+    if tile.lattice:
+        along = np.arange(SPOTS) * tile.lattice // SPOTS
+        voxel_at = ((along[:, None, None] * tile.lattice + along[:, None]) * tile.lattice + along).astype(np.uint64)
+        marks = (np.uint64(1) << voxel_at).take(binned.spots)
+        voxels = int(np.bitwise_count(np.bitwise_or.reduceat(marks, binned.counts.cumsum() - binned.counts)).sum())
+    return replace(tile, depth=depth_of(binned.leaves), voxels=voxels)
+
+
+def _cells_of(level: Level, tile: Tile) -> Cells:
+    return Cells.of(level, [tile.points], [tile.grade], [tile.lattice])
+
+
+def encode_cells(planes: np.ndarray, tile: Tile, networks: Networks) -> Uncut:
+    binned, encoder = bin_points(planes, tile.frame), Encoder()
+    tile = tile_for(binned, tile)
+    with networks.running():
+        level = deque(walk(encoder, networks, tile.depth, tile.points, binned.leaves), 1)[0]
+        _, rows, symbols = find_latents(networks, binned, _cells_of(level, tile))
+    return Uncut(CodedTile(tile, encoder.finish()), Latents(gaussian_weights(), rows.ravel(), symbols.ravel()))
+
+
+def _read(coded: CodedTile, networks: Networks) -> tuple[Cells, Tensor, Latents]:
+    tile, decoder = coded.tile, Decoder(coded.latents)
+    cells = _cells_of(deque(walk(Decoder(coded.geometry), networks, tile.depth, tile.points, None), 1)[0], tile)
+    count = len(cells.level)
+    if tile.prefix > CHANNELS * count or tile.voxels > count * tile.lattice**3:
+        raise CorruptStreamError("a tile has more latents or voxels than its cells can hold")
+    values = torch.zeros(count, CHANNELS, dtype=torch.int8, device=networks.device)
+    rows, symbols = np.empty(tile.prefix, np.uint16), np.empty(tile.prefix, np.uint8)
+    for channel, start in enumerate(range(0, tile.prefix, count)):
+        these, kept = slice(start, start + count), min(count, tile.prefix - start)
+        rows[these], lowest = _predict(networks, cells, values, channel, kept)
+        symbols[these] = code_symbols(decoder, gaussian_weights(), rows[these], None)
+        values[:kept, channel] = torch.from_numpy(symbols[these] + lowest).to(values.device)
+    return cells, values, Latents(gaussian_weights(), rows, symbols)
+
+
+def uncut_cells(coded: CodedTile, networks: Networks) -> Uncut:
+    with networks.running():
+        return Uncut(coded, _read(coded, networks)[2])
+
+
+def place_points(networks: Networks, features: Tensor, corner: Tensor, tile: Tile) -> np.ndarray:
+    """The tile's points as int64 planes, in `CELL`ths of a cell from the frame's corner."""
+    synthesis, corners = networks.cells.synthesis, corner.T.cpu().numpy().astype(np.int64) * CELL
+    if not tile.lattice:
+        counts = allot(synthesis.log_density(features).cpu().numpy(), tile.points)
+        offsets = synthesis(features, counts).clamp_(-CELL, CELL).T.cpu().numpy()
+        positions = np.repeat(corners + CELL // 2, counts, 1)
+        positions += offsets
+        return positions
+    logits = synthesis.voxel_logits(features, tile.lattice).cpu().numpy().ravel()
+    threshold = np.partition(logits, -tile.voxels)[-tile.voxels]
+    chosen = logits > threshold
+    chosen[np.flatnonzero(logits == threshold)[: tile.voxels - np.count_nonzero(chosen)]] = True
+    voxels = np.flatnonzero(chosen)
+    if tile.voxels < tile.points:
+        voxels = voxels[np.arange(tile.points) * tile.voxels // tile.points]
+    centres = (2 * np.indices([tile.lattice] * 3).reshape(3, -1) + 1) * (CELL // 2 // tile.lattice)
+    return corners.take(voxels // tile.lattice**3, 1) + centres.take(voxels & tile.lattice**3 - 1, 1)
+
+
+def in_frame(positions: np.ndarray, frame: Frame) -> np.ndarray:
+    planes = positions * (frame.side / CELL)
+    planes += corner_of(frame)
+    return planes
+
+
+def _synthesise(networks: Networks, cells: Cells, values: Tensor, tile: Tile) -> np.ndarray:
+    features = networks.cells.synthesis.features(values, kept_prefix(len(values), tile.prefix, values.device), cells)
+    return place_points(networks, features, cells.level.corner, tile)
+
+
+def decode_cells(coded: CodedTile, networks: Networks) -> np.ndarray:
+    """Positions as `place_points` gives them."""
+    with networks.running():
+        cells, values, _ = _read(coded, networks)
+        return _synthesise(networks, cells, values, coded.tile)
+
+
+def preview_cells(coded: CodedTile, networks: Networks, most_cells: float) -> np.ndarray:
+    """Positions from the top of the scaffold alone: down to the first level with `most_cells`."""
+    tile = replace(coded.tile, lattice=0, grade=0, prefix=0)
+    with networks.running():
+        for depth, level in enumerate(walk(Decoder(coded.geometry), networks, tile.depth, tile.points, None)):
+            if len(level) >= most_cells or depth == tile.depth:
+                break
+        values = torch.zeros(len(level), CHANNELS, dtype=torch.int8, device=networks.device)
+        return _synthesise(networks, _cells_of(level, tile), values, tile) << tile.depth - depth

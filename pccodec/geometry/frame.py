@@ -1,0 +1,53 @@
+"""Between a cloud's own coordinates and those of its cells. Points are float64 *planes*, [3, n], throughout."""
+
+import math
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from pccodec.container.header import ZERO, Frame, Triple
+
+
+class Box(NamedTuple):
+    low: Triple
+    high: Triple
+
+    @classmethod
+    def around(cls, planes: np.ndarray) -> "Box":
+        return cls(tuple(planes.min(1).tolist()), tuple(planes.max(1).tolist()))
+
+    @property
+    def extent(self) -> float:
+        return max(high - low for low, high in zip(self.low, self.high))
+
+    def widened(self, margin: float) -> "Box":
+        return Box(tuple(x - margin for x in self.low), tuple(x + margin for x in self.high))
+
+
+def planes_of(xyz: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(xyz.T, np.float64)
+
+
+def shortened(value: float, bits: int) -> float:
+    """Rounded down to this many significant bits, which is all that a header then spends on it."""
+    fraction, exponent = math.frexp(value)
+    return math.ldexp(math.floor(fraction * 2**bits), exponent - bits)
+
+
+def centred_phase(box: Box, side: float) -> tuple[int, ...]:
+    """The shift of the grid, in quarter cells, that centres the box in the cells that it needs."""
+    starts = ((low + high) / 2 / side - ((high - low) // side + 1) / 2 for low, high in zip(box.low, box.high))
+    return tuple(round(4 * start) % 4 for start in starts)
+
+
+def frame_around(box: Box, side: float, phase: tuple[int, ...], offset: Triple = ZERO) -> Frame:
+    """The frame on the shifted grid whose first cell holds the box's lowest corner."""
+    quarters = (4 * (Fraction(low) - Fraction(shift)) // Fraction(side) for low, shift in zip(box.low, offset))
+    return Frame(side, tuple(q - (q - p) % 4 for q, p in zip(quarters, phase)), offset)
+
+
+def corner_of(frame: Frame) -> np.ndarray:
+    """[3, 1]"""
+    side = Fraction(frame.side)
+    return np.array([[float(origin * side / 4) + shift] for origin, shift in zip(frame.origin, frame.offset)])

@@ -1,0 +1,128 @@
+"""What one Morton sort tells of a cloud: its cell count at every size, and a sample on which to try settings."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pccodec import morton
+from pccodec.container.header import Triple
+from pccodec.geometry.frame import Box
+
+BLOCKS = 12
+_BLOCK_CELLS = 256
+_BITS_A_CELL = 4  # roughly, to know at which size to sample
+_DENSEST = 96  # points a cell in the sample; the networks tell no greater densities apart
+SMALLEST_SIDE = 1e-250
+
+
+@dataclass(frozen=True)
+class Census:
+    """Occupied cells at each octave of cell side, for each of some clouds."""
+
+    curves: tuple[tuple[np.ndarray, np.ndarray], ...]  # log2 of sides, rising, and log2 of counts
+
+    @classmethod
+    def of(cls, keys: np.ndarray, finest: float, depth: int) -> "Census":
+        """From the sorted Morton keys of cells of side `finest`."""
+        differing = (keys[1:] ^ keys[:-1]).astype(np.float32).view(np.int32) >> 23  # 126 + the bit length, or 0
+        at_least = np.bincount(differing, minlength=192)[::-1].cumsum()[::-1]
+        octaves = np.arange(depth + 1)
+        return cls(((np.log2(finest) + octaves, np.log2(1 + at_least[127 + 3 * octaves])),))
+
+    def cells(self, sides: np.ndarray | float) -> np.ndarray:
+        return np.sum([2 ** np.interp(np.log2(sides), *curve) for curve in self.curves], 0)
+
+    def in_octree(self, side: float) -> float:
+        """The cells of all levels down to this side, which is about what a scaffold's bits follow."""
+        return float((self.cells(side * 2.0 ** np.arange(64)) - len(self.curves)).sum()) + 1
+
+
+class Voxels(NamedTuple):
+    step: float
+    offset: Triple  # of a voxel's lowest corner
+
+
+class Survey(NamedTuple):
+    box: Box
+    points: int
+    census: Census
+    sample: np.ndarray  # planes
+    sample_census: Census
+    voxels: Voxels | None
+
+
+def survey(planes: np.ndarray, bpp: float, blocks: int) -> Survey:
+    """The sample is `blocks` runs of neighbouring cells, spread evenly along the Morton curve."""
+    box, points = Box.around(planes), planes.shape[1]
+    wanted = bpp * points / _BITS_A_CELL
+    for depth in (14, morton.DEEPEST):  # shorter keys sort faster
+        finest = max(box.extent * (1 + 1e-9) / 2**depth, SMALLEST_SIDE)
+        keys, order = morton.sort(morton.interleave(((planes - np.c_[list(box.low)]) / finest).astype(np.int32).T))
+        census = Census.of(keys, finest, depth)
+        if census.cells(finest) >= min(4 * wanted, 0.99 * points):
+            break
+    log_counts = census.curves[0][1]
+    octave = int(np.abs(log_counts - np.log2(max(wanted, 1))).argmin())
+    counts = morton.runs(keys >> 3 * octave)[1]
+    chosen, cells = np.arange(points), len(counts)
+    if cells > 1.5 * blocks * _BLOCK_CELLS:
+        edges = np.append(0, counts.cumsum())
+        firsts = ((np.arange(blocks) + 0.5) * cells / max(blocks, 1) - _BLOCK_CELLS / 2).astype(int)
+        chosen = np.concatenate([chosen[:0], *(chosen[edges[i] : edges[i + _BLOCK_CELLS]] for i in firsts)])
+        cells = blocks * _BLOCK_CELLS
+    voxels = _find_voxels(planes[:, order[chosen[:20_000]]]) if len(chosen) else None
+    if len(chosen) > 2 * _DENSEST * max(cells, 64):
+        chosen = chosen[:: len(chosen) // (_DENSEST * max(cells, 64))]
+    return Survey(box, points, census, planes[:, order[chosen]], Census.of(keys[chosen], finest, depth), voxels)
+
+
+def _find_voxels(planes: np.ndarray) -> Voxels | None:
+    """The cubic grid that these neighbouring points lie on, if they fill it as a solid surface does."""
+    gaps = np.concatenate([np.diff(np.unique(plane)) for plane in planes])
+    if len(gaps) < 16 or len(gaps) > planes.shape[1] / 2:
+        return None
+    step, box = float(gaps[gaps < 1.5 * gaps.min()].mean()), Box.around(planes)
+    if box.extent > step * 2**16:
+        return None
+    step = box.extent / round(box.extent / step)
+    steps = (planes - np.c_[list(box.low)]) / step
+    if np.abs(steps - steps.round()).max() > 0.05:
+        return None
+    keys = np.unique(morton.interleave(steps.round().T))
+    if len(keys) < 2 * len(morton.runs(keys >> 3)[0]):
+        return None
+    return Voxels(step, tuple(low - round(low / step) * step - step / 2 for low in box.low))
+
+
+def merged(surveys: Sequence[Survey]) -> Survey:
+    """One survey of many tiles. Their samples stand side by side, however far apart the tiles are."""
+    if len(surveys) == 1:
+        return surveys[0]
+    sampled, samples, reach = [part for part in surveys if part.sample.size], [], 0.0
+    largest = max(sampled, key=lambda part: part.points)
+    step, offset = largest.voxels or (SMALLEST_SIDE, (-SMALLEST_SIDE / 2,) * 3)
+    for part in sampled:
+        samples.append(part.sample - part.sample.min(1, keepdims=True) + np.c_[[reach, 0, 0]] + np.c_[list(offset)])
+        samples[-1] += step / 2
+        extent = 1.5 * Box.around(part.sample).extent
+        reach += extent - extent % step
+    return Survey(
+        largest.box,
+        sum(part.points for part in surveys),
+        Census(tuple(curve for part in surveys for curve in part.census.curves)),
+        np.hstack(samples),
+        Census(tuple(curve for part in sampled for curve in part.sample_census.curves)),
+        largest.voxels,
+    )
+
+
+def solve(bits_at: Callable[[float], float], bits: float, survey: Survey) -> float:
+    """The side at which a falling function of it equals `bits`."""
+    high = np.log2(max(survey.box.extent, SMALLEST_SIDE)) + 1
+    low = high - 60
+    for _ in range(16):
+        middle = (low + high) / 2
+        low, high = (middle, high) if bits_at(2**middle) > bits else (low, middle)
+    return float(2**high)
