@@ -11,12 +11,11 @@ NEIGHBOURS = 6
 FRACTION = 4  # bits below the unit in a guess
 OCTAVE = 8  # in the units of `log_size`
 LONGEST_PERIOD = 128
-_LONGEST_STEP = 4096  # points, to stay in cache
+_LONGEST_STEP = 8192  # points, to stay in cache
 _CELL_BITS = 20  # a squared distance and an index then share an int64
 _INDEX_BITS = 21
 _CURVES = 3
 _REACH = 2  # candidates on each side, along each curve
-_NOBODY = np.iinfo(np.int64).max
 
 
 def log_size(sizes: np.ndarray) -> np.ndarray:
@@ -93,7 +92,7 @@ class Levels(Neighbourhood):
         count, along = cells.shape[1], curve_order(cells)
         strides = [1 << level for level in reversed(range((count - 1).bit_length()))]
         self.order = np.concatenate([along[:1], *(along[stride :: 2 * stride] for stride in strides)])
-        self._cells = cells.take(self.order, 1).astype(np.int64)
+        self._cells = cells.take(self.order, 1).astype(np.int32 if cells.max() < 1 << 14 else np.int64)  # for speed
         place = np.empty(count, np.intp)
         place[self.order] = np.arange(count)
         curves = [place[along], *(place[curve_order(cells, curve)] for curve in range(1, _CURVES))]
@@ -116,21 +115,23 @@ class Levels(Neighbourhood):
 
     def _choose(self, step: slice, candidates: np.ndarray) -> None:
         """Keeps the nearest distinct candidates, and gives each a share of the guess."""
-        squared = np.zeros(candidates.shape, np.int64)
+        squared = np.zeros(candidates.shape, self._cells.dtype)
         for axis in self._cells:
             apart = axis.take(candidates)
             apart -= axis[step]
             apart *= apart
             squared += apart
-        ranked = np.ascontiguousarray((squared << _INDEX_BITS | candidates).T)
-        ranked.sort()
-        flat = ranked.ravel()
-        repeated = flat[1:] == flat[:-1]
-        repeated[len(candidates) - 1 :: len(candidates)] = False
-        flat[1:] |= repeated * _NOBODY
-        ranked.sort()
-        nearest = np.ascontiguousarray(ranked[:, :NEIGHBOURS].T)
-        nearest = np.where(nearest == _NOBODY, nearest[0], nearest)
+        ranks = squared.astype(np.uint64)
+        ranks <<= _INDEX_BITS
+        ranks |= candidates.view(np.uint64)
+        found = np.empty((NEIGHBOURS, ranks.shape[1]), np.uint64)
+        for least in found:
+            ranks.min(0, out=least)
+            least += 1
+            ranks -= least  # the nearest and its repeats wrap round to the back
+        for number in range(1, NEIGHBOURS):
+            found[number] += found[number - 1]
+        nearest = found.view(np.int64) - 1
         self.neighbours[:, step] = nearest & (1 << _INDEX_BITS) - 1
         distances = 4 * (nearest >> _INDEX_BITS) + 1
         closeness = (distances[0] << 8) // distances

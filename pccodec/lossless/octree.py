@@ -1,7 +1,6 @@
 """Points as a set: the scaffold for as many levels as it pays, then raw low bits, then counts of duplicates."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -39,23 +38,16 @@ class Octree:
     def low_bits(self, axis: int) -> np.ndarray:
         return self._cells[axis, self._rows]
 
-    @cached_property
-    def nodes(self) -> np.ndarray:
-        """The number of occupied cells at each level, the root first."""
+    def fewest_bits(self) -> float:
+        """A hopeful estimate of the stream's length, without running the network."""
         parting = (bit_length(self.keys[1:] ^ self.keys[:-1]) + 2) // 3
-        return np.append(0, np.cumsum(np.bincount(parting, minlength=self.depth + 1)[:0:-1])) + 1
-
-    def bounds(self) -> tuple[float, float]:
-        """About the fewest and the most bits that coding may take, without running the network."""
-        parents, children = self.nodes[:-1], self.nodes[1:]
+        nodes = np.append(0, np.cumsum(np.bincount(parting, minlength=self.depth + 1)[:0:-1])) + 1
+        parents, children = nodes[:-1], nodes[1:]
         axes = (self.widths[:, None] >= self.widths.max() - np.arange(self.depth)).sum(0)
+        # A lone child takes a bit an axis to place and each sibling takes more. The denser, the more predictable.
         blind = np.minimum(axes * parents + 3.3 * (children - parents), 2**axes * parents)
-        alone = parents >= 0.99 * len(self.keys)
         raw = len(self.keys) * np.minimum(self.widths, _depths(self.widths)[1]).sum()
-        counts = min(len(self.keys), 4 * (len(self.order) - len(self.keys)))
-        return raw + (
-            blind * np.where(alone, 0.95, 0.3 + 0.4 * (parents / children) ** 2)
-        ).sum(), raw + blind.sum() + 2 * counts
+        return raw + blind @ (0.05 + 0.88 * parents / children)
 
 
 def _depths(widths: np.ndarray) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """The encoder's decisions for a tile: its mode, and how each field is predicted."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from pccodec.lossless.prediction import Model
 class FieldPlan:
     spatial: bool  # predicted from its neighbours in space, not in the file
     models: list[Model]
+    bits: float  # expected
 
 
 @dataclass(frozen=True)
@@ -29,21 +31,40 @@ class Planner:
     def __init__(self, cells: np.ndarray, fields: list[list[np.ndarray]]) -> None:
         self._cells, self._fields, self._period = cells, fields, find_period(cells)
         self._lanes = Rehearsal.of_lanes(cells.shape[1], self._period)
-        self._levels = [Rehearsal.of_levels(coarse_cells(cells))] if fields else []
 
     def sequence(self) -> Plan:
         axes, bits, lanes = self._lanes.fit(list(self._cells))
-        return self._plan(axes, bits, [*self._levels, lanes])
+        return self._plan(axes, bits, self._best_fields(lanes))
 
     def grid(self, keep_order: bool) -> Plan:
-        return self._plan([], 0.0, [*self._levels, self._lanes] if keep_order else self._levels.copy())
+        return self._plan([], 0.0, self._best_fields(self._lanes) if keep_order else self._all_spatial)
 
-    def _plan(self, axes: list[Model], bits: float, rehearsals: list[Rehearsal]) -> Plan:
-        fields = []
-        for columns in self._fields:
-            fits = [rehearsal.fit(columns) for rehearsal in rehearsals]
-            best = int(np.argmin([cost for _, cost, _ in fits]))
-            models, cost, rehearsals[best] = fits[best]
-            fields.append(FieldPlan(best == 0, models))
-            bits += cost
-        return Plan(self._period, axes, fields, bits)
+    def _plan(self, axes: list[Model], bits: float, fields: list[FieldPlan]) -> Plan:
+        return Plan(self._period, axes, fields, bits + _total(fields))
+
+    @cached_property
+    def _levels(self) -> Rehearsal:
+        return Rehearsal.of_levels(coarse_cells(self._cells))
+
+    @cached_property
+    def _all_spatial(self) -> list[FieldPlan]:
+        return self._fit([True] * len(self._fields), self._lanes)
+
+    def _best_fields(self, lanes: Rehearsal) -> list[FieldPlan]:
+        """A field only helps to predict those of its own kind, so a mix has to prove itself as a whole."""
+        choices = [self._fit([False] * len(self._fields), lanes), self._all_spatial]
+        mix = [in_space.bits < in_file.bits for in_file, in_space in zip(*choices)]
+        if any(mix) and not all(mix):
+            choices.append(self._fit(mix, lanes))
+        return min(choices, key=_total)
+
+    def _fit(self, kinds: list[bool], lanes: Rehearsal) -> list[FieldPlan]:
+        rehearsals, plans = {False: lanes, True: self._levels} if any(kinds) else {False: lanes}, []
+        for spatial, columns in zip(kinds, self._fields):
+            models, bits, rehearsals[spatial] = rehearsals[spatial].fit(columns)
+            plans.append(FieldPlan(spatial, models, bits))
+        return plans
+
+
+def _total(fields: list[FieldPlan]) -> float:
+    return sum(field.bits for field in fields)

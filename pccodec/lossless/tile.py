@@ -80,7 +80,7 @@ def _encode_cells(
     """Codes the smaller mode, and gives its order of the rows if that is new. Grid mode is tried if it may win."""
     count, tree, sequence = cells.shape[1], Octree(cells), planner.sequence()
     sorting, grid = find_sorting(cells, tree.order) if keep_order else UNCHANGED, planner.grid(keep_order)
-    if grid.bits + permutation_bits(sorting, count) + tree.bounds()[0] <= sequence.bits:
+    if grid.bits + permutation_bits(sorting, count) + tree.fewest_bits() <= sequence.bits:
         encoder = Encoder()
         tile = _Tile(encoder, count, False, grid.period)
         tile.code_grid(encoder, networks, tree, sorting)
