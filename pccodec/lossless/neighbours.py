@@ -15,6 +15,7 @@ _LONGEST_STEP = 8192  # points, to stay in cache
 _CELL_BITS = 20  # a squared distance and an index then share an int64
 _INDEX_BITS = 21
 _CURVES = 3
+_THIRD = (1 << _CELL_BITS) // 3
 _REACH = 2  # candidates on each side, along each curve
 
 
@@ -80,7 +81,7 @@ def coarse_cells(cells: np.ndarray) -> np.ndarray:
 def curve_order(cells: np.ndarray, curve: int = 0) -> np.ndarray:
     """Morton order, shifted by thirds and with the axes rotated, so that no two curves break in the same place."""
     side = 1 << int(cells.max()).bit_length()
-    moved = np.roll(cells, curve, 0) + curve * (side // 3) & side - 1 if curve else cells
+    moved = np.roll(cells, curve, 0) + curve * _THIRD & side - 1 if curve else cells
     return morton.sort(morton.interleave(moved.T))[1]
 
 
