@@ -1,0 +1,156 @@
+"""A training run, from a folder of data to a weights file."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import nn
+from tqdm import tqdm
+
+from pccodec.errors import InputError
+from pccodec.io.atomic import refuse_existing, replacing
+from pccodec.models import Networks, storage
+from pccodec.models.shape import PAPER, ShapeModel
+from pccodec.training import checkpoint, datasets
+from pccodec.training.cells import CellsObjective
+from pccodec.training.objective import Objective
+from pccodec.training.optimiser import Optimiser
+from pccodec.training.samples import Samples
+from pccodec.training.scaffold import ScaffoldObjective
+from pccodec.training.settings import Limit, Progress, Settings
+from pccodec.training.shape import ShapeObjective
+
+OBJECTIVES: dict[str, type[Objective[Any, Any]]] = {
+    "shape": ShapeObjective,
+    "cells": CellsObjective,
+    "scaffold": ScaffoldObjective,
+}
+VALIDATION_BATCHES = 6
+_START, _STEP, _VALIDATION = range(3)  # independent streams of random numbers
+
+
+class Outcome(NamedTuple):
+    progress: Progress
+    before: dict[str, float]  # validation figures, "loss" among them
+    after: dict[str, float]
+
+
+def train(
+    data: Path,
+    output: Path,
+    settings: Settings,
+    limit: Limit,
+    *,
+    weights: Path | None = None,
+    device: str = "auto",
+    resume: bool = False,
+    overwrite: bool = False,
+    checkpoint_minutes: float = 5,
+    quiet: bool = True,
+    report: Callable[[str], object] = lambda line: None,
+) -> Outcome:
+    """Train one network. `output` gets it, and any other networks that `weights` holds."""
+    saved = checkpoint.beside(output)
+    _check_output(output, [] if overwrite or resume else [output, saved])
+    networks = storage.load_networks(weights) if weights else {}
+    model = networks[settings.network] = _starting_network(settings, networks.get(settings.network))
+    objective = OBJECTIVES[settings.network](model.to(Networks(device).device), settings)
+    optimiser = Optimiser(model, settings)
+    progress = checkpoint.restore(saved, model, optimiser, settings) if resume else Progress()
+    training, held_out = _split(datasets.load(data, quiet=quiet), settings, report)
+
+    def validated() -> dict[str, float]:
+        figures = validate(objective, held_out)
+        report(f"step {progress.steps}: " + ", ".join(f"{name} {value:.4f}" for name, value in figures.items()))
+        return figures
+
+    before, last_saved, bar_format = validated(), progress.seconds, "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
+    done, run = min(limit.share(progress), 1), steps(objective, optimiser, training, limit, progress)
+    with tqdm(None, settings.network, 1, False, disable=quiet or None, bar_format=bar_format, initial=done) as bar:
+        try:
+            for progress in run:
+                bar.set_postfix(step=progress.steps, refresh=False)
+                bar.update(min(limit.share(progress), 1) - bar.n)
+                if progress.seconds - last_saved >= 60 * checkpoint_minutes and limit.share(progress) < 1:
+                    checkpoint.save(saved, model, optimiser, settings, progress)
+                    last_saved = progress.seconds
+                    validated()
+        except KeyboardInterrupt:
+            report(f"stopped after step {progress.steps}; the same command with --resume goes on from {saved}")
+            raise
+        finally:
+            checkpoint.save(saved, model, optimiser, settings, progress)
+    with replacing(output, overwrite=overwrite or resume) as file:
+        file.write(storage.serialise(networks))
+    return Outcome(progress, before, validated())
+
+
+def steps(
+    objective: Objective[Any, Any], optimiser: Optimiser, samples: Samples, limit: Limit, progress: Progress
+) -> Iterator[Progress]:
+    """Each step's randomness follows from the seed and its number, so a resumed run goes on as an unbroken one."""
+    settings = objective.settings
+    while (done := limit.share(progress)) < 1:
+        began = limit.clock()
+        objective.model.train()
+        with _seeded(objective.device, settings.seed, _STEP, progress.steps) as rng, torch.enable_grad():
+            figures = objective.measure(objective.batch(samples, rng), maturity=done if settings.scratch else 1)
+            optimiser.descend(figures["loss"].mean(), progress.steps, done)
+        progress = Progress(progress.steps + 1, progress.seconds + limit.clock() - began)
+        yield progress
+
+
+def validate(objective: Objective[Any, Any], samples: Samples) -> dict[str, float]:
+    """Means over the same examples every time, in the codec's own arithmetic."""
+    objective.model.eval()
+    values: dict[str, list[float]] = defaultdict(list)
+    with _seeded(objective.device, objective.settings.seed, _VALIDATION) as rng, torch.no_grad():
+        for _ in range(VALIDATION_BATCHES):
+            for name, figure in objective.measure(objective.batch(samples, rng), maturity=1).items():
+                values[name] += figure.tolist()
+    return {name: float(np.mean(figures)) for name, figures in values.items()}
+
+
+@contextmanager
+def _seeded(device: torch.device, *seed: int) -> Iterator[np.random.Generator]:
+    """Seed numpy and torch, and leave torch's generators as they were found."""
+    rng, gpus = np.random.default_rng(seed), [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(gpus):
+        torch.manual_seed(int(rng.integers(1 << 62)))
+        yield rng
+
+
+def _check_output(output: Path, protected: list[Path]) -> None:
+    """Now, and not after hours of work."""
+    if output.is_dir() or not output.absolute().parent.is_dir():
+        raise InputError(f"{output}: cannot write: it must name a file in a folder that exists")
+    if not os.access(output.absolute().parent, os.W_OK):
+        raise InputError(f"{output}: cannot write: its folder is read-only")
+    for path in protected:
+        refuse_existing(path)
+
+
+def _starting_network(settings: Settings, given: nn.Module | None) -> nn.Module:
+    if settings.scratch or (settings.paper and given is None):
+        with _seeded(torch.device("cpu"), settings.seed, _START):
+            return ShapeModel(PAPER) if settings.paper else storage.KINDS[settings.network]()
+    if settings.paper and isinstance(given, ShapeModel) and given.encoder.layout != PAPER:
+        raise InputError("these weights' shape network does not have the paper's layers; add --scratch to replace it")
+    return storage.load_network(settings.network) if given is None else given
+
+
+def _split(dataset: datasets.Dataset, settings: Settings, report: Callable[[str], object]) -> tuple[Samples, Samples]:
+    training, held_out = dataset.split(settings.validation, settings.seed)
+    if dataset.skipped:
+        report(f"skipped {len(dataset.skipped):,} unusable file(s); the first is {dataset.skipped[0]}")
+    if dataset.test_files:
+        report(f"left out {dataset.test_files:,} file(s) of the test split")
+    validating = f"{len(held_out):,} held out" if held_out else "the same"
+    report(f"training on {len(training):,} cloud(s) or mesh(es), validating on {validating}")
+    samples = Samples(training)
+    return samples, Samples(held_out) if held_out else samples
