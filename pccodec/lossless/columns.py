@@ -7,6 +7,7 @@ import numpy as np
 from pccodec.entropy.adaptive import AdaptiveSymbols, unzigzag, zigzag
 from pccodec.entropy.coder import Coder, pick
 from pccodec.errors import CorruptStreamError
+from pccodec.lossless.arrays import restore, store
 from pccodec.lossless.grid_search import find_grid, tame
 from pccodec.lossless.grids import Binary, Grid, code_grid
 from pccodec.lossless.scalars import code_flag, code_integer, code_list, member
@@ -99,14 +100,21 @@ def _with_table(column: Column) -> Column | None:
     if not 1 < len(distinct) <= 0.8 * count:
         return None
     table = _on_grid(_from_ordinals(distinct, dtype), 0.0)
-    spaced = distinct if isinstance(table.grid, Binary) and table.grid.precision else table.indices
-    gaps = np.log2(np.maximum(np.diff(spaced).view(np.uint64), 1).astype(np.float64))
-    if isinstance(table.grid, Binary) and table.grid.precision:
-        gaps = np.maximum(gaps - (np.finfo(dtype).nmant + 1 - table.grid.precision), 0)
-    saved = (np.append(gaps, gaps[-1]) + np.append(gaps[0], gaps)) / 2 @ repeats
-    if saved - (gaps + 2).sum() < count / 4 + 32:
+    if _table_saving(table, distinct, repeats) < count / 4 + 32:
         return None
     return Column(column.values, np.searchsorted(distinct, ordinals), table=table)
+
+
+def _table_saving(table: Column, ordinals: np.ndarray, repeats: np.ndarray) -> float:
+    """Bits: each point saves the gap beside its value, and the table pays for each gap once."""
+    if isinstance(table.grid, Binary) and table.grid.precision:
+        gaps = np.diff(ordinals).view(np.uint64) >> np.finfo(table.values.dtype).nmant + 1 - table.grid.precision
+        repeats = np.where(table.values == 0, 1, repeats)  # zero has no low bits to save
+    else:
+        gaps = np.diff(table.indices).view(np.uint64)
+    bits = np.log2(np.maximum(gaps, 1).astype(np.float64))
+    beside = (np.append(bits, bits[-1]) + np.append(bits[0], bits)) / 2
+    return float(beside @ np.where(np.isfinite(table.values), repeats, 1) - (bits + 2).sum())
 
 
 def code_values(coder: Coder, indices: np.ndarray, dtype: np.dtype, column: Column | None) -> np.ndarray:
@@ -159,9 +167,8 @@ def _code_patches(coder: Coder, near: np.ndarray, values: np.ndarray | None) -> 
 
 
 def _code_bytes(coder: Coder, count: int, dtype: np.dtype, entries: np.ndarray | None) -> np.ndarray:
-    """Byte by byte across all entries, each less the same byte of the entry before. Strings are little-endian."""
-    stored = dtype.newbyteorder("<")
-    planes = None if entries is None else entries.astype(stored, copy=False).view(np.uint8).reshape(count, -1).T
+    """Byte by byte across all entries, each less the same byte of the entry before."""
+    planes = None if entries is None else np.frombuffer(store(entries), np.uint8).reshape(count, -1).T
     changes = None if planes is None else np.diff(planes, prepend=np.uint8(0))
     symbols, coded = AdaptiveSymbols(2, 256), np.zeros((dtype.itemsize, count), np.uint8)
     differs = np.zeros(count, np.intp)
@@ -169,7 +176,4 @@ def _code_bytes(coder: Coder, count: int, dtype: np.dtype, entries: np.ndarray |
         if code_flag(coder, changes is not None and bool(changes[place].any())):
             coded[place] = symbols.code(coder, differs, pick(changes, place))
             differs |= coded[place] != 0
-    restored = np.ascontiguousarray(np.cumsum(coded, 1, np.uint8).T)
-    if dtype.kind == "U" and restored.view("<u4").max() > 0x10FFFF:
-        raise CorruptStreamError("a string holds something other than characters")
-    return restored.view(stored)[:, 0].astype(dtype, copy=False)
+    return restore(np.cumsum(coded, 1, np.uint8).T.tobytes(), count, np.zeros(0, dtype))

@@ -47,6 +47,8 @@ def find_grid(values: np.ndarray, finest: float) -> Grid:
         for grid in _decimals(values, sample, divisor):
             counts = grid.nearest(wide)
             error = np.abs(grid.values(counts).astype(sample.dtype) - wide) / ulps
+            if (error > 2).mean() > 0.5:
+                continue  # patches are not predicted, so they must be the exception
             stride = max(int(np.gcd.reduce(counts - counts[0])), 1) if len(sample) > 16 else 1
             cost = np.log2(grid.divisor / grid.scale / stride)
             cost += np.where(error > 0, np.log2(error + 1) + _PATCH_BITS, 0).mean()

@@ -47,7 +47,7 @@ class Octree:
         # A lone child takes a bit an axis to place and each sibling takes more. The denser, the more predictable.
         blind = np.minimum(axes * parents + 3.3 * (children - parents), 2**axes * parents)
         raw = len(self.keys) * np.minimum(self.widths, _depths(self.widths)[1]).sum()
-        return raw + blind @ (0.05 + 0.88 * parents / children)
+        return raw + blind @ np.maximum(1.15 * parents / children - 0.22, 0)
 
 
 def _depths(widths: np.ndarray) -> tuple[int, int]:

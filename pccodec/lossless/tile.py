@@ -1,13 +1,13 @@
 """A tile's streams: one for the geometry, in grid or sequence mode, and one for each field."""
 
 from functools import cached_property
-from math import prod
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pccodec.entropy.coder import Coder, Decoder, Encoder, pick
 from pccodec.errors import CorruptStreamError
+from pccodec.lossless.arrays import column_count, join, restore, split, store, stored_size
 from pccodec.lossless.columns import Column, code_values, describe, extent
 from pccodec.lossless.neighbours import LONGEST_PERIOD, Lanes, Levels, coarse_cells, lane_length, threaded
 from pccodec.lossless.octree import Octree, code_octree
@@ -51,27 +51,11 @@ class _Tile:
         self, coder: Coder, template: np.ndarray, plan: FieldPlan | None, columns: list[Column] | None
     ) -> list[np.ndarray]:
         predictor, coded = self._in_space if code_flag(coder, member(plan, "spatial")) else self._in_file, []
-        for number in range(_column_count(template)):
+        for number in range(column_count(template)):
             column = pick(columns, number)
             indices = predictor.code(coder, pick(member(plan, "models"), number), member(column, "indices"))
             coded.append(code_values(coder, indices, template.dtype.newbyteorder("="), column))
         return coded
-
-
-def _column_count(array: np.ndarray) -> int:
-    return prod(array.shape[1:]) if array.itemsize else 0
-
-
-def _split(array: np.ndarray) -> list[np.ndarray]:
-    table, native = array.reshape(len(array), prod(array.shape[1:])), array.dtype.newbyteorder("=")
-    return [np.ascontiguousarray(table[:, number], native) for number in range(_column_count(array))]
-
-
-def _join(columns: list[np.ndarray], count: int, template: np.ndarray) -> np.ndarray:
-    table = np.zeros((count, prod(template.shape[1:])), template.dtype)
-    for number, column in enumerate(columns):
-        table[:, number] = column
-    return table.reshape(count, *template.shape[1:])
 
 
 def _encode_cells(
@@ -93,14 +77,11 @@ def _encode_cells(
 
 
 @np.errstate(all="ignore")  # NaN, overflow and wrapping are all expected
-def encode_exact(
-    xyz: np.ndarray, fields: dict[str, np.ndarray], keep_order: bool, networks: "Networks"
-) -> tuple[bytes, list[bytes]]:
-    """The geometry's stream and each field's, for 1 to 2**20 points. A field's stream needs all those before it."""
-    coordinates = _split(xyz)
+def _encode(xyz: np.ndarray, fields: list[np.ndarray], keep_order: bool, networks: "Networks") -> list[bytes]:
+    coordinates = split(xyz)
     finest = _FINEST_SHARE * max(map(extent, coordinates))
     axes = [describe(values, finest) for values in coordinates]
-    described = [[describe(values) for values in _split(field)] for field in fields.values()]
+    described = [[describe(values) for values in split(field)] for field in fields]
     cells = np.stack([axis.indices for axis in axes])
     planner = Planner(cells, [[column.indices for column in columns] for columns in described])
     encoder, tile, plan, rows = _encode_cells(cells, planner, keep_order, networks)
@@ -109,12 +90,24 @@ def encode_exact(
         return columns if rows is None else [column.take(rows) for column in columns]
 
     tile.code_xyz(encoder, coordinates[0].dtype, ordered(axes))
-    parts = []
-    for field, field_plan, columns in zip(fields.values(), plan.fields, described):
+    streams = [encoder.finish()]
+    for field, field_plan, columns in zip(fields, plan.fields, described):
         part = Encoder()
         tile.code_field(part, field, field_plan, ordered(columns))
-        parts.append(part.finish())
-    return encoder.finish(), parts
+        streams.append(part.finish())
+    return streams
+
+
+def encode_exact(
+    xyz: np.ndarray, fields: dict[str, np.ndarray], keep_order: bool, networks: "Networks"
+) -> tuple[bytes, list[bytes]]:
+    """The geometry's stream and each field's, for 1 to 2**20 points. A field's stream needs all those before it."""
+    geometry, *parts = _encode(xyz, list(fields.values()), keep_order, networks)
+    if len(geometry) == xyz.nbytes:
+        geometry += b"\0"  # that length means a stored tile, and the range coder reads zeros past the end anyway
+    if len(geometry) + sum(map(len, parts)) < xyz.nbytes + sum(field.nbytes for field in fields.values()):
+        return geometry, parts
+    return store(xyz), [store(field) for field in fields.values()]
 
 
 @np.errstate(all="ignore")
@@ -129,14 +122,15 @@ def decode_exact(
     """`templates` are empty arrays with each field's type and trailing shape."""
     if len(parts) != len(templates) or not 0 < count <= 1 << 20:
         raise CorruptStreamError("an exact tile has the wrong number of points or fields")
-    decoder, xyz_template = Decoder(geometry), np.zeros((0, 3), xyz_dtype)
+    xyz, pairs = np.zeros((0, 3), xyz_dtype), list(zip(templates.items(), parts))
+    if len(geometry) == stored_size(count, xyz):
+        return restore(geometry, count, xyz), {name: restore(part, count, field) for (name, field), part in pairs}
+    decoder = Decoder(geometry)
     tile = _Tile(decoder, count, None, None)
     if tile.is_sequence:
         tile.code_sequence(decoder, None, None)
     else:
         tile.code_grid(decoder, networks, None, None)
-    xyz = _join(tile.code_xyz(decoder, xyz_template.dtype.newbyteorder("="), None), count, xyz_template)
-    return xyz, {
-        name: _join(tile.code_field(Decoder(part), template, None, None), count, template)
-        for (name, template), part in zip(templates.items(), parts)
+    return join(tile.code_xyz(decoder, xyz.dtype.newbyteorder("="), None), count, xyz), {
+        name: join(tile.code_field(Decoder(part), field, None, None), count, field) for (name, field), part in pairs
     }
