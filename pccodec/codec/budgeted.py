@@ -18,7 +18,6 @@ from pccodec.geometry.frame import Box, frame_around, planes_of
 from pccodec.geometry.latents import Uncut
 from pccodec.policy.fit import fit
 from pccodec.policy.objects import best_shape
-from pccodec.policy.plan import plan
 from pccodec.policy.setting import Setting
 from pccodec.policy.survey import BLOCKS, SMALLEST_SIDE, Survey, merged, survey
 
@@ -52,7 +51,7 @@ def encode_within(pieces: Sequence[Piece], shell: Draft, bpp: float, field_share
     if _might_be_exact(whole, budget) and (exact := _exactly(pieces, shell, work)).size <= budget:
         return exact
     while True:
-        geometry = _geometry(pieces, shell, whole, room, smallest.size, work) or smallest
+        geometry = _geometry(pieces, shell, whole, room, work) or smallest
         excess = _with_field_sizes(geometry, least_fields).size - budget
         if excess <= 0:
             return _add_fields(geometry, pieces, least_fields, budget, work) if has_fields else geometry
@@ -110,13 +109,12 @@ def _exactly(pieces: Sequence[Piece], shell: Draft, work: Work) -> Draft:
     return replace(shell, header=replace(shell.header, promise="lossless"), tiles=list(tiles))
 
 
-def _geometry(pieces: Sequence[Piece], shell: Draft, whole: Survey, room: int, overhead: int, work: Work) -> Draft | None:
-    def code(setting: Setting) -> list[Uncut]:
-        tasks = ((piece.load().xyz, setting, work.networks) for piece in pieces)
+def _geometry(pieces: Sequence[Piece], shell: Draft, whole: Survey, room: int, work: Work) -> Draft | None:
+    def code(setting: Setting, rooms: Sequence[float]) -> list[Uncut]:
+        tasks = ((piece.load().xyz, setting, share, work.networks) for piece, share in zip(pieces, rooms))
         return list(work.map("encoding", encode_geometry, tasks, len(pieces)))
 
-    settings = plan(whole, 8 * max(room - overhead - 3 * len(pieces), 1), work.networks)
-    draft = fit(shell, settings, whole, room, code)
+    draft = fit(shell, whole, room, [piece.points for piece in pieces], code, work.networks)
     if len(pieces) == 1 and not shell.header.fields:
         return best_shape(shell, pieces[0].load().xyz, room, draft, work.networks)
     return draft

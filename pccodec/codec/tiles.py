@@ -63,7 +63,7 @@ def encode_on_grid(
     return CodedTile(_bounded(tile, Box.around(planes_of(decoded))), geometry, fields=tuple(fields))
 
 
-def encode_geometry(xyz: np.ndarray, setting: Setting, networks: Networks) -> Uncut:
+def encode_geometry(xyz: np.ndarray, setting: Setting, room: float, networks: Networks) -> Uncut:
     from pccodec.geometry.cells import encode_cells
 
     planes = planes_of(xyz)
@@ -71,7 +71,7 @@ def encode_geometry(xyz: np.ndarray, setting: Setting, networks: Networks) -> Un
     if setting.mode == "grid" or box.extent / setting.side >= 2**DEEPEST - 2:
         return Uncut(encode_on_grid(PointCloud(xyz), (setting.side,) * 3, ZERO, 2 * setting.side, False, networks))
     # A cell reaches a side beyond the box, and its points half a side beyond the cell.
-    return encode_cells(planes, _bounded(setting.tile(box, len(xyz)), box.widened(2 * setting.side)), networks)
+    return encode_cells(planes, _bounded(setting.tile(box, len(xyz)), box.widened(2 * setting.side)), networks, room)
 
 
 def _decode_geometry(coded: CodedTile, dtype: np.dtype, networks: Networks) -> tuple[np.ndarray, np.ndarray | None]:

@@ -8,6 +8,7 @@ from pccodec.container.bits import Bits, require
 
 TILE_POINTS = 1 << 20
 DEEPEST = 21
+WHOLE = 1 << 30  # the prefix that holds every latent
 PROMISES = ("rate", "error", "lossless")
 MODES = ("cells", "shape", "grid", "exact")
 NUMBER_TYPES = ("f4", "f8", "f2", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8")
@@ -47,6 +48,7 @@ class Tile:
     depth: int = 0
     lattice: int = 0  # cells: 2 or 4 if a cell is that many voxels wide
     voxels: int = 0  # how many of them are occupied
+    contrast: int = 0  # cells: predicted densities are raised to the power 1 + contrast / 4
     grade: int = 0  # the latents' precision
     prefix: int = 0  # how many latents are present
     bounds: tuple[Triple, Triple] | None = None  # a box around the decoded points, if they are all finite
@@ -138,8 +140,10 @@ def _code_cells(bits: Bits, tile: Tile, coded: Tile) -> Tile:
         require(voxels > 0, "a tile has no voxels")
         frame = frame._replace(offset=tuple(map(bits.real, tile.frame.offset)))
         coded = replace(coded, lattice=lattice, voxels=voxels)
+    else:
+        coded = replace(coded, contrast=bits.fixed(2, tile.contrast))
     grade = bits.fixed(2, tile.grade + 1 if tile.prefix else 0)
-    prefix = grade and bits.natural(8, tile.prefix)
+    prefix = grade and (WHOLE if bits.flag(tile.prefix == WHOLE) else bits.natural(8, tile.prefix))
     return replace(coded, frame=frame, depth=depth, grade=max(grade - 1, 0), prefix=prefix)
 
 

@@ -10,12 +10,13 @@ from torch import Tensor
 
 from pccodec import morton
 from pccodec.container.file import CodedTile
-from pccodec.container.header import Frame, Tile
+from pccodec.container.header import WHOLE, Frame, Tile
 from pccodec.entropy.coder import Decoder, Encoder
 from pccodec.entropy.tables import BELOW, LOG_SCALES, SYMBOLS, gaussian_weights
 from pccodec.errors import CorruptStreamError
 from pccodec.geometry.frame import corner_of
 from pccodec.geometry.latents import Latents, Uncut, code_symbols
+from pccodec.geometry.cell_latents import read_latents, round_latents, thinned
 from pccodec.geometry.scaffold import walk
 from pccodec.models import Networks
 from pccodec.models.cells import CHANNELS, LARGEST_LATENT, SPOTS, Cells, spots_of
@@ -24,7 +25,6 @@ from pccodec.models.octree import Level, depth_of
 from pccodec.models.synthesis import CELL, allot, kept_prefix
 
 _BLOCK = 1 << 15
-PRICE = 0.0  # of a bit, in squared latent steps
 
 
 class Binned(NamedTuple):
@@ -47,31 +47,10 @@ def bin_points(planes: np.ndarray, frame: Frame) -> Binned:
     return Binned(*morton.runs(keys), spots[order])
 
 
-def _predict(networks: Networks, cells: Cells, values: Tensor, channel: int, count: int) -> tuple[np.ndarray, ...]:
-    """For the first `count` cells' latents in a channel: rows of `gaussian_weights`, and the value of symbol 0."""
-    both = by_rows(lambda rows: networks.cells.prior(values[rows], cells.context[rows], channel), count, values.device)
-    mean, log_scale = both.cpu().numpy().T
-    mean = mean.clip(-16 * LARGEST_LATENT, 16 * LARGEST_LATENT)
-    return (16 * (log_scale - LOG_SCALES[0]) + (mean & 15)).astype(np.uint16), (mean >> 4) - BELOW
-
-
-def find_latents(networks: Networks, binned: Binned, cells: Cells) -> tuple[Tensor, np.ndarray, np.ndarray]:
-    """Rounded latents [cells, CHANNELS], and their rows and symbols [CHANNELS, cells]."""
-    device, count = networks.device, len(binned.counts)
-    spots, counts = (torch.from_numpy(x).to(device) for x in (binned.spots, binned.counts))
-    wanted = networks.cells.analysis(spots, counts, cells).T.contiguous().cpu().numpy()
-    values = torch.zeros(count, CHANNELS, dtype=torch.int8, device=device)
-    rows, symbols = np.empty((CHANNELS, count), np.uint16), np.empty((CHANNELS, count), np.uint8)
-    bits = -np.log2(gaussian_weights() + 1)
-    for channel in range(CHANNELS):
-        rows[channel], lowest = _predict(networks, cells, values, channel, count)
-        exact = (wanted[channel] - lowest.astype(np.float32)).clip(0, SYMBOLS - 1.001)
-        below = exact.astype(np.int32)
-        entry = rows[channel].astype(np.int32) * SYMBOLS + below
-        # Round towards the likelier value where the bits saved are worth more than the error added.
-        symbols[channel] = below + (2 * (exact - below) - 1 > PRICE * (bits.take(entry + 1) - bits.take(entry)))
-        values[:, channel] = torch.from_numpy(symbols[channel] + lowest).to(device)
-    return values, rows, symbols
+def analyse(networks: Networks, binned: Binned, cells: Cells) -> np.ndarray:
+    """Unrounded latents [CHANNELS, cells]."""
+    spots, counts = (torch.from_numpy(x).to(networks.device) for x in (binned.spots, binned.counts))
+    return networks.cells.analysis(spots, counts, cells).T.contiguous().cpu().numpy()
 
 
 def tile_for(binned: Binned, tile: Tile) -> Tile:
@@ -89,29 +68,26 @@ def _cells_of(level: Level, tile: Tile) -> Cells:
     return Cells.of(level, [tile.points], [tile.grade], [tile.lattice])
 
 
-def encode_cells(planes: np.ndarray, tile: Tile, networks: Networks) -> Uncut:
+def encode_cells(planes: np.ndarray, tile: Tile, networks: Networks, room: float) -> Uncut:
+    """Latents are thinned, within reason, to leave the tile's streams just under `room` bytes."""
     binned, encoder = bin_points(planes, tile.frame), Encoder()
     tile = tile_for(binned, tile)
     with networks.running():
-        level = deque(walk(encoder, networks, tile.depth, tile.points, binned.leaves), 1)[0]
-        _, rows, symbols = find_latents(networks, binned, _cells_of(level, tile))
-    return Uncut(CodedTile(tile, encoder.finish()), Latents(gaussian_weights(), rows.ravel(), symbols.ravel()))
+        cells = _cells_of(deque(walk(encoder, networks, tile.depth, tile.points, binned.leaves), 1)[0], tile)
+        coded = CodedTile(tile, encoder.finish())
+        if not tile.prefix or len(coded.geometry) > room:
+            return Uncut(coded)
+        rounded = round_latents(networks, analyse(networks, binned, cells), cells.context)
+        return Uncut(coded, thinned(networks, rounded, room, len(coded.geometry)).latents, rounded.bits)
 
 
 def _read(coded: CodedTile, networks: Networks) -> tuple[Cells, Tensor, Latents]:
-    tile, decoder = coded.tile, Decoder(coded.latents)
+    tile = coded.tile
     cells = _cells_of(deque(walk(Decoder(coded.geometry), networks, tile.depth, tile.points, None), 1)[0], tile)
     count = len(cells.level)
-    if tile.prefix > CHANNELS * count or tile.voxels > count * tile.lattice**3:
+    if CHANNELS * count < tile.prefix != WHOLE or tile.voxels > count * tile.lattice**3:
         raise CorruptStreamError("a tile has more latents or voxels than its cells can hold")
-    values = torch.zeros(count, CHANNELS, dtype=torch.int8, device=networks.device)
-    rows, symbols = np.empty(tile.prefix, np.uint16), np.empty(tile.prefix, np.uint8)
-    for channel, start in enumerate(range(0, tile.prefix, count)):
-        these, kept = slice(start, start + count), min(count, tile.prefix - start)
-        rows[these], lowest = _predict(networks, cells, values, channel, kept)
-        symbols[these] = code_symbols(decoder, gaussian_weights(), rows[these], None)
-        values[:kept, channel] = torch.from_numpy(symbols[these] + lowest).to(values.device)
-    return cells, values, Latents(gaussian_weights(), rows, symbols)
+    return cells, *read_latents(Decoder(coded.latents), networks, cells.context, min(tile.prefix, CHANNELS * count))
 
 
 def uncut_cells(coded: CodedTile, networks: Networks) -> Uncut:
@@ -123,7 +99,7 @@ def place_points(networks: Networks, features: Tensor, corner: Tensor, tile: Til
     """The tile's points as int64 planes, in `CELL`ths of a cell from the frame's corner."""
     synthesis, corners = networks.cells.synthesis, corner.T.cpu().numpy().astype(np.int64) * CELL
     if not tile.lattice:
-        counts = allot(synthesis.log_density(features).cpu().numpy(), tile.points)
+        counts = allot(synthesis.log_density(features).cpu().numpy(), tile.points, tile.contrast)
         offsets = synthesis(features, counts).clamp_(-CELL, CELL).T.cpu().numpy()
         positions = np.repeat(corners + CELL // 2, counts, 1)
         positions += offsets

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pccodec.container.file import CodedTile
+from pccodec.container.header import WHOLE
 from pccodec.entropy.coder import PRECISION, Coder, Encoder, pick
 
 _BATCH = 1 << 14
@@ -55,6 +56,9 @@ class Uncut:
 
     coded: CodedTile
     latents: Latents = NO_LATENTS
+    natural_bits: float = 0.0  # that the latents would take if they had not been thinned
 
     def cut(self, prefix: int) -> CodedTile:
-        return self.coded._replace(tile=replace(self.coded.tile, prefix=prefix), latents=self.latents.to_bytes(prefix))
+        tile = self.coded.tile
+        whole = tile.mode == "cells" and prefix == len(self.latents) > 0 and tile.prefix == WHOLE
+        return self.coded._replace(tile=tile if whole else replace(tile, prefix=prefix), latents=self.latents.to_bytes(prefix))

@@ -16,9 +16,9 @@ _HALF_WAVE = np.array([*_QUARTER_WAVE, 16, *_QUARTER_WAVE[:0:-1]])
 _SINE = np.concatenate([_HALF_WAVE, -_HALF_WAVE])  # 16 sin(2 pi i / 128)
 
 
-def allot(log_density: np.ndarray, points: int) -> np.ndarray:
-    """One point a cell, and the rest by density (in sixteenths), summing exactly."""
-    reached = np.cumsum((decay(4 * (128 - log_density)) >> 4) + 1)
+def allot(log_density: np.ndarray, points: int, contrast: int = 0) -> np.ndarray:
+    """One point a cell, and the rest by density (in sixteenths) to the power 1 + contrast / 4, summing exactly."""
+    reached = np.cumsum((decay((4 + contrast) * (log_density.max() - log_density)) >> 4) + 1)
     return 1 + np.diff((reached * (points - len(reached)) + reached[-1] // 2) // reached[-1], prepend=0)
 
 
@@ -95,7 +95,7 @@ class Synthesis(nn.Module):
 
 def kept_prefix(cells: int, prefix: int, device: torch.device) -> Tensor:
     """[cells, CHANNELS]: true for the first `prefix` latents, counted channel after channel."""
-    channels, rest = divmod(prefix, cells)
+    channels, rest = divmod(min(prefix, CHANNELS * cells), cells)
     kept = F.pad(torch.ones(cells, channels, dtype=torch.bool, device=device), (0, CHANNELS - channels))
     kept[:rest, channels : channels + 1] = True
     return kept

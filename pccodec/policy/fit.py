@@ -4,14 +4,19 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from pccodec.container.file import Draft
+from pccodec.container.file import CodedTile, Draft
+from pccodec.container.header import WHOLE
+from pccodec.geometry.frame import shortened
 from pccodec.geometry.latents import Uncut
-from pccodec.policy.plan import resized
+from pccodec.models import Networks
+from pccodec.policy.plan import Plan, resized
 from pccodec.policy.setting import Setting
-from pccodec.policy.survey import Survey
+from pccodec.policy.survey import SMALLEST_SIDE, Survey
+from pccodec.policy.trials import Bits
 
 _ATTEMPTS = 8
-_WASTEFUL = 1.2  # latents that overshoot by more are better spent on wider cells
+_WASTEFUL = 1.1  # latents that overshoot by more are better spent on wider cells
+Code = Callable[[Setting, Sequence[float]], list[Uncut]]  # given the bytes that each tile's streams may take
 DEBUG = False
 
 def is_full(size: int, budget: int) -> bool:
@@ -24,6 +29,8 @@ def cut_to_fit(shell: Draft, tiles: Sequence[Uncut], budget: int) -> Draft | Non
     room, worth = 8.0 * (budget - bare.size), [float(tile.latents.bits().sum()) for tile in tiles]
     if room < 0:
         return None
+    if sum(worth) < room + 16 and (whole := replace(shell, tiles=[t.cut(len(t.latents)) for t in tiles])).size <= budget:
+        return whole
     while room > 0 and any(worth):
         prefixes = [tile.latents.prefix_within(room * bits / sum(worth)) for tile, bits in zip(tiles, worth)]
         draft = replace(shell, tiles=[tile.cut(prefix) for tile, prefix in zip(tiles, prefixes)])
@@ -33,40 +40,50 @@ def cut_to_fit(shell: Draft, tiles: Sequence[Uncut], budget: int) -> Draft | Non
     return bare
 
 
-def fit(
-    shell: Draft, settings: Sequence[Setting], survey: Survey, budget: int, code: Callable[[Setting], list[Uncut]]
-) -> Draft | None:
-    """Code the best setting that fits, changing its side if the estimates missed. None if nothing tried fits."""
-    *on_voxels, setting = settings
-    too_large = set()
-    for fixed in on_voxels:
-        if fixed.lattice not in too_large and (draft := cut_to_fit(shell, code(fixed), budget)):
-            return draft
-        too_large.add(fixed.lattice)
+def _streams_room(shell: Draft, setting: Setting, survey: Survey, budget: int, points: Sequence[int]) -> int:
+    """The budget, less the header and checksums that the file will have."""
+    tiles = []
+    for count in points:
+        share = max(budget - 16, 1) * count // survey.points
+        tile = replace(setting.tile(survey.box, count), depth=4, voxels=count, bounds=survey.box)
+        tiles.append(CodedTile(tile, bytes(share // 2), bytes(0 if setting.bare else share // 2)))
+    return budget - replace(shell, tiles=tiles).size + sum(len(tile.geometry + tile.latents) for tile in tiles)
 
-    best, narrow, wide = None, 0.0, math.inf
+
+def fit(shell: Draft, survey: Survey, budget: int, points: Sequence[int], code: Code, networks: Networks) -> Draft | None:
+    """Code the best setting, and again with another side if the estimates missed. None if nothing tried fits."""
+    typical = Setting(shortened(max(survey.box.extent, SMALLEST_SIDE) / 11, 8), survey.box)
+    plan = Plan(survey, 8 * max(_streams_room(shell, typical, survey, budget, points), 1), networks)
+    setting, best, narrow, wide = plan.best, None, 0.0, math.inf
+    shares = [1.0] if len(points) == 1 else [math.inf] * len(points)  # no tile is thinned until all have been seen
     for attempt in range(_ATTEMPTS + 64):
-        tiles = code(setting)
+        room = max(_streams_room(shell, setting, survey, budget, points), 1)
+        tiles = code(setting, [room * share for share in shares])
+        natural = [8 * len(tile.coded.geometry) + tile.natural_bits + 1 for tile in tiles]
+        real = Bits(8.0 * sum(len(tile.coded.geometry) for tile in tiles), sum(tile.natural_bits for tile in tiles))
         draft = cut_to_fit(shell, tiles, budget)
-        scaffold = 8.0 * sum(len(tile.coded.geometry) for tile in tiles)
-        latents = sum(float(tile.latents.bits().sum()) for tile in tiles)
-        room = 8.0 * (budget - replace(shell, tiles=[tile.cut(0) for tile in tiles]).size) + scaffold
-        if DEBUG: print("      fit", setting.mode, setting.grade, setting.bare, f"{setting.side:.4g} {scaffold/room:.3f} {latents/room:.3f}", draft and draft.size, budget)
+        if DEBUG: print("      fit", setting.mode, setting.grade, setting.bare, f"{setting.side:.4g} {real[0]/room/8:.3f} {real[1]/room/8:.3f}", draft and draft.size, budget, draft and draft.tiles[0].tile.prefix)
         full = draft is not None and is_full(draft.size, budget)
         if draft and (not best or full or draft.size > best.size):
             best = draft
-        aimed = scaffold >= 0.85 * room if setting.bare else scaffold + latents <= _WASTEFUL * room
-        if full and (aimed or attempt) or (best and attempt >= _ATTEMPTS):
+        uncut = draft is not None and all(x.tile.prefix in (0, WHOLE) for x in draft.tiles)
+        shares = [bits / sum(natural) for bits in natural]
+        if full and uncut and sum(real) <= _WASTEFUL * 8 * room or (best and attempt >= _ATTEMPTS):
             break
-        if draft is None or (full and not setting.bare):
-            narrow = setting.side
-        else:
-            wide = setting.side
-        side = resized(setting, survey, scaffold, latents, room).side
-        if not narrow * 1.01 < side < wide / 1.01 or attempt >= _ATTEMPTS // 2:
-            growth = 1.03 ** (2 ** min(attempt, 10))
-            side = wide / growth if not narrow else narrow * growth if wide == math.inf else math.sqrt(narrow) * math.sqrt(wide)
+        if setting.lattice or (attempt == 0 and setting.mode == "cells"):
+            plan.correct(real)
+            if draft and plan.best.lattice and replace(plan.best, contrast=0) == replace(setting, contrast=0):
+                return draft
+            setting = plan.best
+            continue
+        if full and attempt >= _ATTEMPTS // 2:
+            break
+        narrow, wide = (setting.side, wide) if draft is None or full else (narrow, setting.side)
+        side = resized(setting, real, 8 * room, survey).side
+        if not narrow * 1.005 < side < wide / 1.005 or attempt >= _ATTEMPTS // 2:
+            growth = 1.02 ** (2 ** min(attempt, 11))
+            side = wide / growth if not narrow else narrow * growth if wide == math.inf else narrow * math.sqrt(wide / narrow)
         setting = setting.with_side(side)
-        if not narrow < setting.side < min(wide, 1e120):
+        if not max(narrow, SMALLEST_SIDE) < setting.side < min(wide, 1e120):
             break
     return best

@@ -9,7 +9,7 @@ from pccodec.geometry.frame import planes_of
 from pccodec.geometry.shape import MOST_POINTS, STEPS, analyse_shapes, encode_shape, shape_frame, synthesise_shapes
 from pccodec.models import Networks
 from pccodec.policy.fit import cut_to_fit
-from pccodec.policy.trials import distortion
+from pccodec.policy.trials import Errors
 
 MOST_BYTES = 100
 DEBUG=False
@@ -29,4 +29,4 @@ def best_shape(shell: Draft, xyz: np.ndarray, budget: int, rival: Draft | None, 
     if rival:
         drafts.append(rival)
         decoded.append(in_frame(decode_cells(rival.tiles[0], networks), rival.tiles[0].tile.frame))
-    return min(zip(drafts, decoded), key=lambda pair: distortion(planes, pair[1]), default=(None,))[0]
+    return min(zip(drafts, decoded), key=lambda pair: Errors.between(planes, pair[1]).distortion, default=(None,))[0]

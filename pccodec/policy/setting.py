@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from pccodec.container.header import ZERO, Tile, Triple
+from pccodec.container.header import WHOLE, ZERO, Tile, Triple
 from pccodec.geometry.frame import Box, centred_phase, frame_around, shortened
 
 
@@ -12,7 +12,8 @@ class Setting:
     anchor: Box  # the grid is shifted to centre this box in its cells
     mode: str = "cells"
     grade: int = 0
-    bare: bool = False  # the scaffold is meant to take the budget, and latents only what it leaves
+    bare: bool = False  # no latents
+    contrast: int = 0
     lattice: int = 0
     offset: Triple = ZERO
 
@@ -22,4 +23,5 @@ class Setting:
     def tile(self, box: Box, points: int) -> Tile:
         phase = (0, 0, 0) if self.lattice else centred_phase(self.anchor, self.side)
         frame = frame_around(box, self.side, phase, self.offset)
-        return Tile("cells", points, frame, grade=self.grade, lattice=self.lattice)
+        prefix = 0 if self.bare else WHOLE
+        return Tile("cells", points, frame, lattice=self.lattice, contrast=self.contrast, grade=self.grade, prefix=prefix)

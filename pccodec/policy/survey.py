@@ -49,8 +49,11 @@ class Survey(NamedTuple):
     points: int
     census: Census
     sample: np.ndarray  # planes
-    sample_census: Census
     voxels: Voxels | None
+
+    @property
+    def is_whole(self) -> bool:
+        return self.sample.shape[1] == self.points
 
 
 def survey(planes: np.ndarray, bpp: float, blocks: int) -> Survey:
@@ -75,7 +78,7 @@ def survey(planes: np.ndarray, bpp: float, blocks: int) -> Survey:
     voxels = _find_voxels(planes[:, order[chosen[:20_000]]]) if len(chosen) else None
     if len(chosen) > 2 * _DENSEST * max(cells, 64):
         chosen = chosen[:: len(chosen) // (_DENSEST * max(cells, 64))]
-    return Survey(box, points, census, planes[:, order[chosen]], Census.of(keys[chosen], finest, depth), voxels)
+    return Survey(box, points, census, planes[:, order[chosen]], voxels)
 
 
 def _find_voxels(planes: np.ndarray) -> Voxels | None:
@@ -113,7 +116,6 @@ def merged(surveys: Sequence[Survey]) -> Survey:
         sum(part.points for part in surveys),
         Census(tuple(curve for part in surveys for curve in part.census.curves)),
         np.hstack(samples),
-        Census(tuple(curve for part in sampled for curve in part.sample_census.curves)),
         largest.voxels,
     )
 

@@ -2,35 +2,50 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
+from pccodec.container.header import Tile
 from pccodec.distances import nearest
-from pccodec.entropy.tables import gaussian_weights
-from pccodec.geometry.cells import Binned, bin_points, find_latents, in_frame, place_points, tile_for
+from pccodec.geometry.cell_latents import round_latents, thinned
+from pccodec.geometry.cells import Binned, analyse, bin_points, in_frame, place_points, tile_for
 from pccodec.geometry.frame import Box
-from pccodec.geometry.latents import Latents
 from pccodec.models import Networks
 from pccodec.models.cells import Cells
 from pccodec.models.octree import leaf_level
 from pccodec.models.synthesis import kept_prefix
 from pccodec.policy.setting import Setting
-from pccodec.policy.survey import Survey
+from pccodec.policy.survey import Census, Survey
 
 _QUERIES = 8192
 
 
-def distortion(original: np.ndarray, decoded: np.ndarray) -> float:
-    """Between the two directions' mean squared errors' sum, which is CD, and their maximum, which is D1."""
-    stride = original.shape[1] // _QUERIES | 1
-    pairs = (original.T[::stride], decoded.T), (decoded.T[::stride], original.T)
-    return float(np.linalg.norm([np.mean(nearest(*pair)[0] ** 2) for pair in pairs]))
+class Errors(NamedTuple):
+    """Mean squared distances to the nearest point of the other cloud."""
+
+    original: float
+    decoded: float
+
+    @classmethod
+    def between(cls, original: np.ndarray, decoded: np.ndarray) -> "Errors":
+        stride = original.shape[1] // _QUERIES | 1
+        pairs = (original.T[::stride], decoded.T), (decoded.T[::stride], original.T)
+        return cls(*(float(np.mean(nearest(*pair)[0] ** 2)) for pair in pairs))
+
+    @property
+    def distortion(self) -> float:
+        """Between their sum, which is the Chamfer distance, and their maximum, which is D1."""
+        return (sum(self) + 2 * max(self)) / 4
+
+
+class Bits(NamedTuple):
+    scaffold: float
+    latents: float
 
 
 class Trials:
-    """Bits are estimates for the whole cloud."""
-
     def __init__(self, survey: Survey, settings: Sequence[Setting], networks: Networks) -> None:
         self._survey, self._networks = survey, networks
         box, points = Box.around(survey.sample), survey.sample.shape[1]
@@ -48,30 +63,36 @@ class Trials:
                 [tile.grade for tile in tiles],
                 [tile.lattice for tile in tiles],
             )
-            self._values, rows, symbols = find_latents(networks, Binned(*map(np.hstack, zip(*binned))), self._cells)
+            wanted = analyse(networks, Binned(*map(np.hstack, zip(*binned))), self._cells)
+            rounded = round_latents(networks, wanted, self._cells.context)
+        self._rounded = [rounded.of_cells(at) for at in self._rows]
         bits_in = dict(zip(binned_in, levels.T.cpu().numpy()))
-        self._latents = [Latents(gaussian_weights(), rows[:, at].ravel(), symbols[:, at].ravel()) for at in self._rows]
-        self._shares = [float(self._share(tile.frame.side)) for tile in tiles]
-        self.scaffold_bits = [
-            float((bits_in[tile.frame][: tile.depth] / self._share(tile.frame.side * 2.0 ** np.arange(tile.depth)[::-1])).sum())
-            for tile in self._tiles
+        self.bits = [  # estimates for the whole cloud
+            self._scaled_up(tile, each.leaves, bits_in[tile.frame], latents.bits if tile.prefix else 0)
+            for tile, each, latents in zip(self._tiles, binned, self._rounded)
         ]
-        self.latent_bits = [float(each.bits().sum()) / share for each, share in zip(self._latents, self._shares)]
 
-    def _share(self, sides: np.ndarray | float) -> np.ndarray:
-        return self._survey.sample_census.cells(sides) / self._survey.census.cells(sides)
+    def _scaled_up(self, tile: Tile, leaves: np.ndarray, level_bits: np.ndarray, latent_bits: float) -> Bits:
+        """A cell of the whole cloud is taken to cost what one of the same size costs in the sample."""
+        sides = tile.frame.side * 2.0 ** np.arange(tile.depth + 1)
+        scale = self._survey.census.cells(sides) / Census.of(leaves, tile.frame.side, tile.depth).cells(sides)
+        if self._survey.is_whole:
+            scale[:] = 1
+        return Bits(float(level_bits[: tile.depth][::-1] @ scale[:-1]), latent_bits * float(scale[0]))
 
-    def distortions(self, budgets: Sequence[float]) -> list[float]:
-        """Of each setting, with as many latents as its budget of bits holds."""
-        networks, device = self._networks, self._networks.device
-        tiles = [
-            replace(tile, prefix=latents.prefix_within((budget - scaffold) * share))
-            for tile, latents, budget, scaffold, share in zip(
-                self._tiles, self._latents, budgets, self.scaffold_bits, self._shares
-            )
-        ]
+    def errors(self, shares: Sequence[float]) -> list[Errors]:
+        """Of each setting, with its latents thinned and cut to this share of their bits."""
+        networks, tiles, values = self._networks, [], []
         with networks.running():
-            kept = torch.cat([kept_prefix(at.stop - at.start, tile.prefix, device) for at, tile in zip(self._rows, tiles)])
-            features, corners = networks.cells.synthesis.features(self._values, kept, self._cells), self._cells.level.corner
+            for tile, rounded, share in zip(self._tiles, self._rounded, shares):
+                if tile.prefix and share < 1:
+                    bits = share * rounded.bits
+                    rounded = thinned(networks, rounded, bits / 8, 0)
+                    tile = replace(tile, prefix=rounded.latents.prefix_within(bits))
+                tiles.append(tile)
+                values.append(rounded.values)
+            kept = [kept_prefix(len(each), tile.prefix, networks.device) for each, tile in zip(values, tiles)]
+            features = networks.cells.synthesis.features(torch.cat(values), torch.cat(kept), self._cells)
+            corners = self._cells.level.corner
             positions = [place_points(networks, features[at], corners[at], tile) for at, tile in zip(self._rows, tiles)]
-        return [distortion(self._survey.sample, in_frame(each, tile.frame)) for each, tile in zip(positions, tiles)]
+        return [Errors.between(self._survey.sample, in_frame(x, tile.frame)) for x, tile in zip(positions, tiles)]
