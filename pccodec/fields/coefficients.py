@@ -10,21 +10,28 @@ LARGE = 3  # from here up, a magnitude is an octave and raw bits
 OCTAVES = 40
 CONTEXTS = 64
 EXPECTED_ONE = 256  # expected magnitudes are integers, in these parts of a step
+STEPS, UNIT_STEP = 768, 608  # the number of step sizes, and the one that is 1
 
 
-def context_of(expected: np.ndarray) -> np.ndarray:
-    """Two contexts an octave, of integers from 1 to 2**31, which float32 holds."""
-    return (expected.astype(np.float32, copy=False).view(np.int32) >> 22).astype(np.intp) - 254
+def step_size(step: int) -> float:
+    """Sixteen steps an octave, from 2**-38 to nearly 2**10."""
+    return (16 + step % 16) * (1 << step // 16) / (1 << 42)
+
+
+def context_of(expected: np.ndarray, step: float) -> np.ndarray:
+    """Two contexts for each octave of the expected magnitude: its exponent, and the bit after its leading one."""
+    whole = np.floor(np.clip(expected / (step / EXPECTED_ONE), 1, 2**31)).astype(np.float32, copy=False)
+    return (whole.view(np.int32) >> 22).astype(np.intp) - 2 * 127
 
 
 def _priors() -> tuple[np.ndarray, np.ndarray]:
-    """Roughly geometric magnitudes, with the mean that each context stands for. Rows sum to about 256."""
+    """Roughly geometric magnitudes, with the mean that each context stands for."""
     context = np.arange(CONTEXTS)[:, None]
     mean = (2 + context % 2) << context // 2 >> 1
     ratio = (mean << 12) // (mean + EXPECTED_ONE)
     beyond = np.hstack([ratio**power << 8 >> 12 * power for power in range(LARGE + 1)] + [0 * ratio])
     octave = np.maximum(context // 2 - 8, 0)
-    return 1 - np.diff(beyond), 96 >> np.minimum(np.abs(np.arange(OCTAVES) - octave), 6)
+    return 12 * (1 - np.diff(beyond)), 1024 >> np.minimum(np.abs(np.arange(OCTAVES) - octave), 8)
 
 
 _SMALL_PRIOR, _OCTAVE_PRIOR = _priors()
@@ -32,7 +39,7 @@ _SMALL_PRIOR, _OCTAVE_PRIOR = _priors()
 
 class CoefficientModel:
     def __init__(self) -> None:
-        self._small, self._octaves = Counts(_SMALL_PRIOR * 4), Counts(_OCTAVE_PRIOR * 4)
+        self._small, self._octaves = Counts(_SMALL_PRIOR), Counts(_OCTAVE_PRIOR)
 
     def code(self, coder: Coder, context: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
         sizes = None if values is None else np.abs(values)

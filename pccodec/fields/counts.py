@@ -5,7 +5,7 @@ import numpy as np
 from pccodec.entropy.coder import TOTAL, Coder, normalise
 
 _SYMBOL = 256  # the mass that one symbol adds
-_MEMORY = 4096 * _SYMBOL
+_MEMORY = 1024 * _SYMBOL
 
 
 class Counts:

@@ -1,120 +1,137 @@
-"""The encoder's choices for the transform: steps that land on the budget in one pass, weights and rounding."""
+"""The encoder's choices for the transform: steps that land on the budget in one pass, weights, and rounding.
+
+Nothing here is part of the format, so it is free to use logarithms and BLAS.
+"""
 
 import numpy as np
 
 from pccodec.entropy.coder import Encoder
-from pccodec.fields.coefficients import CoefficientModel
-from pccodec.fields.signals import affordable, room
-from pccodec.fields.tree import Tree
+from pccodec.fields.channel import WEIGHT_ONE, Terms, present
+from pccodec.fields.coefficients import STEPS, CoefficientModel, step_size
+from pccodec.fields.signals import LARGEST_SIGNED, affordable, room
+from pccodec.fields.tree import Batch, Tree, gather, total
 
-STEPS = 768
-WEIGHT_ONE = 32
-P = dict(price=0.2, ratio=0.8, mem=0.7, tilt=0.0, fixed=None, log=0, spread=1, wls=0, over=1.0)
+_PRICE = 0.1  # of a bit, in squared steps
+_SAMPLE = 2048  # of a batch, for fitting weights and forecasting bits
+_MARGIN = 0.005  # of the budget: coefficients dropped at the end cost far more than a few idle bits
+_MEMORY = 0.7  # the share of earlier batches that each one keeps, in correcting the forecast
 
-
-def step_size(step: int) -> float:
-    """Sixteen steps an octave, from 2**-38 to nearly 2**10."""
-    return (16 + step % 16) * (1 << step // 16) / (1 << 42)
-
-
-_SIZES = np.array([step_size(step) for step in range(STEPS)])
-_RATIOS = (_SIZES[2::4, None] / _SIZES) ** 2
-_BITS = np.log2(1 + 4 * _RATIOS**2 / (_RATIOS + 0.25) * 4) / 2
+_STEP_SIZES = np.array([step_size(step) for step in range(STEPS)])
+_BIN_SIZES = _STEP_SIZES[2::4]  # magnitudes are counted in quarter octaves
+_LOWEST_BIN = np.float32(_STEP_SIZES[0]).view(np.int32) >> 21
+_SQUARES = (_BIN_SIZES[:, None] / _STEP_SIZES) ** 2
+_BITS = 0.575 * np.log2(1 + 16 * _SQUARES**3 / (_SQUARES + 0.25) ** 2)  # a bit an octave, and none inside the dead zone
 
 
 class Analysis:
-    def __init__(self, tree: Tree, values: np.ndarray) -> None:
-        means, self.coefficients, histograms = values.copy(), [], []
-        batches = tree.batches
-        for batch in batches[::-1]:
-            left = means.take(batch.left, 1)
-            difference = means.take(batch.right, 1) - left
-            for mean, merged in zip(means, left + difference * batch.right_share):
-                mean[batch.left] = merged
-            difference *= batch.gain
-            self.coefficients.append(difference)
-            bins = (np.abs(difference).astype(np.float32, copy=False).view(np.int32) >> 21) - 4 * (127 - 38)
-            histograms.append(np.bincount(np.clip(bins, 0, STEPS // 4 - 1).ravel(), minlength=STEPS // 4))
+    """The channels' Haar coefficients, and a forecast of each batch's bits at every step."""
+
+    def __init__(self, tree: Tree, channels: np.ndarray) -> None:
+        means = channels.copy()
+        self.coefficients: list[list[np.ndarray]] = []
+        histograms = [np.zeros(len(_BIN_SIZES))]  # for the end of the stream, which a lone point also has
+        for level in reversed(tree.levels):
+            merged = [[_merge(mean, batch) for mean in means] for batch in level]
+            for batch, coefficients in zip(level[::-1], merged[::-1]):
+                self.coefficients.append(coefficients)
+                histograms.append(_histogram(batch, means, coefficients))
         self.coefficients.reverse()
-        self.roots = means[:, 0]
-        self.bits = np.array(histograms[::-1] or np.zeros((1, STEPS // 4))) @ _BITS
-        self.nodes = np.cumsum([len(b.left) for b in batches])
+        self.roots = means[:, 0].astype(np.float64)
+        self.bits = np.array(histograms[::-1]) @ _BITS
+
+
+def _merge(mean: np.ndarray, batch: Batch) -> np.ndarray:
+    left = gather(mean, batch.left)
+    difference = gather(mean, batch.right) - left
+    mean[batch.left] = left + difference * batch.right_share
+    return difference * batch.gain
+
+
+def _histogram(batch: Batch, means: np.ndarray, coefficients: list[np.ndarray]) -> np.ndarray:
+    """Of what a plain gradient leaves of the coefficients."""
+    sample, counts = _sample(len(batch.left)), np.zeros(len(_BIN_SIZES))
+    for mean, coefficient in zip(means, coefficients):
+        contrast = gather(mean, batch.links[:, sample]) - gather(mean, batch.left[sample])
+        miss = coefficient[sample] - total(contrast * batch.slope[:, sample]) * batch.gain[sample]
+        bins = (np.abs(miss).astype(np.float32).view(np.int32) >> 21) - _LOWEST_BIN
+        counts += np.bincount(np.minimum(bins[bins >= 0], len(counts) - 1), minlength=len(counts))
+    return counts * sample.step
+
+
+def _sample(size: int) -> slice:
+    return slice(None, None, -(-size // _SAMPLE))
 
 
 class Planner:
-    def __init__(self, encoder: Encoder, limit: float, analysis: Analysis, finest: float, greed: float) -> None:
-        self._encoder, self._limit, self._analysis, self._greed = encoder, limit, analysis, greed
-        self._finest = int(np.searchsorted(_SIZES, finest))
-        self.roots = analysis.roots
+    """Steers one pass. Before each batch it picks the step that would spend the remaining bits on the rest."""
+
+    def __init__(self, encoder: Encoder, limit: float, analysis: Analysis, finest: float, excess: float) -> None:
+        """The stream stops at `limit` bits, but aims `excess` bits beyond."""
+        self._encoder, self._limit, self._analysis = encoder, limit, analysis
+        self._excess = excess - _MARGIN * limit
+        self._finest = int(np.searchsorted(_STEP_SIZES, finest))
         self._ahead = analysis.bits[::-1].cumsum(0)[::-1]
-        self._batch = -1
-        self._spent = self._forecast = 0.0
-        self._mark = encoder.bits_used()
-        self._step = 0
-        self.cut = False
+        self._batch, self._mark = -1, encoder.bits_used()
+        self._spent = self._forecast = 0.0  # lately; their ratio corrects the forecast
+        self.roots = analysis.roots
+        self.step = self._best_step(0)
 
     def _room(self) -> float:
         return room(self._encoder, self._limit)
 
-    def first_step(self) -> int:
-        self._step = self._best_step(0)
-        return self._step
-
     def _best_step(self, batch: int) -> int:
-        if P["fixed"]: return P["fixed"]
-        doubt = 0.02 * self._room() + 50
-        ratio = (self._spent + doubt * P["ratio"]) / (self._forecast + doubt)
-        step = np.searchsorted(-self._ahead[batch] * ratio, -self._room() * self._greed) - 1
-        if P["log"]: print(batch, self._analysis.nodes[batch], step, round(ratio, 2), int(self._room()))
+        doubt = 0.02 * max(self._room(), 0) + 50  # bits of evidence that the forecast is right
+        ratio = (self._spent + doubt) / (self._forecast + doubt)
+        step = np.searchsorted(-self._ahead[batch] * ratio, -(self._room() + self._excess)) - 1
         return int(np.clip(step, self._finest, STEPS - 1))
 
-    def begin(self, channel: int) -> None:
-        if channel == 0:
-            if self._batch >= 0:
-                used = self._encoder.bits_used()
-                self._spent = self._spent * P["mem"] + used - self._mark
-                self._forecast = self._forecast * P["mem"] + self._analysis.bits[self._batch, self._step]
-                self._mark = used
-            self._batch += 1
-        self.target = self._analysis.coefficients[self._batch][channel]
-
-    def step_change(self, step: int) -> int:
-        change = int(np.clip(self._best_step(self._batch) - step, -32, 32))
-        if self._room() < 24 or (abs(change) < 3 and self._analysis.bits[self._batch, step] < 1000):
+    def next_batch(self, steered: bool) -> int:
+        """Moves on, and returns the change of step."""
+        used = self._encoder.bits_used()
+        if self._batch >= 0:
+            self._spent = self._spent * _MEMORY + used - self._mark
+            self._forecast = self._forecast * _MEMORY + self._analysis.bits[self._batch, self.step]
+        self._batch, self._mark = self._batch + 1, used
+        change = int(np.clip(self._best_step(self._batch) - self.step, -32, 32))
+        trifling = abs(change) < 3 and self._analysis.bits[self._batch, self.step] < 1000
+        if not steered or trifling or self._room() < 24:
             return 0
-        self._step += change
+        self.step += change
         return change
 
-    def _fit(self, weights, terms, target, emphasis, noise, stride):
-        change = np.zeros_like(weights)
-        used = [index for index, term in enumerate(terms) if term is not None]
-        rows = np.array([terms[index][::stride] for index in used], np.float64) * emphasis
-        miss = target * emphasis - weights[used] / WEIGHT_ONE @ rows
+    def _target(self, channel: int) -> np.ndarray:
+        return self._analysis.coefficients[self._batch][channel]
+
+    def fit_hints(self, channel: int, weights: np.ndarray, hints: Terms) -> np.ndarray:
+        """The change to the weights, if one pays for itself."""
+        sample = _sample(len(self._target(channel)))
+        rows = np.array([hint[sample] for hint in present(hints).values()], np.float64)
+        miss = self._target(channel)[sample] - weights[list(present(hints))] / WEIGHT_ONE @ rows
+        # Less error saves bits where coefficients are coded, and is worth bits where they round to zero.
+        error_per_bit = 2 * np.log(2) * (miss @ miss) / len(miss) + _PRICE * step_size(self.step) ** 2
+        return self._fit(rows, miss, error_per_bit / sample.step)
+
+    def fit_signs(self, channel: int, prediction: np.ndarray, weights: np.ndarray, signs: Terms) -> np.ndarray:
+        """One Newton step on the likelihood of geometric magnitudes, if it pays for itself."""
+        sample, step = _sample(len(prediction)), step_size(self.step)
+        rows = np.array([sign[sample] for sign in present(signs).values()], np.float64) / step
+        sizes = np.floor(np.abs(self._target(channel)[sample] - prediction[sample]) / step + 0.3)
+        expected = weights[list(present(signs))] / WEIGHT_ONE @ rows
+        floored = np.maximum(expected, 1 / 64)
+        deviation = np.sqrt(floored * (floored + 1))
+        return self._fit(rows / deviation, (sizes - expected) / deviation, 2 * np.log(2) / sample.step)
+
+    def _fit(self, rows: np.ndarray, miss: np.ndarray, error_per_bit: float) -> np.ndarray:
         gram, pull = rows @ rows.T, rows @ miss
-        unit = noise(miss @ miss / len(miss)) / stride
-        best = np.rint(WEIGHT_ONE * np.linalg.solve(gram + np.eye(len(used)) * (unit * 100 + 1e-9 * gram.trace()), pull)).clip(-255, 255)
-        saved = (2 * pull - gram @ best / WEIGHT_ONE) @ best / WEIGHT_ONE / unit
-        cost = 2 + (2 + 1.5 * np.log2(1 + np.abs(best))).sum()
-        if saved > cost and self._room() > 200:
-            change[used] = best
-        return change
+        ridge = np.eye(len(rows)) * (100 * error_per_bit + 1e-9 * gram.trace())  # large changes cost more to send
+        change = np.rint(WEIGHT_ONE * np.linalg.solve(gram + ridge, pull)).clip(-LARGEST_SIGNED, LARGEST_SIGNED)
+        saved = (2 * pull - gram @ change / WEIGHT_ONE) @ change / WEIGHT_ONE / error_per_bit
+        cost = 2 + (2 + 1.5 * np.log2(1 + np.abs(change))).sum()
+        return change.astype(int) * (saved > cost and self._room() > 200)
 
-    def fit_predictor(self, weights, hints, step):
-        stride = 1 + len(self.target) // 4096
-        floor = P["price"] * step_size(step) ** 2
-        return self._fit(weights, hints, self.target[::stride], 1, lambda error: 1.4 * error + floor, stride)
-
-    def fit_spread(self, weights, signs, miss, step):
-        if not P["spread"]: return np.zeros_like(weights)
-        stride = 1 + len(miss) // 4096
-        width = step_size(step)
-        size = np.floor(np.abs(miss[::stride]) / width + 0.3) * width
-        now = sum(w / WEIGHT_ONE * s[::stride].astype(np.float64) for w, s in zip(weights, signs) if s is not None)
-        now = np.maximum(now, width / 64)
-        return self._fit(weights, signs, size, 1 / np.sqrt(now * (now + width)), lambda error: 1.4 * P["spread"], stride)
-
-    def quantise(self, model: CoefficientModel, context: np.ndarray, scaled: np.ndarray) -> np.ndarray:
-        values, costs = model.quantise(context, scaled, P["price"])
-        count = affordable(costs, self._room() - 1)
-        self.cut = count < len(values)
-        return values[:count]
+    def quantise(
+        self, channel: int, prediction: np.ndarray, model: CoefficientModel, context: np.ndarray
+    ) -> np.ndarray:
+        """The batch's quantised residuals, as far as they fit."""
+        values, costs = model.quantise(context, (self._target(channel) - prediction) / step_size(self.step), _PRICE)
+        return values[: affordable(costs, self._room() - 1)]

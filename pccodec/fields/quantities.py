@@ -15,7 +15,7 @@ from pccodec.fields.tree import Tree
 
 _SPECIALS = np.array([0, np.nan, np.inf, -np.inf])
 _SPECIAL_ODDS = 15
-_GREEDS = (1.0, 1.5, 4.0)  # how far each attempt aims beyond the budget; the stream stops on it regardless
+_ATTEMPTS = 4  # a pass rarely falls short of the budget, except on small clouds, where passes are cheap
 
 
 def encode_quantity(tree: Tree, group: Group, rows: np.ndarray, budget: int) -> tuple[bytes, bool] | None:
@@ -24,20 +24,22 @@ def encode_quantity(tree: Tree, group: Group, rows: np.ndarray, budget: int) -> 
     bounds = np.array([[column.min(), column.max()] for column in finite.T], group.dtype).T
     head, scaling = to_literals(bounds).tobytes(), Scaling(group, bounds)
     limit = 8 * (budget - len(head))
-    if limit < 24 + 8 * len(scaling.coded):
+    if limit < 20 + 2 * len(scaling.coded):
         return None
     analysis = Analysis(tree, scaling.to_channels(finite))
-    for greed in _GREEDS:
+    excess = 0
+    for _ in range(_ATTEMPTS):
         encoder, marks = Encoder(), None
         if flag(encoder, _SPECIAL_ODDS, specials is not None) and specials is not None:
             marks = encode_labels(encoder, limit / 2, tree, specials)
-        planner = Planner(encoder, limit, analysis, scaling.finest_step(), greed)
+        planner = Planner(encoder, limit, analysis, scaling.finest_step(), excess)
         channels = code_transform(encoder, tree, len(scaling.coded), scaling.dtype, planner)
         data = head + encoder.finish()
-        if budget - len(data) <= max(1, budget // 100):
+        if budget - len(data) <= max(1, budget // 55):
             return (data, False) if len(data) <= budget else None
         if _restore(scaling, channels, marks).tobytes() == rows.tobytes():
             return data, True
+        excess = 2 * excess + 8 * (budget - len(data))
     return data, False
 
 

@@ -8,6 +8,8 @@ from pccodec.entropy.coder import Coder, Encoder, normalise
 
 _STOP_ODDS = 63
 STOP_BITS = 8.0  # always kept in hand, to say that the stream stops
+LARGEST_SIGNED = 255
+_WIDTH_WEIGHTS = normalise(np.array([[64, 64, 64, 32, 16, 8, 4, 2, 1]]))
 
 
 @cache
@@ -47,6 +49,3 @@ def code_signed(coder: Coder, size: int, values: np.ndarray | None = None) -> np
     top = 1 << widths >> 1
     low = coder.uniform(1 << widths, None if values is None else 2 * (np.abs(values) - top) + (values < 0))
     return (top + (low >> 1)) * (1 - 2 * (low & 1))
-
-
-_WIDTH_WEIGHTS = normalise(np.array([[64, 64, 64, 32, 16, 8, 4, 2, 1]]))

@@ -1,119 +1,95 @@
-"""Quantities as a Haar transform over the tree, each coefficient predicted from what is already decoded."""
+"""Channels as a Haar transform over the tree, each coefficient predicted from what is already decoded.
+
+One function describes the stream for both directions. The encoder passes a `Planner`, which makes every choice.
+"""
 
 import numpy as np
 
 from pccodec.entropy.coder import Coder
 from pccodec.errors import CorruptStreamError
-from pccodec.fields.coefficients import EXPECTED_ONE, CoefficientModel, context_of
-from pccodec.fields.planner import STEPS, WEIGHT_ONE, Planner, step_size
+from pccodec.fields.channel import Channel, Outlook, Terms, combine, present
+from pccodec.fields.coefficients import STEPS, UNIT_STEP, context_of, step_size
+from pccodec.fields.planner import Planner
 from pccodec.fields.signals import code_count, code_signed, flag
-from pccodec.fields.tree import Batch, Tree, total
+from pccodec.fields.tree import Batch, Tree
 
-_STEERED, _FITTED = 8, 64  # the smallest batches that may change the step, and the weights
-_FIRST_PREDICTOR = (24, 0, 0, 0, 0, 0, 0)
-_FIRST_SPREAD = (4, 8, 4, 4, 4, 4, 0)
-_ROOT_STEPS = 256
-P = dict(decay=0.5)
-
-
-class _Channel:
-    """What the decoder knows of one channel, with an entry for each node."""
-
-    def __init__(self, size: int, root: float, dtype: np.dtype) -> None:
-        self.mean, self.energy, self.difference, self.surprise = np.zeros((4, size), dtype)
-        self.mean[0] = root
-        self.predictors = np.array([_FIRST_PREDICTOR] * 2)
-        self.spreads = np.array([_FIRST_SPREAD] * 2)
-        self.model = CoefficientModel()
-
-    def look_around(self, batch: Batch, earlier: list[np.ndarray]) -> tuple[list, list]:
-        contrast = self.mean.take(batch.links)
-        contrast -= self.mean.take(batch.left)
-        gradient = total(contrast * batch.slope) * batch.gain
-        contrast *= batch.nearness
-        hints = [gradient, (contrast[1] - contrast[0]) * batch.gain, None, None, None]
-        norm = 1 / (total(batch.nearness) + np.float32(0.25))
-        signs = [
-            self.energy.take(batch.left),
-            total(self.energy.take(batch.links) * batch.nearness) * norm,
-            total(np.abs(contrast)) * norm * batch.gain,
-            None,
-        ]
-        if batch.phase:
-            surprise = self.surprise.take(batch.links) * batch.nearness
-            beside = total(self.difference.take(batch.links[2:]) * batch.nearness[2:])
-            hints[2:] = total(surprise[:2]) * batch.gain, total(surprise[2:]) * batch.gain, beside * batch.gain
-            signs[3] = total(np.abs(surprise)) * norm * batch.gain
-        others = [*earlier[::-1], None, None][:2]
-        return hints + others, signs + [None if other is None else np.abs(other) for other in others]
-
-    def record(self, batch: Batch, prediction: np.ndarray, residual: np.ndarray) -> None:
-        self.difference[batch.left] = np.clip((prediction + residual) / batch.gain, -2, 2)
-        self.surprise[batch.left] = residual / batch.gain
-        energy = self.energy.take(batch.left) * P["decay"] + np.abs(residual) * (1 - P["decay"])
-        self.energy[batch.left] = self.energy[batch.right] = energy
-
-    def split(self, batch: Batch) -> None:
-        difference = self.difference.take(batch.left)
-        left_mean = self.mean.take(batch.left) - difference * batch.right_share
-        self.mean[batch.left], self.mean[batch.right] = left_mean, left_mean + difference
-        self.difference[batch.left] = self.surprise[batch.left] = 0
-
-
-def _combine(weights: np.ndarray, terms: list) -> np.ndarray:
-    result = np.zeros_like(terms[0])
-    for weight, term in zip(weights.tolist(), terms):
-        if weight and term is not None:
-            result += term * (weight / WEIGHT_ONE)
-    return result
-
-
-def _update(coder: Coder, weights: np.ndarray, terms: list, change: np.ndarray | None) -> None:
-    if flag(coder, 3, None if change is None else bool(change.any())):
-        used = [index for index, term in enumerate(terms) if term is not None]
-        weights[used] += code_signed(coder, len(used), None if change is None else change[used])
+_STEERED, _FITTED = 8, 128  # the smallest batches that may change the step, and the weights
+_CHANGE_ODDS = 3
 
 
 def code_transform(coder: Coder, tree: Tree, count: int, dtype: np.dtype, planner: Planner | None = None) -> np.ndarray:
-    roots = coder.uniform(np.full(count, _ROOT_STEPS), planner and np.clip((planner.roots + .5) * 256, 0, 255))
-    channels = [_Channel(tree.size, (root + .5) / 256 - .5, dtype) for root in roots]
-    step = coder.number(STEPS, planner and planner.first_step())
-    stopped = False
+    """The `count` channels as decoded, [count, n], in the tree's order."""
+    stream = _Stream(coder, planner)
+    channels = [Channel(tree.size, root, dtype) for root in stream.code_roots(count, tree.size)]
     for level in tree.levels:
         for batch in level:
-            size, earlier = len(batch.left), []
-            for index, channel in enumerate(channels):
-                hints, signs = channel.look_around(batch, earlier)
-                predictor, spread = channel.predictors[batch.phase], channel.spreads[batch.phase]
-                residual = np.zeros(size, dtype)
-                if not stopped and planner:
-                    planner.begin(index)
-                if not stopped and size >= _STEERED:
-                    if index == 0:
-                        change = planner and planner.step_change(step)
-                        if flag(coder, 3, planner and change != 0):
-                            step += int(code_signed(coder, 1, planner and np.array([change]))[0])
-                        if not 0 <= step < STEPS:
-                            raise CorruptStreamError("a field's quantiser step is out of range")
-                    if size >= _FITTED:
-                        _update(coder, predictor, hints, planner and planner.fit_predictor(predictor, hints, step))
-                prediction = _combine(predictor, hints)
-                if not stopped:
-                    width = step_size(step)
-                    signs.append(np.full(size, width / 8, dtype))
-                    miss = planner and planner.target - prediction
-                    if size >= _FITTED:
-                        _update(coder, spread, signs, planner and planner.fit_spread(spread, signs, miss, step))
-                    expected = _combine(spread, signs) * (EXPECTED_ONE / width)
-                    context = context_of(np.floor(np.clip(expected, 1, 2**31)))
-                    values = planner and planner.quantise(channel.model, context, miss / width)
-                    coded = code_count(coder, size, planner and len(values))
-                    residual[:coded] = channel.model.code(coder, context[:coded], values)
-                    residual *= width
-                    stopped = coded < size
-                channel.record(batch, prediction, residual)
-                earlier.append(residual)
+            stream.code_batch(batch, channels)
         for channel in channels:
             for batch in level:
                 channel.split(batch)
     return np.array([channel.mean for channel in channels], dtype).reshape(count, tree.size)
+
+
+class _Stream:
+    def __init__(self, coder: Coder, planner: Planner | None) -> None:
+        self._coder, self._planner = coder, planner
+        self._step = coder.number(STEPS, planner.step if planner else None)
+        self._stopped = False
+
+    def code_roots(self, count: int, points: int) -> np.ndarray:
+        """Each channel's mean, about as precisely as a coefficient of all the points would have it."""
+        width = max(points.bit_length() // 2 + UNIT_STEP // 16 - self._step // 16, 2)
+        parts = 1 << width
+        given = np.clip((self._planner.roots + 0.5) * parts, 0, parts - 1).astype(np.uint64) if self._planner else None
+        return (self._coder.bits(np.full(count, width), given) + 0.5) / parts - 0.5
+
+    def code_batch(self, batch: Batch, channels: list[Channel]) -> None:
+        if channels and not self._stopped:
+            self._code_step(len(batch.left))
+        lead: Outlook | None = None
+        residuals: list[np.ndarray] = []
+        for index, channel in enumerate(channels):
+            outlook = channel.look_around(batch, step_size(self._step), lead, residuals)
+            if self._stopped:  # prediction goes on, and fills the rest in smoothly
+                prediction = combine(channel.hint_weights[batch.phase], outlook.hints)
+                residual = np.zeros_like(prediction)
+            else:
+                prediction, residual = self._code_residual(index, channel, batch, outlook)
+            channel.record(batch, prediction, residual)
+            lead = lead or outlook
+            residuals.append(residual)
+
+    def _code_step(self, size: int) -> None:
+        steered = size >= _STEERED
+        change = np.array([self._planner.next_batch(steered)]) if self._planner else None
+        if steered:
+            self._step += int(self._code_change(1, change)[0])
+        if not 0 <= self._step < STEPS:
+            raise CorruptStreamError("a field's quantiser step is out of range")
+
+    def _code_residual(self, index: int, channel: Channel, batch: Batch, outlook: Outlook) -> tuple[np.ndarray, ...]:
+        planner, size, step = self._planner, len(batch.left), step_size(self._step)
+        hint_weights, sign_weights = channel.hint_weights[batch.phase], channel.sign_weights[batch.phase]
+        if size >= _FITTED:
+            change = planner.fit_hints(index, hint_weights, outlook.hints) if planner else None
+            self._code_weights(hint_weights, outlook.hints, change)
+        prediction = combine(hint_weights, outlook.hints)
+        if size >= _FITTED:
+            change = planner.fit_signs(index, prediction, sign_weights, outlook.signs) if planner else None
+            self._code_weights(sign_weights, outlook.signs, change)
+        context = context_of(combine(sign_weights, outlook.signs), step)
+        values = planner.quantise(index, prediction, channel.model, context) if planner else None
+        count = code_count(self._coder, size, None if values is None else len(values))
+        self._stopped = count < size
+        residual = np.zeros_like(prediction)
+        residual[:count] = channel.model.code(self._coder, context[:count], values)
+        return prediction, residual * step
+
+    def _code_weights(self, weights: np.ndarray, terms: Terms, change: np.ndarray | None) -> None:
+        used = list(present(terms))
+        weights[used] += self._code_change(len(used), change)
+
+    def _code_change(self, size: int, change: np.ndarray | None) -> np.ndarray:
+        if flag(self._coder, _CHANGE_ODDS, None if change is None else bool(change.any())):
+            return code_signed(self._coder, size, change)
+        return np.zeros(size, int)

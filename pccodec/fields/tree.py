@@ -129,9 +129,6 @@ def _batches(
             yield Batch(left, right, end, phase, linked, nearness, slope, gain, share)
 
 
-P = dict(eps=0.02, pw=2)
-
-
 def _weigh(links: np.ndarray, nodes: np.ndarray, apart: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, ...]:
     """A line fitted through the neighbours, along the vector from the left child to the right one."""
     distance, along = np.zeros(links.shape, np.float32), np.zeros(links.shape, np.float32)
@@ -142,13 +139,17 @@ def _weigh(links: np.ndarray, nodes: np.ndarray, apart: np.ndarray, centres: np.
         offset *= offset
         distance += offset
     length = total(apart * apart) + np.float32(2**-10)
-    nearness = (distance > 0) * length / (distance + length * np.float32(0.25))
+    nearness = length * 1.5 / (distance + length * 2)
+    nearness *= distance > 0
     along /= length
-    slope = nearness * along
-    for _ in range(P["pw"] - 1):
-        slope *= nearness
-    slope /= total(slope * along) + np.float32(P["eps"])
+    slope = nearness * nearness * along
+    slope /= total(slope * along) + 3 / 64
     return nearness, slope
+
+
+def gather(values: np.ndarray, index: np.ndarray) -> np.ndarray:
+    """`values[index]`. Every index is in range; this mode is only the fastest."""
+    return values.take(index, mode="wrap")
 
 
 def total(rows: np.ndarray) -> np.ndarray:
