@@ -1,5 +1,6 @@
 """The cells mode: a scaffold of occupied cells, then ordered latents that say where the points lie in each."""
 
+import math
 from collections import deque
 from dataclasses import replace
 from typing import NamedTuple
@@ -75,9 +76,11 @@ def encode_cells(planes: np.ndarray, tile: Tile, networks: Networks, room: float
     with networks.running():
         cells = _cells_of(deque(walk(encoder, networks, tile.depth, tile.points, binned.leaves), 1)[0], tile)
         coded = CodedTile(tile, encoder.finish())
-        if not tile.prefix or len(coded.geometry) > room:
+        if len(coded.geometry) > room or not (tile.prefix or len(coded.geometry) < 0.972 * room < math.inf):
             return Uncut(coded)
         rounded = round_latents(networks, analyse(networks, binned, cells), cells.context)
+        if not tile.prefix:  # latents were not asked for, but the scaffold left room for some
+            return Uncut(coded, rounded.latents)
         return Uncut(coded, thinned(networks, rounded, room, len(coded.geometry)).latents, rounded.bits)
 
 

@@ -35,12 +35,6 @@ def shortened(value: float, bits: int) -> float:
     return math.ldexp(math.floor(fraction * 2**bits), exponent - bits)
 
 
-def centred_phase(box: Box, side: float) -> tuple[int, ...]:
-    """The shift of the grid, in quarter cells, that centres the box in the cells that it needs."""
-    starts = ((low + high) / 2 / side - ((high - low) // side + 1) / 2 for low, high in zip(box.low, box.high))
-    return tuple(round(4 * start) % 4 for start in starts)
-
-
 def frame_around(box: Box, side: float, phase: tuple[int, ...], offset: Triple = ZERO) -> Frame:
     """The frame on the shifted grid whose first cell holds the box's lowest corner."""
     quarters = (4 * (Fraction(low) - Fraction(shift)) // Fraction(side) for low, shift in zip(box.low, offset))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from pccodec.container.file import CodedTile, Draft
-from pccodec.container.header import WHOLE
+from pccodec.container.header import WHOLE, ZERO
 from pccodec.geometry.frame import shortened
 from pccodec.geometry.latents import Uncut
 from pccodec.models import Networks
@@ -15,7 +15,6 @@ from pccodec.policy.survey import SMALLEST_SIDE, Survey
 from pccodec.policy.trials import Bits
 
 _ATTEMPTS = 8
-_WASTEFUL = 1.1  # latents that overshoot by more are better spent on wider cells
 Code = Callable[[Setting, Sequence[float]], list[Uncut]]  # given the bytes that each tile's streams may take
 DEBUG = False
 
@@ -52,7 +51,7 @@ def _streams_room(shell: Draft, setting: Setting, survey: Survey, budget: int, p
 
 def fit(shell: Draft, survey: Survey, budget: int, points: Sequence[int], code: Code, networks: Networks) -> Draft | None:
     """Code the best setting, and again with another side if the estimates missed. None if nothing tried fits."""
-    typical = Setting(shortened(max(survey.box.extent, SMALLEST_SIDE) / 11, 8), survey.box)
+    typical = Setting(shortened(max(survey.box.extent, SMALLEST_SIDE) / 11, 8), survey.box.low)
     plan = Plan(survey, 8 * max(_streams_room(shell, typical, survey, budget, points), 1), networks)
     setting, best, narrow, wide = plan.best, None, 0.0, math.inf
     shares = [1.0] if len(points) == 1 else [math.inf] * len(points)  # no tile is thinned until all have been seen
@@ -66,19 +65,21 @@ def fit(shell: Draft, survey: Survey, budget: int, points: Sequence[int], code: 
         full = draft is not None and is_full(draft.size, budget)
         if draft and (not best or full or draft.size > best.size):
             best = draft
-        uncut = draft is not None and all(x.tile.prefix in (0, WHOLE) for x in draft.tiles)
         shares = [bits / sum(natural) for bits in natural]
-        if full and uncut and sum(real) <= _WASTEFUL * 8 * room or (best and attempt >= _ATTEMPTS):
+        uncut = draft is not None and (setting.bare or all(x.tile.prefix in (0, WHOLE) for x in draft.tiles))
+        aimed = math.ceil(100 * sum(real) / (8 * room)) in setting.window or setting.mode == "grid"
+        if (full and uncut and aimed) or (best and attempt >= _ATTEMPTS):
             break
-        if setting.lattice or (attempt == 0 and setting.mode == "cells"):
-            plan.correct(real)
-            if draft and plan.best.lattice and replace(plan.best, contrast=0) == replace(setting, contrast=0):
-                return draft
+        if (setting.lattice or (attempt == 0 and setting.mode == "cells")) and plan.correct(real):
             setting = plan.best
             continue
+        if setting.lattice and draft:
+            return draft
+        if setting.lattice:  # the header took the last few bytes
+            setting = replace(setting, lattice=0, offset=ZERO)
         if full and attempt >= _ATTEMPTS // 2:
             break
-        narrow, wide = (setting.side, wide) if draft is None or full else (narrow, setting.side)
+        narrow, wide = (setting.side, wide) if draft is None or (full and not setting.bare) else (narrow, setting.side)
         side = resized(setting, real, 8 * room, survey).side
         if not narrow * 1.005 < side < wide / 1.005 or attempt >= _ATTEMPTS // 2:
             growth = 1.02 ** (2 ** min(attempt, 11))

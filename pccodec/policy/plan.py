@@ -1,9 +1,13 @@
 """Choose a setting for a budget from trials on a sample, without coding the cloud."""
 
+import math
 from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
 
 from pccodec import morton
-from pccodec.geometry.frame import Box
+from pccodec.geometry.frame import Box, corner_of
 from pccodec.models import Networks
 from pccodec.models.cells import GRADES
 from pccodec.policy.setting import Setting
@@ -11,11 +15,19 @@ from pccodec.policy.survey import SMALLEST_SIDE, Survey, solve
 from pccodec.policy.trials import Bits, Errors, Trials
 
 _SCAFFOLD_GUESS, _LATENT_GUESSES = 2.4, (1.0, 2.5, 5.0)  # bits a cell, until trials have measured them
-_OVERSHOOT = 1.025  # thinning a few latents costs little, and falling short costs a second pass
-_BARE_FILL = 0.985
+_OVERSHOOT = 1.03  # thinning a few latents costs little, and falling short costs a second pass
+_BARE_FILL = 0.975
 _ISOLATED = 0.97  # with this many cells a distinct point, synthesis has nothing left to add
 _ERROR_SLOPE = 1.5  # squared error grows about as this power of the side
+_PLACES = (1, 3, 1), (3, 1, 3), (0, 0, 2), (3, 3, 0), (1, 0, 3), (0, 1, 1)
+_FINAL_POINTS = 220_000  # that the last round of trials may spend on shifted grids
 DEBUG = False
+
+
+class _Result(NamedTuple):
+    setting: Setting
+    bits: Bits
+    errors: Errors
 
 
 def resized(setting: Setting, bits: Bits, budget: float, survey: Survey) -> Setting:
@@ -44,7 +56,7 @@ def _on_voxels(survey: Survey, budget: float) -> list[Setting]:
     step, offset = survey.voxels
     # No scaffold takes under half a bit a cell, and the best latents of wider cells take under 16.
     lattices = [side for side in (2, 4) if 0.5 < budget / survey.census.cells(side * step) < 16]
-    return [x for side in lattices for x in _at_every_grade(Setting(side * step, survey.box, lattice=side, offset=offset))]
+    return [x for side in lattices for x in _at_every_grade(Setting(side * step, survey.densest, lattice=side, offset=offset))]
 
 
 def _contrast(errors: Errors) -> int:
@@ -52,49 +64,96 @@ def _contrast(errors: Errors) -> int:
     return sum(errors.original < ratio * errors.decoded for ratio in (0.92, 0.75))
 
 
+def _aligned(setting: Setting, survey: Survey) -> Setting:
+    """Shift the grid, axis by axis, to where it needs the fewest cells: floors and walls then take one layer."""
+    planes = survey.sample[:, :: survey.sample.shape[1] // 30_000 | 1]
+    corner = corner_of(setting.tile(Box.around(planes), 1).frame)
+    quarters = ((planes - corner) * (4 / setting.side)).clip(0, 1 << 20).astype(np.int64)
+    shifts = [0, 0, 0]
+    for axis in range(3):
+        others = sum((quarters[x] + shifts[x] >> 2) << 21 * x for x in range(3) if x != axis)
+        counts = [np.count_nonzero(np.diff(np.sort(others + (quarters[axis] + k >> 2 << 21 * axis)))) for k in range(4)]
+        shifts[axis] = int(np.argmin(counts))
+    return replace(setting, place=tuple((place + shift) % 4 for place, shift in zip(setting.place, shifts)))
+
+
 class Plan:
-    """Trial results, and the setting that they favour for a budget of bits."""
+    """The setting that trials favour for a budget of bits."""
 
     def __init__(self, survey: Survey, budget: float, networks: Networks) -> None:
-        self._survey, self._budget = survey, budget
-        start = Setting(max(survey.box.extent / 64, SMALLEST_SIDE), survey.box)
+        self._survey, self._budget, self._networks = survey, budget, networks
+        self._bias = Bits(1, 1)  # real bits over estimated ones
+        start = Setting(max(survey.box.extent / 64, SMALLEST_SIDE), survey.densest, (2, 2, 2))
         free = [_guessed(x, budget, survey) for x in _at_every_grade(start)]
-        finest = max(Box.around(survey.sample).extent / 2 ** (morton.DEEPEST - 1), SMALLEST_SIDE)
+        self._finest = max(Box.around(survey.sample).extent / 2 ** (morton.DEEPEST - 1), SMALLEST_SIDE)
         isolated = survey.census.cells(free[0].side * 2) >= _ISOLATED * survey.census.cells(SMALLEST_SIDE)
-        self.best, self._trials = replace(free[0], mode="grid"), None
-        if free[0].side > finest and not isolated:
-            free = [resized(x, bits, budget, survey) for x, bits in zip(free, Trials(survey, free, networks).bits)]
-            self._settings = [*(x.with_side(max(x.side, finest)) for x in free), *_on_voxels(survey, budget)]
-            self._trials = Trials(survey, self._settings, networks)
-            self._bits = list(self._trials.bits)
-            self._errors: list[Errors] = []
-            self._rank()
+        self.best = replace(free[0], mode="grid")
+        if free[0].side > self._finest and not isolated:
+            self._free = [self._resized(x, bits) for x, bits in zip(free, Trials(survey, free, networks).bits)]
+            self._choose()
 
-    def _rank(self) -> None:
-        assert self._trials
-        if not self._errors or any(x.lattice for x in self._settings):
-            self._errors = self._trials.errors([
-                (self._budget - bits.scaffold) / max(bits.latents, 1) if x.lattice else 1
-                for x, bits in zip(self._settings, self._bits)
-            ])
-        ranked = {}
-        for index, (setting, bits, errors) in enumerate(zip(self._settings, self._bits, self._errors)):
-            # A side that can change is judged as if it met the budget exactly.
-            better = setting if setting.lattice else resized(setting, bits, self._budget, self._survey)
-            distortion = errors.distortion * (better.side / setting.side) ** _ERROR_SLOPE
-            if DEBUG: print("   ", setting.grade, setting.bare, setting.lattice, f"{setting.side:.4g} {self._survey.points/self._survey.census.cells(setting.side):.1f} {bits[0]/self._budget:.2f} {bits[1]/self._budget:.2f} {distortion:.3e} {errors[0]/errors[1]:.2f}")
-            if not setting.lattice or bits.scaffold < self._budget * (1.4 if self._bits == self._trials.bits else 1):
-                ranked[distortion, index] = replace(better, contrast=_contrast(errors))
-        self.best, self._chosen = ranked[min(ranked)], min(ranked)[1]
+    def _resized(self, setting: Setting, bits: Bits) -> Setting:
+        better = resized(setting, bits, self._budget, self._survey)
+        return better.with_side(max(better.side, self._finest))
 
-    def correct(self, real: Bits) -> None:
-        """Choose again, knowing what `best` really took. The sample misleads about all settings alike."""
-        if not self._trials:
+    def _choose(self) -> None:
+        survey = self._survey
+        results = self._try([*self._free, *_on_voxels(survey, self._budget)])
+        self._free = [self._resized(x.setting, x.bits) for x in results if not x.setting.lattice]
+        first, second, *_ = results = sorted(results, key=self._distortion_if_resized)
+        self._chosen, self.best = first, self._final(first)
+        if first.setting.lattice:
             return
-        census, tried, bits = self._survey.census, self._settings[self._chosen], self._bits[self._chosen]
+        if not survey.is_whole:
+            self.best = _aligned(self.best, survey)
+            return
+        # With few cells, how the grid happens to fall is worth as much as the grade, and is cheap to try.
+        finalists = [self.best, self.best if second.setting.lattice else self._final(second)]
+        shifted = [replace(finalists[i % 3 // 2], place=place) for i, place in enumerate(_PLACES)]
+        count = min(_FINAL_POINTS // survey.points, len(shifted))
+        results += self._try([*(_aligned(x, survey) for x in finalists[: 1 + bool(count)]), *shifted[:count]])
+        self._chosen = min(results, key=self._distortion_as_it_is)
+        self.best = self._final(self._chosen, keep_side=self._fill(self._chosen) in self._chosen.setting.window)
+
+    def _try(self, settings: list[Setting]) -> list[_Result]:
+        trials = Trials(self._survey, settings, self._networks)
+        bits = [Bits(each.scaffold * self._bias.scaffold, each.latents * self._bias.latents) for each in trials.bits]
+        shares = [(self._budget - b.scaffold) / max(b.latents, 1) if x.lattice else 1 for x, b in zip(settings, bits)]
+        results = list(map(_Result, settings, bits, trials.errors(shares)))
+        if DEBUG:
+            for r in results: x=r.setting; print("   ", x.grade, x.bare, x.lattice, x.place, f"{x.side:.4g} {r.bits[0]/self._budget:.2f} {r.bits[1]/self._budget:.2f} {r.errors.distortion:.3e} {self._distortion_if_resized(r):.3e} {r.errors[0]/r.errors[1]:.2f}")
+        return results
+
+    def _fill(self, result: _Result) -> int:
+        """In hundredths of the budget."""
+        return math.ceil(100 * sum(result.bits) / self._budget)
+
+    def _final(self, result: _Result, keep_side: bool = False) -> Setting:
+        if result.setting.lattice:
+            return result.setting
+        setting = result.setting if keep_side else self._resized(result.setting, result.bits)
+        return replace(setting, contrast=min(setting.contrast + _contrast(result.errors), 3))
+
+    def _distortion_if_resized(self, result: _Result) -> float:
+        if result.setting.lattice:  # until a real pass has been seen, allow for the learners beating the estimate
+            fits = result.bits.scaffold < self._budget * (1.2 if self._bias == (1, 1) else 1)
+            return result.errors.distortion if fits else math.inf
+        return result.errors.distortion * (self._final(result).side / result.setting.side) ** _ERROR_SLOPE
+
+    def _distortion_as_it_is(self, result: _Result) -> float:
+        """A grid that must be resized will fall anew, so its luck does not count."""
+        return self._distortion_if_resized(result) * (1 if self._fill(result) in result.setting.window else 1.15)
+
+    def correct(self, real: Bits) -> bool:
+        """Choose again if what `best` really took shows that the sample misleads. Returns whether it did."""
+        census, (tried, bits, _) = self._survey.census, self._chosen
         nodes = census.in_octree(self.best.side) / census.in_octree(tried.side)
         cells = float(census.cells(self.best.side) / census.cells(tried.side))
-        scaffold = real.scaffold / max(bits.scaffold * nodes, 1)
+        scaffold = max(real.scaffold, 1) / max(bits.scaffold * nodes, 1)
         latents = real.latents / (bits.latents * cells) if real.latents and bits.latents else 1
-        self._bits = [Bits(each.scaffold * scaffold, each.latents * latents) for each in self._bits]
-        self._rank()
+        if real.scaffold <= self._budget if tried.lattice else 0.8 < scaffold < 1.25 or self._survey.is_whole:
+            return False
+        self._bias = Bits(self._bias.scaffold * scaffold, self._bias.latents * latents)
+        self._free = [self._resized(x, Bits(*np.multiply(bits, self._bias))) for x, bits in zip(self._free, Trials(self._survey, self._free, self._networks).bits)]
+        self._choose()
+        return True

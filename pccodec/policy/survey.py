@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,11 @@ from pccodec import morton
 from pccodec.container.header import Triple
 from pccodec.geometry.frame import Box
 
-BLOCKS = 12
-_BLOCK_CELLS = 256
+BLOCKS = 10
+_BLOCK_CELLS = 320
 _BITS_A_CELL = 4  # roughly, to know at which size to sample
 _DENSEST = 96  # points a cell in the sample; the networks tell no greater densities apart
-SMALLEST_SIDE = 1e-250
+SMALLEST_SIDE = 1e-150
 
 
 @dataclass(frozen=True)
@@ -44,12 +45,21 @@ class Voxels(NamedTuple):
     offset: Triple  # of a voxel's lowest corner
 
 
-class Survey(NamedTuple):
+@dataclass(frozen=True)
+class Survey:
     box: Box
     points: int
     census: Census
     sample: np.ndarray  # planes
     voxels: Voxels | None
+
+    @cached_property
+    def densest(self) -> Triple:
+        """Where along each axis the most points lie: a floor, a wall or the sensor."""
+        planes = np.sort(self.sample[:, :: self.sample.shape[1] // 4096 | 1])
+        span = planes.shape[1] // 16
+        first = (planes[:, span:] - planes[:, : planes.shape[1] - span]).argmin(1)
+        return tuple(planes[range(3), first + span // 2].tolist())
 
     @property
     def is_whole(self) -> bool:

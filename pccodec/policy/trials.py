@@ -20,6 +20,7 @@ from pccodec.policy.setting import Setting
 from pccodec.policy.survey import Census, Survey
 
 _QUERIES = 8192
+_INLAND = 0.82  # a sample's blocks have edges that the cloud has not, and edges are dear to a scaffold
 
 
 class Errors(NamedTuple):
@@ -77,8 +78,8 @@ class Trials:
         sides = tile.frame.side * 2.0 ** np.arange(tile.depth + 1)
         scale = self._survey.census.cells(sides) / Census.of(leaves, tile.frame.side, tile.depth).cells(sides)
         if self._survey.is_whole:
-            scale[:] = 1
-        return Bits(float(level_bits[: tile.depth][::-1] @ scale[:-1]), latent_bits * float(scale[0]))
+            return Bits(float(level_bits.sum()), latent_bits)
+        return Bits(_INLAND * float(level_bits[: tile.depth][::-1] @ scale[:-1]), latent_bits * float(scale[0]))
 
     def errors(self, shares: Sequence[float]) -> list[Errors]:
         """Of each setting, with its latents thinned and cut to this share of their bits."""
