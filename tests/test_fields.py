@@ -211,7 +211,7 @@ def test_transfer_takes_values_from_nearby_points():
     original, decoded = np.vstack([sphere(2000), np.zeros((500, 3))]), sphere(2500, seed=9)
     moved = transfer(original, {"place": original}, decoded)["place"]
     closest = np.linalg.norm(decoded[:200, None] - original, axis=2).min(1)
-    assert (np.linalg.norm(moved - decoded, axis=1)[:200] <= 1.5 * closest).all()
+    assert (np.linalg.norm(moved - decoded, axis=1)[:200] <= closest + 1e-12).all()
 
 
 def test_errors_are_those_of_the_worse_direction():

@@ -70,7 +70,7 @@ def _look_around(batch: Batch, labels: np.ndarray) -> tuple[np.ndarray, np.ndarr
     """Each node's context, and the first label among its neighbours that is not its own (or -1)."""
     around = labels.take(batch.links)
     differs = around != labels.take(batch.left)
-    sizes = np.where(batch.end - batch.left == 2, 3, 1 + np.sign(2 * batch.right - batch.left - batch.end))
+    sizes = np.where(batch.points == 2, 3, 1 + np.sign(0.5 - batch.right_share).astype(int))
     context = differs[0] + 2 * differs[1] + 4 * np.minimum(differs[2:].sum(0), 2) + 12 * sizes + 48 * batch.phase
     neighbour = np.full(len(context), -1, np.int32)
     for label, other in zip(around[::-1], differs[::-1]):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pccodec.fields.groups import Fields, Group, Kind, find_groups
-from pccodec.fields.nearest import nearest
+from pccodec.fields.nearest import match
 from pccodec.fields.scaling import LUMA, unit_length
 
 Errors = dict[str, float | None]
@@ -34,7 +34,7 @@ def field_errors(
     report: dict[str, object] = {"fields": errors}
     if not (shared and len(original_xyz) and len(decoded_xyz)):
         return report
-    forward, backward = neighbours or (nearest(decoded_xyz, original_xyz), nearest(original_xyz, decoded_xyz))
+    forward, backward = neighbours or (match(original_xyz, decoded_xyz), match(decoded_xyz, original_xyz))
     for group in find_groups(shared):
         original, decoded = group.gather(shared), _gather_like(group, decoded_fields)
         pairs = [(original, decoded.take(forward, 0)), (original.take(backward, 0), decoded)]

@@ -20,7 +20,7 @@ _ATTEMPTS = 4  # a pass rarely falls short of the budget, except on small clouds
 
 def encode_quantity(tree: Tree, group: Group, rows: np.ndarray, budget: int) -> tuple[bytes, bool] | None:
     """The bytes and whether they are exact, or None if `budget` is too small."""
-    finite, specials = split_specials(rows)
+    finite, specials = _split_specials(tree, rows)
     bounds = np.array([[column.min(), column.max()] for column in finite.T], group.dtype).T
     head, scaling = to_literals(bounds).tobytes(), Scaling(group, bounds)
     limit = 8 * (budget - len(head))
@@ -56,14 +56,16 @@ def decode_quantity(tree: Tree, group: Group, data: bytes) -> np.ndarray:
     return _restore(scaling, code_transform(decoder, tree, len(scaling.coded), scaling.dtype), marks)
 
 
-def split_specials(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+def _split_specials(tree: Tree, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     """The rows with each NaN or infinity replaced by a nearby value, and their places in `_SPECIALS`, if any."""
     if rows.dtype.kind != "f" or np.isfinite(rows).all():
         return rows, None
     marks = (np.isnan(rows) + 2 * np.isposinf(rows) + 3 * np.isneginf(rows)).astype(np.uint8)
-    latest = np.where(marks == 0, np.arange(len(rows))[:, None], (marks == 0).argmax(0))
-    filled = np.take_along_axis(rows, np.maximum.accumulate(latest), 0)
-    return np.nan_to_num(filled, nan=0, posinf=0, neginf=0), marks
+    filled = np.where(marks > 0, np.nan, rows)
+    upwards = [(batch.left, batch.right) for batch in reversed(tree.batches)]
+    for taker, giver in upwards + [(right, left) for left, right in reversed(upwards)]:
+        filled[taker] = np.where(np.isnan(filled[taker]), filled[giver], filled[taker])
+    return np.nan_to_num(filled), marks
 
 
 def _restore(scaling: Scaling, channels: np.ndarray, marks: np.ndarray | None) -> np.ndarray:
