@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pccodec import morton
 from pccodec.entropy.adaptive import RAW_BITS, bit_length, tokenise, zigzag
 from pccodec.lossless import prediction
 from pccodec.lossless.neighbours import (
@@ -13,6 +12,7 @@ from pccodec.lossless.neighbours import (
     Lanes,
     Levels,
     Neighbourhood,
+    curve_order,
     lane_length,
     log_size,
     threaded,
@@ -58,7 +58,7 @@ class Rehearsal:
 
     @staticmethod
     def of_levels(cells: np.ndarray) -> "Rehearsal":
-        rows = morton.sort(morton.interleave(cells.T))[1][_runs(cells.shape[1], 2 * _RUN)]
+        rows = curve_order(cells)[_runs(cells.shape[1], 2 * _RUN)]
         return Rehearsal(rows, Levels(cells[:, rows]))
 
     def fit(self, columns: list[np.ndarray]) -> tuple[list[Model], float, "Rehearsal"]:

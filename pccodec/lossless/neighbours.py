@@ -14,6 +14,7 @@ LONGEST_PERIOD = 128
 _LONGEST_STEP = 8192  # points, to stay in cache
 _CELL_BITS = 20  # a squared distance and an index then share an int64
 _INDEX_BITS = 21
+_SHALLOW = 14  # cells of so few bits allow narrower, quicker arithmetic with the same results
 _CURVES = 3
 _THIRD = (1 << _CELL_BITS) // 3
 _REACH = 2  # candidates on each side, along each curve
@@ -82,7 +83,11 @@ def curve_order(cells: np.ndarray, curve: int = 0) -> np.ndarray:
     """Morton order, shifted by thirds and with the axes rotated, so that no two curves break in the same place."""
     side = 1 << int(cells.max()).bit_length()
     moved = np.roll(cells, curve, 0) + curve * _THIRD & side - 1 if curve else cells
-    return morton.sort(morton.interleave(moved.T))[1]
+    keys = morton.interleave(moved.T)
+    if side <= 1 << _SHALLOW:
+        return morton.sort(keys)[1]
+    order = morton.sort(keys & (1 << _INDEX_BITS) - 1)[1]  # two sorts of short keys are quicker than one of long keys
+    return order[morton.sort(keys[order] >> _INDEX_BITS)[1]]
 
 
 class Levels(Neighbourhood):
@@ -93,7 +98,7 @@ class Levels(Neighbourhood):
         count, along = cells.shape[1], curve_order(cells)
         strides = [1 << level for level in reversed(range((count - 1).bit_length()))]
         self.order = np.concatenate([along[:1], *(along[stride :: 2 * stride] for stride in strides)])
-        self._cells = cells.take(self.order, 1).astype(np.int32 if cells.max() < 1 << 14 else np.int64)  # for speed
+        self._cells = cells.take(self.order, 1).astype(np.int32 if cells.max() < 1 << _SHALLOW else np.int64)
         place = np.empty(count, np.intp)
         place[self.order] = np.arange(count)
         curves = [place[along], *(place[curve_order(cells, curve)] for curve in range(1, _CURVES))]
