@@ -88,11 +88,13 @@ def _decimals(values: np.ndarray, sample: np.ndarray, divisor: float) -> Iterato
         if sample.itemsize < 8:
             yield Decimal(scale=float(sample.dtype.type(scale)))
         yield _guess_offset(values, sample[on_grid], scale)
-    yield _fit_offset(wide[on_grid], stride / divisor)
 
 
 def _guess_offset(values: np.ndarray, sample: np.ndarray, scale: float) -> Decimal:
-    """Writers choose a round number or a value within the data. Each sample in turn weeds out wrong ones."""
+    """Writers choose a round number or a value within the data. Each sample in turn weeds out wrong ones.
+
+    If the true offset is neither, some value of the data rounds much as it does, and patches mend the rest.
+    """
     low, high = float(values.min()), float(values.max())
     units = 10.0 ** np.arange(8)[:, None]
     round_numbers = ((np.floor(low / units) + np.arange(-9, 11)) * units).ravel()
@@ -102,9 +104,3 @@ def _guess_offset(values: np.ndarray, sample: np.ndarray, scale: float) -> Decim
         if fits.any():
             offsets = offsets[fits][: None if fits.mean() < 0.99 else _SAMPLE]
     return Decimal(scale=scale, offset=float(offsets[0]))
-
-
-def _fit_offset(sample: np.ndarray, scale: float) -> Decimal:
-    """Rounding errors lie evenly on both sides of the true grid, so the middle of their range finds it."""
-    errors = sample - sample[0] - np.rint((sample - sample[0]) / scale) * scale
-    return Decimal(scale=scale, phase=float(errors.min() + errors.max()) / 2, offset=float(sample[0]))

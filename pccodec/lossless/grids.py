@@ -14,21 +14,17 @@ LOWEST_EXPONENT = -1074
 
 @dataclass(frozen=True)
 class Decimal:
-    """Each way that software makes a float from a count: k / 100, k * 0.01 or k * 0.01 + offset.
-
-    `phase` holds the part of an offset that is too fine for one float64.
-    """
+    """Each way that software makes a float from a count: k / 100, k * 0.01 or k * 0.01 + offset."""
 
     divisor: float = 1.0
     scale: float = 1.0
-    phase: float = 0.0
     offset: float = 0.0
 
     def nearest(self, values: np.ndarray) -> np.ndarray:
-        return np.rint((values - self.offset - self.phase) * (self.divisor / self.scale)).astype(np.int64)
+        return np.rint((values - self.offset) * (self.divisor / self.scale)).astype(np.int64)
 
     def values(self, counts: np.ndarray) -> np.ndarray:
-        return counts * self.scale / self.divisor + self.phase + self.offset
+        return counts * self.scale / self.divisor + self.offset
 
 
 @dataclass(frozen=True)
@@ -63,4 +59,4 @@ def code_grid(coder: Coder, grid: Grid | None) -> Grid:
     divisor = DIVISORS[coder.number(len(DIVISORS), DIVISORS.index(grid.divisor) if isinstance(grid, Decimal) else None)]
     if not code_flag(coder, grid != Decimal(divisor)):
         return Decimal(divisor)
-    return Decimal(divisor, *(code_real(coder, member(grid, name)) for name in ("scale", "phase", "offset")))
+    return Decimal(divisor, *(code_real(coder, member(grid, name)) for name in ("scale", "offset")))
