@@ -1,5 +1,6 @@
 """Shares a budget among the fields, and picks how each is coded."""
 
+import re
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from functools import cache
@@ -91,8 +92,8 @@ class _Job:
     def __init__(self, group: Group, rows: np.ndarray, tree: Callable[[], Tree]) -> None:
         self.group, self._rows, self._tree = group, rows, tree
         self.labels = group.holds_labels(rows)
-        self.weight = _weight(group, self.labels)
-        self.appetite = rows.nbytes / self.weight
+        self.weight = _weight(group)
+        self.appetite = rows.nbytes / (self.weight or 1)
         constant = rows[1:].tobytes() == rows[:-1].tobytes()
         row = rows[:1] if constant else _typical_row(group, rows, self.labels)
         self.part = _Part(bytes([_Mode.CONSTANT]) + _literal(row), constant)
@@ -119,15 +120,16 @@ class _Job:
         return _Part(bytes([_Mode.LABELS]) + data, exact) if len(data) <= budget else None
 
 
-def _weight(group: Group, labels: bool) -> float:
-    """The group's claim on the budget. Labels claim more than they usually take."""
+def _weight(group: Group) -> float:
+    """The group's claim on the budget."""
     if group.is_colour:
         return 6
-    if group.kind is Kind.NORMAL or labels:
-        return 2
-    if group.names[0].startswith("f_rest_"):  # a splat's 45 view-dependent terms are small corrections to its colour
+    name = group.names[0].lower()
+    if re.search("intensity|reflect|class|label", name):
+        return 3
+    if name.startswith("f_rest_"):  # a splat's 45 view-dependent terms are small corrections to its colour
         return 0.125
-    return 3 if "intensity" in group.names[0].lower() else group.columns
+    return 2 if group.kind is Kind.NORMAL else group.columns
 
 
 def _literal(row: np.ndarray) -> bytes:

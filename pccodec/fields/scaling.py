@@ -49,7 +49,8 @@ class Scaling:
         for plane, column in zip(planes, self.coded):
             values = np.clip(plane * 2, -1, 1).astype(np.float64)
             values *= self._reach[column]
-            values += self._middle[column]
+            with np.errstate(over="ignore"):  # the bounds bring an infinity back
+                values += self._middle[column]
             rows[:, column] = cast_within(values, *self._bounds[:, column])
         return unit_length(rows) if self._group.kind is Kind.NORMAL else rows
 
