@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from pccodec.models import Networks
 
 _FINEST_SHARE = 2.0**-23  # of the longest side: one step for the three axes keeps cells cubic
+_WORTH_TRYING = 1.02  # the scaffold is too slow to run for a smaller gain than this, at best
 
 
 class _Tile:
@@ -64,7 +65,7 @@ def _encode_cells(
     """Codes the smaller mode, and gives its order of the rows if that is new. Grid mode is tried if it may win."""
     count, tree, sequence = cells.shape[1], Octree(cells), planner.sequence()
     sorting, grid = find_sorting(cells, tree.order) if keep_order else UNCHANGED, planner.grid(keep_order)
-    if grid.bits + permutation_bits(sorting, count) + tree.fewest_bits() <= sequence.bits:
+    if grid.bits + permutation_bits(sorting, count) + _WORTH_TRYING * tree.fewest_bits() <= sequence.bits:
         encoder = Encoder()
         tile = _Tile(encoder, count, False, grid.period)
         tile.code_grid(encoder, networks, tree, sorting)
