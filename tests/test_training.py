@@ -89,7 +89,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(objects, tmp_path, monke
         patch.setattr(Optimiser, "descend", interrupted)
         loop.train(objects, tmp_path / "parts", settings, limit, device="cpu")
     assert not (tmp_path / "parts").exists()
-    with pytest.raises(InputError, match="made with batch 1, learning_rate 0.05, seed 3"):
+    with pytest.raises(InputError, match=r"made with batch 1, learning_rate 0\.05, seed 3"):
         loop.train(objects, tmp_path / "parts", Settings("cells"), limit, resume=True)
     loop.train(objects, tmp_path / "parts", settings, limit, device="cpu", resume=True)
     assert (tmp_path / "parts").read_bytes() == (tmp_path / "whole").read_bytes()

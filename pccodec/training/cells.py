@@ -19,8 +19,8 @@ from pccodec.training.distances import nearest, squared
 from pccodec.training.objective import Figures, Objective
 from pccodec.training.samples import Samples, in_cells
 
-# By grade: the fall in log error that one more bit a cell must buy.
-PRICES = {"scan": (0.24, 0.11, 0.04), "object": (0.22, 0.1, 0.04), "solid": (0.14, 0.055, 0.022)}
+# By grade: the fall in log error that one more bit a cell must buy, at 16 points a cell.
+PRICES = {"scan": (0.23, 0.105, 0.04), "object": (0.23, 0.105, 0.04), "solid": (0.55, 0.17, 0.05)}
 # D1 takes the worse direction, and this power comes close to that. Chamfer distance adds the two.
 POWERS = {"scan": 6, "object": 1}
 FIDELITY = 0.15  # the weight of following the input's density, against putting points where they lower the error
@@ -36,6 +36,11 @@ class Crop(NamedTuple):
     grade: int
     channels: int  # that are kept
 
+    @property
+    def price(self) -> float:
+        """With fewer points a cell, finer cells buy less, so latents need not buy as much."""
+        return PRICES[self.kind][self.grade] * (len(self.offsets) / len(self.leaves) / 16) ** 0.22
+
 
 def gaussian_bits(value: Tensor, mean: Tensor, log_scale: Tensor) -> Tensor:
     distance, scale = (value - mean).abs(), log_scale.exp()
@@ -45,7 +50,7 @@ def gaussian_bits(value: Tensor, mean: Tensor, log_scale: Tensor) -> Tensor:
 
 class CellsObjective(Objective[CellModel, Crop]):
     def draw(self, samples: Samples, rng: Generator) -> Crop:
-        kind, lattice = samples.kind(rng, scan=0.72, solid=0.1, object=0.18), 0
+        kind, lattice = samples.kind(rng, scan=0.68, solid=0.14, object=0.18), 0
         if kind == "solid":
             lattice = 2 if rng.random() < 0.25 else 4
             xyz = (samples.solid(900 * lattice**2, rng) + 0.5) / lattice
@@ -56,8 +61,8 @@ class CellsObjective(Objective[CellModel, Crop]):
             xyz = in_cells(samples.scan(int(1000 * points_a_cell**0.55), rng), points_a_cell, rng)
         keys, order = morton.sort(morton.interleave(xyz))
         leaves, counts = morton.runs(keys)
-        bare = 0.55 if len(xyz) < 3.5 * len(leaves) else 0.35 if lattice else 0.1  # where the codec sends no latents
-        channels = rng.choice([0, int(rng.integers(1, 4)), CHANNELS], p=[bare, 0.18, 0.82 - bare])
+        bare = 0.55 if len(xyz) < 3.5 * len(leaves) else 0.25 if lattice else 0.1  # where the codec sends no latents
+        channels = rng.choice([0, int(rng.integers(1, 4)), CHANNELS], p=[bare, 0.12, 0.88 - bare])
         channels = channels if self.settings.random_prefixes else CHANNELS
         offsets = (xyz - np.floor(xyz)).astype(np.float32)[order]
         return Crop(kind, offsets, leaves, counts, lattice, int(rng.integers(GRADES)), int(channels))
@@ -73,7 +78,7 @@ class CellsObjective(Objective[CellModel, Crop]):
         emphasis = bits.new_tensor(self.settings.entropy_weights(CHANNELS, stride=32)) * min(10 * maturity, 1)
         figures = defaultdict(list)
         for crop, (log_error, misplacement), spent in zip(batch, errors, bits.split(sizes)):
-            rate = PRICES[crop.kind][crop.grade] * (2 if crop.lattice == 2 else 1) * spent.mean(0) @ emphasis
+            rate = crop.price * spent.mean(0) @ emphasis
             figures["loss"].append(log_error + rate + misplacement)
             figures[f"{crop.kind} log error"].append(log_error)
             figures["bits a cell"].append(spent.sum(1).mean())

@@ -121,7 +121,11 @@ def _seeded(device: torch.device, *seed: int) -> Iterator[np.random.Generator]:
     """Seed numpy and torch, and leave torch's generators as they were found."""
     rng, gpus = np.random.default_rng(seed), [device] if device.type == "cuda" else []
     with torch.random.fork_rng(gpus):
-        torch.manual_seed(int(rng.integers(1 << 62)))
+        torch_seed = int(rng.integers(1 << 62))
+        torch.default_generator.manual_seed(torch_seed)
+        for gpu in gpus:
+            with torch.cuda.device(gpu):
+                torch.cuda.manual_seed(torch_seed)
         yield rng
 
 
