@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pccodec.errors import BudgetError, CorruptStreamError, InputError, PccodecError, UnsupportedError
 
 if TYPE_CHECKING:
-    from pccodec.api import decode, encode, truncate
+    from pccodec.api import decode, encode, truncate, verify
     from pccodec.cloud import PointCloud
     from pccodec.container.describe import info
     from pccodec.io import read, write
@@ -18,11 +18,11 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "BudgetError", "CorruptStreamError", "InputError", "PccodecError", "PointCloud", "UnsupportedError",
-    "compare", "decode", "encode", "info", "read", "truncate", "write",
+    "compare", "decode", "encode", "info", "read", "truncate", "verify", "write",
 ]  # fmt: skip
 
 _HOMES = {
-    "api": ("decode", "encode", "truncate"),
+    "api": ("decode", "encode", "truncate", "verify"),
     "cloud": ("PointCloud",),
     "container.describe": ("info",),
     "io": ("read", "write"),

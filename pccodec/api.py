@@ -1,6 +1,8 @@
 """The library's front door."""
 
 import os
+import warnings
+from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from pathlib import Path
@@ -59,6 +61,8 @@ def decode(
     *,
     box: Sequence[float] | None = None,
     bpp: float | None = None,
+    salvage: bool = False,
+    max_bytes: int | None = None,
     device: object = "auto",
     weights: PathLike | None = None,
     executor: Executor | None = None,
@@ -66,11 +70,35 @@ def decode(
     """Decompress a .vpc file, given its bytes or its path.
 
     `box` (x0, y0, z0, x1, y1, z1) keeps the points inside it, and reads only the tiles that it touches.
-    `bpp` gives a quick, coarse preview of the geometry.
+    `bpp` gives a quick, coarse preview of the geometry. `salvage` returns what is intact of a damaged large file,
+    with a warning that says what is missing. `max_bytes` replaces the limit on the size of the result.
     """
-    selection, work = Selection(box, bpp), work_on(device, weights, executor)
+    selection, work = Selection(box, bpp, salvage, max_bytes), work_on(device, weights, executor)
     with naming(data):
-        return gathered(decode_source(open_vpc(data), work, selection))
+        source, missing = decode_source(open_vpc(data), work, selection)
+        if missing:
+            warnings.warn(f"the file is damaged: {'; '.join(missing)}", stacklevel=2)
+        return gathered(source)
+
+
+def verify(
+    data: Stream,
+    *,
+    quick: bool = False,
+    max_bytes: int | None = None,
+    device: object = "auto",
+    weights: PathLike | None = None,
+) -> None:
+    """Raise unless a .vpc file is whole and decodes. `quick` checks only its lengths and checksums."""
+    with naming(data):
+        file = open_vpc(data)
+        file.opened.check_length()
+        for part in range(len(file.opened.spans)):
+            file.opened.part(part)
+        if not quick:
+            deque(
+                decode_source(file, work_on(device, weights), Selection(max_bytes=max_bytes)).source.chunks(1 << 62), 0
+            )
 
 
 def truncate(

@@ -14,10 +14,10 @@ from pccodec.container.file import CodedTile, Draft
 from pccodec.container.header import Frame, Tile
 from pccodec.errors import BudgetError
 from pccodec.fields import smallest_size
-from pccodec.geometry.frame import Box, frame_around, planes_of
+from pccodec.geometry.frame import planes_of
 from pccodec.geometry.latents import Uncut
+from pccodec.policy.finish import SMALL, finish
 from pccodec.policy.fit import fit
-from pccodec.policy.objects import best_shape
 from pccodec.policy.setting import Setting
 from pccodec.policy.survey import BLOCKS, SMALLEST_SIDE, Survey, merged, survey
 
@@ -51,7 +51,7 @@ def encode_within(pieces: Sequence[Piece], shell: Draft, bpp: float, field_share
     if _might_be_exact(whole, budget) and (exact := _exactly(pieces, shell, work)).size <= budget:
         return exact
     while True:
-        geometry = _geometry(pieces, shell, whole, room, work) or smallest
+        geometry = _geometry(pieces, shell, whole, room, smallest, work)
         excess = _with_field_sizes(geometry, least_fields).size - budget
         if excess <= 0:
             return _add_fields(geometry, pieces, least_fields, budget, work) if has_fields else geometry
@@ -79,9 +79,13 @@ def _one_cell(part: Survey) -> CodedTile:
 def _with_field_sizes(draft: Draft, sizes: Sequence[int]) -> Draft:
     """A stand-in at least as large as the draft would be with fields of these sizes, however they divide them."""
     count = len(draft.header.fields)
-    return replace(draft, tiles=[
-        tile._replace(fields=tuple(bytes(-(-size // count)) for _ in range(count))) for tile, size in zip(draft.tiles, sizes)
-    ])
+    return replace(
+        draft,
+        tiles=[
+            tile._replace(fields=tuple(bytes(-(-size // count)) for _ in range(count)))
+            for tile, size in zip(draft.tiles, sizes)
+        ],
+    )
 
 
 def _too_low(bpp: float, points: int, smallest: Draft, reserve: int) -> BudgetError:
@@ -109,15 +113,15 @@ def _exactly(pieces: Sequence[Piece], shell: Draft, work: Work) -> Draft:
     return replace(shell, header=replace(shell.header, promise="lossless"), tiles=list(tiles))
 
 
-def _geometry(pieces: Sequence[Piece], shell: Draft, whole: Survey, room: int, work: Work) -> Draft | None:
+def _geometry(pieces: Sequence[Piece], shell: Draft, whole: Survey, room: int, smallest: Draft, work: Work) -> Draft:
     def code(setting: Setting, rooms: Sequence[float]) -> list[Uncut]:
         tasks = ((piece.load().xyz, setting, share, work.networks) for piece, share in zip(pieces, rooms))
         return list(work.map("encoding", encode_geometry, tasks, len(pieces)))
 
     draft = fit(shell, whole, room, [piece.points for piece in pieces], code, work.networks)
-    if len(pieces) == 1 and not shell.header.fields:
-        return best_shape(shell, pieces[0].load().xyz, room, draft, work.networks)
-    return draft
+    if len(pieces) == 1 and whole.points <= SMALL:
+        return finish(shell, draft or smallest, pieces[0].load().xyz, room, work.networks)
+    return draft or smallest
 
 
 def _add_fields(draft: Draft, pieces: Sequence[Piece], least: Sequence[int], budget: int, work: Work) -> Draft:
@@ -130,7 +134,9 @@ def _add_fields(draft: Draft, pieces: Sequence[Piece], least: Sequence[int], bud
     while spare > 0 and (excess := _with_field_sizes(draft, shares()).size - budget) > 0:
         spare -= excess
     while True:
-        tasks = ((tile, piece.load(), share, work.networks) for tile, piece, share in zip(draft.tiles, pieces, shares()))
+        tasks = (
+            (tile, piece.load(), share, work.networks) for tile, piece, share in zip(draft.tiles, pieces, shares())
+        )
         whole = replace(draft, tiles=list(work.map("encoding fields", add_fields, tasks, len(pieces))))
         if whole.size <= budget or spare <= 0:
             return whole

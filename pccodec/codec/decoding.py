@@ -3,29 +3,37 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from pccodec.cloud import PointCloud, concatenate
 from pccodec.codec.encoding import positive
+from pccodec.codec.salvage import Salvage, decode_salvaged
 from pccodec.codec.tiles import decode_tile, empty_fields, preview_tile
 from pccodec.codec.work import Work
 from pccodec.container.file import VpcFile
 from pccodec.container.header import Header, Tile
 from pccodec.errors import InputError, UnsupportedError
 from pccodec.io import Source
-from pccodec.metadata import Metadata
+from pccodec.metadata import MAX_UNPACKED_BYTES, Metadata
 from pccodec.models import Networks
+
+_ALWAYS_ALLOWED, _GREATEST_EXPANSION = 1 << 30, 1 << 17
 
 
 @dataclass(frozen=True)
 class Selection:
     box: Sequence[float] | None = None
     bpp: float | None = None
+    salvage: bool = False
+    max_bytes: int | None = None  # that the decoded points may take
 
     def __post_init__(self) -> None:
         if self.bpp is not None:
             positive("--bpp", self.bpp)
+        if self.max_bytes is not None:
+            positive("--max-bytes", self.max_bytes)
         if self.box is not None and not (np.size(self.box) == 6 and np.less_equal(*self.corners).all()):
             raise InputError("--box must be six numbers, x0,y0,z0,x1,y1,z1, with the lower corner first")
 
@@ -57,28 +65,53 @@ def matching(header: Header, networks: Networks) -> Networks:
     return networks
 
 
-def decode_source(file: VpcFile, work: Work, selection: Selection = EVERYTHING) -> Source:
-    """Its chunks are the tiles, whatever size is asked for."""
-    file.opened.check_length()
-    header, metadata = replace(file.header, tiles=()), Metadata.from_bytes(file.metadata())
-    networks = matching(header, work.networks)
-    decode: Callable[..., PointCloud] = partial(decode_tile, header=header, networks=networks)
+class Decoded(NamedTuple):
+    source: Source  # its chunks are the tiles, whatever size is asked for
+    missing: list[str]  # from a salvaged file
+
+
+def byte_limit(file_size: int, max_bytes: int | None) -> int:
+    """How much a file may unpack to. By default far more than real clouds do, and less than forged ones claim."""
+    return max_bytes or max(_ALWAYS_ALLOWED, _GREATEST_EXPANSION * file_size)
+
+
+def refuse_beyond(limit: int, header: Header) -> None:
+    row = 3 * np.dtype(header.type).itemsize + sum(np.dtype(f.type).itemsize * (f.columns or 1) for f in header.fields)
+    if row * header.points > limit:
+        raise UnsupportedError(
+            f"it claims {header.points:,} points that take {row * header.points:,} bytes, over the limit of {limit:,};"
+            " if you trust it, raise the limit with --max-bytes"
+        )
+
+
+def decode_source(file: VpcFile, work: Work, selection: Selection = EVERYTHING) -> Decoded:
+    limit = byte_limit(file.opened.size, selection.max_bytes)
+    refuse_beyond(limit, file.header)
+    header, networks = replace(file.header, tiles=()), matching(file.header, work.networks)
+    wanted = [index for index, tile in enumerate(file.header.tiles) if selection.touches(tile)]
+    decode: Callable[..., PointCloud]
+    if selection.salvage:
+        salvage = Salvage(file)
+        read, packed, missing, decode = salvage.tile, salvage.metadata or b"", salvage.missing(), decode_salvaged
+        wanted = list(filter(salvage.has, wanted))
+    else:
+        file.opened.check_length()
+        read, packed, missing, decode = file.tile, file.metadata(), [], decode_tile
     if selection.bpp:
-        header = replace(header, fields=())
-        decode = partial(preview_tile, header=header, networks=networks, bpp=selection.bpp)
-    if selection.box is not None:
+        header, decode = replace(header, fields=()), partial(preview_tile, bpp=selection.bpp)
+    metadata = Metadata.from_bytes(packed, min(limit, MAX_UNPACKED_BYTES))
+    if selection.box is not None or len(wanted) < len(file.header.tiles):
         metadata = metadata.for_moved_points()
     template = PointCloud(np.zeros((0, 3), header.type), empty_fields(header), metadata)
-    wanted = [index for index, tile in enumerate(file.header.tiles) if selection.touches(tile)]
 
     def tiles(_: int = 0) -> Iterator[PointCloud]:
-        tasks = ((file.tile(index, with_fields=bool(header.fields)),) for index in wanted)
+        tasks = ((read(index, with_fields=bool(header.fields)), header, networks) for index in wanted)
         for cloud in work.map("decoding", decode, tasks, len(wanted)):
             yield selection.inside(PointCloud(cloud.xyz, cloud.fields, metadata))
 
-    if selection.box is None:
-        return Source(file.header.points, template, tiles)
-    return Source.of(gathered(Source(0, template, tiles)))  # the count must be known before writing starts
+    source = Source(sum(file.header.tiles[index].points for index in wanted), template, tiles)
+    # A writer must know the count first, and only decoding tells how many points are in a box.
+    return Decoded(source if selection.box is None else Source.of(gathered(source)), missing)
 
 
 def gathered(source: Source) -> PointCloud:

@@ -129,7 +129,12 @@ def _notes(non_finite: int, metadata: Metadata, kept: Metadata) -> list[str]:
     names = [element.name for element in metadata.elements if element.count and element not in kept.elements]
     lost = [f"{non_finite:,} non-finite point{'s' * (non_finite > 1)}"] if non_finite else []
     lost += ["faces" if name == "face" else f"element {name}" for name in names]
-    for attribute, name in (("comments",) * 2, ("las_records", "LAS records"), ("image_size", "image layout"), ("viewpoint",) * 2):
+    for attribute, name in (
+        ("comments",) * 2,
+        ("las_records", "LAS records"),
+        ("image_size", "image layout"),
+        ("viewpoint",) * 2,
+    ):
         if getattr(metadata, attribute) != getattr(kept, attribute):
             lost.append(name)
     return [f"{', '.join(lost)} left out"] if lost else []

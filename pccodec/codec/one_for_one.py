@@ -38,7 +38,11 @@ def encode_one_for_one(source: Source, shell: Draft, metadata: Metadata, work: W
     if promise == "error":
         steps, offset = error_grid(shell.header.max_error, metadata)
         code = partial(
-            encode_on_grid, steps=steps, offset=offset, max_error=shell.header.max_error, keep_order=keep_order,
+            encode_on_grid,
+            steps=steps,
+            offset=offset,
+            max_error=shell.header.max_error,
+            keep_order=keep_order,
             networks=work.networks,
         )
 

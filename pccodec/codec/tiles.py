@@ -20,7 +20,8 @@ _PREVIEW_BITS_A_CELL = 8  # a preview stops at the first level with this share o
 
 def describe_fields(cloud: PointCloud) -> tuple[Field, ...]:
     return tuple(
-        Field(name, values.dtype.str[1:], values.shape[1] if values.ndim > 1 else 0) for name, values in cloud.fields.items()
+        Field(name, values.dtype.str[1:], values.shape[1] if values.ndim > 1 else 0)
+        for name, values in cloud.fields.items()
     )
 
 

@@ -73,7 +73,7 @@ def regions(source: Source, *, keep_non_finite: bool) -> Iterator[list[Piece]]:
                     pieces.append((region, _joined(filling.pop(region))))
                 filling.setdefault(region, []).append(store.keep(part))
         pieces += [(region, _joined(parts)) for region, parts in sorted(filling.items())]
-        found = []
+        found: list[Piece] = []
         for region, piece in pieces:
             parts = [] if region < 0 else list(_islands(piece.load()))
             found += map(store.keep, parts) if len(parts) > 1 or (parts and not file) else [piece]
@@ -104,7 +104,10 @@ class _Splits:
         axis, middle = int((high - low).argmax()), len(sample) * (leaves // 2) // leaves
         sample = sample[sample[:, axis].argpartition(middle)]
         self._axis[node], self._value[node], self._depth = axis, sample[middle, axis], max(self._depth, depth)
-        for side, part, share in ((self._below, sample[:middle], leaves // 2), (self._above, sample[middle:], -(-leaves // 2))):
+        for side, part, share in (
+            (self._below, sample[:middle], leaves // 2),
+            (self._above, sample[middle:], -(-leaves // 2)),
+        ):
             side[node] = child = len(self._axis)
             for column, value in zip((self._axis, self._value, self._below, self._above), (0, np.inf, child, child)):
                 column.append(value)  # type: ignore[attr-defined]

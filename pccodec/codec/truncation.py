@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from pccodec.codec.budgeted import budget_of
-from pccodec.codec.decoding import decode_source, matching
+from pccodec.codec.decoding import byte_limit, decode_source, matching, refuse_beyond
 from pccodec.codec.encoding import Encoded, Request, encode_source
 from pccodec.codec.work import Work
 from pccodec.container.file import CodedTile, Draft, VpcFile
@@ -24,6 +24,7 @@ def _uncut(coded: CodedTile, networks: Networks) -> Uncut:
 def truncate_file(file: VpcFile, request: Request, work: Work) -> Encoded:
     """Drop latents from the end. Where that is not enough, or would strand fields, code the decoded cloud anew."""
     file.opened.check_length()
+    refuse_beyond(byte_limit(file.opened.size, None), file.header)
     header = replace(file.header, fields=()) if request.geometry_only else file.header
     work = replace(work, networks=matching(header, work.networks))
     tiles = [file.tile(index, with_fields=bool(header.fields)) for index in range(len(header.tiles))]
@@ -35,4 +36,4 @@ def truncate_file(file: VpcFile, request: Request, work: Work) -> Encoded:
     if not header.fields and bare.size <= budget:
         uncut = work.map("reading", _uncut, ((tile, work.networks) for tile in tiles), len(tiles))
         return Encoded(cut_to_fit(draft, list(uncut), budget) or bare, [])
-    return encode_source(decode_source(file, work), request, work)
+    return encode_source(decode_source(file, work).source, request, work)

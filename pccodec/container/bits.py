@@ -57,7 +57,9 @@ class Bits(ABC):
         exponent = self.signed(lambda folded: self.natural(3, folded), exponent)
         length = self.natural(3, denominator.bit_length() - 2)
         require(length <= 52 and -1021 <= exponent <= 1024, "a number is out of range")
-        return math.ldexp(1 << length | (length and self.fixed(length - 1, mantissa >> 1) << 1 | 1), exponent - length - 1)
+        return math.ldexp(
+            1 << length | (length and self.fixed(length - 1, mantissa >> 1) << 1 | 1), exponent - length - 1
+        )
 
     def real(self, value: float) -> float:
         if not self.flag(value):

@@ -8,6 +8,7 @@ from pccodec.container.bits import Bits, require
 
 TILE_POINTS = 1 << 20
 DEEPEST = 21
+HIGHEST_CONTRAST = 7
 WHOLE = 1 << 30  # the prefix that holds every latent
 PROMISES = ("rate", "error", "lossless")
 MODES = ("cells", "shape", "grid", "exact")
@@ -48,7 +49,7 @@ class Tile:
     depth: int = 0
     lattice: int = 0  # cells: 2 or 4 if a cell is that many voxels wide
     voxels: int = 0  # how many of them are occupied
-    contrast: int = 0  # cells: predicted densities are raised to the power 1 + contrast / 4
+    contrast: int = 0  # cells: predicted densities are raised to the power 1 + contrast / 8
     grade: int = 0  # the latents' precision
     prefix: int = 0  # how many latents are present
     bounds: tuple[Triple, Triple] | None = None  # a box around the decoded points, if they are all finite
@@ -100,7 +101,9 @@ def _code_options(bits: Bits, header: Header) -> Header:
 
 def _code_field(bits: Bits, field: Field) -> Field:
     name = bits.choice(_COMMON_NAMES, field.name if field.name in _COMMON_NAMES else "") or bits.text(field.name)
-    require(name.strip() and not any(c < " " or "\x7f" <= c <= "\x9f" for c in name), "a field's name is not plain text")
+    require(
+        name.strip() and not any(c < " " or "\x7f" <= c <= "\x9f" for c in name), "a field's name is not plain text"
+    )
     text = field.type.startswith("U")
     code = bits.choice(FIELD_TYPES, "U" if text else field.type)
     if code == "U":
@@ -141,7 +144,7 @@ def _code_cells(bits: Bits, tile: Tile, coded: Tile) -> Tile:
         frame = frame._replace(offset=tuple(map(bits.real, tile.frame.offset)))
         coded = replace(coded, lattice=lattice, voxels=voxels)
     else:
-        coded = replace(coded, contrast=bits.fixed(2, tile.contrast))
+        coded = replace(coded, contrast=bits.fixed(3, tile.contrast))
     grade = bits.fixed(2, tile.grade + 1 if tile.prefix else 0)
     prefix = grade and (WHOLE if bits.flag(tile.prefix == WHOLE) else bits.natural(8, tile.prefix))
     return replace(coded, frame=frame, depth=depth, grade=max(grade - 1, 0), prefix=prefix)

@@ -84,7 +84,7 @@ class Encoder(Coder):
         return float(32 * words + 64 - np.log2(float(width)))
 
     def finish(self) -> bytes:
-        """The shortest bytes that, followed by zeros, decode to the symbols so far. Coding may go on."""
+        """Bytes that, followed by zeros, decode to the symbols so far. Coding may go on."""
         words, (low, width) = self._coder.pos()
         sealed = self._coder.get_compressed()[:words].astype(">u4").tobytes()
         # constriction seals with the first multiple of 2**32 in the interval, and its carry is already in `sealed`.
@@ -94,16 +94,27 @@ class Encoder(Coder):
             if value < low + width:
                 break
         whole = (int.from_bytes(sealed) - sealed_carry << 64) + value
-        return whole.to_bytes(4 * words + 8).rstrip(b"\0")
+        data = whole.to_bytes(4 * words + 8)
+        return data[:-8] + data[-8:].rstrip(b"\0")
 
 
 class Decoder(Coder):
     def __init__(self, data: bytes) -> None:
         padded = np.frombuffer(bytes(data) + bytes(8 + -len(data) % 4), ">u4")
         self._coder = constriction.stream.queue.RangeDecoder(padded.astype(np.uint32))
+        self._bits_left = 8.01 * len(data) + 64
 
     def _code(self, model: Any, parameters: np.ndarray, values: np.ndarray | None) -> np.ndarray:
         try:
-            return self._coder.decode(model, parameters)
+            symbols = self._coder.decode(model, parameters)
         except AssertionError as error:  # constriction's word for a value outside every interval
             raise CorruptStreamError("a coded stream is invalid") from error
+        # The coder would read zeros past the end for ever, so a few bytes could ask for minutes of work.
+        if model is _UNIFORM:
+            self._bits_left -= float(np.log2(parameters, dtype=np.float32).sum())
+        else:
+            weights = parameters.take(np.arange(0, parameters.size, parameters.shape[1]) + symbols)
+            self._bits_left += float(np.log2((weights + 1) / TOTAL).sum())
+        if self._bits_left < 0:
+            raise CorruptStreamError("a coded stream ends before its symbols do")
+        return symbols

@@ -13,15 +13,13 @@ from pccodec import morton
 from pccodec.container.file import CodedTile
 from pccodec.container.header import WHOLE, Frame, Tile
 from pccodec.entropy.coder import Decoder, Encoder
-from pccodec.entropy.tables import BELOW, LOG_SCALES, SYMBOLS, gaussian_weights
 from pccodec.errors import CorruptStreamError
-from pccodec.geometry.frame import corner_of
-from pccodec.geometry.latents import Latents, Uncut, code_symbols
 from pccodec.geometry.cell_latents import read_latents, round_latents, thinned
+from pccodec.geometry.frame import corner_of
+from pccodec.geometry.latents import Latents, Uncut
 from pccodec.geometry.scaffold import walk
 from pccodec.models import Networks
-from pccodec.models.cells import CHANNELS, LARGEST_LATENT, SPOTS, Cells, spots_of
-from pccodec.models.exact import by_rows
+from pccodec.models.cells import CHANNELS, SPOTS, Cells, spots_of
 from pccodec.models.octree import Level, depth_of
 from pccodec.models.synthesis import CELL, allot, kept_prefix
 
@@ -124,16 +122,21 @@ def in_frame(positions: np.ndarray, frame: Frame) -> np.ndarray:
     return planes
 
 
-def _synthesise(networks: Networks, cells: Cells, values: Tensor, tile: Tile) -> np.ndarray:
-    features = networks.cells.synthesis.features(values, kept_prefix(len(values), tile.prefix, values.device), cells)
-    return place_points(networks, features, cells.level.corner, tile)
+def _features(networks: Networks, cells: Cells, values: Tensor, prefix: int) -> tuple[Tensor, Tensor]:
+    kept = kept_prefix(len(values), prefix, values.device)
+    return networks.cells.synthesis.features(values, kept, cells), cells.level.corner
+
+
+def read_features(coded: CodedTile, networks: Networks) -> tuple[Tensor, Tensor]:
+    """Each cell's features and corner, for `place_points`."""
+    cells, values, _ = _read(coded, networks)
+    return _features(networks, cells, values, coded.tile.prefix)
 
 
 def decode_cells(coded: CodedTile, networks: Networks) -> np.ndarray:
     """Positions as `place_points` gives them."""
     with networks.running():
-        cells, values, _ = _read(coded, networks)
-        return _synthesise(networks, cells, values, coded.tile)
+        return place_points(networks, *read_features(coded, networks), coded.tile)
 
 
 def preview_cells(coded: CodedTile, networks: Networks, most_cells: float) -> np.ndarray:
@@ -144,4 +147,6 @@ def preview_cells(coded: CodedTile, networks: Networks, most_cells: float) -> np
             if len(level) >= most_cells or depth == tile.depth:
                 break
         values = torch.zeros(len(level), CHANNELS, dtype=torch.int8, device=networks.device)
-        return _synthesise(networks, _cells_of(level, tile), values, tile) << tile.depth - depth
+        return (
+            place_points(networks, *_features(networks, _cells_of(level, tile), values, 0), tile) << tile.depth - depth
+        )

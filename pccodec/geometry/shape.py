@@ -90,4 +90,6 @@ def _resized(xyz: np.ndarray, count: int) -> np.ndarray:
 
     between = (xyz + xyz[cKDTree(xyz).query(xyz, [2, 4, 6])[1].T]).reshape(-1, 3) / 2
     whole, rest = divmod(count - POINTS, POINTS)
-    return np.vstack([xyz, between[: whole * POINTS], between[whole * POINTS + np.arange(rest) * POINTS // max(rest, 1)]])
+    return np.vstack(
+        [xyz, between[: whole * POINTS], between[whole * POINTS + np.arange(rest) * POINTS // max(rest, 1)]]
+    )

@@ -11,14 +11,14 @@ from pccodec.models.exact import ONE, UNIT, Linear, Table, by_rows, codes, gathe
 
 CELL = 4 * UNIT  # a cell's side in the units of synthesised positions
 FEW = 12  # cells with up to this many points have learned seats
-_QUARTER_WAVE = [0, 1, 2, 2, 3, 4, 5, 5, 6, 7, 8, 8, 9, 10, 10, 11, 11, 12, 12, 13, 13, 14, 14, 14, 15, 15, 15, 16, 16, 16, 16, 16]  # fmt: skip
+_QUARTER_WAVE = np.searchsorted([1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 15, 17, 19, 21, 24, 27], np.arange(32), "right")
 _HALF_WAVE = np.array([*_QUARTER_WAVE, 16, *_QUARTER_WAVE[:0:-1]])
 _SINE = np.concatenate([_HALF_WAVE, -_HALF_WAVE])  # 16 sin(2 pi i / 128)
 
 
 def allot(log_density: np.ndarray, points: int, contrast: int = 0) -> np.ndarray:
-    """One point a cell, and the rest by density (in sixteenths) to the power 1 + contrast / 4, summing exactly."""
-    reached = np.cumsum((decay((4 + contrast) * (log_density.max() - log_density)) >> 4) + 1)
+    """One point a cell, and the rest by density (in sixteenths) to the power 1 + contrast / 8, summing exactly."""
+    reached = np.cumsum((decay((8 + contrast) * (log_density.max() - log_density) >> 1) >> 4) + 1)
     return 1 + np.diff((reached * (points - len(reached)) + reached[-1] // 2) // reached[-1], prepend=0)
 
 

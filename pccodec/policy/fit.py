@@ -9,14 +9,15 @@ from pccodec.container.header import WHOLE, ZERO
 from pccodec.geometry.frame import shortened
 from pccodec.geometry.latents import Uncut
 from pccodec.models import Networks
-from pccodec.policy.plan import Plan, resized
+from pccodec.policy.plan import Plan
 from pccodec.policy.setting import Setting
+from pccodec.policy.sizing import Bits, Sizer
 from pccodec.policy.survey import SMALLEST_SIDE, Survey
-from pccodec.policy.trials import Bits
 
 _ATTEMPTS = 8
 Code = Callable[[Setting, Sequence[float]], list[Uncut]]  # given the bytes that each tile's streams may take
 DEBUG = False
+
 
 def is_full(size: int, budget: int) -> bool:
     return size >= min(0.97 * (budget + 1), budget - 1)
@@ -28,7 +29,10 @@ def cut_to_fit(shell: Draft, tiles: Sequence[Uncut], budget: int) -> Draft | Non
     room, worth = 8.0 * (budget - bare.size), [float(tile.latents.bits().sum()) for tile in tiles]
     if room < 0:
         return None
-    if sum(worth) < room + 16 and (whole := replace(shell, tiles=[t.cut(len(t.latents)) for t in tiles])).size <= budget:
+    if (
+        sum(worth) < room + 16
+        and (whole := replace(shell, tiles=[t.cut(len(t.latents)) for t in tiles])).size <= budget
+    ):
         return whole
     while room > 0 and any(worth):
         prefixes = [tile.latents.prefix_within(room * bits / sum(worth)) for tile, bits in zip(tiles, worth)]
@@ -49,11 +53,14 @@ def _streams_room(shell: Draft, setting: Setting, survey: Survey, budget: int, p
     return budget - replace(shell, tiles=tiles).size + sum(len(tile.geometry + tile.latents) for tile in tiles)
 
 
-def fit(shell: Draft, survey: Survey, budget: int, points: Sequence[int], code: Code, networks: Networks) -> Draft | None:
+def fit(
+    shell: Draft, survey: Survey, budget: int, points: Sequence[int], code: Code, networks: Networks
+) -> Draft | None:
     """Code the best setting, and again with another side if the estimates missed. None if nothing tried fits."""
     typical = Setting(shortened(max(survey.box.extent, SMALLEST_SIDE) / 11, 8), survey.box.low)
     plan = Plan(survey, 8 * max(_streams_room(shell, typical, survey, budget, points), 1), networks)
     setting, best, narrow, wide = plan.best, None, 0.0, math.inf
+    sizer = Sizer(survey.census)
     shares = [1.0] if len(points) == 1 else [math.inf] * len(points)  # no tile is thinned until all have been seen
     for attempt in range(_ATTEMPTS + 64):
         room = max(_streams_room(shell, setting, survey, budget, points), 1)
@@ -61,7 +68,17 @@ def fit(shell: Draft, survey: Survey, budget: int, points: Sequence[int], code: 
         natural = [8 * len(tile.coded.geometry) + tile.natural_bits + 1 for tile in tiles]
         real = Bits(8.0 * sum(len(tile.coded.geometry) for tile in tiles), sum(tile.natural_bits for tile in tiles))
         draft = cut_to_fit(shell, tiles, budget)
-        if DEBUG: print("      fit", setting.mode, setting.grade, setting.bare, f"{setting.side:.4g} {real[0]/room/8:.3f} {real[1]/room/8:.3f}", draft and draft.size, budget, draft and draft.tiles[0].tile.prefix)
+        if DEBUG:
+            print(
+                "      fit",
+                setting.mode,
+                setting.grade,
+                setting.bare,
+                f"{setting.side:.4g} {real[0] / room / 8:.3f} {real[1] / room / 8:.3f}",
+                draft and draft.size,
+                budget,
+                draft and draft.tiles[0].tile.prefix,
+            )
         full = draft is not None and is_full(draft.size, budget)
         if draft and (not best or full or draft.size > best.size):
             best = draft
@@ -80,10 +97,16 @@ def fit(shell: Draft, survey: Survey, budget: int, points: Sequence[int], code: 
         if full and attempt >= _ATTEMPTS // 2:
             break
         narrow, wide = (setting.side, wide) if draft is None or (full and not setting.bare) else (narrow, setting.side)
-        side = resized(setting, real, 8 * room, survey).side
-        if not narrow * 1.005 < side < wide / 1.005 or attempt >= _ATTEMPTS // 2:
+        side = sizer.resized(setting, real, 8 * room).side
+        if not narrow * 1.005 < side < wide / 1.005 or attempt >= _ATTEMPTS - 2:
             growth = 1.02 ** (2 ** min(attempt, 11))
-            side = wide / growth if not narrow else narrow * growth if wide == math.inf else narrow * math.sqrt(wide / narrow)
+            side = (
+                wide / growth
+                if not narrow
+                else narrow * growth
+                if wide == math.inf
+                else narrow * math.sqrt(wide / narrow)
+            )
         setting = setting.with_side(side)
         if not max(narrow, SMALLEST_SIDE) < setting.side < min(wide, 1e120):
             break

@@ -35,4 +35,6 @@ class Setting:
         phase = (0, 0, 0) if self.lattice else self.phase
         frame = frame_around(box, self.side, phase, self.offset)
         prefix = 0 if self.bare else WHOLE
-        return Tile("cells", points, frame, lattice=self.lattice, contrast=self.contrast, grade=self.grade, prefix=prefix)
+        return Tile(
+            "cells", points, frame, lattice=self.lattice, contrast=self.contrast, grade=self.grade, prefix=prefix
+        )

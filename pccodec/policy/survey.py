@@ -1,6 +1,6 @@
 """What one Morton sort tells of a cloud: its cell count at every size, and a sample on which to try settings."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -30,10 +30,20 @@ class Census:
         differing = (keys[1:] ^ keys[:-1]).astype(np.float32).view(np.int32) >> 23  # 126 + the bit length, or 0
         at_least = np.bincount(differing, minlength=192)[::-1].cumsum()[::-1]
         octaves = np.arange(depth + 1)
-        return cls(((np.log2(finest) + octaves, np.log2(1 + at_least[127 + 3 * octaves])),))
+        counts = np.log2(1 + at_least[127 + 3 * octaves])
+        # The curve bends as cells run out of points, so midpoints come from cubics and not from straight lines.
+        curve = np.repeat(counts, 2)[:-1]
+        cubic = np.convolve(np.pad(counts, (1, 2), "edge"), np.array([-1, 9, 9, -1]) / 16, "valid")[:depth]
+        curve[1::2] = cubic.clip(counts[1:], counts[:-1])
+        return cls(((np.log2(finest) + np.arange(len(curve)) / 2, curve),))
 
     def cells(self, sides: np.ndarray | float) -> np.ndarray:
         return np.sum([2 ** np.interp(np.log2(sides), *curve) for curve in self.curves], 0)
+
+    @property
+    def widest(self) -> float:
+        """A side at which each cloud is about one cell."""
+        return max(2.0 ** float(sides[-1] + 1) for sides, _ in self.curves)
 
     def in_octree(self, side: float) -> float:
         """The cells of all levels down to this side, which is about what a scaffold's bits follow."""
@@ -76,7 +86,7 @@ def survey(planes: np.ndarray, bpp: float, blocks: int) -> Survey:
         census = Census.of(keys, finest, depth)
         if census.cells(finest) >= min(4 * wanted, 0.99 * points):
             break
-    log_counts = census.curves[0][1]
+    log_counts = census.curves[0][1][::2]
     octave = int(np.abs(log_counts - np.log2(max(wanted, 1))).argmin())
     counts = morton.runs(keys >> 3 * octave)[1]
     chosen, cells = np.arange(points), len(counts)
@@ -128,13 +138,3 @@ def merged(surveys: Sequence[Survey]) -> Survey:
         np.hstack(samples),
         largest.voxels,
     )
-
-
-def solve(bits_at: Callable[[float], float], bits: float, survey: Survey) -> float:
-    """The side at which a falling function of it equals `bits`."""
-    high = np.log2(max(survey.box.extent, SMALLEST_SIDE)) + 1
-    low = high - 60
-    for _ in range(16):
-        middle = (low + high) / 2
-        low, high = (middle, high) if bits_at(2**middle) > bits else (low, middle)
-    return float(2**high)

@@ -17,10 +17,11 @@ from pccodec.models.cells import Cells
 from pccodec.models.octree import leaf_level
 from pccodec.models.synthesis import kept_prefix
 from pccodec.policy.setting import Setting
+from pccodec.policy.sizing import Bits
 from pccodec.policy.survey import Census, Survey
 
 _QUERIES = 8192
-_INLAND = 0.82  # a sample's blocks have edges that the cloud has not, and edges are dear to a scaffold
+_INLAND = 0.88  # a sample's blocks have edges that the cloud has not, and edges are dear to a scaffold
 
 
 class Errors(NamedTuple):
@@ -39,11 +40,6 @@ class Errors(NamedTuple):
     def distortion(self) -> float:
         """Between their sum, which is the Chamfer distance, and their maximum, which is D1."""
         return (sum(self) + 2 * max(self)) / 4
-
-
-class Bits(NamedTuple):
-    scaffold: float
-    latents: float
 
 
 class Trials:

@@ -1,0 +1,28 @@
+"""Options that several commands share."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from pccodec.cli.console import Report
+
+if TYPE_CHECKING:
+    from pccodec.codec.work import Work
+
+force = click.option("-f", "--force", is_flag=True, help="Overwrite the output if it exists.")
+quiet = click.option("-q", "--quiet", is_flag=True, help="Print nothing but errors.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+geometry_only = click.option("--geometry-only", is_flag=True, help="Leave out colour and every other field.")
+device = click.option(
+    "--device", default="auto", metavar="auto|cpu|cuda", help="Where the networks run.  [default: auto]"
+)
+weights = click.option("--weights", metavar="FILE", help="Weights from `pccodec train`, in place of the bundled ones.")
+max_bytes = click.option("--max-bytes", type=int, metavar="N", help="Raise the limit on what a file may decode to.")
+
+
+def work_for(device: str, weights: str | None, report: Report) -> "Work":
+    from dataclasses import replace
+
+    from pccodec.api import work_on
+
+    return replace(work_on(device, weights), progress=report.progress)

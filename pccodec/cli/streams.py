@@ -1,0 +1,49 @@
+"""Inputs and outputs that may be `-`, and the rules that keep existing files safe."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from pccodec.container.file import Stream
+from pccodec.errors import InputError
+
+PIPE = "-"
+
+
+def shown(name: str, pipe: str) -> str:
+    return pipe if name == PIPE else name
+
+
+def derived_name(source: str, suffix: str) -> str:
+    path = Path(source)
+    return (
+        PIPE if source == PIPE else str(path.with_suffix(suffix) if path.name else path.resolve().with_suffix(suffix))
+    )
+
+
+def vpc_input(name: str) -> Stream:
+    return sys.stdin.buffer.read() if name == PIPE else name
+
+
+@contextmanager
+def output(name: str, source: str, force: bool, *, binary: bool = True) -> Iterator[BinaryIO]:
+    """Open this before the work starts, so that a refusal comes at once."""
+    from pccodec.io.atomic import replacing
+
+    if name != PIPE:
+        if source != PIPE and Path(name).is_file() and Path(source).exists() and Path(name).samefile(source):
+            raise InputError(f"{name}: the output would replace the input; choose another name with -o")
+        with replacing(name, overwrite=force) as file:
+            yield file
+    elif binary and sys.stdout.isatty() and not force:
+        raise InputError("refusing to write binary data to a terminal; use -o, or -f to insist")
+    else:
+        try:
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise InputError(f"standard output: cannot write: {error.strerror}") from error

@@ -1,0 +1,43 @@
+"""`pccodec truncate`"""
+
+import click
+
+from pccodec.cli import options
+from pccodec.cli.console import Report
+from pccodec.cli.streams import derived_name, output, shown, vpc_input
+from pccodec.container.file import open_vpc
+from pccodec.errors import naming
+
+
+@click.command()
+@click.argument("source", metavar="IN.vpc")
+@click.option(
+    "-o", "--output", "target", metavar="OUT", help="The smaller file, or - for a pipe.  [default: IN.Bbpp.vpc]"
+)
+@click.option("--bpp", type=float, metavar="B", required=True, help="Fit the whole file in B bits a point.")
+@options.geometry_only
+@options.device
+@options.weights
+@options.force
+@options.quiet
+def truncate(
+    source: str,
+    target: str | None,
+    bpp: float,
+    geometry_only: bool,
+    device: str,
+    weights: str | None,
+    force: bool,
+    quiet: bool,
+) -> None:
+    """Make a smaller, coarser .vpc file from a larger one."""
+    with Report(quiet) as report:
+        from pccodec.codec.encoding import Request
+        from pccodec.codec.truncation import truncate_file
+
+        request, work = Request(bpp, geometry_only=geometry_only), options.work_for(device, weights, report)
+        target = target or derived_name(source, f".{bpp:g}bpp.vpc")
+        with output(target, source, force) as file, naming(shown(source, "standard input")):
+            draft, notes = truncate_file(open_vpc(vpc_input(source)), request, work)
+            file.writelines(draft.pieces())
+        report.summarise(source, target, draft.points, draft.size, notes)

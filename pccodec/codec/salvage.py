@@ -1,0 +1,63 @@
+"""What can still be read of a damaged file."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pccodec.cloud import PointCloud
+from pccodec.codec.tiles import decode_tile, empty_fields
+from pccodec.container.file import CodedTile, VpcFile
+from pccodec.container.header import Header
+from pccodec.errors import CorruptStreamError
+from pccodec.models import Networks
+
+GEOMETRY, LATENTS, FIELDS = range(3)
+
+
+class Salvage:
+    """A tile's layers are its geometry, its latents and its fields. Each is of use only with those before it."""
+
+    def __init__(self, file: VpcFile) -> None:
+        self._file = file
+        self._damaged = {  # each damaged tile's first damaged layer
+            tile: min(layer, FIELDS)
+            for tile in range(len(file.header.tiles))
+            for layer, part in reversed(list(enumerate(file.part_numbers(tile))))
+            if not self._is_intact(part)
+        }
+        self.metadata = file.metadata() if self._is_intact(0) else None
+
+    def _is_intact(self, part: int) -> bool:
+        try:
+            self._file.opened.part(part)
+        except CorruptStreamError:
+            return False
+        return True
+
+    def has(self, tile: int) -> bool:
+        return self._damaged.get(tile) != GEOMETRY
+
+    def tile(self, index: int, *, with_fields: bool = True) -> CodedTile:
+        if self._damaged.get(index) == LATENTS:
+            geometry = self._file.opened.part(self._file.part_numbers(index)[GEOMETRY])
+            return CodedTile(replace(self._file.header.tiles[index], prefix=0), geometry)
+        return self._file.tile(index, with_fields=with_fields and index not in self._damaged)
+
+    def missing(self) -> list[str]:
+        header = self._file.header
+        zeroed = " and have zeros for fields" if header.fields else ""
+        notes = ["the metadata is lost"] if self.metadata is None else []
+        for layer, fate in enumerate(("are lost", f"are coarser{zeroed}", "have zeros for fields")):
+            if tiles := [tile for tile, first in self._damaged.items() if first == layer]:
+                points = sum(header.tiles[tile].points for tile in tiles)
+                notes.append(f"{points:,} points in {len(tiles)} of {len(header.tiles)} tiles {fate}")
+        return notes
+
+
+def decode_salvaged(coded: CodedTile, header: Header, networks: Networks) -> PointCloud:
+    if coded.fields:
+        return decode_tile(coded, header, networks)
+    xyz = decode_tile(coded, replace(header, fields=()), networks).xyz
+    return PointCloud(
+        xyz, {name: np.zeros((len(xyz), *x.shape[1:]), x.dtype) for name, x in empty_fields(header).items()}
+    )

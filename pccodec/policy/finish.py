@@ -1,0 +1,64 @@
+"""Last choices for a small cloud, made by decoding it whole: the contrast, and shape against cells."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pccodec.container.file import Draft
+from pccodec.container.header import HIGHEST_CONTRAST, Tile
+from pccodec.geometry.cells import in_frame, place_points, read_features
+from pccodec.geometry.frame import planes_of
+from pccodec.geometry.shape import MOST_POINTS, STEPS, analyse_shapes, encode_shape, shape_frame, synthesise_shapes
+from pccodec.models import Networks
+from pccodec.policy.fit import cut_to_fit
+from pccodec.policy.trials import Errors
+
+SMALL = 1 << 17  # points
+SHAPE_BYTES = 200  # a shape stops improving well before this, and cells go on
+
+
+class _Judged(NamedTuple):
+    errors: Errors
+    draft: Draft
+
+
+def finish(shell: Draft, draft: Draft, xyz: np.ndarray, budget: int, networks: Networks) -> Draft:
+    """The best of a one-tile draft and its variations."""
+    if draft.tiles[0].tile.mode != "cells":
+        return draft
+    planes = planes_of(xyz)
+    judged = _contrasts(draft, planes, networks)
+    if budget <= SHAPE_BYTES and len(xyz) <= MOST_POINTS and not shell.header.fields:
+        judged += _shapes(shell, planes, budget, networks)
+    return min(judged, key=lambda each: each.errors.distortion).draft
+
+
+def _contrasts(draft: Draft, planes: np.ndarray, networks: Networks) -> list[_Judged]:
+    """Bisect for the contrast that balances the errors of the two directions."""
+    coded, judged, low, high = draft.tiles[0], [], 0, HIGHEST_CONTRAST
+    with networks.running():
+        features, corners = read_features(coded, networks)
+        tile = coded.tile
+        while low <= high:
+            errors = Errors.between(planes, in_frame(place_points(networks, features, corners, tile), tile.frame))
+            judged.append(_Judged(errors, replace(draft, tiles=[coded._replace(tile=tile)])))
+            if tile.lattice or abs(errors.original - errors.decoded) < 0.1 * errors.decoded:
+                break
+            low, high = (tile.contrast + 1, high) if errors.original < errors.decoded else (low, tile.contrast - 1)
+            tile = replace(tile, contrast=(low + high) // 2)
+    return judged
+
+
+def _shapes(shell: Draft, planes: np.ndarray, budget: int, networks: Networks) -> list[_Judged]:
+    if not np.ptp(planes, axis=1).max() > 1e-100:
+        return []
+    frame = shape_frame(planes)
+    latent = analyse_shapes([planes], [frame], networks)[0]
+    tiles = [Tile("shape", planes.shape[1], frame, grade=grade) for grade in range(len(STEPS))]
+    uncut = [encode_shape(latent, tile, networks) for tile in tiles]
+    fitting = [(draft, each.latents) for each in uncut if (draft := cut_to_fit(shell, [each], budget))]
+    if not fitting:
+        return []
+    decoded = synthesise_shapes([(draft.tiles[0].tile, latents) for draft, latents in fitting], networks)
+    return [_Judged(Errors.between(planes, each), draft) for each, (draft, _) in zip(decoded, fitting)]
