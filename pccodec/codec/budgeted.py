@@ -7,6 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from pccodec.cloud import PointCloud
 from pccodec.codec.tiles import add_fields, encode_exactly, encode_geometry
 from pccodec.codec.tiling import Piece
 from pccodec.codec.work import Work
@@ -48,10 +49,14 @@ def encode_within(pieces: Sequence[Piece], shell: Draft, bpp: float, field_share
 
     whole, spare = merged(surveys), budget - smallest.size - reserve
     room = budget - reserve - int(spare * field_share * has_fields)
-    if _might_be_exact(whole, budget) and (exact := _exactly(pieces, shell, work)).size <= budget:
-        return exact
+    exact = _exactly(pieces, shell, work, fields=False) if _might_be_exact(whole, room) else None
+    if exact and exact.size <= budget and (not has_fields or _holds_fields(budget - exact.size, pieces)):
+        everything = _exactly(pieces, shell, work, fields=True) if has_fields else exact
+        everything = replace(everything, header=replace(shell.header, promise="lossless"))
+        if everything.size <= budget:
+            return everything
     while True:
-        geometry = _geometry(pieces, shell, whole, room, smallest, work)
+        geometry = exact if exact and exact.size <= room else _geometry(pieces, shell, whole, room, smallest, work)
         excess = _with_field_sizes(geometry, least_fields).size - budget
         if excess <= 0:
             return _add_fields(geometry, pieces, least_fields, budget, work) if has_fields else geometry
@@ -107,10 +112,15 @@ def _might_be_exact(whole: Survey, budget: int) -> bool:
     return bool(8 * budget > min(whole.census.in_octree(side), 6 * distinct))
 
 
-def _exactly(pieces: Sequence[Piece], shell: Draft, work: Work) -> Draft:
-    """Every finite point and field as it is, which is an error of zero."""
-    tiles = work.map("trying exactly", encode_exactly, ((p.load(), False, work.networks) for p in pieces), len(pieces))
-    return replace(shell, header=replace(shell.header, promise="lossless"), tiles=list(tiles))
+def _holds_fields(budget: int, pieces: Sequence[Piece]) -> bool:
+    """Exact fields seldom take less than an eighth of their size in memory."""
+    row = sum(values[:1].nbytes for values in pieces[0].load().fields.values())
+    return 8 * budget >= row * sum(piece.points for piece in pieces)
+
+
+def _exactly(pieces: Sequence[Piece], shell: Draft, work: Work, *, fields: bool) -> Draft:
+    tasks = ((piece.load() if fields else PointCloud(piece.load().xyz), False, work.networks) for piece in pieces)
+    return replace(shell, tiles=list(work.map("trying exactly", encode_exactly, tasks, len(pieces))))
 
 
 def _geometry(pieces: Sequence[Piece], shell: Draft, whole: Survey, room: int, smallest: Draft, work: Work) -> Draft:
