@@ -17,10 +17,10 @@ from pccodec.errors import BudgetError
 from pccodec.fields import smallest_size
 from pccodec.geometry.frame import planes_of
 from pccodec.geometry.latents import Uncut
-from pccodec.policy.finish import SMALL, finish
+from pccodec.policy.finish import finish
 from pccodec.policy.fit import fit
 from pccodec.policy.setting import Setting
-from pccodec.policy.survey import BLOCKS, SMALLEST_SIDE, Survey, merged, survey
+from pccodec.policy.survey import BLOCKS, SMALL, SMALLEST_SIDE, Survey, merged, survey
 
 
 def budget_of(bpp: float, points: int) -> int:
@@ -128,10 +128,10 @@ def _geometry(pieces: Sequence[Piece], shell: Draft, whole: Survey, room: int, s
         tasks = ((piece.load().xyz, setting, share, work.networks) for piece, share in zip(pieces, rooms))
         return list(work.map("encoding", encode_geometry, tasks, len(pieces)))
 
-    draft = fit(shell, whole, room, [piece.points for piece in pieces], code, work.networks)
-    if len(pieces) == 1 and whole.points <= SMALL:
-        return finish(shell, draft or smallest, pieces[0].load().xyz, room, work.networks)
-    return draft or smallest
+    draft = fit(shell, whole, room, [piece.points for piece in pieces], code, work.networks) or smallest
+    if len(pieces) == 1 and whole.points <= SMALL and (whole.is_whole or draft.tiles[0].tile.contrast):
+        return finish(shell, draft, pieces[0].load().xyz, room, work.networks)
+    return draft
 
 
 def _add_fields(draft: Draft, pieces: Sequence[Piece], least: Sequence[int], budget: int, work: Work) -> Draft:

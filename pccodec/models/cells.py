@@ -14,6 +14,7 @@ from pccodec.models.exact import (
     Frozen,
     Linear,
     Table,
+    affine,
     around,
     by_rows,
     gather,
@@ -63,7 +64,7 @@ class Block(nn.Module):
         self.out = Linear(WIDTH, WIDTH)
 
     def forward(self, x: Tensor, level: Level) -> Tensor:
-        own = by_rows(lambda rows: signed8(x[rows]), len(x), x.device)
+        own = by_rows(lambda rows: signed8(x[rows].clone()), len(x), x.device)
         heard = with_absent(by_rows(lambda rows: signed8(self.message(own[rows])), len(x), x.device))
 
         def change(rows: slice) -> Tensor:
@@ -115,7 +116,7 @@ class Analysis(Frozen):
         return (2 * by_rows(latents, len(x), x.device).float()).clamp(-LARGEST_LATENT, LARGEST_LATENT)
 
 
-class Prior(nn.Module):
+class Prior(Frozen):
     """A Gaussian for each latent, from the neighbourhood and the cell's earlier channels."""
 
     def __init__(self) -> None:
@@ -125,9 +126,16 @@ class Prior(nn.Module):
         self.channel = Table(CHANNELS, 64)
         self.out = Linear(64, 2 * CHANNELS)
 
+    def derive(self) -> tuple[Tensor, Tensor]:
+        """The first two layers as one, with a bias for each channel."""
+        weights, biases = zip(self.context.frozen, self.earlier.frozen)
+        return torch.cat(weights), sum(biases) + self.channel.frozen
+
     def forward(self, latents: Tensor, context: Tensor, channel: int) -> Tensor:
         """[n, 2]: one channel's mean and log scale in sixteenths, from rounded int8 latents and `Cells.context`."""
-        earlier = F.pad((latents[:, :channel].short() * ONE).clamp_(-127, 127).to(torch.int8), (0, CHANNELS - channel))
-        hidden = relu8(self.context(context) + self.earlier(earlier, earlier.abs()) + self.channel.frozen[channel])
-        mean, log_scale = shifted(self.out(hidden)[:, channel::CHANNELS], 7).unbind(1)
+        earlier = (latents.short() * ONE).clamp_(-127, 127).to(torch.int8)
+        earlier[:, channel:] = 0
+        weight, biases = self.frozen
+        hidden = relu8(affine(torch.cat([context, earlier, earlier.abs()], 1), weight, biases[channel]))
+        mean, log_scale = shifted(self.out(hidden), 7)[:, channel::CHANNELS].unbind(1)
         return torch.stack([mean, log_scale.clamp(LOG_SCALES[0], LOG_SCALES[-1])], 1)

@@ -23,9 +23,9 @@ def rounded(x: Tensor) -> Tensor:
 
 
 def shifted(sums: Tensor, bits: int) -> Tensor:
-    """`sums / 2**bits`, halves rounded up."""
+    """`sums / 2**bits`, halves rounded up. Integer sums are overwritten, which keeps them in the cache."""
     if not sums.is_floating_point():
-        return (sums + (1 << bits - 1)).bitwise_right_shift_(bits)
+        return sums.add_(1 << bits - 1).bitwise_right_shift_(bits)
     x = sums / (1 << bits)
     return x + ((x + 0.5).floor() - x).detach()
 
@@ -72,6 +72,12 @@ def product(x: Tensor, weight: Tensor) -> Tensor:
     return torch._int_mm(x, weight) if x.is_cpu and _int8_is_exact() else _float_product(x, weight)
 
 
+def affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    if weight.is_floating_point():
+        return torch.addmm(bias, x if x.is_floating_point() else x.float(), weight)
+    return product(x, weight).add_(bias)
+
+
 class Frozen(nn.Module):
     """A module with a `frozen` value that follows from its parameters: worked out once, unless it is training."""
 
@@ -102,11 +108,7 @@ class Linear(Frozen, nn.Linear):
         return weight.clamp(-127, 127).to(torch.int8).T, bias.int()
 
     def forward(self, *parts: Tensor) -> Tensor:
-        x = torch.cat(parts, 1) if len(parts) > 1 else parts[0]
-        weight, bias = self.frozen
-        if self.training:
-            return torch.addmm(bias, x if x.is_floating_point() else x.float(), weight)
-        return product(x, weight).add_(bias)
+        return affine(torch.cat(parts, 1) if len(parts) > 1 else parts[0], *self.frozen)
 
 
 class Table(Frozen):

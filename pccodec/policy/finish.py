@@ -7,6 +7,7 @@ import numpy as np
 
 from pccodec.container.file import Draft
 from pccodec.container.header import HIGHEST_CONTRAST, Tile
+from pccodec.distances import Searchable
 from pccodec.geometry.cells import in_frame, place_points, read_features
 from pccodec.geometry.frame import planes_of
 from pccodec.geometry.shape import MOST_POINTS, STEPS, analyse_shapes, encode_shape, shape_frame, synthesise_shapes
@@ -14,7 +15,6 @@ from pccodec.models import Networks
 from pccodec.policy.fit import cut_to_fit
 from pccodec.policy.trials import Errors
 
-SMALL = 1 << 17  # points
 SHAPE_BYTES = 200  # a shape stops improving well before this, and cells go on
 
 
@@ -28,20 +28,21 @@ def finish(shell: Draft, draft: Draft, xyz: np.ndarray, budget: int, networks: N
     if draft.tiles[0].tile.mode != "cells":
         return draft
     planes = planes_of(xyz)
-    judged = _contrasts(draft, planes, networks)
+    original = Searchable(planes.T)
+    judged = _contrasts(draft, original, networks)
     if budget <= SHAPE_BYTES and len(xyz) <= MOST_POINTS and not shell.header.fields:
-        judged += _shapes(shell, planes, budget, networks)
+        judged += _shapes(shell, original, budget, networks)
     return min(judged, key=lambda each: each.errors.distortion).draft
 
 
-def _contrasts(draft: Draft, planes: np.ndarray, networks: Networks) -> list[_Judged]:
+def _contrasts(draft: Draft, original: Searchable, networks: Networks) -> list[_Judged]:
     """Bisect for the contrast that balances the errors of the two directions."""
     coded, judged, low, high = draft.tiles[0], [], 0, HIGHEST_CONTRAST
     with networks.running():
         features, corners = read_features(coded, networks)
         tile = coded.tile
         while low <= high:
-            errors = Errors.between(planes, in_frame(place_points(networks, features, corners, tile), tile.frame))
+            errors = Errors.between(original, in_frame(place_points(networks, features, corners, tile), tile.frame))
             judged.append(_Judged(errors, replace(draft, tiles=[coded._replace(tile=tile)])))
             if tile.lattice or abs(errors.original - errors.decoded) < 0.1 * errors.decoded:
                 break
@@ -50,7 +51,8 @@ def _contrasts(draft: Draft, planes: np.ndarray, networks: Networks) -> list[_Ju
     return judged
 
 
-def _shapes(shell: Draft, planes: np.ndarray, budget: int, networks: Networks) -> list[_Judged]:
+def _shapes(shell: Draft, original: Searchable, budget: int, networks: Networks) -> list[_Judged]:
+    planes = original.xyz.T
     if not np.ptp(planes, axis=1).max() > 1e-100:
         return []
     frame = shape_frame(planes)
@@ -61,4 +63,4 @@ def _shapes(shell: Draft, planes: np.ndarray, budget: int, networks: Networks) -
     if not fitting:
         return []
     decoded = synthesise_shapes([(draft.tiles[0].tile, latents) for draft, latents in fitting], networks)
-    return [_Judged(Errors.between(planes, each), draft) for each, (draft, _) in zip(decoded, fitting)]
+    return [_Judged(Errors.between(original, each), draft) for each, (draft, _) in zip(decoded, fitting)]

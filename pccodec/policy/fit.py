@@ -16,7 +16,6 @@ from pccodec.policy.survey import SMALLEST_SIDE, Survey
 
 _ATTEMPTS = 8
 Code = Callable[[Setting, Sequence[float]], list[Uncut]]  # given the bytes that each tile's streams may take
-DEBUG = False
 
 
 def is_full(size: int, budget: int) -> bool:
@@ -29,11 +28,10 @@ def cut_to_fit(shell: Draft, tiles: Sequence[Uncut], budget: int) -> Draft | Non
     room, worth = 8.0 * (budget - bare.size), [float(tile.latents.bits().sum()) for tile in tiles]
     if room < 0:
         return None
-    if (
-        sum(worth) < room + 16
-        and (whole := replace(shell, tiles=[t.cut(len(t.latents)) for t in tiles])).size <= budget
-    ):
-        return whole
+    if sum(worth) < room + 16:  # "all of them" is shorter to say than a count
+        whole = replace(shell, tiles=[tile.cut(len(tile.latents)) for tile in tiles])
+        if whole.size <= budget:
+            return whole
     while room > 0 and any(worth):
         prefixes = [tile.latents.prefix_within(room * bits / sum(worth)) for tile, bits in zip(tiles, worth)]
         draft = replace(shell, tiles=[tile.cut(prefix) for tile, prefix in zip(tiles, prefixes)])
@@ -53,6 +51,13 @@ def _streams_room(shell: Draft, setting: Setting, survey: Survey, budget: int, p
     return budget - replace(shell, tiles=tiles).size + sum(len(tile.geometry + tile.latents) for tile in tiles)
 
 
+def _between(narrow: float, wide: float, growth: float) -> float:
+    """Halfway between a side that is too narrow and one that is too wide, or a step away from the only one known."""
+    if not narrow:
+        return wide / growth
+    return narrow * (growth if wide == math.inf else math.sqrt(wide / narrow))
+
+
 def fit(
     shell: Draft, survey: Survey, budget: int, points: Sequence[int], code: Code, networks: Networks
 ) -> Draft | None:
@@ -68,17 +73,6 @@ def fit(
         natural = [8 * len(tile.coded.geometry) + tile.natural_bits + 1 for tile in tiles]
         real = Bits(8.0 * sum(len(tile.coded.geometry) for tile in tiles), sum(tile.natural_bits for tile in tiles))
         draft = cut_to_fit(shell, tiles, budget)
-        if DEBUG:
-            print(
-                "      fit",
-                setting.mode,
-                setting.grade,
-                setting.bare,
-                f"{setting.side:.4g} {real[0] / room / 8:.3f} {real[1] / room / 8:.3f}",
-                draft and draft.size,
-                budget,
-                draft and draft.tiles[0].tile.prefix,
-            )
         full = draft is not None and is_full(draft.size, budget)
         if draft and (not best or full or draft.size > best.size):
             best = draft
@@ -87,7 +81,7 @@ def fit(
         aimed = math.ceil(100 * sum(real) / (8 * room)) in setting.window or setting.mode == "grid"
         if (full and uncut and aimed) or (best and attempt >= _ATTEMPTS):
             break
-        if (setting.lattice or (attempt == 0 and setting.mode == "cells")) and plan.correct(real):
+        if (setting.lattice or not attempt) and plan.correct(real):
             setting = plan.best
             continue
         if setting.lattice and draft:
@@ -99,14 +93,7 @@ def fit(
         narrow, wide = (setting.side, wide) if draft is None or (full and not setting.bare) else (narrow, setting.side)
         side = sizer.resized(setting, real, 8 * room).side
         if not narrow * 1.005 < side < wide / 1.005 or attempt >= _ATTEMPTS - 2:
-            growth = 1.02 ** (2 ** min(attempt, 11))
-            side = (
-                wide / growth
-                if not narrow
-                else narrow * growth
-                if wide == math.inf
-                else narrow * math.sqrt(wide / narrow)
-            )
+            side = _between(narrow, wide, 1.02 ** (2 ** min(attempt, 11)))
         setting = setting.with_side(side)
         if not max(narrow, SMALLEST_SIDE) < setting.side < min(wide, 1e120):
             break

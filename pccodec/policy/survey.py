@@ -9,10 +9,12 @@ import numpy as np
 
 from pccodec import morton
 from pccodec.container.header import Triple
+from pccodec.distances import Searchable
 from pccodec.geometry.frame import Box
 
 BLOCKS = 10
-_BLOCK_CELLS = 320
+_BLOCK_CELLS, _BLOCK_POINTS = 320, 5000  # the most; but a block has at least half as many cells
+SMALL = 1 << 17  # points: up to this many, trying things on the whole cloud is affordable
 _BITS_A_CELL = 4  # roughly, to know at which size to sample
 _DENSEST = 96  # points a cell in the sample; the networks tell no greater densities apart
 SMALLEST_SIDE = 1e-150
@@ -64,6 +66,10 @@ class Survey:
     voxels: Voxels | None
 
     @cached_property
+    def original(self) -> Searchable:
+        return Searchable(self.sample.T)
+
+    @cached_property
     def densest(self) -> Triple:
         """Where along each axis the most points lie: a floor, a wall or the sensor."""
         planes = np.sort(self.sample[:, :: self.sample.shape[1] // 4096 | 1])
@@ -90,15 +96,20 @@ def survey(planes: np.ndarray, bpp: float, blocks: int) -> Survey:
     octave = int(np.abs(log_counts - np.log2(max(wanted, 1))).argmin())
     counts = morton.runs(keys >> 3 * octave)[1]
     chosen, cells = np.arange(points), len(counts)
-    if cells > 1.5 * blocks * _BLOCK_CELLS:
-        edges = np.append(0, counts.cumsum())
-        firsts = ((np.arange(blocks) + 0.5) * cells / max(blocks, 1) - _BLOCK_CELLS / 2).astype(int)
-        chosen = np.concatenate([chosen[:0], *(chosen[edges[i] : edges[i + _BLOCK_CELLS]] for i in firsts)])
-        cells = blocks * _BLOCK_CELLS
-    voxels = _find_voxels(planes[:, order[chosen[:20_000]]]) if len(chosen) else None
+    # Where one cell holds much of the cloud, as next to a spinning LiDAR, no sample can stand for the whole.
+    affordable = 1 if points > SMALL else 8 if counts.max() > points / 32 else 1.5
+    if cells > affordable * blocks * _BLOCK_CELLS:
+        edges, run = (
+            np.append(0, counts.cumsum()),
+            min(max(_BLOCK_POINTS * cells // points, _BLOCK_CELLS // 2), _BLOCK_CELLS),
+        )
+        firsts = ((np.arange(blocks) + 0.5) * cells / max(blocks, 1) - run / 2).astype(int)
+        chosen = np.concatenate([chosen[:0], *(chosen[edges[i] : edges[i + run]] for i in firsts)])
+        cells = blocks * run
+    voxels = _find_voxels(planes.take(order[chosen[:20_000]], 1)) if len(chosen) else None
     if len(chosen) > 2 * _DENSEST * max(cells, 64):
         chosen = chosen[:: len(chosen) // (_DENSEST * max(cells, 64))]
-    return Survey(box, points, census, planes[:, order[chosen]], voxels)
+    return Survey(box, points, census, planes.take(order[chosen], 1), voxels)
 
 
 def _find_voxels(planes: np.ndarray) -> Voxels | None:

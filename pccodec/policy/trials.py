@@ -8,19 +8,19 @@ import numpy as np
 import torch
 
 from pccodec.container.header import Tile
-from pccodec.distances import nearest
-from pccodec.geometry.cell_latents import round_latents, thinned
+from pccodec.distances import Searchable
+from pccodec.geometry.cell_latents import Rounded, round_latents, thinned
 from pccodec.geometry.cells import Binned, analyse, bin_points, in_frame, place_points, tile_for
 from pccodec.geometry.frame import Box
 from pccodec.models import Networks
-from pccodec.models.cells import Cells
+from pccodec.models.cells import CHANNELS, Cells
 from pccodec.models.octree import leaf_level
 from pccodec.models.synthesis import kept_prefix
 from pccodec.policy.setting import Setting
 from pccodec.policy.sizing import Bits
 from pccodec.policy.survey import Census, Survey
 
-_QUERIES = 8192
+_QUERIES = 6000
 _INLAND = 0.88  # a sample's blocks have edges that the cloud has not, and edges are dear to a scaffold
 
 
@@ -31,10 +31,11 @@ class Errors(NamedTuple):
     decoded: float
 
     @classmethod
-    def between(cls, original: np.ndarray, decoded: np.ndarray) -> "Errors":
-        stride = original.shape[1] // _QUERIES | 1
-        pairs = (original.T[::stride], decoded.T), (decoded.T[::stride], original.T)
-        return cls(*(float(np.mean(nearest(*pair)[0] ** 2)) for pair in pairs))
+    def between(cls, original: Searchable, decoded: np.ndarray) -> "Errors":
+        """`decoded` is planes, with as many points as the original."""
+        stride = len(original.xyz) // _QUERIES | 1
+        there, back = Searchable(decoded.T).nearest(original.xyz[::stride]), original.nearest(decoded.T[::stride])
+        return cls(float(np.mean(there[0] ** 2)), float(np.mean(back[0] ** 2)))
 
     @property
     def distortion(self) -> float:
@@ -44,7 +45,7 @@ class Errors(NamedTuple):
 
 class Trials:
     def __init__(self, survey: Survey, settings: Sequence[Setting], networks: Networks) -> None:
-        self._survey, self._networks = survey, networks
+        self._survey, self.settings, self._networks = survey, settings, networks
         box, points = Box.around(survey.sample), survey.sample.shape[1]
         tiles = [setting.tile(box, points) for setting in settings]
         binned_in = {frame: bin_points(survey.sample, frame) for frame in {tile.frame: None for tile in tiles}}
@@ -60,12 +61,14 @@ class Trials:
                 [tile.grade for tile in tiles],
                 [tile.lattice for tile in tiles],
             )
-            wanted = analyse(networks, Binned(*map(np.hstack, zip(*binned))), self._cells)
-            rounded = round_latents(networks, wanted, self._cells.context)
-        self._rounded = [rounded.of_cells(at) for at in self._rows]
+            self._rounded: list[Rounded | None] = [None] * len(tiles)
+            if any(tile.prefix for tile in tiles):
+                wanted = analyse(networks, Binned(*map(np.hstack, zip(*binned))), self._cells)
+                rounded = round_latents(networks, wanted, self._cells.context)
+                self._rounded = [rounded.of_cells(at) if tile.prefix else None for at, tile in zip(self._rows, tiles)]
         bits_in = dict(zip(binned_in, levels.T.cpu().numpy()))
         self.bits = [  # estimates for the whole cloud
-            self._scaled_up(tile, each.leaves, bits_in[tile.frame], latents.bits if tile.prefix else 0)
+            self._scaled_up(tile, each.leaves, bits_in[tile.frame], latents.bits if latents else 0)
             for tile, each, latents in zip(self._tiles, binned, self._rounded)
         ]
 
@@ -79,17 +82,19 @@ class Trials:
 
     def errors(self, shares: Sequence[float]) -> list[Errors]:
         """Of each setting, with its latents thinned and cut to this share of their bits."""
-        networks, tiles, values = self._networks, [], []
+        networks, tiles = self._networks, []
         with networks.running():
-            for tile, rounded, share in zip(self._tiles, self._rounded, shares):
-                if tile.prefix and share < 1:
+            values = torch.zeros(len(self._cells.level), CHANNELS, dtype=torch.int8, device=networks.device)
+            for tile, at, rounded, share in zip(self._tiles, self._rows, self._rounded, shares):
+                if rounded and share < 1:
                     bits = share * rounded.bits
                     rounded = thinned(networks, rounded, bits / 8, 0)
                     tile = replace(tile, prefix=rounded.latents.prefix_within(bits))
+                if rounded:
+                    values[at] = rounded.values
                 tiles.append(tile)
-                values.append(rounded.values)
-            kept = [kept_prefix(len(each), tile.prefix, networks.device) for each, tile in zip(values, tiles)]
-            features = networks.cells.synthesis.features(torch.cat(values), torch.cat(kept), self._cells)
+            kept = [kept_prefix(at.stop - at.start, tile.prefix, values.device) for at, tile in zip(self._rows, tiles)]
+            features = networks.cells.synthesis.features(values, torch.cat(kept), self._cells)
             corners = self._cells.level.corner
             positions = [place_points(networks, features[at], corners[at], tile) for at, tile in zip(self._rows, tiles)]
-        return [Errors.between(self._survey.sample, in_frame(x, tile.frame)) for x, tile in zip(positions, tiles)]
+        return [Errors.between(self._survey.original, in_frame(x, tile.frame)) for x, tile in zip(positions, tiles)]
