@@ -9,22 +9,25 @@ from typing import TYPE_CHECKING, Any
 from pccodec.errors import BudgetError, CorruptStreamError, InputError, PccodecError, UnsupportedError
 
 if TYPE_CHECKING:
-    from pccodec.api import decode, encode, truncate, verify
+    from pccodec.api import decode, decode_batch, encode, encode_archive, encode_batch, truncate, verify
     from pccodec.cloud import PointCloud
     from pccodec.container.describe import info
+    from pccodec.dataset import Archive
     from pccodec.io import read, write
     from pccodec.metrics import compare
 
 __version__ = "0.1.0"
 __all__ = [
-    "BudgetError", "CorruptStreamError", "InputError", "PccodecError", "PointCloud", "UnsupportedError",
-    "compare", "decode", "encode", "info", "read", "truncate", "verify", "write",
+    "Archive", "BudgetError", "CorruptStreamError", "InputError", "PccodecError", "PointCloud", "UnsupportedError",
+    "compare", "decode", "decode_batch", "encode", "encode_archive", "encode_batch", "info", "read",
+    "truncate", "verify", "write",
 ]  # fmt: skip
 
 _HOMES = {
-    "api": ("decode", "encode", "truncate", "verify"),
+    "api": ("decode", "decode_batch", "encode", "encode_archive", "encode_batch", "truncate", "verify"),
     "cloud": ("PointCloud",),
     "container.describe": ("info",),
+    "dataset": ("Archive",),
     "io": ("read", "write"),
     "metrics": ("compare",),
 }

@@ -3,27 +3,26 @@
 import os
 import warnings
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
+from pccodec.archive.reading import Reader
+from pccodec.archive.writing import encode_clouds, listed
+from pccodec.batch.decoding import decode_files
+from pccodec.batch.encoding import encode_inputs
+from pccodec.batch.inputs import Input, source_of
 from pccodec.cloud import PointCloud
 from pccodec.codec.decoding import Selection, decode_source, gathered
 from pccodec.codec.encoding import Request, encode_source, positive
 from pccodec.codec.work import Work
+from pccodec.container.archive import ArchiveFile, open_either
 from pccodec.container.file import Stream, open_vpc
-from pccodec.errors import naming
-from pccodec.io import Source, open_cloud
+from pccodec.errors import InputError, naming
 from pccodec.models import Networks
 
 PathLike = str | os.PathLike[str]
-
-
-def source_of(points: Any) -> Source:
-    if isinstance(points, str | os.PathLike):
-        return open_cloud(points)
-    return Source.of(points if isinstance(points, PointCloud) else PointCloud(points))
 
 
 def work_on(device: object, weights: PathLike | None, executor: Executor | None = None) -> Work:
@@ -81,6 +80,65 @@ def decode(
         return gathered(source)
 
 
+def encode_batch(
+    clouds: Iterable[Any],
+    bpp: float | None = None,
+    *,
+    device: object = "auto",
+    weights: PathLike | None = None,
+    executor: Executor | None = None,
+    **options: Any,
+) -> list[bytes]:
+    """A file for each cloud, with the options and promises of `encode`. A (B, N, 3) array or tensor will do.
+
+    Small objects at low rates go through the networks together; other clouds go one by one.
+    """
+    inputs = [Input.of(cloud, f"cloud {index}") for index, cloud in enumerate(_several(clouds))]
+    return encode_inputs(inputs, Request(bpp, **options), work_on(device, weights, executor))
+
+
+def decode_batch(
+    files: Iterable[Stream],
+    *,
+    max_bytes: int | None = None,
+    device: object = "auto",
+    weights: PathLike | None = None,
+    executor: Executor | None = None,
+) -> list[PointCloud]:
+    """Decompress .vpc files. The geometry of small, lossy ones is synthesised together."""
+    labelled = (
+        (str(file) if isinstance(file, str | os.PathLike) else f"file {index}", file)
+        for index, file in enumerate(_several(files))
+    )
+    return [gathered(source) for source in decode_files(labelled, work_on(device, weights, executor), max_bytes)]
+
+
+def _several(items: Any) -> Iterable[Any]:
+    if isinstance(items, str | bytes | bytearray | os.PathLike) or not isinstance(items, Iterable):
+        raise InputError(f"expected a sequence, not a single {type(items).__name__}")
+    return items
+
+
+def encode_archive(
+    clouds: PathLike | Mapping[str, Any] | Iterable[Any],
+    bpp: float | None = None,
+    *,
+    names: bool = True,
+    device: object = "auto",
+    weights: PathLike | None = None,
+    executor: Executor | None = None,
+    **options: Any,
+) -> bytes:
+    """Compress many clouds into one file, for `Archive` to read. The other options are those of `encode`.
+
+    `clouds` is a folder, a mapping from names to clouds, or a sequence of clouds, which then have no names.
+    `bpp` counts the whole archive, names included, over all its points.
+    """
+    request, work = Request(bpp, **options), work_on(device, weights, executor)
+    known, inputs = listed(clouds if isinstance(clouds, str | os.PathLike) else _several(clouds))
+    return encode_clouds(inputs, known if names else None, request, work).data
+
+
 def verify(
     data: Stream,
     *,
@@ -89,16 +147,18 @@ def verify(
     device: object = "auto",
     weights: PathLike | None = None,
 ) -> None:
-    """Raise unless a .vpc file is whole and decodes. `quick` checks only its lengths and checksums."""
+    """Raise unless a .vpc file or archive is whole and decodes. `quick` checks only its lengths and checksums."""
     with naming(data):
-        file = open_vpc(data)
-        file.opened.check_length()
-        for part in range(len(file.opened.spans)):
-            file.opened.part(part)
-        if not quick:
-            deque(
-                decode_source(file, work_on(device, weights), Selection(max_bytes=max_bytes)).source.chunks(1 << 62), 0
-            )
+        file, selection = open_either(data), Selection(max_bytes=max_bytes)
+        file.opened.check()
+        if isinstance(file, ArchiveFile):
+            reader = Reader(file, work_on(device, weights), max_bytes)
+            reader.check()
+            sources = reader.sources(() if quick else range(len(file)))
+        else:
+            sources = iter(() if quick else [decode_source(file, work_on(device, weights), selection).source])
+        for source in sources:
+            deque(source.chunks(1 << 62), 0)
 
 
 def truncate(

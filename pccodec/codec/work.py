@@ -1,12 +1,13 @@
 """Where and with what a job's tiles are coded."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future
+from concurrent.futures import BrokenExecutor, Executor, Future
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from pccodec.errors import PccodecError
 from pccodec.models import Networks
 
 T = TypeVar("T")
@@ -26,23 +27,48 @@ class Work:
         if self.executor is None:
             results: Iterator[T] = (function(*task) for task in tasks)
         else:
-            results = in_order(self.executor, function, tasks)
+            results = map(outcome, submitted(self.executor, function, tasks))
         for done, result in enumerate(results, 1):
             report(stage, done, count)
             yield result
 
 
-def in_order(executor: Executor, function: Callable[..., T], tasks: Iterable[tuple[Any, ...]]) -> Iterator[T]:
-    """`Executor.map` would take every task at once, and so hold the whole cloud in memory."""
-    in_flight = int(os.environ.get("PCCODEC_IN_FLIGHT", 16))
+def _workers(executor: Executor) -> int:
+    """`Executor` has no public way to ask this, so look where the standard pools and Dask keep it."""
+    if count := getattr(executor, "_max_workers", None):
+        return int(count)
+    threads: dict[str, int] = getattr(getattr(executor, "_client", None), "nthreads", dict)()
+    return sum(threads.values()) or 8
+
+
+def submitted(executor: Executor, function: Callable[..., T], tasks: Iterable[tuple[Any, ...]]) -> Iterator[Future[T]]:
+    """Futures in order, two a worker at a time. `Executor.map` takes every task at once: a whole cloud's memory."""
+    in_flight = 2 * _workers(executor)
     pending: deque[Future[T]] = deque()
     try:
         for task in tasks:
-            pending.append(executor.submit(function, *task))
+            with _workers_alive():
+                pending.append(executor.submit(function, *task))
             if len(pending) >= in_flight:
-                yield pending.popleft().result()
+                yield pending.popleft()
         while pending:
-            yield pending.popleft().result()
+            yield pending.popleft()
     finally:
         for future in pending:
             future.cancel()
+
+
+def outcome(future: Future[T]) -> T:
+    with _workers_alive():
+        return future.result()
+
+
+@contextmanager
+def _workers_alive() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        # Dask's error is known by name, since Dask may not be installed.
+        if isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker":
+            raise PccodecError("a worker process died, perhaps for lack of memory") from error
+        raise

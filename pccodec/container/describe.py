@@ -3,8 +3,10 @@
 from collections import Counter
 from typing import Any
 
+from pccodec.container.archive import ArchiveFile, open_either
 from pccodec.container.envelope import VERSION
-from pccodec.container.file import Stream, open_vpc
+from pccodec.container.file import Stream, VpcFile
+from pccodec.container.header import Field, Header
 from pccodec.errors import naming
 
 _KINDS = {"f": "float", "i": "int", "u": "uint"}
@@ -14,35 +16,67 @@ def _type_name(code: str) -> str:
     return "bool" if code == "b1" else "text" if code[0] == "U" else f"{_KINDS[code[0]]}{8 * int(code[1:])}"
 
 
-def info(data: Stream) -> dict[str, Any]:
-    """A description of a .vpc file, given its bytes or its path, ready for JSON. Nothing is decoded."""
+def info(data: Stream, *, names: bool = False) -> dict[str, Any]:
+    """A description of a .vpc file, given its bytes or its path, ready for JSON. Nothing is decoded.
+
+    An archive's has the key "clouds", and lists their `names` if asked to.
+    """
     with naming(data):
-        file = open_vpc(data)
-        file.opened.check_length()
-    header, size, spans = file.header, file.opened.size, file.opened.spans
-    each_tile = [[spans[part].size for part in file.part_numbers(tile)] for tile in range(len(header.tiles))]
-    geometry, latents, *fields = [sum(sizes) for sizes in zip(*each_tile)] or [0] * (2 + len(header.fields))
+        file = open_either(data)
+        if isinstance(file, VpcFile):
+            file.opened.check_length()
+            return _cloud(file)
+        return _archive(file) | ({"names": file.names and list(file.names)} if names else {})
+
+
+def _either(header: Header, points: int, size: int) -> dict[str, Any]:
     return {
         "version": VERSION,
-        "points": header.points,
+        "points": points,
         "bytes": size,
-        "bpp": 8 * size / header.points if header.points else None,
+        "bpp": 8 * size / points if points else None,
         "promise": header.promise,
         "max_error": header.max_error if header.promise == "error" else None,
         "order_kept": header.ordered,
         "coordinates": _type_name(header.type),
+        "weights": "bundled" if header.weights is None else f"{header.weights:08x}",
+    }
+
+
+def _field(field: Field) -> dict[str, Any]:
+    return {"name": field.name, "type": _type_name(field.type), "columns": field.columns or 1}
+
+
+def _cloud(file: VpcFile) -> dict[str, Any]:
+    header, size, spans = file.header, file.opened.size, file.opened.spans
+    each_tile = [[spans[part].size for part in file.part_numbers(tile)] for tile in range(len(header.tiles))]
+    geometry, latents, *fields = [sum(sizes) for sizes in zip(*each_tile)] or [0] * (2 + len(header.fields))
+    return _either(header, header.points, size) | {
         "mode": "+".join(Counter(tile.mode for tile in header.tiles)) or None,
         "tiles": len(header.tiles),
-        "weights": "bundled" if header.weights is None else f"{header.weights:08x}",
-        "fields": [
-            {"name": field.name, "type": _type_name(field.type), "columns": field.columns or 1, "bytes": part}
-            for field, part in zip(header.fields, fields)
-        ],
+        "fields": [_field(field) | {"bytes": part} for field, part in zip(header.fields, fields)],
         "parts": {
             "header": size - sum(span.size for span in spans),
             "metadata": spans[0].size,
             "geometry": geometry,
             "latents": latents,
             "fields": sum(fields),
+        },
+    }
+
+
+def _archive(file: ArchiveFile) -> dict[str, Any]:
+    """The coordinates' type and the fields are those that most of its clouds have."""
+    header, size = file.head.shared.header, file.opened.size
+    metadata, names, *blocks = (span.size for span in file.opened.spans)
+    return _either(header, file.head.points, size) | {
+        "clouds": len(file),
+        "named": names > 0,
+        "fields": [_field(field) for field in header.fields],
+        "parts": {
+            "header": size - metadata - names - sum(blocks),
+            "metadata": metadata,
+            "names": names,
+            "blocks": sum(blocks),
         },
     }

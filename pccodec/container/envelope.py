@@ -83,6 +83,12 @@ class Opened(Generic[T]):
             raise CorruptStreamError(f"the segment at byte {start:,} fails its checksum; {_DAMAGED}")
         return data[:size]
 
+    def check(self) -> None:
+        """The length and every checksum."""
+        self.check_length()
+        for index in range(len(self.spans)):
+            self.part(index)
+
     def check_length(self) -> None:
         start, size = self.spans[-1]
         end = start + size + (4 if size else 0)

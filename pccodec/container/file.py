@@ -28,17 +28,22 @@ class CodedTile(NamedTuple):
 
 def _layout(bits: Bits, header: Header, sizes: Sequence[int], segmented: bool) -> tuple[Header, list[int]]:
     header = code_header(bits, header, with_bounds=segmented)
+    return header, code_part_sizes(bits, header, sizes, open_ended=not segmented)
+
+
+def code_part_sizes(bits: Bits, header: Header, sizes: Sequence[int], *, open_ended: bool) -> list[int]:
+    """If `open_ended`, the last part that is present needs no size."""
     present = [
         flag
         for tile in header.tiles
         for flag in (tile.mode != "shape", tile.prefix > 0, *(True for _ in header.fields))
     ]
-    last = -1 if segmented else max((index for index, flag in enumerate(present) if flag), default=-1)
+    last = max((index for index, flag in enumerate(present) if flag and open_ended), default=-1)
     coded = [header.metadata_bytes]
     for index, flag in enumerate(present):
         size = sizes[index + 1] if sizes else 0
         coded.append(REST if index == last else flag and bits.natural(6, size))
-    return header, coded
+    return coded
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,18 @@ class Draft:
     metadata: bytes = b""
     tiles: Sequence[CodedTile] = ()
 
-    def _contents(self) -> tuple[Header, list[bytes]]:
+    @classmethod
+    def of(cls, header: Header, parts: Sequence[bytes]) -> "Draft":
+        """The inverse of `contents`."""
+        count = GEOMETRY_PARTS + len(header.fields)
+        groups = (parts[start : start + count] for start in range(1, len(parts), count))
+        tiles = [
+            CodedTile(tile, own[0], own[1], tuple(own[GEOMETRY_PARTS:])) for tile, own in zip(header.tiles, groups)
+        ]
+        return cls(replace(header, metadata_bytes=0, tiles=()), parts[0], tiles)
+
+    def contents(self) -> tuple[Header, list[bytes]]:
+        """The whole header, and the parts: the metadata, then each tile's."""
         header = replace(self.header, metadata_bytes=len(self.metadata), tiles=tuple(t.tile for t in self.tiles))
         count = GEOMETRY_PARTS + len(header.fields)
         parts = [part for tile in self.tiles for part in (*tile.parts, *[b""] * count)[:count]]
@@ -61,11 +77,11 @@ class Draft:
 
     @property
     def size(self) -> int:
-        header, parts = self._contents()
+        header, parts = self.contents()
         return sealed_size(_layout, header, [len(part) for part in parts])
 
     def pieces(self) -> Iterator[bytes]:
-        return seal(_layout, *self._contents())
+        return seal(_layout, *self.contents())
 
     def to_bytes(self) -> bytes:
         return b"".join(self.pieces())
@@ -76,6 +92,13 @@ class VpcFile:
     """An open file. Parts are read, and checked, only when asked for."""
 
     opened: Opened[Header]
+
+    @classmethod
+    def read_by(cls, read_at: ReadAt, size: int) -> "VpcFile":
+        return cls(unseal(_layout, Header(), read_at, size))
+
+    def draft(self) -> Draft:
+        return Draft.of(self.header, [self.opened.part(part) for part in range(len(self.opened.spans))])
 
     @property
     def header(self) -> Header:
@@ -116,4 +139,4 @@ def reader_of(stream: Stream) -> tuple[ReadAt, int]:
 
 
 def open_vpc(stream: Stream) -> VpcFile:
-    return VpcFile(unseal(_layout, Header(), *reader_of(stream)))
+    return VpcFile.read_by(*reader_of(stream))

@@ -5,12 +5,14 @@ from functools import partial
 from typing import NamedTuple
 
 from pccodec.container.bits import Bits, require
+from pccodec.errors import InputError
 
 TILE_POINTS = 1 << 20
 DEEPEST = 21
 HIGHEST_CONTRAST = 7
 WHOLE = 1 << 30  # the prefix that holds every latent
 PROMISES = ("rate", "error", "lossless")
+ARCHIVE = 3  # the code after the promises' marks an archive
 MODES = ("cells", "shape", "grid", "exact")
 NUMBER_TYPES = ("f4", "f8", "f2", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8")
 FIELD_TYPES = (*NUMBER_TYPES, "b1", "U")
@@ -19,6 +21,10 @@ _COMMON_NAMES = ("", "red", "green", "blue", "alpha", "intensity", "nx", "ny", "
 
 Triple = tuple[float, ...]
 ZERO: Triple = (0.0, 0.0, 0.0)
+
+
+class IsArchiveError(InputError):
+    """An archive was given where one cloud is needed."""
 
 
 class Field(NamedTuple):
@@ -84,7 +90,11 @@ def code_header(bits: Bits, header: Header, with_bounds: bool) -> Header:
 
 
 def _code_options(bits: Bits, header: Header) -> Header:
-    promise = bits.choice(PROMISES, header.promise)
+    if (code := bits.fixed(2, PROMISES.index(header.promise))) == ARCHIVE:
+        raise IsArchiveError(
+            "it is an archive of clouds, not a single cloud; open it with `pccodec decode` or pccodec.Archive"
+        )
+    promise = PROMISES[code]
     coded = Header(
         promise=promise,
         type=bits.choice(NUMBER_TYPES, header.type),

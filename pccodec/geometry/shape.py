@@ -8,11 +8,11 @@ import torch
 
 from pccodec.container.file import CodedTile
 from pccodec.container.header import UNIT_SPHERE, Frame, Tile
-from pccodec.entropy.coder import Decoder, normalise
+from pccodec.entropy.coder import Decoder, Encoder, normalise
 from pccodec.entropy.tables import logistic_masses
 from pccodec.errors import CorruptStreamError
 from pccodec.geometry.frame import corner_of, shortened
-from pccodec.geometry.latents import Latents, Uncut, code_symbols
+from pccodec.geometry.latents import Latents, Uncut
 from pccodec.models import Networks
 from pccodec.models.shape import POINTS, ShapeModel, farthest_first
 
@@ -60,12 +60,24 @@ def encode_shape(latent: np.ndarray, tile: Tile, networks: Networks) -> Uncut:
     return Uncut(CodedTile(tile), _latents(networks, tile.grade, symbols.astype(np.uint8)))
 
 
-def read_shape(decoder: Decoder, tile: Tile, networks: Networks) -> Uncut:
-    weights = _weights(networks.shape, tile.grade)
-    if tile.prefix > len(weights) or tile.points > MOST_POINTS:
+def write_shapes(shapes: Sequence[tuple[Tile, Latents]]) -> bytes:
+    """One stream for all the shapes' prefixes."""
+    encoder = Encoder()
+    for tile, latents in shapes:
+        encoder.symbols(latents.weights[: tile.prefix], latents.symbols[: tile.prefix])
+    return encoder.finish()
+
+
+def read_shapes(decoder: Decoder, tiles: Sequence[Tile], networks: Networks) -> list[Latents]:
+    if any(tile.prefix > networks.shape.prior.shape[1] or tile.points > MOST_POINTS for tile in tiles):
         raise CorruptStreamError("a shape has too many latents or points")
-    symbols = code_symbols(decoder, weights, np.arange(tile.prefix), None)
-    return Uncut(CodedTile(tile), _latents(networks, tile.grade, symbols))
+    symbols = decoder.symbols(np.vstack([_weights(networks.shape, tile.grade)[: tile.prefix] for tile in tiles]))
+    each = np.split(symbols.astype(np.uint8), np.cumsum([tile.prefix for tile in tiles]))
+    return [_latents(networks, tile.grade, own) for tile, own in zip(tiles, each)]
+
+
+def read_shape(decoder: Decoder, tile: Tile, networks: Networks) -> Uncut:
+    return Uncut(CodedTile(tile), read_shapes(decoder, [tile], networks)[0])
 
 
 def synthesise_shapes(shapes: Sequence[tuple[Tile, Latents]], networks: Networks) -> list[np.ndarray]:
