@@ -12,14 +12,16 @@ from pccodec.cli.console import complain
 from pccodec.cli.decode import decode
 from pccodec.cli.encode import encode
 from pccodec.cli.info import info
+from pccodec.cli.sweep import sweep
 from pccodec.cli.train import train
 from pccodec.cli.truncate import truncate
 from pccodec.cli.verify import verify
+from pccodec.cli.view import view
 from pccodec.errors import PccodecError
 
 
 @click.group(
-    commands=[encode, decode, info, truncate, compare, verify, train],
+    commands=[encode, decode, info, truncate, compare, sweep, view, verify, train],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="pccodec")

@@ -1,12 +1,22 @@
 """`pccodec compare`"""
 
 import json
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from os.path import realpath
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
 from pccodec.cli import options
-from pccodec.cli.console import show_table
+from pccodec.cli.console import printable, show_table
+from pccodec.cli.streams import output
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+peak_option = click.option("--peak", type=float, help="The PSNRs' peak.  [default: the original's longest side]")
 
 _MEASURES = {
     "rmse": "RMSE {:.4g}",
@@ -43,18 +53,60 @@ def _rows(facts: dict[str, Any]) -> dict[str, object]:
     return rows
 
 
+def _titles(original: str, other: str, facts: dict[str, Any]) -> list[str]:
+    rate = f"{facts['bpp']:.3g} bpp" if facts["bpp"] else f"{facts['decoded_points']:,} points"
+    quality = f", D1 {decibels(facts['d1_psnr'])}" if facts["peak"] else ""
+    first, second = (printable(Path(name).name) for name in (original, other))
+    return [f"{first}\n{facts['points']:,} points", f"{second}\n{rate}{quality}"]
+
+
+def output_from(name: str, sources: Sequence[str], force: bool) -> AbstractContextManager[BinaryIO]:
+    """An output that may replace none of several inputs."""
+    return output(name, max(sources, key=lambda source: realpath(source) == realpath(name)), force)
+
+
+@contextmanager
+def plotting(name: str | None, sources: Sequence[str], force: bool) -> Iterator[Callable[["Figure"], None] | None]:
+    """A function that saves a figure, if one is wanted. What could stop it is refused now, before the work."""
+    if name is None:
+        yield None
+        return
+    from pccodec.show import plots
+
+    format = plots.format_of(name)
+    with output_from(name, sources, force) as file:
+        yield lambda figure: plots.save(figure, file, format)
+
+
 @click.command()
 @click.argument("original")
 @click.argument("other")
-@click.option("--peak", type=float, help="The PSNRs' peak.  [default: the original's longest side]")
+@peak_option
+@click.option("--plot", metavar="OUT.png", help="Draw both clouds and an error map side by side.")
 @options.as_json
 @options.device
 @options.weights
-def compare(original: str, other: str, peak: float | None, as_json: bool, device: str, weights: str | None) -> None:
+@options.force
+def compare(
+    original: str,
+    other: str,
+    peak: float | None,
+    plot: str | None,
+    as_json: bool,
+    device: str,
+    weights: str | None,
+    force: bool,
+) -> None:
     """Measure OTHER, a .vpc file or a cloud, against ORIGINAL."""
     from pccodec import metrics
 
-    facts = metrics.compare(original, other, peak=peak, device=device, weights=weights)
+    with plotting(plot, [original, other], force) as save:
+        (first, _), (second, size) = (metrics.finite_cloud(name, device, weights) for name in (original, other))
+        facts = metrics.compare(first, second, peak=peak) | {"bytes": size, "bpp": size and 8 * size / len(first)}
+        if save:
+            from pccodec.show.plots import side_by_side
+
+            save(side_by_side(first, second, _titles(original, other, facts)))
     if as_json:
         click.echo(json.dumps(facts, indent=2))
     else:

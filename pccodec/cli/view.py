@@ -1,0 +1,47 @@
+"""`pccodec view`"""
+
+from pathlib import Path
+
+import click
+
+from pccodec.cli import options
+from pccodec.cli.compare import output_from
+from pccodec.cli.console import printable
+from pccodec.cli.streams import derived_name
+
+
+@click.command()
+@click.argument("source", metavar="FILE")
+@click.argument("other", required=False)
+@click.option("-o", "--output", "target", metavar="OUT", help="The page, or - for a pipe.  [default: FILE.html]")
+@click.option(
+    "--points", type=click.IntRange(1), default=200_000, metavar="N", help="Thin to N points.  [default: 200000]"
+)
+@options.device
+@options.weights
+@options.force
+@options.quiet
+def view(
+    source: str,
+    other: str | None,
+    target: str | None,
+    points: int,
+    device: str,
+    weights: str | None,
+    force: bool,
+    quiet: bool,
+) -> None:
+    """Write a web page to orbit a cloud or a .vpc file, and to flip between it and OTHER."""
+    from pccodec.metrics import finite_cloud
+    from pccodec.show.page import page
+
+    sources, target = [source] if other is None else [source, other], target or derived_name(source, ".html")
+    # A page gets passed on, so it names folders only where it must to tell the two apart.
+    names = [Path(name).name for name in sources]
+    names = names if len(set(names)) == len(names) else sources
+    with output_from(target, sources, force) as file:
+        clouds = [finite_cloud(name, device, weights)[0] for name in sources]
+        size = file.write(page(clouds, [printable(name) for name in names], points).encode())
+    if not quiet:
+        thinned = f"; thinned to {points:,} points (see --points)" if max(map(len, clouds)) > points else ""
+        click.echo(printable(f"{' and '.join(sources)} -> {target}: {size:,} bytes{thinned}"), err=True)

@@ -1,0 +1,57 @@
+"""Points drawn into pixels. A depth buffer takes millions, where a plotting library's markers do not."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from pccodec.show.scene import Camera
+
+_PIXELS, _MARGIN, _WIDEST_DOT = 640, 8, 5
+_DARKEST = 0.45
+
+
+@dataclass(frozen=True)
+class Canvas:
+    """One view, fitted to the original, so that pictures on it can be compared pixel by pixel."""
+
+    camera: Camera
+    corner: np.ndarray
+    scale: float  # pixels a unit
+    shape: tuple[int, int]
+    dot: int
+
+    @classmethod
+    def around(cls, xyz: np.ndarray) -> "Canvas":
+        camera = Camera.facing(xyz)
+        flat = (xyz[camera.sees(xyz)] - camera.centre) @ camera.axes[:2].T
+        extent = np.ptp(flat, axis=0)
+        scale = _PIXELS / (float(extent.max()) or _PIXELS)
+        size = np.maximum(extent * scale, _PIXELS / 3).astype(int) + 2 * _MARGIN
+        corner = flat.min(0) + (extent - size / scale) / 2
+        dot = int(np.clip(round(1.2 * np.sqrt(size.prod() / len(flat))), 1, _WIDEST_DOT))
+        return cls(camera, corner, scale, (int(size[1]), int(size[0])), dot)
+
+    def draw(self, xyz: np.ndarray, colours: np.ndarray, *, shaded: bool) -> np.ndarray:
+        """An image, lowest row first, of points whose `colours` are bytes [n, 3]."""
+        seen = (xyz - self.camera.centre) @ self.camera.axes.T
+        pixels = (seen[:, :2] - self.corner) * self.scale
+        inside = np.flatnonzero(((pixels >= 0) & (pixels < self.shape[::-1])).all(1) & self.camera.sees(xyz))
+        far_to_near = inside[seen[inside, 2].argsort()]
+        column, row = pixels[far_to_near].astype(int).T
+        front = np.full(self.shape, -1)
+        np.maximum.at(front, (row, column), np.arange(len(far_to_near)))
+        front = ndimage.maximum_filter(front, self.dot)
+        covered = front >= 0
+        shown = far_to_near[front[covered]]
+        image = np.full((*self.shape, 3), 255, np.uint8)
+        light = self._light(covered, seen[shown, 2] * self.scale)[:, None] if shaded else 1
+        image[covered] = colours[shown] * light
+        return image
+
+    def _light(self, covered: np.ndarray, nearness: np.ndarray) -> np.ndarray:
+        """Darker beside something nearer, which shows relief without normals."""
+        buffer = np.full(self.shape, -np.inf)
+        buffer[covered] = nearness
+        behind = (ndimage.maximum_filter(buffer, 2 * self.dot + 1)[covered] - nearness) / self.dot
+        return _DARKEST + (1 - _DARKEST) * np.exp(-behind / 3)
