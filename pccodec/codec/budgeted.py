@@ -1,9 +1,11 @@
 """The promise of a rate: the whole file, fields included, fits a budget."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import cache, partial
 
 import numpy as np
 
@@ -13,26 +15,29 @@ from pccodec.codec.tiling import Piece
 from pccodec.codec.work import Work
 from pccodec.container.file import CodedTile, Draft
 from pccodec.container.header import Frame, Tile
-from pccodec.errors import BudgetError
+from pccodec.errors import BudgetError, InputError
 from pccodec.fields import smallest_size
 from pccodec.geometry.frame import planes_of
 from pccodec.geometry.latents import Uncut
 from pccodec.policy.finish import finish
-from pccodec.policy.fit import fit
+from pccodec.policy.fit import fit, is_full
 from pccodec.policy.setting import Setting
 from pccodec.policy.survey import BLOCKS, SMALL, SMALLEST_SIDE, Survey, merged, survey
 
+_SMALLEST = 1e-100  # squared distances must not underflow
+
 
 def budget_of(bpp: float, points: int) -> int:
-    """The most bytes whose rate, as a user would work it out, is at most `bpp`."""
-    budget = math.floor(Fraction(bpp) * points / 8)
-    return budget + (8 * (budget + 1) / points <= bpp)
+    """The most bytes whose rate is at most `bpp`, whichever way round a user works it out in floats."""
+    budget = math.floor(min(bpp, 1e12) * points / 8)
+    return budget - (8 * budget / points > bpp)
 
 
 def lowest_rate(size: int, points: int) -> float:
-    """Rounded up to three significant digits."""
-    digits = 2 - math.floor(math.log10(8 * size / points))
-    return float(math.ceil(Fraction(8 * size, points) * Fraction(10) ** digits) / Fraction(10) ** digits)
+    """The lowest rate of three significant digits whose budget is `size`."""
+    unit = Fraction(10) ** (math.floor(math.log10(8 * size / points)) - 2)
+    rates = (float(units * unit) for units in itertools.count(Fraction(8 * size, points) // unit))
+    return next(rate for rate in rates if budget_of(rate, points) >= size)
 
 
 def encode_within(pieces: Sequence[Piece], shell: Draft, bpp: float, field_share: float, work: Work) -> Draft:
@@ -47,20 +52,32 @@ def encode_within(pieces: Sequence[Piece], shell: Draft, bpp: float, field_share
     if smallest.size + reserve > budget:
         raise _too_low(bpp, points, smallest, reserve)
 
-    whole, spare = merged(surveys), budget - smallest.size - reserve
-    room = budget - reserve - int(spare * field_share * has_fields)
-    exact = _exactly(pieces, shell, work, fields=False) if _might_be_exact(whole, room) else None
-    if exact and exact.size <= budget and (not has_fields or _holds_fields(budget - exact.size, pieces)):
-        everything = _exactly(pieces, shell, work, fields=True) if has_fields else exact
+    whole = merged(surveys)
+    exact = cache(partial(_exactly, pieces, shell, work, fields=False))
+    if _might_be_exact(whole, budget) and _holds_fields(budget, pieces):
+        everything = _exactly(pieces, shell, work, fields=True) if has_fields else exact()
         everything = replace(everything, header=replace(shell.header, promise="lossless"))
         if everything.size <= budget:
             return everything
-    while True:
-        geometry = exact if exact and exact.size <= room else _geometry(pieces, shell, whole, room, smallest, work)
-        excess = _with_field_sizes(geometry, least_fields).size - budget
-        if excess <= 0:
-            return _add_fields(geometry, pieces, least_fields, budget, work) if has_fields else geometry
-        room = geometry.size - excess  # the fields' checksums and lengths grew with the file
+
+    def geometry_within(room: int) -> Draft:
+        if _might_be_exact(whole, room) and exact().size <= room:
+            draft = exact()
+        else:
+            draft = _geometry(pieces, shell, whole, room, smallest, work)
+        excess = _with_field_sizes(draft, least_fields).size - budget  # the fields' checksums grow with the file
+        return draft if excess <= 0 else geometry_within(max(draft.size - excess, smallest.size))
+
+    if not has_fields:
+        return geometry_within(budget)
+    room = budget - reserve - int((budget - smallest.size - reserve) * field_share)
+    draft = _add_fields(geometry := geometry_within(room), pieces, least_fields, budget, work)
+    if (
+        not is_full(draft.size, budget) and geometry.tiles[0].tile.mode != "exact"
+    ):  # the fields had no use for their share
+        room = geometry.size + budget - draft.size - (draft.size - geometry.size) // 50
+        draft = _add_fields(geometry_within(min(room, budget - reserve)), pieces, least_fields, budget, work)
+    return draft
 
 
 def _survey(pieces: Sequence[Piece], bpp: float, work: Work) -> list[Survey]:
@@ -68,7 +85,10 @@ def _survey(pieces: Sequence[Piece], bpp: float, work: Work) -> list[Survey]:
     reached = np.cumsum([0, *(piece.points for piece in pieces)])
     blocks = np.diff(np.rint(reached * BLOCKS / reached[-1])).astype(int)
     tasks = ((planes_of(piece.load().xyz), bpp, int(count)) for piece, count in zip(pieces, blocks))
-    return list(work.map("surveying", survey, tasks, len(pieces)))
+    surveys = list(work.map("surveying", survey, tasks, len(pieces)))
+    if 0 < max(abs(x) for part in surveys for corner in part.box for x in corner) < _SMALLEST:
+        raise InputError(f"coordinates that are all below {_SMALLEST:g} can be coded only with --lossless")
+    return surveys
 
 
 def _one_cell(part: Survey) -> CodedTile:

@@ -1,0 +1,36 @@
+"""Generated clouds, and measures that owe nothing to the package."""
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from pccodec import PointCloud
+
+
+def blob(count, seed=0):
+    """Points on a smooth closed surface about 2 across."""
+    xyz = np.random.default_rng(seed).normal(size=(count, 3))
+    xyz /= np.linalg.norm(xyz, axis=1, keepdims=True)
+    return xyz * (1 + 0.2 * np.sin(4 * xyz[:, :1])) * [1, 0.8, 0.6]
+
+
+def voxels(radius):
+    """A solid voxelised surface."""
+    return np.unique((blob(150 * radius**2) * radius).round(), axis=0).astype(np.float32)
+
+
+def coloured(count):
+    xyz = blob(count)
+    red, green, blue = (128 + 100 * xyz).astype(np.uint8).T
+    fields = {"red": red, "green": green, "blue": blue, "label": np.where(xyz[:, 0] > 0, 2, 9).astype(np.int32)}
+    return PointCloud(xyz.astype(np.float32), fields)
+
+
+def chamfer(a, b):
+    a, b = np.asarray(a, float), np.asarray(b, float)
+    return sum(np.mean(cKDTree(y).query(x)[0] ** 2) for x, y in ((a, b), (b, a)))
+
+
+def rows(cloud):
+    """Every point's values as bytes, in order."""
+    columns = [cloud.xyz, *cloud.fields.values()]
+    return [b"".join(column[i].tobytes() for column in columns) for i in range(len(cloud))]

@@ -1,0 +1,77 @@
+"""Large clouds, at a small scale: tiles of 2,000 points, spilled to disk."""
+
+import numpy as np
+import pytest
+from clouds import chamfer, rows
+from scipy.spatial import cKDTree
+
+import pccodec
+from pccodec import PointCloud
+from pccodec.codec.tiling import regions
+from pccodec.container import envelope, header
+from pccodec.container.file import VpcFile, open_vpc
+from pccodec.io import Source
+
+COUNT = 20_000
+
+
+@pytest.fixture(autouse=True)
+def small_tiles(monkeypatch):
+    monkeypatch.setattr(header, "TILE_POINTS", 2000)
+    monkeypatch.setattr(envelope, "SEGMENTED_FROM", 100)
+
+
+@pytest.fixture(scope="module")
+def ground():
+    x, y = np.random.default_rng(0).uniform(0, 100, (2, COUNT))
+    return PointCloud(np.column_stack([x, y, 4 * np.sin(x / 9) * np.cos(y / 7)]), {"intensity": x.astype(np.uint8)})
+
+
+def test_tiles_share_one_grid_and_leave_no_seams(ground):
+    data = pccodec.encode(ground, bpp=1, geometry_only=True)
+    tiles = open_vpc(data).header.tiles
+    assert len(tiles) >= 10
+    assert len({(tile.frame.side, *(x % 4 for x in tile.frame.origin)) for tile in tiles}) == 1
+    assert 0.97 * COUNT / 8 <= len(data) <= COUNT / 8
+    with regions(Source.of(ground), keep_non_finite=False) as pieces:
+        xyz = np.vstack([piece.load().xyz for piece in pieces])
+        owner = np.repeat(np.arange(len(pieces)), [piece.points for piece in pieces])
+    on_a_border = np.ptp(owner[cKDTree(xyz).query(xyz, 8)[1]], axis=1) > 0
+    errors = cKDTree(pccodec.decode(data).xyz).query(xyz)[0] ** 2
+    assert errors[on_a_border].mean() < 1.3 * errors.mean()
+
+
+def test_fields_fit_the_budget_across_tiles(ground):
+    data = pccodec.encode(ground, bpp=2)
+    decoded = pccodec.decode(data)
+    assert 0.97 * COUNT / 4 <= len(data) <= COUNT / 4
+    assert np.abs(decoded.fields["intensity"] - decoded.xyz[:, 0]).mean() < 1.5
+
+
+@pytest.mark.parametrize("any_order", [False, True])
+def test_lossless_across_tiles(ground, any_order):
+    ground = PointCloud(np.where(np.arange(COUNT)[:, None] % 999, ground.xyz.round(1), np.nan), ground.fields)
+    arrange = sorted if any_order else list
+    assert arrange(rows(pccodec.decode(pccodec.encode(ground, any_order=any_order)))) == arrange(rows(ground))
+
+
+def test_equal_points_cannot_be_split_but_still_fit_in_tiles():
+    assert np.array_equal(pccodec.decode(pccodec.encode(np.ones((7000, 3)), any_order=True)).xyz, np.ones((7000, 3)))
+
+
+@pytest.mark.parametrize("options", [{"bpp": 1}, {"max_error": 0.5, "any_order": True}])
+def test_a_box_reads_only_the_tiles_that_it_touches(ground, options, monkeypatch):
+    data = pccodec.encode(ground, geometry_only=True, **options)
+    everything, read, tile = pccodec.decode(data), [], VpcFile.tile
+    monkeypatch.setattr(VpcFile, "tile", lambda file, index, **how: read.append(index) or tile(file, index, **how))
+    inside = everything[(everything.xyz[:, :2] <= 20).all(1) & (everything.xyz[:, :2] >= 5).all(1)]
+    assert rows(pccodec.decode(data, box=(5, 5, -99, 20, 20, 99))) == rows(inside) != []
+    assert 0 < len(read) <= 4
+    assert len(pccodec.decode(data, box=(500, 500, 500, 501, 501, 501))) == 0
+
+
+def test_a_preview_is_coarser_but_in_the_same_place(ground):
+    data = pccodec.encode(ground, bpp=3, geometry_only=True)
+    full, preview = pccodec.decode(data), pccodec.decode(data, bpp=0.2)
+    assert len(preview) == COUNT
+    assert chamfer(ground, full) < chamfer(ground, preview) < 3
