@@ -1,0 +1,48 @@
+"""Every benchmark's options and output: Markdown on standard output, and with --update in the docs too."""
+
+import argparse
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+DOCS = Path(__file__).resolve().parent.parent / "docs"
+
+
+def parser(description: str) -> argparse.ArgumentParser:
+    made = argparse.ArgumentParser(description=description)
+    made.add_argument("--update", action="store_true", help="rewrite this benchmark's section and plots in the docs")
+    made.add_argument("--docs", type=Path, default=DOCS, metavar="FOLDER", help="a copy of the docs to update instead")
+    return made
+
+
+def progress(*cells: object) -> None:
+    print(*cells, sep="  ", file=sys.stderr, flush=True)
+
+
+def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(map(str, [*line, *[''] * (len(header) - len(line))]))} |" for line in lines)
+
+
+def image(options: argparse.Namespace, figure: Figure, name: str, caption: str) -> str:
+    if not options.update:
+        return ""
+    (options.docs / "images").mkdir(exist_ok=True)
+    figure.savefig(options.docs / "images" / f"{name}.png", dpi=100)
+    return f"![{caption}](images/{name}.png)"
+
+
+def publish(options: argparse.Namespace, page: str, section: str, *blocks: str) -> None:
+    text = "\n\n".join(filter(None, blocks))
+    print(text, flush=True)
+    if not options.update:
+        return
+    path, start, end = options.docs / page, f"<!-- {section} -->", f"<!-- /{section} -->"
+    marked = re.compile(f"{start}.*?{end}", re.DOTALL)
+    updated, found = marked.subn(lambda _: f"{start}\n\n{text}\n\n{end}", path.read_text("utf-8"))
+    if not found:
+        raise SystemExit(f"{path} has no section marked {start}")
+    path.write_text(updated, "utf-8")
