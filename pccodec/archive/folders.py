@@ -35,11 +35,15 @@ def _visible_files(folder: str | os.PathLike[str]) -> Iterator[Path]:
         yield from (Path(parent, name) for name in files if not name.startswith("."))
 
 
+def file_name(names: Sequence[str] | None, count: int, index: int) -> str:
+    """What one of an archive's clouds is restored as. It always has a cloud's suffix."""
+    name = names[index] if names else f"{index:0{len(str(count - 1))}}"
+    return name if PurePosixPath(name).suffix.lower() in READ_SUFFIXES else f"{name}.ply"
+
+
 def file_names(names: Sequence[str] | None, count: int) -> list[str]:
-    """What an archive's clouds are restored as. Each has a cloud's suffix, and none is in another's way."""
-    if names is None:
-        return [f"{index:0{len(str(count - 1))}}.ply" for index in range(count)]
-    files = [name if PurePosixPath(name).suffix.lower() in READ_SUFFIXES else f"{name}.ply" for name in names]
+    """Those of all its clouds, of which none may be in another's way."""
+    files = [file_name(names, count, index) for index in range(count)]
     ordered = sorted(file.split("/") for file in files)
     for first, second in pairwise(ordered):
         if second[: len(first)] == first:

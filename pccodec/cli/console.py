@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
@@ -21,6 +21,18 @@ def show_table(rows: dict[str, object]) -> None:
     width = max(map(len, rows))
     for name, value in rows.items():
         click.echo(printable(f"{name:{width}}  {value}"))
+
+
+class Done(NamedTuple):
+    points: int
+    size: int
+    seconds: float = 0.0
+    notes: Sequence[str] = ()
+
+    def line(self, source: object, target: object) -> str:
+        rate = f", {8 * self.size / self.points:.4g} bpp" if self.points else ""
+        figures = f"{self.points:,} points, {self.size:,} bytes{rate}, {self.seconds:.2f} s"
+        return "; ".join([f"{source} -> {target}: {figures}", *self.notes])
 
 
 class Report:
@@ -49,12 +61,22 @@ class Report:
 
             self._close_bar()
             waited = time.perf_counter() - self._began
-            self._bar = tqdm(desc=stage, total=total, unit="tile", leave=False, delay=max(1 - waited, 0))
+            self._bar = tqdm(desc=stage, total=total, unit="", leave=False, delay=max(1 - waited, 0))
         self._bar.update(done - self._bar.n)
+
+    def say(self, line: str) -> None:
+        if not self._quiet:
+            self._clear_bar()
+            click.echo(printable(line), err=True)
+
+    def complain(self, message: str) -> None:
+        self._clear_bar()
+        complain(message)
+
+    def _clear_bar(self) -> None:
+        if self._bar is not None:
+            self._bar.clear()  # its next update draws it again
 
     def summarise(self, source: object, target: object, points: int, size: int, notes: Sequence[str] = ()) -> None:
         self._close_bar()
-        rate = f", {8 * size / points:.4g} bpp" if points else ""
-        figures = f"{points:,} points, {size:,} bytes{rate}, {time.perf_counter() - self._began:.2f} s"
-        if not self._quiet:
-            click.echo(printable("; ".join([f"{source} -> {target}: {figures}", *notes])), err=True)
+        self.say(Done(points, size, time.perf_counter() - self._began, notes).line(source, target))

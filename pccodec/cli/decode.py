@@ -1,14 +1,9 @@
 """`pccodec decode`"""
 
-from pathlib import Path
-
 import click
 
 from pccodec.cli import options
-from pccodec.cli.console import Report, complain
-from pccodec.cli.streams import derived_name, output, shown, vpc_input
-from pccodec.container.file import open_vpc
-from pccodec.errors import naming
+from pccodec.cli.console import Report
 
 
 def _numbers(context: click.Context, option: click.Parameter, text: str | None) -> list[float] | None:
@@ -16,9 +11,13 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
 
 
 @click.command()
-@click.argument("source", metavar="IN.vpc")
+@click.argument("sources", metavar="IN.vpc...", nargs=-1, required=True)
 @click.option(
-    "-o", "--output", "target", metavar="OUT", help="Its suffix picks the format; - is a pipe.  [default: IN.ply]"
+    "-o",
+    "--output",
+    "target",
+    metavar="OUT",
+    help="A file, whose suffix picks the format; a folder/; or - for a pipe.  [default: IN.ply]",
 )
 @click.option("--ascii", is_flag=True, help="Write text PLY or PCD.")
 @click.option("--box", callback=_numbers, metavar="X0,Y0,Z0,X1,Y1,Z1", help="Only the points inside this box.")
@@ -28,38 +27,36 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
 @click.option(
     "--salvage", is_flag=True, help="Write what is intact of a damaged large file; exit with 3 if any is not."
 )
+@click.option("--cloud", metavar="NAME|INDEX", help="Only this cloud of an archive.")
 @options.max_bytes
+@options.jobs
+@options.scheduler
 @options.device
 @options.weights
 @options.force
 @options.quiet
 def decode(
-    source: str,
+    sources: tuple[str, ...],
     target: str | None,
     ascii: bool,
     box: list[float] | None,
     bpp: float | None,
     salvage: bool,
+    cloud: str | None,
     max_bytes: int | None,
+    jobs: int,
+    scheduler: str | None,
     device: str,
     weights: str | None,
     force: bool,
     quiet: bool,
 ) -> int:
-    """Decompress a .vpc file. IN may be - for a pipe."""
+    """Decompress .vpc files, or restore an archive to a folder. IN may be - for a pipe."""
     with Report(quiet) as report:
-        from pccodec.codec.decoding import Selection, decode_source
-        from pccodec.io import write_chunks
+        from pccodec.cli.decoding import Wanted, decode_all
+        from pccodec.cli.workers import working
+        from pccodec.codec.decoding import Selection
 
-        selection, target = Selection(box, bpp, salvage, max_bytes), target or derived_name(source, ".ply")
-        work = options.work_for(device, weights, report)
-        with output(target, source, force, binary=not ascii) as file, naming(shown(source, "standard input")):
-            coded = open_vpc(vpc_input(source))
-            points, missing = decode_source(coded, work, selection)
-            notes = write_chunks(
-                file, Path(target).suffix, points.template, points.count, points.chunks(1 << 20), ascii=ascii
-            )
-        report.summarise(source, target, points.count, coded.opened.size, notes)
-    if missing:
-        complain(f"{source}: the file is damaged: {'; '.join(missing)}")
-    return 3 if missing else 0
+        wanted = Wanted(Selection(box, bpp, salvage, max_bytes), ascii, cloud)
+        with working(device, weights, jobs, scheduler, report) as work:
+            return decode_all(sources, target, wanted, force, work, report)

@@ -1,19 +1,18 @@
 """`pccodec encode`"""
 
-import sys
 from typing import Any
 
 import click
 
 from pccodec.cli import options
 from pccodec.cli.console import Report
-from pccodec.cli.streams import PIPE, derived_name, output, shown
-from pccodec.errors import naming
 
 
 @click.command()
-@click.argument("source", metavar="IN")
-@click.option("-o", "--output", "target", metavar="OUT", help="The .vpc file, or - for a pipe.  [default: IN.vpc]")
+@click.argument("sources", metavar="IN...", nargs=-1, required=True)
+@click.option(
+    "-o", "--output", "target", metavar="OUT", help="A .vpc file, a folder/, or - for a pipe.  [default: IN.vpc]"
+)
 @click.option("--bpp", type=float, metavar="B", help="Fit the whole file in B bits a point.")
 @click.option("--max-error", type=float, metavar="E", help="Bring every point back within distance E.")
 @click.option("--lossless", is_flag=True, help="Bring everything back bit for bit.  [default]")
@@ -21,29 +20,35 @@ from pccodec.errors import naming
 @options.geometry_only
 @click.option("--keep", metavar="A,B", help="Keep only these fields.")
 @click.option("--field-share", default=0.5, metavar="S", show_default=True, help="The fields' share of --bpp.")
+@click.option("--no-names", is_flag=True, help="Leave the clouds' names out of an archive.")
+@options.jobs
+@options.scheduler
 @options.device
 @options.weights
 @options.force
 @options.quiet
 def encode(
-    source: str,
+    sources: tuple[str, ...],
     target: str | None,
     keep: str | None,
+    no_names: bool,
+    jobs: int,
+    scheduler: str | None,
     device: str,
     weights: str | None,
     force: bool,
     quiet: bool,
     **asked: Any,
-) -> None:
-    """Compress a cloud: PLY, LAS/LAZ, PCD, .npy, KITTI .bin or text. IN may be - for PLY on a pipe."""
+) -> int:
+    """Compress clouds: PLY, LAS/LAZ, PCD, .npy, KITTI .bin or text. IN may be - for PLY on a pipe.
+
+    A folder or several files make one archive if OUT ends in .vpc, and a file each if it ends in /.
+    """
     with Report(quiet) as report:
-        from pccodec.codec.encoding import Request, encode_source
-        from pccodec.io import Source, open_cloud, read_ply_stream
+        from pccodec.cli.encoding import encode_all
+        from pccodec.cli.workers import working
+        from pccodec.codec.encoding import Request
 
         request = Request(keep=None if keep is None else [name.strip() for name in keep.split(",")], **asked)
-        target, work = target or derived_name(source, ".vpc"), options.work_for(device, weights, report)
-        with output(target, source, force) as file, naming(shown(source, "standard input")):
-            points = Source.of(read_ply_stream(sys.stdin.buffer)) if source == PIPE else open_cloud(source)
-            draft, notes = encode_source(points, request, work)
-            file.writelines(draft.pieces())
-        report.summarise(source, target, draft.points, draft.size, notes)
+        with working(device, weights, jobs, scheduler, report) as work:
+            return encode_all(sources, target, request, not no_names, force, work, report)

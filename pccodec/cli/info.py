@@ -5,7 +5,7 @@ import json
 import click
 
 from pccodec.cli import options
-from pccodec.cli.console import show_table
+from pccodec.cli.console import printable, show_table
 from pccodec.cli.streams import shown, vpc_input
 from pccodec.container import describe
 from pccodec.errors import naming
@@ -13,11 +13,12 @@ from pccodec.errors import naming
 
 @click.command()
 @click.argument("source", metavar="IN.vpc")
+@click.option("--names", is_flag=True, help="List an archive's clouds too.")
 @options.as_json
-def info(source: str, as_json: bool) -> None:
-    """Describe a .vpc file without decoding it."""
+def info(source: str, names: bool, as_json: bool) -> None:
+    """Describe a .vpc file or an archive without decoding it."""
     with naming(shown(source, "standard input")):
-        facts = describe.info(vpc_input(source))
+        facts = describe.info(vpc_input(source), names=names)
     if as_json:
         click.echo(json.dumps(facts, indent=2))
         return
@@ -27,11 +28,16 @@ def info(source: str, as_json: bool) -> None:
         "points": f"{facts['points']:,} ({facts['coordinates']})",
         "size": f"{facts['bytes']:,} bytes" + (f", {facts['bpp']:.4g} bpp" if facts["bpp"] else ""),
         "promise": f"{promise[facts['promise']]}, {'order kept' if facts['order_kept'] else 'any order'}",
-        "tiles": f"{facts['tiles']:,}" + (f" ({facts['mode']})" if facts["mode"] else ""),
     }
+    if "clouds" in facts:
+        rows["archive"] = f"{facts['clouds']:,} clouds, {'named' if facts['named'] else 'with no names'}"
+    else:
+        rows["tiles"] = f"{facts['tiles']:,}" + (f" ({facts['mode']})" if facts["mode"] else "")
     rows |= {name: f"{size:,} bytes" for name, size in facts["parts"].items()}
     for field in facts["fields"]:
         columns = f" x {field['columns']}" if field["columns"] > 1 else ""
-        size = f"{field['bytes']:,} bytes" if field["bytes"] else "no bytes of its own"
-        rows[f"  {field['name']}"] = f"{field['type']}{columns}, {size}"
+        size = f", {field['bytes']:,} bytes" if field.get("bytes") else ", no bytes of its own" * ("bytes" in field)
+        rows[f"  {field['name']}"] = f"{field['type']}{columns}{size}"
     show_table(rows)
+    for index, name in enumerate(facts.get("names") or ()):
+        click.echo(printable(f"{index:7}  {name}"))

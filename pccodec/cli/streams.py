@@ -1,5 +1,6 @@
 """Inputs and outputs that may be `-`, and the rules that keep existing files safe."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,14 +28,30 @@ def vpc_input(name: str) -> Stream:
     return sys.stdin.buffer.read() if name == PIPE else name
 
 
+def is_folder(name: str) -> bool:
+    """Whether an output's name means a folder, which need not exist yet."""
+    return name != PIPE and (name.endswith(("/", os.sep)) or Path(name).is_dir())
+
+
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot make this folder: {error.strerror}") from error
+
+
+def refuse_replacing(name: str, source: str) -> None:
+    if source != PIPE and Path(name).is_file() and Path(source).exists() and Path(name).samefile(source):
+        raise InputError(f"{name}: the output would replace the input; choose another name with -o")
+
+
 @contextmanager
 def output(name: str, source: str, force: bool, *, binary: bool = True) -> Iterator[BinaryIO]:
     """Open this before the work starts, so that a refusal comes at once."""
     from pccodec.io.atomic import replacing
 
     if name != PIPE:
-        if source != PIPE and Path(name).is_file() and Path(source).exists() and Path(name).samefile(source):
-            raise InputError(f"{name}: the output would replace the input; choose another name with -o")
+        refuse_replacing(name, source)
         with replacing(name, overwrite=force) as file:
             yield file
     elif binary and sys.stdout.isatty() and not force:

@@ -18,7 +18,7 @@ from pccodec.errors import PccodecError, naming
 def verify(
     sources: tuple[str, ...], quick: bool, max_bytes: int | None, device: str, weights: str | None, quiet: bool
 ) -> int:
-    """Check that .vpc files are whole and decode. Nothing is written."""
+    """Check that .vpc files and archives are whole and decode. Nothing is written."""
     from pccodec import api
 
     status = 0

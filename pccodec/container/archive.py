@@ -8,7 +8,7 @@ from itertools import accumulate, islice, pairwise
 from typing import NamedTuple
 
 from pccodec.container.bits import BitReader, Bits, BitWriter, require
-from pccodec.container.envelope import REST, Opened, seal, unseal
+from pccodec.container.envelope import Opened, seal, unseal
 from pccodec.container.file import CodedTile, Draft, Stream, VpcFile, code_part_sizes, reader_of
 from pccodec.container.header import ARCHIVE, TILE_POINTS, Header, IsArchiveError, Tile, code_header
 from pccodec.container.names import unpack_names
@@ -76,8 +76,9 @@ def _layout(bits: Bits, head: Head, sizes: Sequence[int], segmented: bool) -> tu
     counts = bits.each(1 + bits.natural(0, max(len(head.counts) - 1, 0)), code_count, head.counts, 1)
     points = shared.usual_points * sum(counts) if shared.all_usual else bits.large(head.points)
     coded = [shared.header.metadata_bytes, bits.natural(0, sizes[_NAMES] if sizes else 0)]
-    coded += bits.each(len(counts) - (not segmented), lambda size: bits.natural(8, size), sizes[_FIRST_BLOCK:], 0)
-    return Head(shared, points, counts), coded if segmented else [*coded, REST]
+    # Even the last block has its size, so that a file cut short is refused whatever its checksum says.
+    coded += bits.each(len(counts), lambda size: bits.natural(8, size), sizes[_FIRST_BLOCK:], 0)
+    return Head(shared, points, counts), coded
 
 
 def _code_shared(bits: Bits, shared: Shared) -> Shared:

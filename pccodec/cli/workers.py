@@ -1,0 +1,68 @@
+"""`--jobs` and `--scheduler`: the processes that a command's tasks run in."""
+
+import os
+import signal
+from collections.abc import Iterator
+from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from multiprocessing import get_context
+from pathlib import Path
+
+from pccodec.cli.console import Report
+from pccodec.cli.options import work_for
+from pccodec.codec.work import Work
+from pccodec.errors import InputError, UnsupportedError
+
+_CONNECT_SECONDS = 10
+
+
+@contextmanager
+def working(device: str, weights: str | None, jobs: int, scheduler: str | None, report: Report) -> Iterator[Work]:
+    if scheduler and jobs > 1:
+        raise InputError("choose one of --jobs and --scheduler")
+    work = work_for(device, weights and str(Path(weights).absolute()), report)
+    with _cluster(scheduler) if scheduler else _processes(jobs) if jobs > 1 else nullcontext() as executor:
+        try:
+            yield replace(work, executor=executor)
+        except OSError as error:
+            if error.filename is None:
+                raise
+            raise InputError(f"{error.filename}: {error.strerror}") from error  # a path too long to look up, say
+
+
+def for_workers(path: str, work: Work) -> str:
+    """A worker on a cluster has a current folder of its own."""
+    return (
+        path if work.executor is None or isinstance(work.executor, ProcessPoolExecutor) else str(Path(path).absolute())
+    )
+
+
+@contextmanager
+def _processes(jobs: int) -> Iterator[Executor]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # Spawned, since a fork of a process that has used CUDA or OpenMP can hang.
+    pool = ProcessPoolExecutor(jobs, get_context("spawn"), _start_worker, (max(cores // jobs, 1),))
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker(threads: int) -> None:
+    os.environ.setdefault("OMP_NUM_THREADS", str(threads))  # torch reads it when a task first imports it
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle, in one line
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[Executor]:
+    try:
+        from distributed import Client
+    except ModuleNotFoundError as error:
+        raise UnsupportedError("--scheduler needs Dask: pip install 'pccodec[dask]'") from error
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{address}: cannot reach a Dask scheduler there: {error}") from error
+    with client:
+        yield client.get_executor(pure=False)

@@ -1,0 +1,145 @@
+"""Damaged archives, and forged ones with valid checksums. Also the specification's example."""
+
+import binascii
+import re
+import zlib
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import pccodec
+from pccodec import Archive, CorruptStreamError, InputError, PccodecError, PointCloud, UnsupportedError
+from pccodec.cli import run
+from pccodec.container import envelope
+from pccodec.container.archive import Block, Cut, Shared, open_archive, seal_archive
+from pccodec.container.file import CodedTile, Draft, open_vpc
+from pccodec.container.header import Header, Tile
+from pccodec.container.names import pack_names
+
+HOSTILE = [
+    "../../x",
+    "a/../../x",
+    "/tmp/x",
+    "a//b",
+    "",
+    ".",
+    "a/",
+    "..\\x",
+    "C:x",
+    "a/.. /x",
+    "a\x1b[2J",
+    "a\0",
+    "x" * 1025,
+]
+USUAL = Shared(usual_points=2048, cuts=(Cut(0, 0), Cut(1, 20)), all_usual=True)
+
+
+def small_archive():
+    xyz = np.arange(15, dtype="f4").reshape(5, 3)
+    return pccodec.encode_archive({"a": PointCloud(xyz, {"red": np.arange(5, dtype="u1")}), "b": xyz[:2]})
+
+
+def shape_archive():
+    return seal_archive(USUAL, b"", [Block([USUAL.usual(cut) for cut in (*USUAL.cuts, Cut(0, 0))], b"\x80")])
+
+
+def with_names(text, count):
+    cloud = open_vpc(pccodec.encode(np.eye(3))).draft()
+    return seal_archive(Shared(cloud.header), zlib.compress(text, 9, -15), [Block([cloud] * count, b"")])
+
+
+def flips(data):
+    return (data[:at] + bytes([data[at] ^ 1 << bit]) + data[at + 1 :] for at in range(len(data)) for bit in range(8))
+
+
+@pytest.mark.parametrize(("make", "segmented"), [(small_archive, False), (small_archive, True), (shape_archive, False)])
+def test_every_truncation_and_bit_flip_is_refused(monkeypatch, make, segmented):
+    if segmented:
+        monkeypatch.setattr(envelope, "SEGMENTED_FROM", 1)
+    data = make()
+    assert open_archive(data).opened.segmented == segmented and len(list(Archive(data))) > 1
+    for damaged in [*(data[:size] for size in range(len(data))), data + b"\0", *flips(data)]:
+        for read in pccodec.verify, lambda data: list(Archive(data)):
+            with pytest.raises((CorruptStreamError, UnsupportedError)):
+                read(damaged)
+
+
+@pytest.mark.parametrize("make", [small_archive, shape_archive])
+def test_a_flip_under_a_valid_checksum_raises_only_our_errors(make):
+    refused = 0
+    for body in flips(make()[:-2]):
+        try:
+            pccodec.verify(body + binascii.crc_hqx(body, 0xFFFF).to_bytes(2), quick=True, max_bytes=1 << 20)
+        except PccodecError:
+            refused += 1
+    assert refused > 20
+
+
+def test_intact_blocks_outlive_a_damaged_one(tmp_path):
+    clouds = np.random.default_rng(0).normal(size=(3, 2000, 3))
+    data = bytearray(pccodec.encode_archive(clouds))
+    data[-100] ^= 1
+    assert np.array_equal(Archive(data)[0].xyz, clouds[0])
+    with pytest.raises(CorruptStreamError, match="checksum"):
+        Archive(data)[2]
+    (tmp_path / "set.vpc").write_bytes(data)
+    assert run(["decode", str(tmp_path / "set.vpc")]) == 1 and not (tmp_path / "set").exists()
+
+
+@pytest.mark.parametrize("name", HOSTILE)
+def test_hostile_names_are_neither_written_nor_read(name, tmp_path, capsys):
+    with pytest.raises(InputError, match="name"):
+        pccodec.encode_archive({name: np.eye(3)})
+    path = tmp_path / "set.vpc"
+    path.write_bytes(with_names(f"fine\n{name}\n".encode(), 2))
+    assert run(["decode", str(path), "-o", str(tmp_path / "deep/er/out")]) == 1
+    message = capsys.readouterr().err
+    assert message.startswith(f"pccodec: {path}: the archive's names are invalid") and message.count("\n") == 1
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(
+    "text", [b"a\na\n", b"a\n", b"a\nb\nc\n", b"a\nb\nc", b"a\n\xff\n", b"a\n" + b"b" * 10**6], ids=len
+)
+def test_names_must_be_one_for_each_cloud(text):
+    assert Archive(with_names(b"a\nb\n", 2)).names == ["a", "b"]
+    with pytest.raises(CorruptStreamError, match="names are invalid"):
+        Archive(with_names(text, 2))
+
+
+@pytest.mark.parametrize("names", [("a", "a.ply"), ("a.ply", "a.ply/b.ply")])
+def test_names_that_need_one_path_are_not_restored(names, tmp_path, capsys):
+    (tmp_path / "set.vpc").write_bytes(pccodec.encode_archive(dict.fromkeys(names, np.eye(3))))
+    assert run(["decode", str(tmp_path / "set.vpc"), "-f"]) == 1
+    assert "two of its clouds" in capsys.readouterr().err and not (tmp_path / "set").exists()
+
+
+def test_a_name_too_long_for_the_file_system_is_one_line(tmp_path, capsys):
+    (tmp_path / "set.vpc").write_bytes(pccodec.encode_archive({"x" * 300: np.eye(3)}))
+    assert run(["decode", str(tmp_path / "set.vpc"), "-o", str(tmp_path)]) == 1
+    assert capsys.readouterr().err.count("\n") == 1
+
+
+def test_claims_are_limited_over_the_whole_archive():
+    shared = USUAL._replace(cuts=(Cut(),))
+    crowd = seal_archive(shared, b"", [Block([shared.usual(Cut())] * 64, b"")] * 4)
+    pccodec.verify(crowd, quick=True)
+    with pytest.raises(UnsupportedError, match="256 clouds claim more"):
+        pccodec.verify(crowd, max_bytes=1 << 20)
+    large = Draft(Header(), b"", [CodedTile(Tile("cells", 1 << 20))] * 4)
+    with pytest.raises(UnsupportedError, match="--max-bytes"):
+        pccodec.verify(seal_archive(Shared(), b"", [Block([large] * 64, b"")]))
+
+
+def test_a_lossy_cloud_cannot_hide_in_a_lossless_archive():
+    cloud = open_vpc(pccodec.encode(np.eye(3), max_error=0.1)).draft()
+    with pytest.raises(CorruptStreamError, match="promise"):
+        seal_archive(Shared(replace(cloud.header, promise="lossless")), pack_names(["a"]), [Block([cloud], b"")])
+
+
+def test_the_specifications_example_is_what_is_written():
+    text = (Path(__file__).parents[1] / "formats/archive.md").read_text()
+    bits = "".join(re.findall(r"^\| `([01 ]+)` \|", text.partition("## Example")[2], re.M)).replace(" ", "")
+    assert int(bits, 2).to_bytes(len(bits) // 8) == shape_archive()
