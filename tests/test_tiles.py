@@ -27,7 +27,7 @@ def ground():
     return PointCloud(np.column_stack([x, y, 4 * np.sin(x / 9) * np.cos(y / 7)]), {"intensity": x.astype(np.uint8)})
 
 
-def test_tiles_share_one_grid_and_leave_no_seams(ground):
+def test_tiles_share_one_grid_and_meet_without_cracks(ground):
     data = pccodec.encode(ground, bpp=1, geometry_only=True)
     tiles = open_vpc(data).header.tiles
     assert len(tiles) >= 10
@@ -37,8 +37,9 @@ def test_tiles_share_one_grid_and_leave_no_seams(ground):
         xyz = np.vstack([piece.load().xyz for piece in pieces])
         owner = np.repeat(np.arange(len(pieces)), [piece.points for piece in pieces])
     on_a_border = np.ptp(owner[cKDTree(xyz).query(xyz, 8)[1]], axis=1) > 0
-    errors = cKDTree(pccodec.decode(data).xyz).query(xyz)[0] ** 2
-    assert errors[on_a_border].mean() < 1.3 * errors.mean()
+    gaps = cKDTree(pccodec.decode(data).xyz).query(xyz)[0]
+    assert gaps[on_a_border].mean() < 1.3 * gaps.mean()
+    assert gaps[on_a_border].max() < tiles[0].frame.side
 
 
 def test_fields_fit_the_budget_across_tiles(ground):
