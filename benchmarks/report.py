@@ -1,7 +1,6 @@
 """Every benchmark's options and output: Markdown on standard output, and with --update in the docs too."""
 
 import argparse
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -14,6 +13,7 @@ DOCS = Path(__file__).resolve().parent.parent / "docs"
 def parser(description: str) -> argparse.ArgumentParser:
     made = argparse.ArgumentParser(description=description)
     made.add_argument("--update", action="store_true", help="rewrite this benchmark's section and plots in the docs")
+    made.add_argument("--append", action="store_true", help="with --update, add to the section instead")
     made.add_argument("--docs", type=Path, default=DOCS, metavar="FOLDER", help="a copy of the docs to update instead")
     return made
 
@@ -41,8 +41,9 @@ def publish(options: argparse.Namespace, page: str, section: str, *blocks: str) 
     if not options.update:
         return
     path, start, end = options.docs / page, f"<!-- {section} -->", f"<!-- /{section} -->"
-    marked = re.compile(f"{start}.*?{end}", re.DOTALL)
-    updated, found = marked.subn(lambda _: f"{start}\n\n{text}\n\n{end}", path.read_text("utf-8"))
+    before, _, rest = path.read_text("utf-8").partition(start)
+    old, found, after = rest.partition(end)
     if not found:
         raise SystemExit(f"{path} has no section marked {start}")
-    path.write_text(updated, "utf-8")
+    kept = old.rstrip() if options.append else ""
+    path.write_text(f"{before}{start}{kept}\n\n{text}\n\n{end}{after}", "utf-8")
