@@ -15,7 +15,7 @@ from pccodec.errors import BudgetError
 from pccodec.models import Networks
 
 _HEAD_BYTES = 16
-_SAVED_BYTES = 2  # by each cloud at least, having no magic and checksum of its own
+_SAVED_BYTES = 3  # by a cloud that has no magic and checksum of its own
 _NEARLY_NOTHING = 1e-12  # bpp
 _FITTINGS = 3
 
