@@ -1,0 +1,54 @@
+"""A small .vpc file of each kind, and checksums for forged ones."""
+
+from functools import cache
+from unittest.mock import patch
+
+import numpy as np
+from clouds import blob, coloured, voxels
+
+import pccodec
+from pccodec import PointCloud
+from pccodec.container import envelope, header
+from pccodec.metadata import Element, LasRecord, Metadata, Property
+
+CRS = LasRecord("LASF_Projection", 2112, "", False, b"WGS 84")  # metadata that is kept at any rate
+
+
+def _mesh():
+    """Lossless coding's harder cases: floats on a grid and on none, NaN, text, and metadata."""
+    cloud, rng = coloured(12), np.random.default_rng(0)
+    cloud.xyz[3] = np.nan
+    fields = {"red": cloud.fields["red"], "time": rng.random(12), "name": np.array(list("abcabcabcabc"))}
+    faces = Element("face", 2, (Property("vertex_indices", np.arange(6, dtype="i4"), np.uint8([3, 3])),))
+    return PointCloud(cloud.xyz.astype(float).round(2), fields, Metadata(("comment a mesh",), elements=(faces,)))
+
+
+def _tiled(segmented):
+    xyz = voxels(9)
+    cloud = PointCloud(xyz, {"red": (128 + 10 * xyz[:, 0]).astype("u1")}, Metadata(las_records=(CRS,)))
+    with patch.object(header, "TILE_POINTS", 512), patch.object(envelope, "SEGMENTED_FROM", 0 if segmented else 1e9):
+        return pccodec.encode(cloud, 3.5, field_share=0.6)
+
+
+_MAKERS = {
+    "shape": lambda: pccodec.encode(blob(2048), 0.1),
+    "cells": lambda: pccodec.encode(blob(500), 5),
+    "voxels": lambda: pccodec.encode(voxels(9), 0.6),
+    "fields": lambda: pccodec.encode(coloured(200), 10),
+    "lossless": lambda: pccodec.encode(_mesh()),
+    "any order": lambda: pccodec.encode(voxels(6), any_order=True),
+    "max error": lambda: pccodec.encode(coloured(60), max_error=0.01),
+    "tiled": lambda: _tiled(segmented=False),
+    "segmented": lambda: _tiled(segmented=True),
+}
+KINDS = tuple(_MAKERS)
+
+
+@cache
+def small_file(kind):
+    return _MAKERS[kind]()
+
+
+def with_checksum(body):
+    """A compact file."""
+    return body + (envelope._crc16 if len(body) + 2 < 256 else envelope._crc32)(body)
