@@ -14,6 +14,7 @@ from pccodec.errors import CorruptStreamError, InputError
 MAX_UNPACKED_BYTES = 1 << 30  # about 80 million triangles
 NUMBER_TYPES = ("b1", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8")
 
+_LONGEST_OUTLINE = 1 << 23  # parsed JSON can take over 20 times the memory of its text
 _LAS_HEADER_BYTES = 227
 _LAS_GRID_AT = 131
 _LZMA = {"id": lzma.FILTER_LZMA2, "dict_size": 1 << 22}
@@ -191,6 +192,8 @@ class Metadata:
         default = vars(Metadata())
         stated = {name: value for name, value in vars(self).items() if value != default[name]}
         outline = json.dumps(stated, default=describe, separators=(",", ":")).encode()
+        if len(outline) > _LONGEST_OUTLINE:
+            raise InputError(f"comments and names take {len(outline):,} bytes; the limit is {_LONGEST_OUTLINE:,}")
         plain = b"".join([outline, b"\n", *arrays])
         if len(plain) > MAX_UNPACKED_BYTES:
             raise InputError(f"faces and other metadata take {len(plain):,} bytes; the limit is {MAX_UNPACKED_BYTES:,}")
@@ -207,8 +210,9 @@ class Metadata:
             if len(plain) > limit:
                 raise ValueError(f"it unpacks to more than {limit:,} bytes")
             _require(decompressor.eof and not decompressor.unused_data, "its length")
-            outline, arrays = plain.split(b"\n", 1)
-            return _Unpacker(arrays).metadata(json.loads(outline))
+            end = plain.find(b"\n", 0, _LONGEST_OUTLINE + 1)
+            _require(end >= 0, "the length of its outline")
+            return _Unpacker(memoryview(plain)[end + 1 :]).metadata(json.loads(plain[:end]))
         except (lzma.LZMAError, ValueError, TypeError, AttributeError, RecursionError) as error:
             raise CorruptStreamError(f"the metadata is damaged: {error}") from error
 
@@ -216,8 +220,8 @@ class Metadata:
 class _Unpacker:
     """Takes arrays from the bytes in the order in which the outline mentions them."""
 
-    def __init__(self, arrays: bytes) -> None:
-        self.rest = memoryview(arrays)
+    def __init__(self, arrays: memoryview) -> None:
+        self.rest = arrays
 
     def metadata(self, outline: dict[str, Any]) -> Metadata:
         parts = {name: self.part(name, value) for name, value in outline.items()}
