@@ -71,7 +71,7 @@ def test_a_flip_under_a_valid_checksum_raises_only_our_errors(make):
     refused = 0
     for body in flips(make()[:-2]):
         try:
-            pccodec.verify(body + binascii.crc_hqx(body, 0xFFFF).to_bytes(2), quick=True, max_bytes=1 << 20)
+            pccodec.verify(body + (binascii.crc_hqx(body, 0xFFFF) ^ 0xFFFF).to_bytes(2), quick=True, max_bytes=1 << 20)
         except PccodecError:
             refused += 1
     assert refused > 20

@@ -39,7 +39,6 @@ def test_every_truncation_is_refused(kind):
             pccodec.decode(damaged)
 
 
-@pytest.mark.xfail(reason="a CRC-16 with no final XOR is blind to zeros at the end", strict=True)
 def test_a_last_byte_of_zero_can_be_neither_cut_nor_added():
     body = small_file("shape")[:-3]
     ends_in_zero = next(data for last in range(256) if not (data := with_checksum(body + bytes([last])))[-1])

@@ -115,7 +115,6 @@ OVERFLOWING = {
 }
 
 
-@pytest.mark.xfail(reason="frames and positions are not checked for overflow", strict=True)
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", OVERFLOWING)
 def test_numbers_beyond_doubles_give_finite_points_or_a_refusal(name):

@@ -10,6 +10,10 @@ from scipy.spatial import cKDTree
 
 import pccodec
 from pccodec import PointCloud
+from pccodec.container.file import Draft
+from pccodec.container.header import Header, Tile
+from pccodec.geometry import shape
+from pccodec.models import Networks
 
 
 def through(points, bpp, **options):
@@ -52,10 +56,12 @@ def test_a_tiny_budget_for_an_object_is_spent_on_a_shape():
 
 @pytest.mark.parametrize("count", [300, 2048, 5000])
 def test_a_shape_has_as_many_points_as_its_cloud(count):
-    data = pccodec.encode(blob(count), bpp=8 * 14.5 / count)
-    assert pccodec.info(data)["mode"] == "shape"
-    assert len(np.unique(pccodec.decode(data).xyz, axis=0)) > 0.8 * count
-    assert len(pccodec.decode(data)) == count
+    networks, xyz = Networks(), blob(count) * 3 + 10
+    tile = Tile("shape", count, shape.shape_frame(xyz.T), grade=5)
+    uncut = shape.encode_shape(shape.analyse_shapes([xyz.T], [tile.frame], networks)[0], tile, networks)
+    decoded = pccodec.decode(Draft(Header(), tiles=[uncut.cut(256)]).to_bytes())
+    assert len(decoded) == count and len(np.unique(decoded.xyz, axis=0)) > 0.8 * count
+    assert chamfer(xyz, decoded) < 0.3
 
 
 @pytest.mark.parametrize(("step", "offset"), [(1, 0), (0.002, 40.0007)])

@@ -10,7 +10,7 @@ import numpy as np
 from pccodec.batch import batches
 from pccodec.cloud import PointCloud
 from pccodec.codec.decoding import Selection, decode_source, gathered, matching
-from pccodec.codec.tiles import _stored
+from pccodec.codec.tiles import stored_as
 from pccodec.codec.work import Work
 from pccodec.container.file import CodedTile, Stream, VpcFile, open_vpc
 from pccodec.entropy.coder import Decoder
@@ -70,7 +70,7 @@ def _decode_batch(files: Sequence[tuple[str, bytes]], selection: Selection, netw
         tiles = [(members[at].label, members[at].file.tile(0)) for at in places]
         for at, planes in zip(places, _TOGETHER[mode](tiles, own)):
             template = sources[at].template
-            sources[at] = Source.of(PointCloud(_stored(planes.T, template.xyz.dtype), {}, template.metadata))
+            sources[at] = Source.of(PointCloud(stored_as(planes.T, template.xyz.dtype), {}, template.metadata))
     return [gathered(source) for source in sources]
 
 
@@ -89,7 +89,7 @@ def _cells(tiles: Sequence[tuple[str, CodedTile]], networks: Networks) -> list[n
     import torch
 
     from pccodec import morton
-    from pccodec.geometry.cells import _read, in_frame, place_points
+    from pccodec.geometry.cells import in_frame, place_points, read_cells
     from pccodec.models.cells import Cells
     from pccodec.models.octree import leaf_level
     from pccodec.models.synthesis import kept_prefix
@@ -98,7 +98,7 @@ def _cells(tiles: Sequence[tuple[str, CodedTile]], networks: Networks) -> list[n
         read = []
         for label, coded in tiles:
             with naming(label):
-                cells, values, _ = _read(coded, networks)
+                cells, values, _ = read_cells(coded, networks)
             read.append((cells, values, kept_prefix(len(values), coded.tile.prefix, networks.device)))
         each, latents, kept = zip(*read)
         level = leaf_level([morton.interleave(cells.level.corner.cpu().numpy()) for cells in each], networks.device)

@@ -2,16 +2,15 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from os.path import realpath
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from pccodec.cli import options
 from pccodec.cli.console import printable, show_table
-from pccodec.cli.streams import output
+from pccodec.cli.streams import output_from
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -58,11 +57,6 @@ def _titles(original: str, other: str, facts: dict[str, Any]) -> list[str]:
     quality = f", D1 {decibels(facts['d1_psnr'])}" if facts["peak"] else ""
     first, second = (printable(Path(name).name) for name in (original, other))
     return [f"{first}\n{facts['points']:,} points", f"{second}\n{rate}{quality}"]
-
-
-def output_from(name: str, sources: Sequence[str], force: bool) -> AbstractContextManager[BinaryIO]:
-    """An output that may replace none of several inputs."""
-    return output(name, max(sources, key=lambda source: realpath(source) == realpath(name)), force)
 
 
 @contextmanager

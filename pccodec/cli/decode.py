@@ -6,10 +6,6 @@ from pccodec.cli import options
 from pccodec.cli.console import Report
 
 
-def _numbers(context: click.Context, option: click.Parameter, text: str | None) -> list[float] | None:
-    return None if text is None else [click.FLOAT(value, option, context) for value in text.split(",")]
-
-
 @click.command()
 @click.argument("sources", metavar="IN.vpc...", nargs=-1, required=True)
 @click.option(
@@ -20,7 +16,7 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
     help="A file, whose suffix picks the format; a folder/; or - for a pipe.  [default: IN.ply]",
 )
 @click.option("--ascii", is_flag=True, help="Write text PLY or PCD.")
-@click.option("--box", callback=_numbers, metavar="X0,Y0,Z0,X1,Y1,Z1", help="Only the points inside this box.")
+@click.option("--box", callback=options.numbers, metavar="X0,Y0,Z0,X1,Y1,Z1", help="Only the points inside this box.")
 @click.option(
     "--bpp", type=float, metavar="B", help="A quick, coarse preview of the geometry, from about B bits a point."
 )

@@ -18,8 +18,8 @@ from pccodec.cli.console import Report
 @click.option("--lossless", is_flag=True, help="Bring everything back bit for bit.  [default]")
 @click.option("--any-order", is_flag=True, help="Let --lossless and --max-error reorder points, which is smaller.")
 @options.geometry_only
-@click.option("--keep", metavar="A,B", help="Keep only these fields.")
-@click.option("--field-share", default=0.5, metavar="S", show_default=True, help="The fields' share of --bpp.")
+@options.keep
+@options.field_share
 @click.option("--no-names", is_flag=True, help="Leave the clouds' names out of an archive.")
 @options.jobs
 @options.scheduler
@@ -30,7 +30,6 @@ from pccodec.cli.console import Report
 def encode(
     sources: tuple[str, ...],
     target: str | None,
-    keep: str | None,
     no_names: bool,
     jobs: int,
     scheduler: str | None,
@@ -49,6 +48,6 @@ def encode(
         from pccodec.cli.workers import working
         from pccodec.codec.encoding import Request
 
-        request = Request(keep=None if keep is None else [name.strip() for name in keep.split(",")], **asked)
+        request = Request(**asked)
         with working(device, weights, jobs, scheduler, report) as work:
             return encode_all(sources, target, request, not no_names, force, work, report)

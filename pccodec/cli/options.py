@@ -9,6 +9,19 @@ from pccodec.cli.console import Report
 if TYPE_CHECKING:
     from pccodec.codec.work import Work
 
+
+def numbers(context: click.Context, option: click.Parameter, text: str | None) -> list[float] | None:
+    return None if text is None else [click.FLOAT(value, option, context) for value in text.split(",")]
+
+
+def _names(context: click.Context, option: click.Parameter, text: str | None) -> list[str] | None:
+    return None if text is None else [name.strip() for name in text.split(",")]
+
+
+keep = click.option("--keep", callback=_names, metavar="A,B", help="Keep only these fields.")
+field_share = click.option(
+    "--field-share", default=0.5, metavar="S", show_default=True, help="The fields' share of --bpp."
+)
 force = click.option("-f", "--force", is_flag=True, help="Overwrite the output if it exists.")
 quiet = click.option("-q", "--quiet", is_flag=True, help="Print nothing but errors.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

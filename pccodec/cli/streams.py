@@ -2,8 +2,9 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from os.path import realpath
 from pathlib import Path
 from typing import BinaryIO
 
@@ -64,3 +65,8 @@ def output(name: str, source: str, force: bool, *, binary: bool = True) -> Itera
             raise
         except OSError as error:
             raise InputError(f"standard output: cannot write: {error.strerror}") from error
+
+
+def output_from(name: str, sources: Sequence[str], force: bool) -> AbstractContextManager[BinaryIO]:
+    """An output that may replace none of several inputs."""
+    return output(name, max(sources, key=lambda source: realpath(source) == realpath(name)), force)

@@ -12,10 +12,6 @@ from pccodec.cli.console import complain, printable
 from pccodec.errors import BudgetError
 
 
-def _rates(context: click.Context, option: click.Parameter, text: str | None) -> list[float] | None:
-    return None if text is None else [click.FLOAT(value, option, context) for value in text.split(",")]
-
-
 def _cells(facts: dict[str, Any]) -> dict[str, str]:
     cells = {
         "--bpp": f"{facts['asked_bpp']:g}",
@@ -36,24 +32,24 @@ def _show_row(facts: dict[str, Any], first: bool) -> None:
 
 @click.command()
 @click.argument("source", metavar="IN")
-@click.option("--bpp", "rates", callback=_rates, metavar="A,B", help="The rates to try.  [default: 0.05 to 8]")
+@click.option("--bpp", "rates", callback=options.numbers, metavar="A,B", help="The rates to try.  [default: 0.05 to 8]")
 @options.geometry_only
-@click.option("--keep", metavar="A,B", help="Keep only these fields.")
-@click.option("--field-share", default=0.5, metavar="S", show_default=True, help="The fields' share of each rate.")
+@options.keep
+@options.field_share
 @peak_option
 @click.option("--plot", metavar="OUT.png", help="Draw PSNR against rate.")
 @options.as_json
 @options.device
 @options.weights
 @options.force
-def sweep(source: str, keep: str | None, plot: str | None, as_json: bool, force: bool, **asked: Any) -> None:
+def sweep(source: str, plot: str | None, as_json: bool, force: bool, **asked: Any) -> None:
     """Show size and error over a range of rates, to help choose one."""
     from pccodec.sweep import sweep
 
     results: list[dict[str, Any]] = []
     skipped: list[dict[str, Any]] = []
     with plotting(plot, [source], force) as save:
-        for trial in sweep(source, keep=None if keep is None else [name.strip() for name in keep.split(",")], **asked):
+        for trial in sweep(source, **asked):
             if trial.facts is None:
                 skipped.append({"asked_bpp": trial.bpp, "lowest_bpp": trial.lowest_bpp})
                 continue

@@ -5,9 +5,8 @@ from pathlib import Path
 import click
 
 from pccodec.cli import options
-from pccodec.cli.compare import output_from
 from pccodec.cli.console import printable
-from pccodec.cli.streams import derived_name
+from pccodec.cli.streams import derived_name, output_from
 
 
 @click.command()

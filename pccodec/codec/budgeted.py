@@ -14,7 +14,7 @@ from pccodec.codec.tiles import add_fields, encode_exactly, encode_geometry
 from pccodec.codec.tiling import Piece
 from pccodec.codec.work import Work
 from pccodec.container.file import CodedTile, Draft
-from pccodec.container.header import Frame, Tile
+from pccodec.container.header import TILE_POINTS, Frame, Tile
 from pccodec.errors import BudgetError, InputError
 from pccodec.fields import smallest_size
 from pccodec.geometry.frame import planes_of
@@ -60,18 +60,18 @@ def encode_within(pieces: Sequence[Piece], shell: Draft, bpp: float, field_share
         if everything.size <= budget:
             return everything
 
-    def geometry_within(room: int) -> Draft:
+    def geometry_within(room: int, loose: bool = False) -> Draft:
         if _might_be_exact(whole, room) and exact().size <= room:
             draft = exact()
         else:
-            draft = _geometry(pieces, shell, whole, room, smallest, work)
+            draft = _geometry(pieces, shell, whole, room, smallest, loose, work)
         excess = _with_field_sizes(draft, least_fields).size - budget  # the fields' checksums grow with the file
         return draft if excess <= 0 else geometry_within(max(draft.size - excess, smallest.size))
 
     if not has_fields:
         return geometry_within(budget)
     room = budget - reserve - int((budget - smallest.size - reserve) * field_share)
-    draft = _add_fields(geometry := geometry_within(room), pieces, least_fields, budget, work)
+    draft = _add_fields(geometry := geometry_within(room, loose=True), pieces, least_fields, budget, work)
     if (
         not is_full(draft.size, budget) and geometry.tiles[0].tile.mode != "exact"
     ):  # the fields had no use for their share
@@ -81,9 +81,9 @@ def encode_within(pieces: Sequence[Piece], shell: Draft, bpp: float, field_share
 
 
 def _survey(pieces: Sequence[Piece], bpp: float, work: Work) -> list[Survey]:
-    """Pieces share the sample's blocks by their points."""
+    """Pieces share the sample's blocks by their points. A larger cloud can afford more blocks."""
     reached = np.cumsum([0, *(piece.points for piece in pieces)])
-    blocks = np.diff(np.rint(reached * BLOCKS / reached[-1])).astype(int)
+    blocks = np.diff(np.rint(reached * (BLOCKS * min(1 + reached[-1] // TILE_POINTS, 8)) / reached[-1])).astype(int)
     tasks = ((planes_of(piece.load().xyz), bpp, int(count)) for piece, count in zip(pieces, blocks))
     surveys = list(work.map("surveying", survey, tasks, len(pieces)))
     if 0 < max(abs(x) for part in surveys for corner in part.box for x in corner) < _SMALLEST:
@@ -143,12 +143,14 @@ def _exactly(pieces: Sequence[Piece], shell: Draft, work: Work, *, fields: bool)
     return replace(shell, tiles=list(work.map("trying exactly", encode_exactly, tasks, len(pieces))))
 
 
-def _geometry(pieces: Sequence[Piece], shell: Draft, whole: Survey, room: int, smallest: Draft, work: Work) -> Draft:
+def _geometry(
+    pieces: Sequence[Piece], shell: Draft, whole: Survey, room: int, smallest: Draft, loose: bool, work: Work
+) -> Draft:
     def code(setting: Setting, rooms: Sequence[float]) -> list[Uncut]:
         tasks = ((piece.load().xyz, setting, share, work.networks) for piece, share in zip(pieces, rooms))
         return list(work.map("encoding", encode_geometry, tasks, len(pieces)))
 
-    draft = fit(shell, whole, room, [piece.points for piece in pieces], code, work.networks) or smallest
+    draft = fit(shell, whole, room, [piece.points for piece in pieces], code, work.networks, loose) or smallest
     if len(pieces) == 1 and whole.points <= SMALL and (whole.is_whole or draft.tiles[0].tile.contrast):
         return finish(shell, draft, pieces[0].load().xyz, room, work.networks)
     return draft

@@ -8,6 +8,7 @@ from pccodec.cloud import PointCloud
 from pccodec.container.file import CodedTile
 from pccodec.container.header import DEEPEST, ZERO, Field, Frame, Header, Tile, Triple
 from pccodec.entropy.coder import Decoder
+from pccodec.errors import CorruptStreamError
 from pccodec.fields import decode_fields, encode_fields, transfer
 from pccodec.geometry.frame import Box, planes_of
 from pccodec.geometry.latents import Uncut
@@ -40,11 +41,12 @@ def encode_exactly(cloud: PointCloud, keep_order: bool, networks: Networks) -> C
     return CodedTile(_bounded(Tile("exact", len(cloud)), box), geometry, fields=tuple(fields))
 
 
+@np.errstate(over="ignore")
 def _off_grid(integers: np.ndarray, tile: Tile, dtype: np.dtype) -> np.ndarray:
-    return _stored(integers * np.array(tile.steps) + np.array(tile.frame.offset), dtype)
+    return stored_as(integers * np.array(tile.steps) + np.array(tile.frame.offset), dtype)
 
 
-def _stored(xyz: np.ndarray, dtype: np.dtype) -> np.ndarray:
+def stored_as(xyz: np.ndarray, dtype: np.dtype) -> np.ndarray:
     largest = float(np.finfo(dtype).max)
     return xyz.clip(-largest, largest, out=xyz).astype(dtype, order="C", copy=False)
 
@@ -75,19 +77,21 @@ def encode_geometry(xyz: np.ndarray, setting: Setting, room: float, networks: Ne
     return encode_cells(planes, _bounded(setting.tile(box, len(xyz)), box.widened(2 * setting.side)), networks, room)
 
 
-def _decode_geometry(coded: CodedTile, dtype: np.dtype, networks: Networks) -> tuple[np.ndarray, np.ndarray | None]:
+def _decode_geometry(
+    coded: CodedTile, dtype: np.dtype, networks: Networks, original: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray | None]:
     """The points and, where the mode has them, their exact integer positions."""
     tile = coded.tile
     if tile.mode == "cells":
         from pccodec.geometry.cells import decode_cells, in_frame
 
-        positions = decode_cells(coded, networks)
-        return _stored(in_frame(positions, tile.frame).T, dtype), positions.T
+        positions = decode_cells(coded, networks, None if original is None else planes_of(original))
+        return stored_as(in_frame(positions, tile.frame).T, dtype), positions.T
     if tile.mode == "shape":
         from pccodec.geometry.shape import read_shape, synthesise_shapes
 
         latents = read_shape(Decoder(coded.latents), tile, networks).latents
-        return _stored(synthesise_shapes([(tile, latents)], networks)[0].T, dtype), None
+        return stored_as(synthesise_shapes([(tile, latents)], networks)[0].T, dtype), None
     return _decode_exactly(coded._replace(fields=()), dtype, {}, networks).xyz, None
 
 
@@ -102,6 +106,8 @@ def _field_positions(xyz: np.ndarray, positions: np.ndarray | None) -> np.ndarra
     """Integers from 0 to below 2**30 that are the same on every machine, for the fields' transform to run over."""
     if positions is None:
         planes = planes_of(xyz)
+        if not np.abs(planes).max() < 2.0**1022:
+            raise CorruptStreamError("a tile has lossy fields at points that are not finite")
         planes -= planes.min(1, keepdims=True)
         return np.ldexp(planes, 24 - np.frexp(planes.max())[1]).astype(np.int64).T
     planes = positions.T - positions.T.min(1, keepdims=True)
@@ -110,7 +116,7 @@ def _field_positions(xyz: np.ndarray, positions: np.ndarray | None) -> np.ndarra
 
 
 def add_fields(coded: CodedTile, cloud: PointCloud, budget: int, networks: Networks) -> CodedTile:
-    xyz, positions = _decode_geometry(coded, cloud.xyz.dtype, networks)
+    xyz, positions = _decode_geometry(coded, cloud.xyz.dtype, networks, cloud.xyz)
     values = transfer(cloud.xyz, cloud.fields, xyz)
     return coded._replace(fields=tuple(encode_fields(_field_positions(xyz, positions), values, budget)))
 
@@ -132,4 +138,4 @@ def preview_tile(coded: CodedTile, header: Header, networks: Networks, bpp: floa
     from pccodec.geometry.cells import in_frame, preview_cells
 
     positions = preview_cells(coded, networks, bits / _PREVIEW_BITS_A_CELL)
-    return PointCloud(_stored(in_frame(positions, tile.frame).T, dtype))
+    return PointCloud(stored_as(in_frame(positions, tile.frame).T, dtype))

@@ -29,7 +29,7 @@ def _crc32(data: bytes | memoryview) -> bytes:
 
 
 def _crc16(data: bytes | memoryview) -> bytes:
-    return binascii.crc_hqx(data, 0xFFFF).to_bytes(2)
+    return (binascii.crc_hqx(data, 0xFFFF) ^ 0xFFFF).to_bytes(2)  # inverted, or zeros could be cut off or added unseen
 
 
 def _head(layout: Layout[T], head: T, sizes: Sequence[int]) -> tuple[bytes, bool]:

@@ -1,5 +1,6 @@
 """What a file says about its cloud and each of its tiles, and the bits that say it."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -164,4 +165,6 @@ def _code_frame(bits: Bits, frame: Frame) -> Frame:
     side = bits.positive(frame.side)
     # A centred object's origin is a small negative number.
     near = bits.flag(all(-64 < value <= 0 for value in frame.origin))
-    return Frame(side, tuple(-bits.fixed(6, -x) if near else bits.signed(bits.large, x) for x in frame.origin))
+    origin = tuple(-bits.fixed(6, -x) if near else bits.signed(bits.large, x) for x in frame.origin)
+    require(max(x.bit_length() for x in origin) + math.frexp(side)[1] <= 400, "a frame is out of range")
+    return Frame(side, origin)

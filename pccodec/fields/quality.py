@@ -44,7 +44,9 @@ def field_errors(
             errors[name] = {key: _plain(max(first.get(key, 0), second.get(key, 0))) for key in first | second}
         if group.is_colour and "y_psnr" not in report:
             error = max(_rms(_differences(*pair)[:, :3] @ LUMA) for pair in pairs)
-            report["y_psnr"] = _plain(20 * (math.log10(_peak(group, original)) - math.log10(error))) if error else None
+            report["y_psnr"] = (
+                _plain(20 * (math.log10(white_level(group, original)) - math.log10(error))) if error else None
+            )
     return report
 
 
@@ -92,7 +94,7 @@ def _rms(differences: np.ndarray) -> float:
         return math.sqrt(np.square(known).sum() / max(len(known), 1))
 
 
-def _peak(group: Group, colours: np.ndarray) -> float:
+def white_level(group: Group, colours: np.ndarray) -> float:
     """White, judged by the values: surveys often keep 8-bit colour in 16-bit fields."""
     if group.names[0].lower() == "f_dc_0":  # a splat stores colour as the weight of a spherical harmonic
         return 2 * math.sqrt(math.pi)

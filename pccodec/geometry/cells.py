@@ -1,6 +1,5 @@
 """The cells mode: a scaffold of occupied cells, then ordered latents that say where the points lie in each."""
 
-import math
 from collections import deque
 from dataclasses import replace
 from typing import NamedTuple
@@ -20,7 +19,7 @@ from pccodec.geometry.latents import Latents, Uncut
 from pccodec.geometry.scaffold import walk
 from pccodec.models import Networks
 from pccodec.models.cells import CHANNELS, SPOTS, Cells, spots_of
-from pccodec.models.octree import Level, depth_of
+from pccodec.models.octree import Level, depth_of, leaf_level
 from pccodec.models.synthesis import CELL, allot, kept_prefix
 
 _BLOCK = 1 << 15
@@ -74,17 +73,26 @@ def encode_cells(planes: np.ndarray, tile: Tile, networks: Networks, room: float
     with networks.running():
         cells = _cells_of(deque(walk(encoder, networks, tile.depth, tile.points, binned.leaves), 1)[0], tile)
         coded = CodedTile(tile, encoder.finish())
-        if len(coded.geometry) > room or not (tile.prefix or len(coded.geometry) < 0.972 * room < math.inf):
+        if len(coded.geometry) > room or not (tile.prefix or 0.93 * room - 16 < len(coded.geometry) < 0.972 * room):
             return Uncut(coded)
         rounded = round_latents(networks, analyse(networks, binned, cells), cells.context)
-        if not tile.prefix:  # latents were not asked for, but the scaffold left room for some
+        if (
+            not tile.prefix
+        ):  # latents were not asked for, but the scaffold nearly fills the room, and some can fill the rest
             return Uncut(coded, rounded.latents)
         return Uncut(coded, thinned(networks, rounded, room, len(coded.geometry)).latents, rounded.bits)
 
 
-def _read(coded: CodedTile, networks: Networks) -> tuple[Cells, Tensor, Latents]:
+def read_cells(
+    coded: CodedTile, networks: Networks, original: np.ndarray | None = None
+) -> tuple[Cells, Tensor, Latents]:
+    """An encoder passes the `original` planes, which give the cells far sooner than their scaffold does."""
     tile = coded.tile
-    cells = _cells_of(deque(walk(Decoder(coded.geometry), networks, tile.depth, tile.points, None), 1)[0], tile)
+    if original is None or not tile.depth:
+        level = deque(walk(Decoder(coded.geometry), networks, tile.depth, tile.points, None), 1)[0]
+    else:
+        level = leaf_level([bin_points(original, tile.frame).leaves], networks.device)
+    cells = _cells_of(level, tile)
     count = len(cells.level)
     if CHANNELS * count < tile.prefix != WHOLE or tile.voxels > count * tile.lattice**3:
         raise CorruptStreamError("a tile has more latents or voxels than its cells can hold")
@@ -93,7 +101,7 @@ def _read(coded: CodedTile, networks: Networks) -> tuple[Cells, Tensor, Latents]
 
 def uncut_cells(coded: CodedTile, networks: Networks) -> Uncut:
     with networks.running():
-        return Uncut(coded, _read(coded, networks)[2])
+        return Uncut(coded, read_cells(coded, networks)[2])
 
 
 def place_points(networks: Networks, features: Tensor, corner: Tensor, tile: Tile) -> np.ndarray:
@@ -127,16 +135,16 @@ def _features(networks: Networks, cells: Cells, values: Tensor, prefix: int) -> 
     return networks.cells.synthesis.features(values, kept, cells), cells.level.corner
 
 
-def read_features(coded: CodedTile, networks: Networks) -> tuple[Tensor, Tensor]:
+def read_features(coded: CodedTile, networks: Networks, original: np.ndarray | None = None) -> tuple[Tensor, Tensor]:
     """Each cell's features and corner, for `place_points`."""
-    cells, values, _ = _read(coded, networks)
+    cells, values, _ = read_cells(coded, networks, original)
     return _features(networks, cells, values, coded.tile.prefix)
 
 
-def decode_cells(coded: CodedTile, networks: Networks) -> np.ndarray:
+def decode_cells(coded: CodedTile, networks: Networks, original: np.ndarray | None = None) -> np.ndarray:
     """Positions as `place_points` gives them."""
     with networks.running():
-        return place_points(networks, *read_features(coded, networks), coded.tile)
+        return place_points(networks, *read_features(coded, networks, original), coded.tile)
 
 
 def preview_cells(coded: CodedTile, networks: Networks, most_cells: float) -> np.ndarray:

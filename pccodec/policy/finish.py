@@ -31,7 +31,7 @@ def finish(shell: Draft, draft: Draft, xyz: np.ndarray, budget: int, networks: N
     original = Searchable(planes.T)
     judged = _contrasts(draft, original, networks)
     if budget <= SHAPE_BYTES and len(xyz) <= MOST_POINTS and not shell.header.fields:
-        judged += _shapes(shell, original, budget, networks)
+        judged += _shapes(shell, original, budget, min(x.errors.distortion for x in judged), networks)
     return min(judged, key=lambda each: each.errors.distortion).draft
 
 
@@ -39,7 +39,7 @@ def _contrasts(draft: Draft, original: Searchable, networks: Networks) -> list[_
     """Bisect for the contrast that balances the errors of the two directions."""
     coded, judged, low, high = draft.tiles[0], [], 0, HIGHEST_CONTRAST
     with networks.running():
-        features, corners = read_features(coded, networks)
+        features, corners = read_features(coded, networks, original.xyz.T)
         tile = coded.tile
         while low <= high:
             errors = Errors.between(original, in_frame(place_points(networks, features, corners, tile), tile.frame))
@@ -51,7 +51,7 @@ def _contrasts(draft: Draft, original: Searchable, networks: Networks) -> list[_
     return judged
 
 
-def _shapes(shell: Draft, original: Searchable, budget: int, networks: Networks) -> list[_Judged]:
+def _shapes(shell: Draft, original: Searchable, budget: int, rival: float, networks: Networks) -> list[_Judged]:
     planes = original.xyz.T
     if not np.ptp(planes, axis=1).max() > 1e-100:
         return []
@@ -59,8 +59,12 @@ def _shapes(shell: Draft, original: Searchable, budget: int, networks: Networks)
     latent = analyse_shapes([planes], [frame], networks)[0]
     tiles = [Tile("shape", planes.shape[1], frame, grade=grade) for grade in range(len(STEPS))]
     uncut = [encode_shape(latent, tile, networks) for tile in tiles]
-    fitting = [(draft, each.latents) for each in uncut if (draft := cut_to_fit(shell, [each], budget))]
-    if not fitting:
-        return []
-    decoded = synthesise_shapes([(draft.tiles[0].tile, latents) for draft, latents in fitting], networks)
-    return [_Judged(Errors.between(original, each), draft) for each, (draft, _) in zip(decoded, fitting)]
+    # The finest grade that nearly fits whole is about the best. Its neighbours matter only in a close contest.
+    likely = max(sum(each.latents.bits().sum() < 10 * (budget - 6) for each in uncut) - 1, 0)
+    judged: list[_Judged] = []
+    for grades in (uncut[likely : likely + 1], [*uncut[max(likely - 1, 0) : likely], *uncut[likely + 1 : likely + 3]]):
+        fitting = [(draft, each.latents) for each in grades if (draft := cut_to_fit(shell, [each], budget))]
+        if fitting and all(each.errors.distortion < 1.2 * rival for each in judged):
+            decoded = synthesise_shapes([(draft.tiles[0].tile, latents) for draft, latents in fitting], networks)
+            judged += [_Judged(Errors.between(original, each), draft) for each, (draft, _) in zip(decoded, fitting)]
+    return judged

@@ -9,12 +9,14 @@ from pccodec.container.header import WHOLE, ZERO
 from pccodec.geometry.frame import shortened
 from pccodec.geometry.latents import Uncut
 from pccodec.models import Networks
+from pccodec.policy.placement import SPREAD_PLACES
 from pccodec.policy.plan import Plan
 from pccodec.policy.setting import Setting
 from pccodec.policy.sizing import Bits, Sizer
 from pccodec.policy.survey import SMALLEST_SIDE, Survey
 
 _ATTEMPTS = 8
+_LOOSE_AIM, _LOOSEST = 0.94, 0.72
 Code = Callable[[Setting, Sequence[float]], list[Uncut]]  # given the bytes that each tile's streams may take
 
 
@@ -59,11 +61,15 @@ def _between(narrow: float, wide: float, growth: float) -> float:
 
 
 def fit(
-    shell: Draft, survey: Survey, budget: int, points: Sequence[int], code: Code, networks: Networks
+    shell: Draft, survey: Survey, budget: int, points: Sequence[int], code: Code, networks: Networks, loose: bool
 ) -> Draft | None:
-    """Code the best setting, and again with another side if the estimates missed. None if nothing tried fits."""
+    """Code the best setting, and again with another side if the estimates missed. None if nothing tried fits.
+
+    The fit may be `loose` if fields will take what is left. That nearly always saves the second pass.
+    """
+    aim = _LOOSE_AIM if loose else 1
     typical = Setting(shortened(max(survey.box.extent, SMALLEST_SIDE) / 11, 8), survey.box.low)
-    plan = Plan(survey, 8 * max(_streams_room(shell, typical, survey, budget, points), 1), networks)
+    plan = Plan(survey, 8 * aim * max(_streams_room(shell, typical, survey, budget, points), 1), networks)
     setting, best, narrow, wide = plan.best, None, 0.0, math.inf
     sizer = Sizer(survey.census)
     shares = [1.0] if len(points) == 1 else [math.inf] * len(points)  # no tile is thinned until all have been seen
@@ -79,7 +85,9 @@ def fit(
         shares = [bits / sum(natural) for bits in natural]
         uncut = draft is not None and (setting.bare or all(x.tile.prefix in (0, WHOLE) for x in draft.tiles))
         aimed = math.ceil(100 * sum(real) / (8 * room)) in setting.window or setting.mode == "grid"
-        if (full and uncut and aimed) or (best and attempt >= _ATTEMPTS):
+        if loose and uncut and _LOOSEST < sum(real) / (8 * room) < 1.1:
+            return draft
+        if (full and uncut and aimed) or (best and attempt >= _ATTEMPTS * (2 if budget < 1000 else 1)):
             break
         if (setting.lattice or not attempt) and plan.correct(real):
             setting = plan.best
@@ -91,10 +99,12 @@ def fit(
         if full and attempt >= _ATTEMPTS // 2:
             break
         narrow, wide = (setting.side, wide) if draft is None or (full and not setting.bare) else (narrow, setting.side)
-        side = sizer.resized(setting, real, 8 * room).side
-        if not narrow * 1.005 < side < wide / 1.005 or attempt >= _ATTEMPTS - 2:
-            side = _between(narrow, wide, 1.02 ** (2 ** min(attempt, 11)))
+        side = sizer.resized(setting, real, 8 * aim * room).side
+        if not narrow * 1.005 < side < wide / 1.005 or (attempt >= _ATTEMPTS - 2 and not best):
+            side = _between(narrow, wide, 1.02 ** (1 if best else 2 ** min(attempt, 11)))
         setting = setting.with_side(side)
-        if not max(narrow, SMALLEST_SIDE) < setting.side < min(wide, 1e120):
+        if not SMALLEST_SIDE < setting.side < 1e120:
             break
+        if not narrow < setting.side < wide:  # no side is left between too many bits and too few: move the grid
+            setting, narrow, wide = replace(setting, place=SPREAD_PLACES[attempt % len(SPREAD_PLACES)]), 0.0, math.inf
     return best

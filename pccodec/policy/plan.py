@@ -20,6 +20,7 @@ _ERROR_SLOPE = 0.75  # squared error falls about as this power of the bits
 _NEAR = 0.15  # of the budget: an estimate that misses by less needs no second look
 _PROMISING = 0.85  # a grade with at most this share of the last one's error makes the next worth trying
 _SHIFTED_POINTS = 220_000  # that may be spent on trying shifted grids
+_BARE_HANDICAP = 1.04  # with no latents to thin, a file falls further short of its budget, and takes more passes
 _UNLUCKY = 1.15  # a grid that must be resized will fall anew, so its trial's luck does not count
 
 
@@ -63,33 +64,38 @@ class Plan:
         return True
 
     def _choose(self) -> None:
-        on_voxels = self._on_voxels()
-        results = sorted([*on_voxels, *self._at_free_sides(0 if on_voxels else GRADES)], key=self._distortion)
+        results = sorted(self._candidates(), key=self._distortion)
         self._chosen, self.best = results[0], self._final(results[0])
         if self.best.lattice:
             return
-        if not self._survey.is_whole:
+        if self._survey.is_whole:
+            self._choose_among_shifts(results)
+        else:
             self.best = aligned(self.best, self._survey.sample)
-            return
-        # With few cells, how the grid happens to fall is worth as much as the grade, and is cheap to try.
-        results = [result for result in results if not result.setting.lattice]
-        finalists = [self._resized(result.setting, result.bits) for result in (results * 2)[:2]]
+
+    def _choose_among_shifts(self, known: list[_Result]) -> None:
+        """With few cells, how the grid happens to fall is worth as much as the grade, and is cheap to try."""
+        finalists = [self._resized(result.setting, result.bits) for result in known[:2]]
         shifted = [replace(finalists[i % 3 // 2], place=place) for i, place in enumerate(SPREAD_PLACES)]
         settings = [*(aligned(setting, self._survey.sample) for setting in finalists), *shifted]
-        results += self._judged(*self._estimate(settings[: 1 + _SHIFTED_POINTS // self._survey.points]))
+        results = [*known, *self._judged(*self._estimate(settings[: 1 + _SHIFTED_POINTS // self._survey.points]))]
         self._chosen = min(results, key=lambda x: self._distortion(x) * (1 if self._is_on_target(x) else _UNLUCKY))
         self.best = self._final(self._chosen, keep_side=self._is_on_target(self._chosen))
 
-    def _at_free_sides(self, grades: int) -> list[_Result]:
-        """No latents, then finer and finer grades for as long as they pay."""
-        results = [self._sized(self._start)]
-        for grade in range(grades):
-            setting, bits, _ = results[-1]
-            latents = _LATENT_GUESSES[grade] * float(self._survey.census.cells(setting.side))
-            if grade:
-                latents = bits.latents * _LATENT_GUESSES[grade] / _LATENT_GUESSES[grade - 1]
-            guess = self._resized(replace(setting, bare=False, grade=grade), bits._replace(latents=latents))
-            results.append(self._sized(guess))
+    def _next_grade(self, setting: Setting, bits: Bits, grade: int) -> Setting:
+        """A first guess at a grade's side, from what the grade before it took."""
+        latents = _LATENT_GUESSES[grade] * float(self._survey.census.cells(setting.side))
+        if grade:
+            latents = bits.latents * _LATENT_GUESSES[grade] / _LATENT_GUESSES[grade - 1]
+        return self._resized(replace(setting, bare=False, grade=grade), bits._replace(latents=latents))
+
+    def _candidates(self) -> list[_Result]:
+        """Voxels, if any; no latents; then finer and finer grades for as long as they pay."""
+        on_voxels, results = self._on_voxels(), [self._sized(self._start)]
+        if any(self._distortion(x) < self._distortion(results[0]) for x in on_voxels):
+            return on_voxels
+        for grade in range(GRADES):
+            results.append(self._sized(self._next_grade(results[-1].setting, results[-1].bits, grade)))
             if self._distortion(results[-1]) > _PROMISING * self._distortion(results[-2]):
                 break
         return results
@@ -142,7 +148,7 @@ class Plan:
     def _distortion(self, result: _Result) -> float:
         """A side that can change is judged as if it met the budget exactly."""
         excess = 1 if result.setting.lattice else max(sum(result.bits), 1) / self._budget
-        return result.errors.distortion * excess**_ERROR_SLOPE
+        return result.errors.distortion * excess**_ERROR_SLOPE * (_BARE_HANDICAP if result.setting.bare else 1)
 
     def _is_on_target(self, result: _Result) -> bool:
         return math.ceil(100 * sum(result.bits) / self._budget) in result.setting.window

@@ -29,7 +29,7 @@ class Setting:
     @property
     def window(self) -> range:
         """The hundredths of a budget that the streams may naturally take, and still be made to fill it well."""
-        return range(94, 101) if self.bare else range(98, 111)
+        return range(96, 101) if self.bare else range(98, 111)
 
     def tile(self, box: Box, points: int) -> Tile:
         phase = (0, 0, 0) if self.lattice else self.phase

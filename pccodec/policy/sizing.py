@@ -8,7 +8,7 @@ from pccodec.policy.setting import Setting
 from pccodec.policy.survey import SMALLEST_SIDE, Census
 
 _OVERSHOOT = 1.035  # thinning a few latents costs little, and falling short costs a second pass
-_BARE_FILL = 0.98
+_BARE_FILL = 0.985
 
 
 class Bits(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 
 from pccodec.cloud import PointCloud
 from pccodec.fields.groups import find_groups
-from pccodec.fields.quality import _peak as white_level
+from pccodec.fields.quality import white_level
 
 _TURN, _TILT = np.radians([20, 25])
 _BULK = (1, 99)  # percentiles

@@ -50,7 +50,7 @@ def crc16(data):
         crc ^= byte << 8
         for _ in range(8):
             crc = (crc << 1 ^ (0x1021 if crc & 0x8000 else 0)) & 0xFFFF
-    return crc
+    return crc ^ 0xFFFF
 
 
 def checked(data, width):
