@@ -3,18 +3,18 @@
 import numpy as np
 import torch
 from scipy.optimize import linear_sum_assignment
-from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 from torch import Tensor
 
+from pccodec.distances import nearest as by_tree
 from pccodec.training.augment import any_rotation
 
 _BLOCK = 256  # points that are matched exactly at a time
 
 
 def _nearest_by_tree(points: Tensor, among: Tensor, count: int) -> Tensor:
-    tree = cKDTree(among.detach().numpy(), balanced_tree=False, compact_nodes=False)
-    return torch.from_numpy(tree.query(points.detach().numpy(), range(1, count + 1))[1])
+    index = by_tree(points.detach().numpy(), among.detach().numpy(), count)[1]
+    return torch.from_numpy(index).view(-1, count)
 
 
 @torch.no_grad()

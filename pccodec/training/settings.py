@@ -11,7 +11,7 @@ from pccodec.errors import InputError
 NETWORKS, LOSSES, PRESETS = ("shape", "cells", "scaffold"), ("chamfer", "emd"), ("default", "paper")
 PAPER_A, PAPER_B = 15.0, 0.003
 _BATCHES = {"shape": 16, "cells": 8, "scaffold": 4}
-_LEARNING_RATES = {"shape": (1e-3, 1e-4), "cells": (2e-3, 6e-4), "scaffold": (3e-3, 5e-4)}  # from scratch, continued
+_LEARNING_RATES = {"shape": (1e-3, 1e-4), "cells": (2e-3, 2.5e-4), "scaffold": (3e-3, 5e-4)}  # scratch, continued
 
 
 @dataclass(frozen=True)
