@@ -39,7 +39,7 @@ def test_tiles_share_one_grid_and_meet_without_cracks(ground):
     on_a_border = np.ptp(owner[cKDTree(xyz).query(xyz, 8)[1]], axis=1) > 0
     gaps = cKDTree(pccodec.decode(data).xyz).query(xyz)[0]
     assert gaps[on_a_border].mean() < 1.3 * gaps.mean()
-    assert gaps[on_a_border].max() < tiles[0].frame.side
+    assert gaps[on_a_border].max() < 1.5 * gaps[~on_a_border].max()
 
 
 def test_fields_fit_the_budget_across_tiles(ground):

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` and `info` start at once."""
 
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -51,4 +52,8 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # unwind, so that no half-written file stays
-    sys.exit(run())
+    # Collections while torch is imported, and one more at exit, would take half a second and free nothing.
+    gc.set_threshold(100_000)
+    status = run()
+    gc.freeze()
+    sys.exit(status)
