@@ -18,6 +18,12 @@ def voxels(radius):
     return np.unique((blob(150 * radius**2) * radius).round(), axis=0).astype(np.float32)
 
 
+def depth_camera():
+    column, row = np.mgrid[-50:50, -40:40].reshape(2, -1)
+    depth = 9000 // np.round(30 + 4 * np.sin(column / 17) + row / 15)
+    return np.column_stack([column * depth / 11, row * depth / 11, depth * 20])
+
+
 def coloured(count):
     xyz = blob(count)
     red, green, blue = (128 + 100 * xyz).astype(np.uint8).T

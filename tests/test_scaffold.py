@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from clouds import voxels
+from clouds import depth_camera, voxels
 
 from pccodec import morton
 from pccodec.entropy.coder import Decoder, Encoder
@@ -20,12 +20,6 @@ def coded(leaves):
     encoder = Encoder()
     list(scaffold.code_levels(encoder, NETWORKS, depth_of(leaves), len(leaves), leaves))
     return encoder.finish()
-
-
-def depth_camera():
-    column, row = np.mgrid[-50:50, -40:40].reshape(2, -1)
-    depth = 9000 // np.round(30 + 4 * np.sin(column / 17) + row / 15)
-    return np.column_stack([column * depth / 11, row * depth / 11, depth * 20])
 
 
 @pytest.mark.parametrize("cells", [voxels(25), depth_camera(), np.array([[0, 0, 0], [2**21 - 1, 5, 2**20]])])
