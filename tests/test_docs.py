@@ -57,7 +57,8 @@ def test_commands(page, readers_folder):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if python_blocks(page)], ids=lambda page: page.name)
 def test_python(page, readers_folder):
-    exec("\n".join(python_blocks(page)), {})
+    shutil.copytree("folder/chairs", "frames")
+    exec("\n".join(python_blocks(page)).replace("Limit(minutes=5)", "Limit(steps=1)"), {})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -1,6 +1,7 @@
 """The promise of --bpp."""
 
 import re
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -71,6 +72,15 @@ def test_solid_voxels_come_back_on_their_grid(step, offset):
     assert np.abs(decoded - decoded.round()).max() < 1e-3
     assert len(np.unique(decoded.round(), axis=0)) == len(grid)
     assert chamfer(grid, decoded) < 0.4
+
+
+def test_more_bits_never_harm_a_voxelised_cloud_or_lose_its_small_parts():
+    specks = np.array([[90, 0, 0], [0, -80, 30]])
+    grid = np.vstack([voxels(60), specks])
+    decoded = [through(grid, bpp) for bpp in (0.07, 0.1, 0.14, 0.2, 0.3)]
+    errors = [chamfer(grid, each) for each in decoded]
+    assert all(better < 1.1 * worse for worse, better in pairwise(errors))
+    assert all(cKDTree(each.xyz).query(specks)[0].max() < 8 for each in decoded)
 
 
 def test_a_budget_that_holds_everything_loses_nothing():

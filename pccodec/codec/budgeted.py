@@ -19,6 +19,7 @@ from pccodec.errors import BudgetError, InputError
 from pccodec.fields import smallest_size
 from pccodec.geometry.frame import planes_of
 from pccodec.geometry.latents import Uncut
+from pccodec.models.cells import crowding_of
 from pccodec.policy.finish import finish
 from pccodec.policy.fit import fit, is_full
 from pccodec.policy.setting import Setting
@@ -72,11 +73,11 @@ def encode_within(pieces: Sequence[Piece], shell: Draft, bpp: float, field_share
         return geometry_within(budget)
     room = budget - reserve - int((budget - smallest.size - reserve) * field_share)
     draft = _add_fields(geometry := geometry_within(room, loose=True), pieces, least_fields, budget, work)
-    if (
-        not is_full(draft.size, budget) and geometry.tiles[0].tile.mode != "exact"
-    ):  # the fields had no use for their share
-        room = geometry.size + budget - draft.size - (draft.size - geometry.size) // 50
-        draft = _add_fields(geometry_within(min(room, budget - reserve)), pieces, least_fields, budget, work)
+    for _ in range(3):  # the fields may have had no use for their share, or have been unable to fill it
+        if is_full(draft.size, budget) or geometry.tiles[0].tile.mode == "exact" or room == budget - reserve:
+            break
+        room = min(geometry.size + budget - draft.size - (draft.size - geometry.size) // 100, budget - reserve)
+        draft = _add_fields(geometry := geometry_within(room), pieces, least_fields, budget, work)
     return draft
 
 
@@ -98,7 +99,9 @@ def _one_cell(part: Survey) -> CodedTile:
     centre = tuple((low + high) / 2 - 3 * side / 8 for low, high in zip(*part.box))
     frame = Frame(side, tuple(math.floor(4 * x / side) for x in centre))
     box = part.box.widened(2 * side)
-    return CodedTile(Tile("cells", part.points, frame, bounds=(box.low, box.high)))
+    return CodedTile(
+        Tile("cells", part.points, frame, crowding=crowding_of(part.points, 1), bounds=(box.low, box.high))
+    )
 
 
 def _with_field_sizes(draft: Draft, sizes: Sequence[int]) -> Draft:

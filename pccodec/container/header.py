@@ -56,6 +56,7 @@ class Tile:
     depth: int = 0
     lattice: int = 0  # cells: 2 or 4 if a cell is that many voxels wide
     voxels: int = 0  # how many of them are occupied
+    crowding: int = 0  # cells: the points a cell that the networks are told, in half octaves
     contrast: int = 0  # cells: predicted densities are raised to the power 1 + contrast / 8
     grade: int = 0  # the latents' precision
     prefix: int = 0  # how many latents are present
@@ -148,6 +149,7 @@ def _code_tile(bits: Bits, with_bounds: bool, tile: Tile) -> Tile:
 def _code_cells(bits: Bits, tile: Tile, coded: Tile) -> Tile:
     frame, depth = _code_frame(bits, tile.frame), bits.natural(2, tile.depth)
     require(depth <= DEEPEST, "the octree is too deep")
+    coded = replace(coded, crowding=bits.fixed(4, tile.crowding))
     if bits.flag(tile.lattice):
         lattice = 4 if bits.flag(tile.lattice == 4) else 2
         voxels = coded.points - bits.natural(0, max(tile.points - tile.voxels, 0))

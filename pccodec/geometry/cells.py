@@ -18,11 +18,12 @@ from pccodec.geometry.frame import corner_of
 from pccodec.geometry.latents import Latents, Uncut
 from pccodec.geometry.scaffold import walk
 from pccodec.models import Networks
-from pccodec.models.cells import CHANNELS, SPOTS, Cells, spots_of
+from pccodec.models.cells import CHANNELS, SPOTS, Cells, crowding_of, spots_of
 from pccodec.models.octree import Level, depth_of, leaf_level
 from pccodec.models.synthesis import CELL, allot, kept_prefix
 
 _BLOCK = 1 << 15
+_LEEWAY = 2  # half octaves by which the crowding that was planned may differ from a tile's own
 
 
 class Binned(NamedTuple):
@@ -59,11 +60,13 @@ def tile_for(binned: Binned, tile: Tile) -> Tile:
         voxel_at = ((along[:, None, None] * tile.lattice + along[:, None]) * tile.lattice + along).astype(np.uint64)
         marks = (np.uint64(1) << voxel_at).take(binned.spots)
         voxels = int(np.bitwise_count(np.bitwise_or.reduceat(marks, binned.counts.cumsum() - binned.counts)).sum())
-    return replace(tile, depth=depth_of(binned.leaves), voxels=voxels)
+    own = crowding_of(tile.points, len(binned.leaves))
+    crowding = min(max(tile.crowding, own - _LEEWAY), own + _LEEWAY)
+    return replace(tile, depth=depth_of(binned.leaves), voxels=voxels, crowding=crowding)
 
 
 def _cells_of(level: Level, tile: Tile) -> Cells:
-    return Cells.of(level, [tile.points], [tile.grade], [tile.lattice])
+    return Cells.told(level, [tile.crowding], [tile.grade], [tile.lattice])
 
 
 def encode_cells(planes: np.ndarray, tile: Tile, networks: Networks, room: float) -> Uncut:
@@ -113,7 +116,9 @@ def place_points(networks: Networks, features: Tensor, corner: Tensor, tile: Til
         positions = np.repeat(corners + CELL // 2, counts, 1)
         positions += offsets
         return positions
-    logits = synthesis.voxel_logits(features, tile.lattice).cpu().numpy().ravel()
+    logits = synthesis.voxel_logits(features, tile.lattice).cpu().numpy()
+    logits[np.arange(len(logits)), logits.argmax(1)] += 1 << 24  # no cell stays empty, or small parts would vanish
+    logits = logits.ravel()
     threshold = np.partition(logits, -tile.voxels)[-tile.voxels]
     chosen = logits > threshold
     chosen[np.flatnonzero(logits == threshold)[: tile.voxels - np.count_nonzero(chosen)]] = True
@@ -154,6 +159,7 @@ def preview_cells(coded: CodedTile, networks: Networks, most_cells: float) -> np
         for depth, level in enumerate(walk(Decoder(coded.geometry), networks, tile.depth, tile.points, None)):
             if len(level) >= most_cells or depth == tile.depth:
                 break
+        tile = replace(tile, crowding=crowding_of(tile.points, len(level)))
         values = torch.zeros(len(level), CHANNELS, dtype=torch.int8, device=networks.device)
         return (
             place_points(networks, *_features(networks, _cells_of(level, tile), values, 0), tile) << tile.depth - depth

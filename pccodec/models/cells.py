@@ -33,6 +33,11 @@ SPOTS = 33  # along each axis of a cell, faces included
 CONTEXT = 27 + 16 + GRADES
 
 
+def crowding_of(points: int, cells: int) -> int:
+    """The points a cell, in half octaves."""
+    return half_octaves(points, cells, 14)
+
+
 class Cells(NamedTuple):
     level: Level
     context: Tensor  # codes: which neighbours exist, points a cell as a thermometer, the lattice side, the grade
@@ -40,9 +45,12 @@ class Cells(NamedTuple):
     @classmethod
     def of(cls, level: Level, points: Sequence[int], grades: Sequence[int], lattices: Sequence[int]) -> "Cells":
         """Each cloud's lattice is 2 or 4 where a cell is that many voxels of a solid voxelised cloud wide, else 0."""
+        return cls.told(level, list(map(crowding_of, points, torch.bincount(level.cloud).tolist())), grades, lattices)
+
+    @classmethod
+    def told(cls, level: Level, crowdings: Sequence[int], grades: Sequence[int], lattices: Sequence[int]) -> "Cells":
         settings = []
-        for count, cells, grade, lattice in zip(points, torch.bincount(level.cloud).tolist(), grades, lattices):
-            ratio = half_octaves(count, cells, 14)
+        for ratio, grade, lattice in zip(crowdings, grades, lattices):
             settings.append(
                 [*(ratio > i for i in range(14)), lattice == 2, lattice == 4, *(grade == i for i in range(GRADES))]
             )

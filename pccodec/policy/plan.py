@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pccodec import morton
 from pccodec.geometry.frame import Box
 from pccodec.models import Networks
-from pccodec.models.cells import GRADES
+from pccodec.models.cells import GRADES, crowding_of
 from pccodec.policy.placement import SPREAD_PLACES, aligned
 from pccodec.policy.setting import Setting
 from pccodec.policy.sizing import Bits, Sizer
@@ -47,12 +47,16 @@ class Plan:
             self._choose()
 
     def correct(self, real: Bits) -> bool:
-        """Choose again if what `best` really took shows that the sample misleads. Returns whether it did."""
+        """Choose again if what `best` really took shows that the sample misleads. Returns whether `best` changed."""
         if self.best.mode == "grid":
             return False
         census, (tried, bits, _) = self._survey.census, self._chosen
-        missed = abs(sum(real) / self._budget - 1) > 1.5 * _NEAR and not self._survey.is_whole
-        if not (real.scaffold > self._budget if tried.lattice else missed):
+        fill = sum(real) / self._budget
+        if tried.lattice:
+            missed = real.scaffold > self._budget or (fill < 0.97 and self._bias == (1, 1))
+        else:
+            missed = abs(fill - 1) > 1.5 * _NEAR and not self._survey.is_whole
+        if not missed:
             return False
         nodes = census.in_octree(self.best.side) / census.in_octree(tried.side)
         cells = float(census.cells(self.best.side) / census.cells(tried.side))
@@ -60,8 +64,9 @@ class Plan:
             self._bias.scaffold * max(real.scaffold, 1) / max(bits.scaffold * nodes, 1),
             self._bias.latents * (real.latents / (bits.latents * cells) if real.latents and bits.latents else 1),
         )
+        before = self.best
         self._choose()
-        return True
+        return self.best != before
 
     def _choose(self) -> None:
         results = sorted(self._candidates(), key=self._distortion)
@@ -104,7 +109,7 @@ class Plan:
         """The setting, tried at a side at which it nearly meets the budget."""
         sizer = Sizer(self._survey.census)
         for _ in range(3):
-            trials, bits = self._estimate([setting])
+            trials, bits = self._estimate([setting := self._crowded(setting)])
             if abs(sum(bits[0]) / self._budget - 1) < _NEAR:
                 break
             setting = self._resized(setting, bits[0], sizer)
@@ -123,12 +128,15 @@ class Plan:
             estimates = []
             for grade in range(GRADES):
                 setting = Setting(lattice * step, self._survey.densest, grade=grade, lattice=lattice, offset=offset)
-                estimates.append(self._estimate([setting]))
+                estimates.append(self._estimate([self._crowded(setting)]))
                 if sum(bits := estimates[-1][1][0]) > self._budget:
                     break
             if bits.scaffold < most:
                 results += [self._judged(*estimate)[0] for estimate in estimates[-2:]]
         return results
+
+    def _crowded(self, setting: Setting) -> Setting:
+        return replace(setting, crowding=crowding_of(self._survey.points, int(self._survey.census.cells(setting.side))))
 
     def _estimate(self, settings: list[Setting]) -> tuple[Trials, list[Bits]]:
         trials = Trials(self._survey, settings, self._networks)

@@ -14,6 +14,7 @@ class Setting:
     mode: str = "cells"
     grade: int = 0
     bare: bool = False  # no latents
+    crowding: int = 0  # kept while the side is adjusted, since the latents' bits jump when it changes
     contrast: int = 0
     lattice: int = 0
     offset: Triple = ZERO
@@ -36,5 +37,12 @@ class Setting:
         frame = frame_around(box, self.side, phase, self.offset)
         prefix = 0 if self.bare else WHOLE
         return Tile(
-            "cells", points, frame, lattice=self.lattice, contrast=self.contrast, grade=self.grade, prefix=prefix
+            "cells",
+            points,
+            frame,
+            lattice=self.lattice,
+            crowding=self.crowding,
+            contrast=self.contrast,
+            grade=self.grade,
+            prefix=prefix,
         )

@@ -55,9 +55,9 @@ class Trials:
         self._rows = list(map(slice, [0, *ends], ends))
         with networks.running():
             levels = networks.scaffold([each.leaves for each in binned_in.values()], [points] * len(binned_in))
-            self._cells = Cells.of(
+            self._cells = Cells.told(
                 leaf_level([each.leaves for each in binned], networks.device),
-                [points] * len(tiles),
+                [tile.crowding for tile in self._tiles],
                 [tile.grade for tile in tiles],
                 [tile.lattice for tile in tiles],
             )

@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from .primitives import around, decay, layer, neighbours_of, normalised, ratio, relu, rounded, signed, tensor
+from .primitives import around, decay, layer, neighbours_of, normalised, relu, rounded, signed, tensor
 
 
 def synthesis(name, *arguments):
@@ -13,7 +13,7 @@ def synthesis(name, *arguments):
 
 def cell_positions(stream, cells, tile):
     n, neighbours = len(cells), neighbours_of(cells)
-    facts = [ratio(tile.points, n, 14) > i for i in range(14)]
+    facts = [tile.crowding > i for i in range(14)]
     facts += [tile.lattice == 2, tile.lattice == 4, *(tile.grade == grade for grade in range(3))]
     context = 16 * np.hstack([neighbours >= 0, np.tile(facts, (n, 1))])
     kept = (np.arange(8 * n) < tile.prefix).reshape(8, n).T
@@ -43,6 +43,7 @@ def read_latents(stream, context, kept):
 def on_voxels(f, cells, tile):
     L, N, V = tile.lattice, tile.points, tile.points - tile.repeats
     sums = synthesis("occupancy", relu(synthesis("voxels", f)))[:, slice(8) if L == 2 else slice(8, 72)]
+    sums[range(len(sums)), sums.argmax(1)] += 2**24
     occupied = np.sort(np.argsort(-sums.ravel(), kind="stable")[:V])
     cell, voxel = np.divmod(occupied[np.arange(N) * V // N], L**3)
     return 8192 * cells[cell] + (2 * np.array(list(product(range(L), repeat=3)))[voxel] + 1) * 4096 // L

@@ -109,6 +109,7 @@ def read_tile(bits, may_be_bounded):
     if tile.mode == "cells":
         tile.side, tile.origin = read_frame(bits)
         tile.depth = bits.natural(2)
+        tile.crowding = bits.u(4)
         if bits.u():
             tile.lattice, tile.repeats, tile.offset = 4 if bits.u() else 2, bits.natural(0), bits.reals(3)
         else:
