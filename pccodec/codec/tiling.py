@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -61,7 +61,7 @@ def _joined(pieces: list[Piece]) -> Piece:
 @contextmanager
 def regions(source: Source, *, keep_non_finite: bool) -> Iterator[list[Piece]]:
     """Compact regions of space. Non-finite points, if kept, are pieces of their own."""
-    with tempfile.TemporaryFile() if source.count > _SPILL_FROM * header.TILE_POINTS else _nothing() as file:
+    with tempfile.TemporaryFile() if source.count > _SPILL_FROM * header.TILE_POINTS else nullcontext() as file:
         store, pieces = _Store(file), []
         splits = _Splits(source)
         filling: dict[int, list[Piece]] = {}
@@ -80,16 +80,11 @@ def regions(source: Source, *, keep_non_finite: bool) -> Iterator[list[Piece]]:
         yield found
 
 
-@contextmanager
-def _nothing() -> Iterator[None]:
-    yield None
-
-
 class _Splits:
     """A k-d tree, built on a sample, whose leaves each hold nearly a tile of points."""
 
     def __init__(self, source: Source) -> None:
-        self._axis, self._value, self._below, self._above = [0], [np.inf], [0], [0]
+        self._nodes = [(0, np.inf, 0, 0)]  # axis, value, and the nodes below and above it; a leaf leads to itself
         self._depth = 0
         if source.count > header.TILE_POINTS:
             stride = source.count // _SAMPLE | 1
@@ -103,15 +98,11 @@ class _Splits:
         low, high = np.quantile(sample / 2, [0.05, 0.95], axis=0)
         axis, middle = int((high - low).argmax()), len(sample) * (leaves // 2) // leaves
         sample = sample[sample[:, axis].argpartition(middle)]
-        self._axis[node], self._value[node], self._depth = axis, sample[middle, axis], max(self._depth, depth)
-        for side, part, share in (
-            (self._below, sample[:middle], leaves // 2),
-            (self._above, sample[middle:], -(-leaves // 2)),
-        ):
-            side[node] = child = len(self._axis)
-            for column, value in zip((self._axis, self._value, self._below, self._above), (0, np.inf, child, child)):
-                column.append(value)  # type: ignore[attr-defined]
-            self._split(child, part, share, depth + 1)
+        below, above = len(self._nodes), len(self._nodes) + 1
+        self._nodes[node], self._depth = (axis, sample[middle, axis], below, above), max(self._depth, depth)
+        self._nodes += [(0, np.inf, child, child) for child in (below, above)]
+        self._split(below, sample[:middle], leaves // 2, depth + 1)
+        self._split(above, sample[middle:], leaves - leaves // 2, depth + 1)
 
     def apply(self, chunk: PointCloud) -> Iterator[tuple[int, PointCloud]]:
         """Each region's points. Region -1 has those that are not finite."""
@@ -119,7 +110,8 @@ class _Splits:
         if not self._depth and finite.all():
             yield 0, chunk
             return
-        axis, value, children = np.array(self._axis), np.array(self._value), np.c_[self._below, self._above]
+        axis, value, below, above = map(np.array, zip(*self._nodes))
+        children = np.c_[below, above]
         flat, rows = chunk.xyz.ravel(), 3 * np.arange(len(chunk))
         for _ in range(self._depth):
             node = children.take(2 * node + (flat.take(rows + axis.take(node)) >= value.take(node)))
