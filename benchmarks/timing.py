@@ -19,7 +19,8 @@ _LAUNCHER = """
 import resource, subprocess, sys, time
 began = time.perf_counter()
 status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
-print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - began, usage.ru_maxrss, usage.ru_utime + usage.ru_stime)
 sys.exit(status)
 """
 
@@ -27,6 +28,7 @@ sys.exit(status)
 class Cost(NamedTuple):
     seconds: float
     megabytes: float
+    cpu_seconds: float | None = None  # of a command
 
 
 def warm_up() -> None:
@@ -64,8 +66,8 @@ def of_command(*arguments: object) -> Cost:
     done = subprocess.run([sys.executable, "-Sc", _LAUNCHER, *command], capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(f"{' '.join(command[2:])} failed:\n{done.stderr}")
-    seconds, kibibytes = done.stdout.split()
-    return Cost(float(seconds), int(kibibytes) * 1024 / 1e6)
+    seconds, kibibytes, cpu_seconds = done.stdout.split()
+    return Cost(float(seconds), int(kibibytes) * 1024 / 1e6, float(cpu_seconds))
 
 
 def times(seconds: Iterable[float]) -> str:
