@@ -1,16 +1,15 @@
 """The paper's Figure 6: error against the number of latents kept, with and without the weighted entropy.
 
-python benchmarks/prefix_lengths.py TRAINING_DATA OBJECTS.npz [--steps 600] [-o prefix-lengths.png]
-
 The bundled network has its order already, so the four variants are small networks trained from the same random start.
 """
 
-import argparse
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import numpy as np
+import report
 import torch
+from matplotlib.figure import Figure
+from objects import Objects
 
 from pccodec.models import Networks
 from pccodec.models.shape import PAPER, Layout, ShapeModel, farthest_first
@@ -71,8 +70,9 @@ def curve(model: ShapeModel, xyz: torch.Tensor, as_trained_whole: bool) -> np.nd
     return np.array(rows)
 
 
-def plot(small: dict[str, np.ndarray], bundled: np.ndarray, output: Path) -> None:
-    figure, axes = plt.subplots(1, 3, figsize=(12, 3.8), layout="constrained")
+def plot(small: dict[str, np.ndarray], bundled: np.ndarray) -> Figure:
+    figure = Figure((12, 3.8), layout="constrained")
+    axes = figure.subplots(1, 3)
     for name, rows in small.items():
         for axis, column in zip(axes, (0, 1)):
             axis.plot(rows[:, column], rows[:, 2], ".-", label=name)
@@ -82,27 +82,31 @@ def plot(small: dict[str, np.ndarray], bundled: np.ndarray, output: Path) -> Non
         axis.set(title=title, xlabel=label, ylabel="Chamfer distance x 100", ylim=0)
         axis.grid(alpha=0.3)
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
-    figure.savefig(output, dpi=100)
+    return figure
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = report.parser(__doc__)
     parser.add_argument("data", type=Path, help="a folder of objects to train on")
-    parser.add_argument("objects", type=Path, help="`points` [n, 2048, 3] in the unit sphere, to measure on")
-    parser.add_argument("--steps", type=int, default=600)
-    parser.add_argument("-o", "--output", type=Path, default=Path("prefix-lengths.png"))
+    parser.add_argument("objects", type=Path, help="an .npz file with `points` and `label` to measure on")
+    parser.add_argument("--steps", type=int, default=500)
     options = parser.parse_args()
     samples = Samples(datasets.load(options.data).items)
-    xyz = farthest_first(torch.from_numpy(np.load(options.objects)["points"]).float())
+    xyz = farthest_first(torch.from_numpy(Objects.load(options.objects, per_category=5).points))
     small = {
         name: curve(trained(samples, b, random_prefixes, options.steps), xyz, not random_prefixes)
         for name, (b, random_prefixes) in VARIANTS.items()
     }
     bundled = curve(Networks().shape, xyz, False)
-    print("| CD x 100 (bits) | 1/16 kept | 1/8 | 1/4 | 1/2 | All |\n" + "|---" * 6 + "|")
-    for name, rows in (small | {"Bundled": bundled}).items():
-        print("|", " | ".join([name, *(f"{error:.3f} ({bits:.0f})" for _, bits, error in rows[2::2])]), "|")
-    plot(small, bundled, options.output)
+    table = report.table(
+        ["CD x 100 (bits)", "1/16 kept", "1/8", "1/4", "1/2", "All"],
+        [
+            [name, *(f"{error:.3f} ({bits:.0f})" for _, bits, error in rows[2::2])]
+            for name, rows in (small | {"The bundled network": bundled}).items()
+        ],
+    )
+    image = report.image(options, plot(small, bundled), "prefix-lengths", "Error against the number of latents kept")
+    report.publish(options, "paper-training.md", "prefix-lengths", image, table)
 
 
 if __name__ == "__main__":

@@ -97,7 +97,7 @@ def _usable_shapes(path: Path) -> list[np.ndarray | Mesh]:
     except (OSError, ValueError, OverflowError) as error:
         raise InputError(f"{path}: {error}") from error
     if not shapes:
-        raise InputError(f"{path}: has no surface, and fewer than {FEWEST_POINTS} points or all in one place")
+        raise InputError(f"{path}: has no surface, and its points are all equal or fewer than {FEWEST_POINTS}")
     return shapes
 
 
