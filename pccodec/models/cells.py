@@ -27,7 +27,7 @@ from pccodec.models.exact import (
 )
 from pccodec.models.octree import Level
 
-CHANNELS, GRADES, WIDTH = 8, 3, 96
+CHANNELS, GRADES, WIDTH = 5, 3, 96
 LARGEST_LATENT = 31
 SPOTS = 33  # along each axis of a cell, faces included
 CONTEXT = 27 + 16 + GRADES

@@ -16,9 +16,9 @@ def cell_positions(stream, cells, tile):
     facts = [tile.crowding > i for i in range(14)]
     facts += [tile.lattice == 2, tile.lattice == 4, *(tile.grade == grade for grade in range(3))]
     context = 16 * np.hstack([neighbours >= 0, np.tile(facts, (n, 1))])
-    kept = (np.arange(8 * n) < tile.prefix).reshape(8, n).T
-    graded = np.zeros((n, 24), np.int64)
-    graded[:, 8 * tile.grade : 8 * tile.grade + 8] = (8 * read_latents(stream, context, kept)).clip(-127, 127)
+    kept = (np.arange(5 * n) < tile.prefix).reshape(5, n).T
+    graded = np.zeros((n, 15), np.int64)
+    graded[:, 5 * tile.grade : 5 * tile.grade + 5] = (8 * read_latents(stream, context, kept)).clip(-127, 127)
     x = synthesis("stem", graded, 16 * kept, context)
     for b in range(4):
         messages = around(signed(synthesis(f"blocks.{b}.message", signed(x))), neighbours)
@@ -28,12 +28,12 @@ def cell_positions(stream, cells, tile):
 
 def read_latents(stream, context, kept):
     latents = np.zeros(kept.shape, np.int64)
-    for c in range(8):
+    for c in range(5):
         rows = kept[:, c]
         earlier = (16 * latents[rows]).clip(-127, 127)
         sums = layer("cells.prior.context", context[rows]) + layer("cells.prior.earlier", earlier, abs(earlier))
         out = rounded(layer("cells.prior.out", relu(sums + tensor("cells.prior.channel.table")[c])), 7)
-        mean, p = out[:, c].clip(-496, 496), decay(8 * (out[:, [8 + c]].clip(-40, 48) + 40))
+        mean, p = out[:, c].clip(-496, 496), decay(8 * (out[:, [5 + c]].clip(-40, 48) + 40))
         t = 2 * np.arange(256) - 239 - 2 * (mean[:, None] & 15)
         masses = decay(rounded(t**2 * p * 1187, 32)).reshape(-1, 16, 16).sum(2) >> 1
         latents[rows, c] = stream.symbols(normalised(masses)) + (mean >> 4) - 7
