@@ -20,7 +20,9 @@ _ERROR_SLOPE = 0.75  # squared error falls about as this power of the bits
 _NEAR = 0.15  # of the budget: an estimate that misses by less needs no second look
 _PROMISING = 0.85  # a grade with at most this share of the last one's error makes the next worth trying
 _SHIFTED_POINTS = 220_000  # that may be spent on trying shifted grids
-_BARE_HANDICAP = 1.04  # with no latents to thin, a file falls further short of its budget, and takes more passes
+# With no latents to thin, a file falls further short of its budget and takes more passes. A sample flatters it too,
+# by missing the rare places where latents matter most.
+_BARE_HANDICAP = {True: 1.04, False: 1.1}  # by whether the sample is the whole cloud
 _UNLUCKY = 1.15  # a grid that must be resized will fall anew, so its trial's luck does not count
 
 
@@ -156,7 +158,11 @@ class Plan:
     def _distortion(self, result: _Result) -> float:
         """A side that can change is judged as if it met the budget exactly."""
         excess = 1 if result.setting.lattice else max(sum(result.bits), 1) / self._budget
-        return result.errors.distortion * excess**_ERROR_SLOPE * (_BARE_HANDICAP if result.setting.bare else 1)
+        return (
+            result.errors.distortion
+            * excess**_ERROR_SLOPE
+            * (_BARE_HANDICAP[self._survey.is_whole] if result.setting.bare else 1)
+        )
 
     def _is_on_target(self, result: _Result) -> bool:
         return math.ceil(100 * sum(result.bits) / self._budget) in result.setting.window
