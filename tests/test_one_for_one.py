@@ -3,10 +3,14 @@
 import laspy
 import numpy as np
 import pytest
-from clouds import blob, coloured, rows
+from clouds import blob, coloured, depth_camera, rows
 
 import pccodec
-from pccodec import PointCloud
+from pccodec import PointCloud, morton
+from pccodec.entropy.coder import Encoder
+from pccodec.geometry.scaffold import code_levels
+from pccodec.models import Networks
+from pccodec.models.octree import depth_of
 
 MESH = """ply
 format ascii 1.0
@@ -46,6 +50,15 @@ def test_any_order_keeps_every_row_and_is_smaller():
     assert sorted(rows(pccodec.decode(pccodec.encode(awkward(), any_order=True)))) == sorted(rows(awkward()))
     grid = (blob(3000) * 50).astype(np.int16)
     assert len(pccodec.encode(grid, any_order=True)) < 0.6 * len(pccodec.encode(grid))
+
+
+def test_a_depth_cameras_grid_is_as_cheap_as_the_scaffold_can_make_it():
+    cells = np.unique(depth_camera().astype(np.int32), axis=0)
+    leaves, encoder = np.unique(morton.interleave(cells - cells.min(0))), Encoder()
+    list(code_levels(encoder, Networks(), depth_of(leaves), len(leaves), leaves))
+    data = pccodec.encode(cells, any_order=True)
+    assert len(data) < 1.05 * len(encoder.finish()) + 40
+    assert np.array_equal(np.unique(pccodec.decode(data).xyz, axis=0), cells)
 
 
 def test_every_count_up_to_300():

@@ -69,6 +69,21 @@ def describe(values: np.ndarray, finest: float = 0.0) -> Column:
     return _with_table(column) or column
 
 
+def untabled(axes: list[Column]) -> list[Column] | None:
+    """The axes at their true spacing, if tables squeeze some far more than others, as with a depth camera's.
+
+    Ranks then distort the shape, and hide the gaps that the scaffold's masks make cheap.
+    """
+    if not any(axis.table for axis in axes) or any(isinstance((axis.table or axis).grid, Binary) for axis in axes):
+        return None
+    plain = [_on_grid(axis.values, 0.0) if axis.table else axis for axis in axes]
+    squeeze = [
+        (int(a.indices.view(np.uint64).max()) + 1) / (int(b.indices.view(np.uint64).max()) + 1)
+        for a, b in zip(plain, axes)
+    ]
+    return plain if max(squeeze) > 2 * min(squeeze) else None
+
+
 def _on_grid(values: np.ndarray, finest: float) -> Column:
     grid = None
     if values.dtype.kind == "f" and len(values) > _FEW and (covered := tame(values)).any():

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _FEWEST = 32  # distinct points that are worth loading the network for
 _ISOLATED = 0.9  # cells a point, beyond which a level is mostly lone points
-_WORTHWHILE = 0.96  # of the raw bits: a level of lone points that costs more is the last
+_WORTHWHILE = 0.99  # of the raw bits: a level of lone points that costs more is the last
 
 
 class Octree:

@@ -8,7 +8,7 @@ import numpy as np
 from pccodec.entropy.coder import Coder, Decoder, Encoder, pick
 from pccodec.errors import CorruptStreamError
 from pccodec.lossless.arrays import column_count, join, restore, split, store, stored_size
-from pccodec.lossless.columns import Column, code_values, describe, extent
+from pccodec.lossless.columns import Column, code_values, describe, extent, untabled
 from pccodec.lossless.neighbours import LONGEST_PERIOD, Lanes, Levels, coarse_cells, lane_length, threaded
 from pccodec.lossless.octree import Octree, code_octree
 from pccodec.lossless.permutation import UNCHANGED, code_order, find_sorting, permutation_bits
@@ -60,12 +60,13 @@ class _Tile:
 
 
 def _encode_cells(
-    cells: np.ndarray, planner: Planner, keep_order: bool, networks: "Networks"
+    cells: np.ndarray, planner: Planner, keep_order: bool, gapped: bool, networks: "Networks"
 ) -> tuple[Encoder, _Tile, Plan, np.ndarray | None]:
     """Codes the smaller mode, and gives its order of the rows if that is new. Grid mode is tried if it may win."""
     count, tree, sequence = cells.shape[1], Octree(cells), planner.sequence()
     sorting, grid = find_sorting(cells, tree.order) if keep_order else UNCHANGED, planner.grid(keep_order)
-    if grid.bits + permutation_bits(sorting, count) + _WORTH_TRYING * tree.fewest_bits() <= sequence.bits:
+    hope = 0 if gapped else _WORTH_TRYING * tree.fewest_bits()  # the estimate knows nothing of masks
+    if grid.bits + permutation_bits(sorting, count) + hope <= sequence.bits:
         encoder = Encoder()
         tile = _Tile(encoder, count, False, grid.period)
         tile.code_grid(encoder, networks, tree, sorting)
@@ -83,14 +84,28 @@ def _encode(xyz: np.ndarray, fields: list[np.ndarray], keep_order: bool, network
     finest = _FINEST_SHARE * max(map(extent, coordinates))
     axes = [describe(values, finest) for values in coordinates]
     described = [[describe(values) for values in split(field)] for field in fields]
+    choices = [_streams(axes, fields, described, keep_order, False, networks)]
+    if not keep_order and (gapped := untabled(axes)):
+        choices.append(_streams(gapped, fields, described, keep_order, True, networks))
+    return min(choices, key=lambda streams: sum(map(len, streams)))
+
+
+def _streams(
+    axes: list[Column],
+    fields: list[np.ndarray],
+    described: list[list[Column]],
+    keep_order: bool,
+    gapped: bool,
+    networks: "Networks",
+) -> list[bytes]:
     cells = np.stack([axis.indices for axis in axes])
     planner = Planner(cells, [[column.indices for column in columns] for columns in described])
-    encoder, tile, plan, rows = _encode_cells(cells, planner, keep_order, networks)
+    encoder, tile, plan, rows = _encode_cells(cells, planner, keep_order, gapped, networks)
 
     def ordered(columns: list[Column]) -> list[Column]:
         return columns if rows is None else [column.take(rows) for column in columns]
 
-    tile.code_xyz(encoder, coordinates[0].dtype, ordered(axes))
+    tile.code_xyz(encoder, axes[0].values.dtype, ordered(axes))
     streams = [encoder.finish()]
     for field, field_plan, columns in zip(fields, plan.fields, described):
         part = Encoder()
