@@ -53,7 +53,7 @@ def test_any_order_keeps_every_row_and_is_smaller():
 
 
 def test_a_depth_cameras_grid_is_as_cheap_as_the_scaffold_can_make_it():
-    cells = np.unique(depth_camera().astype(np.int32), axis=0)
+    cells = np.unique((depth_camera() * [1, 1, 1.013]).astype(np.int32), axis=0)
     leaves, encoder = np.unique(morton.interleave(cells - cells.min(0))), Encoder()
     list(code_levels(encoder, Networks(), depth_of(leaves), len(leaves), leaves))
     data = pccodec.encode(cells, any_order=True)
