@@ -18,7 +18,7 @@ import pccodec
 
 LOW_BPP, HIGH_BPP, DRACO_BITS = 0.2, 4, 14
 MAIN_ROWS_FROM = 5_000_000  # points
-OBJECT_POINTS, MOST_OBJECTS, ARCHIVE_BPP = 2048, 50, 0.1
+OBJECT_POINTS, MOST_OBJECTS, ARCHIVE_BPP = 2048, 50, 0.15
 FORMATS = {"binary PLY": "ply", "ASCII PLY": "ply", "LAS": "las", "LAZ": "laz", "PCD": "pcd", "NumPy": "npy"}
 FORMATS |= {"text": "csv", "KITTI": "bin"}
 
