@@ -158,11 +158,9 @@ class Plan:
     def _distortion(self, result: _Result) -> float:
         """A side that can change is judged as if it met the budget exactly."""
         excess = 1 if result.setting.lattice else max(sum(result.bits), 1) / self._budget
-        return (
-            result.errors.distortion
-            * excess**_ERROR_SLOPE
-            * (_BARE_HANDICAP[self._survey.is_whole] if result.setting.bare else 1)
-        )
+        # With under two points a cell there is no handicap: the real scaffold, which adapts, beats its estimate.
+        handicap = _BARE_HANDICAP[self._survey.is_whole] if result.setting.crowding > 1 else 0.95
+        return result.errors.distortion * excess**_ERROR_SLOPE * (handicap if result.setting.bare else 1)
 
     def _is_on_target(self, result: _Result) -> bool:
         return math.ceil(100 * sum(result.bits) / self._budget) in result.setting.window
