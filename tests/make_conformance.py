@@ -1,4 +1,4 @@
-"""Add any missing conformance files. Those that exist belong to a released format and are left alone."""
+"""Add any missing conformance files. Those that exist may belong to a released format, so they are left alone."""
 
 import json
 from functools import partial
