@@ -35,7 +35,9 @@ def sort(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The keys in order, and the stable permutation that puts them so."""
     index_bits = len(keys).bit_length()
     if int(keys.max(initial=0)).bit_length() + index_bits > 63:
-        order = np.argsort(keys, kind="stable")
+        low_bits = 63 - index_bits  # two sorts of short keys are quicker than one argsort of long ones
+        order = sort(keys & (1 << low_bits) - 1)[1]
+        order = order[sort(keys[order] >> low_bits)[1]]
         return keys[order], order
     packed = keys << index_bits | np.arange(len(keys))  # a plain sort is several times as fast as an argsort
     packed.sort()

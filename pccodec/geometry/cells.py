@@ -76,12 +76,12 @@ def encode_cells(planes: np.ndarray, tile: Tile, networks: Networks, room: float
     with networks.running():
         cells = _cells_of(deque(walk(encoder, networks, tile.depth, tile.points, binned.leaves), 1)[0], tile)
         coded = CodedTile(tile, encoder.finish())
-        if len(coded.geometry) > room or not (tile.prefix or 0.93 * room - 16 < len(coded.geometry) < 0.972 * room):
+        # Even where none were asked for, latents top up a scaffold that falls just short of filling its room.
+        just_short = 0.93 * room - 16 < len(coded.geometry) < 0.972 * room
+        if len(coded.geometry) > room or not (tile.prefix or just_short):
             return Uncut(coded)
         rounded = round_latents(networks, analyse(networks, binned, cells), cells.context)
-        if (
-            not tile.prefix
-        ):  # latents were not asked for, but the scaffold nearly fills the room, and some can fill the rest
+        if not tile.prefix:
             return Uncut(coded, rounded.latents)
         return Uncut(coded, thinned(networks, rounded, room, len(coded.geometry)).latents, rounded.bits)
 

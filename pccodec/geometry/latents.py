@@ -60,7 +60,7 @@ class Uncut:
 
     def cut(self, prefix: int) -> CodedTile:
         tile = self.coded.tile
-        whole = tile.mode == "cells" and prefix == len(self.latents) > 0 and tile.prefix == WHOLE
+        whole = prefix == len(self.latents) > 0 and tile.prefix == WHOLE
         return self.coded._replace(
             tile=tile if whole else replace(tile, prefix=prefix), latents=self.latents.to_bytes(prefix)
         )

@@ -14,18 +14,17 @@ from pccodec.errors import CorruptStreamError
 from pccodec.geometry.frame import corner_of, shortened
 from pccodec.geometry.latents import Latents, Uncut
 from pccodec.models import Networks
-from pccodec.models.shape import POINTS, ShapeModel, farthest_first
+from pccodec.models.shape import LARGEST_SYMBOL, POINTS, ShapeModel, farthest_first
 
 MOST_POINTS = 4 * POINTS
 STEPS = (1024, 724, 512, 362, 256, 182, 128, 90)  # of each grade, in 1024ths
-_LARGEST = 63
 
 
 @lru_cache(maxsize=32)
 def _weights(model: ShapeModel, grade: int) -> np.ndarray:
     """The prior as coder weights, a row a latent. Stored parameters times powers of two round alike everywhere."""
     logit, mean, log_scale = np.rint(model.prior.cpu().numpy() * np.array([[[64]], [[1024]], [[64]]])).astype(np.int64)
-    edges = (2 * np.arange(-_LARGEST, _LARGEST + 2) - 1) * STEPS[grade] // 2
+    edges = (2 * np.arange(-LARGEST_SYMBOL, LARGEST_SYMBOL + 2) - 1) * STEPS[grade] // 2
     return normalise(logistic_masses(edges, logit, mean, log_scale))
 
 
@@ -56,7 +55,7 @@ def _latents(networks: Networks, grade: int, symbols: np.ndarray) -> Latents:
 
 def encode_shape(latent: np.ndarray, tile: Tile, networks: Networks) -> Uncut:
     """`tile` gives the frame and the grade."""
-    symbols = np.rint(latent * 1024 / STEPS[tile.grade]).clip(-_LARGEST, _LARGEST) + _LARGEST
+    symbols = np.rint(latent * 1024 / STEPS[tile.grade]).clip(-LARGEST_SYMBOL, LARGEST_SYMBOL) + LARGEST_SYMBOL
     return Uncut(CodedTile(tile), _latents(networks, tile.grade, symbols.astype(np.uint8)))
 
 
@@ -84,7 +83,7 @@ def synthesise_shapes(shapes: Sequence[tuple[Tile, Latents]], networks: Networks
     """Each tile's planes, from the prefix of its latents that it names."""
     latent = np.zeros((len(shapes), networks.shape.prior.shape[1]), np.float32)
     for row, (tile, latents) in zip(latent, shapes):
-        row[: tile.prefix] = (latents.symbols[: tile.prefix] - np.float32(_LARGEST)) * STEPS[tile.grade] / 1024
+        row[: tile.prefix] = (latents.symbols[: tile.prefix] - np.float32(LARGEST_SYMBOL)) * STEPS[tile.grade] / 1024
     settings = np.array([(STEPS[tile.grade] / 1024, max(tile.prefix, 1)) for tile, _ in shapes], np.float32)
     with networks.running():
         batch = networks.shape.decoder(*(torch.from_numpy(x).to(networks.device) for x in (latent, *settings.T)))[0]

@@ -83,11 +83,7 @@ def curve_order(cells: np.ndarray, curve: int = 0) -> np.ndarray:
     """Morton order, shifted by thirds and with the axes rotated, so that no two curves break in the same place."""
     side = 1 << int(cells.max()).bit_length()
     moved = np.roll(cells, curve, 0) + curve * _THIRD & side - 1 if curve else cells
-    keys = morton.interleave(moved.T)
-    if side <= 1 << _SHALLOW:
-        return morton.sort(keys)[1]
-    order = morton.sort(keys & (1 << _INDEX_BITS) - 1)[1]  # two sorts of short keys are quicker than one of long keys
-    return order[morton.sort(keys[order] >> _INDEX_BITS)[1]]
+    return morton.sort(morton.interleave(moved.T))[1]
 
 
 class Levels(Neighbourhood):

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 POINTS, PATCH_POINTS = 2048, 16
+LARGEST_SYMBOL = 63  # of a latent over its step
 
 
 class Layout(NamedTuple):

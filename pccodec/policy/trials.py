@@ -48,13 +48,12 @@ class Trials:
         self._survey, self.settings, self._networks = survey, settings, networks
         box, points = Box.around(survey.sample), survey.sample.shape[1]
         tiles = [setting.tile(box, points) for setting in settings]
-        binned_in = {frame: bin_points(survey.sample, frame) for frame in {tile.frame: None for tile in tiles}}
-        binned = [binned_in[tile.frame] for tile in tiles]
+        binned = [bin_points(survey.sample, tile.frame) for tile in tiles]
         self._tiles = list(map(tile_for, binned, tiles))
         ends = np.cumsum([len(each.leaves) for each in binned])
         self._rows = list(map(slice, [0, *ends], ends))
         with networks.running():
-            levels = networks.scaffold([each.leaves for each in binned_in.values()], [points] * len(binned_in))
+            levels = networks.scaffold([each.leaves for each in binned], [points] * len(tiles))
             self._cells = Cells.told(
                 leaf_level([each.leaves for each in binned], networks.device),
                 [tile.crowding for tile in self._tiles],
@@ -66,18 +65,17 @@ class Trials:
                 wanted = analyse(networks, Binned(*map(np.hstack, zip(*binned))), self._cells)
                 rounded = round_latents(networks, wanted, self._cells.context)
                 self._rounded = [rounded.of_cells(at) if tile.prefix else None for at, tile in zip(self._rows, tiles)]
-        bits_in = dict(zip(binned_in, levels.T.cpu().numpy()))
         self.bits = [  # estimates for the whole cloud
-            self._scaled_up(tile, each.leaves, bits_in[tile.frame], latents.bits if latents else 0)
-            for tile, each, latents in zip(self._tiles, binned, self._rounded)
+            self._scaled_up(tile, each.leaves, level_bits, latents.bits if latents else 0)
+            for tile, each, level_bits, latents in zip(self._tiles, binned, levels.T.cpu().numpy(), self._rounded)
         ]
 
     def _scaled_up(self, tile: Tile, leaves: np.ndarray, level_bits: np.ndarray, latent_bits: float) -> Bits:
         """A cell of the whole cloud is taken to cost what one of the same size costs in the sample."""
-        sides = tile.frame.side * 2.0 ** np.arange(tile.depth + 1)
-        scale = self._survey.census.cells(sides) / Census.of(leaves, tile.frame.side, tile.depth).cells(sides)
         if self._survey.is_whole:
             return Bits(float(level_bits.sum()), latent_bits)
+        sides = tile.frame.side * 2.0 ** np.arange(tile.depth + 1)
+        scale = self._survey.census.cells(sides) / Census.of(leaves, tile.frame.side, tile.depth).cells(sides)
         return Bits(_INLAND * float(level_bits[: tile.depth][::-1] @ scale[:-1]), latent_bits * float(scale[0]))
 
     def errors(self, shares: Sequence[float]) -> list[Errors]:

@@ -8,12 +8,12 @@ from numpy.random import Generator
 from torch import Tensor
 
 from pccodec.models.exact import rounded
-from pccodec.models.shape import ShapeModel, farthest_first
+from pccodec.models.shape import LARGEST_SYMBOL, ShapeModel, farthest_first
 from pccodec.training.distances import chamfer, earth_movers
 from pccodec.training.objective import Figures, Objective
 from pccodec.training.samples import Samples
 
-FINEST_STEP, LARGEST_SYMBOL = 0.08, 63
+FINEST_STEP = 0.08
 PRICE = 6e-5  # of a bit at step 1, in Chamfer distance
 
 
