@@ -44,9 +44,14 @@ def sort(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return packed >> index_bits, packed & (1 << index_bits) - 1
 
 
-def runs(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct values among sorted keys, and how often each occurs."""
+def run_edges(keys: np.ndarray) -> np.ndarray:
+    """Where each run of equal keys starts, and where the last one ends."""
     edge = np.ones(len(keys) + 1, bool)
     np.not_equal(keys[1:], keys[:-1], out=edge[1:-1])
-    starts = np.flatnonzero(edge)
-    return keys[starts[:-1]], np.diff(starts)
+    return edge.nonzero()[0]
+
+
+def runs(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values among sorted keys, and how often each occurs."""
+    edges = run_edges(keys)
+    return keys[edges[:-1]], edges[1:] - edges[:-1]

@@ -30,6 +30,11 @@ def _tiled(segmented):
         return pccodec.encode(cloud, 3.5, field_share=0.6)
 
 
+def _overviews():
+    with patch.object(header, "TILE_POINTS", 100):
+        return pccodec.encode(voxels(4), max_error=0.5)
+
+
 _MAKERS = {
     "shape": lambda: pccodec.encode(blob(2048), 0.1),
     "cells": lambda: pccodec.encode(blob(500), 5),
@@ -38,6 +43,7 @@ _MAKERS = {
     "lossless": lambda: pccodec.encode(_mesh()),
     "any order": lambda: pccodec.encode(voxels(6), any_order=True),
     "max error": lambda: pccodec.encode(coloured(60), max_error=0.01),
+    "overviews": _overviews,
     "tiled": lambda: _tiled(segmented=False),
     "segmented": lambda: _tiled(segmented=True),
 }

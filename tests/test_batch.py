@@ -1,13 +1,18 @@
 """Batches keep the promises of single calls, and really share passes through the networks."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
+from clouds import blob, depth_camera, rows
+from small_files import KINDS, small_file
 from test_archive import assorted, chamfer, ellipsoids
 
 import pccodec
 from pccodec import BudgetError, CorruptStreamError, InputError, decode_batch, encode_batch
 from pccodec.api import work_on
+from pccodec.container.file import open_vpc
 
 
 @pytest.fixture
@@ -40,6 +45,34 @@ def test_cells_share_a_pass_and_decode_to_the_same_points(networks):
     assert len(sizes) == 1
     for cloud, alone in zip(clouds, map(pccodec.decode, files), strict=True):
         assert cloud.xyz.dtype == alone.xyz.dtype and np.array_equal(cloud.xyz, alone.xyz)
+
+
+def test_objects_at_higher_rates_share_every_network(networks):
+    objects = list(ellipsoids(6))
+    for module in (networks.scaffold.first, networks.cells.analysis, networks.cells.synthesis):
+        _, alone = batch_sizes(module, lambda: [pccodec.encode(xyz, 1) for xyz in objects[:2]])
+        files, together = batch_sizes(module, lambda: encode_batch(objects, 1))
+        assert len(together) < 2 * len(alone)
+    assert all(0.97 * 256 <= len(file) <= 256 for file in files)
+    assert chamfer(pccodec.decode(files[0]).xyz, objects[0]) == pytest.approx(
+        chamfer(pccodec.decode(pccodec.encode(objects[0], 1)).xyz, objects[0]), rel=0.05
+    )
+
+
+def test_scaffolds_of_any_depth_with_masks_learning_and_fields_are_read_together(networks):
+    files = [small_file(kind) for kind in KINDS] + [pccodec.encode(x, 3) for x in (depth_camera()[::8], blob(9000))]
+    alone, passes = batch_sizes(networks.scaffold.second, lambda: list(map(pccodec.decode, files)))
+    together, shared_passes = batch_sizes(networks.scaffold.second, lambda: decode_batch(files))
+    assert len(shared_passes) < 0.7 * len(passes)
+    assert [rows(cloud) for cloud in together[1:]] == [rows(cloud) for cloud in alone[1:]]
+
+
+def test_a_bad_stream_in_a_shared_pass_is_named_and_leaves_torch_as_it_was():
+    draft = open_vpc(small_file("cells")).draft()
+    bad = replace(draft, tiles=[draft.tiles[0]._replace(geometry=b"")]).to_bytes()
+    with pytest.raises(CorruptStreamError, match=r"^file 1: "):
+        decode_batch([small_file("voxels"), bad, small_file("cells")])
+    assert torch.is_grad_enabled() and not torch.is_inference_mode_enabled()
 
 
 def test_other_clouds_are_coded_as_they_are_alone_and_stay_in_order():

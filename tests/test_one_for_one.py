@@ -8,7 +8,7 @@ from clouds import blob, coloured, depth_camera, rows
 import pccodec
 from pccodec import PointCloud, morton
 from pccodec.entropy.coder import Encoder
-from pccodec.geometry.scaffold import code_levels
+from pccodec.geometry.scaffold import Scaffolding, code_levels
 from pccodec.models import Networks
 from pccodec.models.octree import depth_of
 
@@ -55,7 +55,7 @@ def test_any_order_keeps_every_row_and_is_smaller():
 def test_a_depth_cameras_grid_is_as_cheap_as_the_scaffold_can_make_it():
     cells = np.unique((depth_camera() * [1, 1, 1.013]).astype(np.int32), axis=0)
     leaves, encoder = np.unique(morton.interleave(cells - cells.min(0))), Encoder()
-    list(code_levels(encoder, Networks(), depth_of(leaves), len(leaves), leaves))
+    list(code_levels(Scaffolding(encoder, depth_of(leaves), len(leaves), leaves), Networks()))
     data = pccodec.encode(cells, any_order=True)
     assert len(data) < 1.05 * len(encoder.finish()) + 40
     assert np.array_equal(np.unique(pccodec.decode(data).xyz, axis=0), cells)

@@ -59,7 +59,7 @@ def test_a_tiny_budget_for_an_object_is_spent_on_a_shape():
 def test_a_shape_has_as_many_points_as_its_cloud(count):
     networks, xyz = Networks(), blob(count) * 3 + 10
     tile = Tile("shape", count, shape.shape_frame(xyz.T), grade=5)
-    uncut = shape.encode_shape(shape.analyse_shapes([xyz.T], [tile.frame], networks)[0], tile, networks)
+    uncut = shape.encode_shape(shape.analyse_shapes([(xyz.T, tile.frame)], networks)[0], tile, networks)
     decoded = pccodec.decode(Draft(Header(), tiles=[uncut.cut(256)]).to_bytes())
     assert len(decoded) == count and len(np.unique(decoded.xyz, axis=0)) > 0.8 * count
     assert chamfer(xyz, decoded) < 0.3

@@ -6,8 +6,9 @@ from pccodec import morton
 from pccodec.entropy.coder import Decoder, Encoder
 from pccodec.entropy.tables import BELOW, DECAY, LOG_SCALES, gaussian_weights
 from pccodec.geometry import scaffold
-from pccodec.models import Networks
-from pccodec.models.octree import depth_of, leaf_level
+from pccodec.geometry.scaffold import Scaffolding
+from pccodec.models import Networks, octree
+from pccodec.models.octree import depth_of
 
 NETWORKS = Networks()
 
@@ -18,21 +19,21 @@ def leaves_of(cells):
 
 def coded(leaves):
     encoder = Encoder()
-    list(scaffold.code_levels(encoder, NETWORKS, depth_of(leaves), len(leaves), leaves))
+    list(scaffold.code_levels(Scaffolding(encoder, depth_of(leaves), len(leaves), leaves), NETWORKS))
     return encoder.finish()
 
 
 @pytest.mark.parametrize("cells", [voxels(25), depth_camera(), np.array([[0, 0, 0], [2**21 - 1, 5, 2**20]])])
 def test_every_cell_comes_back(cells):
     leaves = leaves_of(cells)
-    *_, last = scaffold.code_levels(Decoder(coded(leaves)), NETWORKS, depth_of(leaves), len(leaves), None)
+    *_, last = scaffold.code_levels(Scaffolding(Decoder(coded(leaves)), depth_of(leaves), len(leaves)), NETWORKS)
     assert np.array_equal(last, leaves)
 
 
 def test_the_stream_is_no_longer_than_the_network_predicts():
     leaves = leaves_of(voxels(25))
     with NETWORKS.running():
-        ideal = float(NETWORKS.scaffold([leaves], [len(leaves)]).sum())
+        ideal = float(NETWORKS.scaffold([leaves], [len(leaves)])[0].sum())
     assert 8 * len(coded(leaves)) < 1.02 * ideal < 1.5 * len(leaves)
 
 
@@ -48,7 +49,7 @@ def test_neighbour_tables_match_a_search():
     cells = morton.deinterleave(leaves)
     index = {tuple(cell): i for i, cell in enumerate(cells)}
     expected = [[index.get(tuple(cell + offset - 1), len(cells)) for offset in np.ndindex(3, 3, 3)] for cell in cells]
-    assert leaf_level([leaves], NETWORKS.device).neighbours.tolist() == expected
+    assert octree.leaves_of([leaves], NETWORKS.device)[0].neighbours.tolist() == expected
 
 
 def test_integer_tables_follow_their_functions():

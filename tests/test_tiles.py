@@ -74,5 +74,40 @@ def test_a_box_reads_only_the_tiles_that_it_touches(ground, options, monkeypatch
 def test_a_preview_is_coarser_but_in_the_same_place(ground):
     data = pccodec.encode(ground, bpp=3, geometry_only=True)
     full, preview = pccodec.decode(data), pccodec.decode(data, bpp=0.2)
-    assert len(preview) == COUNT
-    assert chamfer(ground, full) < chamfer(ground, preview) < 3
+    assert 0 < len(preview) < COUNT / 2
+    assert chamfer(ground, full) < chamfer(ground, preview) < 6
+
+
+@pytest.mark.parametrize("options", [{}, {"max_error": 0.01}, {"max_error": 0.01, "any_order": True}, {"bpp": 20}])
+def test_exact_tiles_are_previewed_from_their_overviews_alone(ground, options, monkeypatch):
+    ground = ground[ground.xyz[:, 0].argsort()]
+    data = pccodec.encode(ground, geometry_only=True, **options)
+    assert len(pccodec.decode(data, bpp=999)) == COUNT
+    monkeypatch.setattr("pccodec.codec.tiles.decode_exact", None)
+    preview = pccodec.decode(data, bpp=0.1)
+    assert 0 < len(preview) <= COUNT / 32
+    assert chamfer(ground, preview) < 300
+    assert 0 < pccodec.info(data)["parts"]["overviews"] < 0.03 * len(data)
+
+
+@pytest.mark.parametrize("stray", [np.nan, np.inf, 3e38, -1.7e308])
+def test_an_overview_passes_over_points_that_mean_no_data(ground, stray):
+    xyz = np.where(np.arange(COUNT)[:, None] % 999, ground.xyz, stray)
+    xyz[:2000] = np.nan  # a whole tile, which then has no overview
+    preview = pccodec.decode(pccodec.encode(xyz), bpp=0.1).xyz[2000:]
+    assert len(preview) and np.abs(preview).max() < 150
+
+
+def test_a_preview_of_integers_is_floats(ground):
+    preview = pccodec.decode(pccodec.encode(ground.xyz.astype(np.int8)), bpp=0.1)
+    assert preview.xyz.dtype == np.float32 and np.ptp(preview.xyz[:, 0]) > 40
+
+
+def test_salvage_loses_nothing_but_a_damaged_overview(ground):
+    data = bytearray(pccodec.encode(ground))
+    file = open_vpc(data)
+    data[file.opened.spans[file.part_numbers(3)[1]].start] ^= 1
+    with pytest.raises(pccodec.CorruptStreamError):
+        pccodec.decode(data)
+    with pytest.warns(UserWarning, match="1 of 10 tiles have lost their overview"):
+        assert rows(pccodec.decode(data, salvage=True)) == rows(ground)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from pccodec.archive.pool import Pool
-from pccodec.batch import batches
+from pccodec.batch.encoding import encode_each
 from pccodec.batch.inputs import Input
 from pccodec.batch.objects import analyse_objects
 from pccodec.codec.budgeted import budget_of, lowest_rate
@@ -24,12 +24,10 @@ def share_budget(
     inputs: Sequence[Input], request: Request, name_bytes: int, size_of: Callable[[Sequence[Draft]], int], work: Work
 ) -> list[Encoded]:
     """`size_of` gives the size of the archive of some drafts."""
-    groups, networks = list(batches(inputs)), work.networks
-    points = [n for group in work.map("counting", _count, ((group,) for group in groups), len(groups)) for n in group]
+    points = work.map_batches("counting", _count, inputs)
     budget = budget_of(request.bpp or 0, max(sum(points), 1))
     rate = max(8 * (budget - name_bytes - _HEAD_BYTES) / max(sum(points), 1), _NEARLY_NOTHING)
-    tasks = ((group, replace(request, bpp=rate), networks) for group in groups)
-    objects = [each for group in work.map("analysing", analyse_objects, tasks, len(groups)) for each in group]
+    objects = work.map_batches("analysing", analyse_objects, inputs, replace(request, bpp=rate), work.networks)
     pool = Pool([each for each in objects if each], [input for input, each in zip(inputs, objects) if each], work)
     others = [(input, count) for input, count, each in zip(inputs, points, objects) if not each]
 
@@ -45,8 +43,8 @@ def share_budget(
     while True:
         kept = max(1 - cut_back / (sum(wanted) or 1), 0)
         rates = [max(8 * kept * size / max(count, 1), _NEARLY_NOTHING) for size, (_, count) in zip(wanted, others)]
-        jobs = ((input, replace(request, bpp=bpp), networks) for (input, _), bpp in zip(others, rates))
-        alone = list(work.map("encoding", _encode_at_least, jobs, len(others)))
+        orders = [(input, replace(request, bpp=bpp)) for (input, _), bpp in zip(others, rates)]
+        alone = encode_each(orders, work, _encode_at_least)
         if (left := spare(bare)) >= 0 or not sum(points):
             return together(_spent(pool, left, spare) or bare)
         if not (kept and others):

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pccodec.batch import batches
 from pccodec.batch.inputs import Input
 from pccodec.batch.objects import GRADES, Object, errors_of
 from pccodec.codec.encoding import Encoded
 from pccodec.codec.work import Work
 from pccodec.container.archive import Cut
+from pccodec.lockstep import batches
 from pccodec.models import Networks
 
 _SHARES = (0.3, 0.5, 0.72, 0.92, 1.12, 1.4, 1.75, 2.2)  # of the mean, that the cuts tried should cost

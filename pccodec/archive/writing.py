@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from pccodec.archive.folders import clouds_in
 from pccodec.archive.packing import pack
+from pccodec.batch.encoding import encode_each
 from pccodec.batch.inputs import Input
 from pccodec.codec.encoding import Request
 from pccodec.codec.work import Work
@@ -40,7 +41,7 @@ def encode_clouds(inputs: Sequence[Input], names: Sequence[str] | None, request:
 
         clouds = share_budget(inputs, request, len(packed_names), lambda drafts: len(packer(drafts)), work)
     else:
-        clouds = list(work.map("encoding", Input.encode, ((x, request, work.networks) for x in inputs), len(inputs)))
+        clouds = encode_each([(input, request) for input in inputs], work)
     notes = tallied(note for cloud in clouds for note in cloud.notes)
     return Written(packer([cloud.draft for cloud in clouds]), sum(cloud.draft.points for cloud in clouds), notes)
 

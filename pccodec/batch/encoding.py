@@ -1,28 +1,48 @@
 """A file for each of many clouds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
-from pccodec.batch import batches
+from pccodec.batch import SMALL
 from pccodec.batch.inputs import Input
-from pccodec.codec.encoding import Request
+from pccodec.codec.encoding import Encoded, Request
 from pccodec.codec.work import Work
 from pccodec.container.file import Draft
 from pccodec.geometry.latents import Latents
+from pccodec.lockstep import in_lockstep
 from pccodec.models import Networks
 
 if TYPE_CHECKING:
     from pccodec.batch.objects import Object
 
+Encode = Callable[[Input, Request, Networks], Encoded]
+Order = tuple[Input, Request]
+
 
 def encode_inputs(inputs: Sequence[Input], request: Request, work: Work) -> list[bytes]:
     drafts: list[Draft | None] = [None] * len(inputs)
     if request.bpp:
-        tasks = [(batch, request, work.networks) for batch in batches(inputs)]
-        drafts = [draft for batch in work.map("encoding", _encode_objects, tasks, len(tasks)) for draft in batch]
-    rest = [(input, request, work.networks) for input, draft in zip(inputs, drafts) if draft is None]
-    alone = work.map("encoding", Input.encode, rest, len(rest))
-    return [(draft or next(alone).draft).to_bytes() for draft in drafts]
+        drafts = work.map_batches("encoding objects", _encode_objects, inputs, request, work.networks)
+    rest = iter(encode_each([(input, request) for input, draft in zip(inputs, drafts) if draft is None], work))
+    return [(draft or next(rest).draft).to_bytes() for draft in drafts]
+
+
+def encode_each(orders: Sequence[Order], work: Work, encode: Encode = Input.encode) -> list[Encoded]:
+    """Small clouds with a rate are tasks by the batch, and share the networks' passes. Others are tasks alone."""
+    small: list[Encoded | None] = [None] * len(orders)
+    if any(request.bpp for _, request in orders):
+        small = work.map_batches("encoding small clouds", _encode_small, orders, encode, work.networks)
+    rest = [(*order, work.networks) for order, encoded in zip(orders, small) if encoded is None]
+    alone = work.map("encoding", encode, rest, len(rest))
+    return [encoded or next(alone) for encoded in small]
+
+
+def _encode_small(orders: Sequence[Order], encode: Encode, networks: Networks) -> list[Encoded | None]:
+    def if_small(input: Input, request: Request) -> Encoded | None:
+        return encode(input, request, networks) if input.open().count <= SMALL else None
+
+    return in_lockstep(partial(if_small, *order) for order in orders)
 
 
 def _encode_objects(inputs: Sequence[Input], request: Request, networks: Networks) -> list[Draft | None]:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pccodec.batch import batches
 from pccodec.batch.inputs import Input
 from pccodec.codec.encoding import Encoded, Request
 from pccodec.codec.tiling import is_finite
@@ -16,6 +15,7 @@ from pccodec.distances import Searchable
 from pccodec.geometry.frame import planes_of
 from pccodec.geometry.latents import Latents, Uncut
 from pccodec.geometry.shape import MOST_POINTS, STEPS, analyse_shapes, encode_shape, shape_frame, synthesise_shapes
+from pccodec.lockstep import batches
 from pccodec.models import Networks
 from pccodec.policy.trials import Errors
 
@@ -54,13 +54,9 @@ def analyse_objects(inputs: Sequence[Input], request: Request, networks: Network
     """None for each cloud that is too large, has fields, or is given too many bits to be treated so."""
     found = {at: each for at, input in enumerate(inputs) if (each := _as_object(input, request, networks))}
     objects: list[Object | None] = [None] * len(inputs)
-    if found:
-        clouds = [planes for _, planes in found.values()]
-        frames = [shape_frame(planes) for planes in clouds]
-        for (at, (empty, planes)), frame, latent in zip(
-            found.items(), frames, analyse_shapes(clouds, frames, networks)
-        ):
-            objects[at] = Object(*empty, Tile("shape", planes.shape[1], frame), latent)
+    framed = [(planes, shape_frame(planes)) for _, planes in found.values()]
+    for at, (planes, frame), latent in zip(found, framed, analyse_shapes(framed, networks)):
+        objects[at] = Object(*found[at][0], Tile("shape", planes.shape[1], frame), latent)
     return objects
 
 

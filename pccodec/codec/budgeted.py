@@ -10,7 +10,7 @@ from functools import cache, partial
 import numpy as np
 
 from pccodec.cloud import PointCloud
-from pccodec.codec.tiles import add_fields, encode_exactly, encode_geometry
+from pccodec.codec.tiles import Exactly, add_fields, encode_exactly, encode_geometry
 from pccodec.codec.tiling import Piece
 from pccodec.codec.work import Work
 from pccodec.container.file import CodedTile, Draft
@@ -19,6 +19,7 @@ from pccodec.errors import BudgetError, InputError
 from pccodec.fields import smallest_size
 from pccodec.geometry.frame import planes_of
 from pccodec.geometry.latents import Uncut
+from pccodec.lossless.overview import needs_overviews
 from pccodec.models.cells import crowding_of
 from pccodec.policy.finish import finish
 from pccodec.policy.fit import fit, is_full
@@ -142,15 +143,18 @@ def _holds_fields(budget: int, pieces: Sequence[Piece]) -> bool:
 
 
 def _exactly(pieces: Sequence[Piece], shell: Draft, work: Work, *, fields: bool) -> Draft:
-    tasks = ((piece.load() if fields else PointCloud(piece.load().xyz), False, work.networks) for piece in pieces)
+    exactly = Exactly(False, needs_overviews(sum(piece.points for piece in pieces)), work.networks)
+    tasks = ((piece.load() if fields else PointCloud(piece.load().xyz), exactly) for piece in pieces)
     return replace(shell, tiles=list(work.map("trying exactly", encode_exactly, tasks, len(pieces))))
 
 
 def _geometry(
     pieces: Sequence[Piece], shell: Draft, whole: Survey, room: int, smallest: Draft, loose: bool, work: Work
 ) -> Draft:
+    overviews = needs_overviews(whole.points)
+
     def code(setting: Setting, rooms: Sequence[float]) -> list[Uncut]:
-        tasks = ((piece.load().xyz, setting, share, work.networks) for piece, share in zip(pieces, rooms))
+        tasks = ((piece.load().xyz, setting, share, overviews, work.networks) for piece, share in zip(pieces, rooms))
         return list(work.map("encoding", encode_geometry, tasks, len(pieces)))
 
     draft = fit(shell, whole, room, [piece.points for piece in pieces], code, work.networks, loose) or smallest

@@ -9,8 +9,9 @@ import numpy as np
 
 from pccodec.cloud import PointCloud, concatenate
 from pccodec.codec.encoding import positive
+from pccodec.codec.preview import preview_points, preview_tile, preview_type
 from pccodec.codec.salvage import Salvage, decode_salvaged
-from pccodec.codec.tiles import decode_tile, empty_fields, preview_tile
+from pccodec.codec.tiles import decode_tile, empty_fields
 from pccodec.codec.work import Work
 from pccodec.container.file import VpcFile
 from pccodec.container.header import Header, Tile
@@ -97,19 +98,21 @@ def decode_source(file: VpcFile, work: Work, selection: Selection = EVERYTHING) 
     else:
         file.opened.check_length()
         read, packed, missing, decode = file.tile, file.metadata(), [], decode_tile
-    if selection.bpp:
-        header, decode = replace(header, fields=()), partial(preview_tile, bpp=selection.bpp)
+    dtype, counts = np.dtype(header.type), [file.header.tiles[index].points for index in wanted]
+    if bpp := selection.bpp:
+        header, decode, dtype = replace(header, fields=()), partial(preview_tile, bpp=bpp), preview_type(header)
+        counts = [preview_points(read(index, with_fields=False), bpp) for index in wanted]
     metadata = Metadata.from_bytes(packed, min(limit, MAX_UNPACKED_BYTES))
-    if selection.box is not None or len(wanted) < len(file.header.tiles):
+    if selection.box is not None or selection.bpp or len(wanted) < len(file.header.tiles):
         metadata = metadata.for_moved_points()
-    template = PointCloud(np.zeros((0, 3), header.type), empty_fields(header), metadata)
+    template = PointCloud(np.zeros((0, 3), dtype), empty_fields(header), metadata)
 
     def tiles(_: int = 0) -> Iterator[PointCloud]:
         tasks = ((read(index, with_fields=bool(header.fields)), header, networks) for index in wanted)
         for cloud in work.map("decoding", decode, tasks, len(wanted)):
             yield selection.inside(PointCloud(cloud.xyz, cloud.fields, metadata))
 
-    source = Source(sum(file.header.tiles[index].points for index in wanted), template, tiles)
+    source = Source(sum(counts), template, tiles)
     # A writer must know the count first, and only decoding tells how many points are in a box.
     return Decoded(source if selection.box is None else Source.of(gathered(source)), missing)
 

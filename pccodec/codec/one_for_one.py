@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from pccodec.cloud import PointCloud
-from pccodec.codec.tiles import encode_exactly, encode_on_grid
+from pccodec.codec.tiles import Exactly, encode_exactly, encode_on_grid
 from pccodec.codec.tiling import is_finite, regions
 from pccodec.codec.work import Work
 from pccodec.container import header
@@ -16,6 +16,7 @@ from pccodec.container.file import CodedTile, Draft
 from pccodec.container.header import ZERO, Triple
 from pccodec.geometry.frame import shortened
 from pccodec.io import Source
+from pccodec.lossless.overview import needs_overviews
 from pccodec.metadata import Metadata
 
 
@@ -34,17 +35,11 @@ def error_grid(max_error: float, metadata: Metadata) -> tuple[Triple, Triple]:
 
 def encode_one_for_one(source: Source, shell: Draft, metadata: Metadata, work: Work) -> Draft:
     promise, keep_order = shell.header.promise, shell.header.ordered
-    code: Callable[..., CodedTile] = partial(encode_exactly, keep_order=keep_order, networks=work.networks)
+    exactly = Exactly(keep_order, needs_overviews(source.count), work.networks)
+    code: Callable[..., CodedTile] = partial(encode_exactly, exactly=exactly)
     if promise == "error":
         steps, offset = error_grid(shell.header.max_error, metadata)
-        code = partial(
-            encode_on_grid,
-            steps=steps,
-            offset=offset,
-            max_error=shell.header.max_error,
-            keep_order=keep_order,
-            networks=work.networks,
-        )
+        code = partial(encode_on_grid, steps=steps, offset=offset, max_error=shell.header.max_error, exactly=exactly)
 
     def coded(clouds: Iterator[PointCloud], count: int) -> Draft:
         return replace(shell, tiles=list(work.map("encoding", code, ((c,) for c in clouds if len(c)), count)))

@@ -7,7 +7,7 @@ import numpy as np
 from pccodec.cloud import PointCloud
 from pccodec.codec.tiles import decode_tile, empty_fields
 from pccodec.container.file import CodedTile, VpcFile
-from pccodec.container.header import Header
+from pccodec.container.header import EXACT_MODES, Header
 from pccodec.errors import CorruptStreamError
 from pccodec.models import Networks
 
@@ -19,12 +19,15 @@ class Salvage:
 
     def __init__(self, file: VpcFile) -> None:
         self._file = file
-        self._damaged = {  # each damaged tile's first damaged layer
-            tile: min(layer, FIELDS)
-            for tile in range(len(file.header.tiles))
-            for layer, part in reversed(list(enumerate(file.part_numbers(tile))))
-            if not self._is_intact(part)
-        }
+        self._damaged: dict[int, int] = {}  # each damaged tile's first damaged layer
+        self._without_overview: set[int] = set()
+        for index, tile in enumerate(file.header.tiles):
+            layers = [layer for layer, part in enumerate(file.part_numbers(index)) if not self._is_intact(part)]
+            if tile.mode in EXACT_MODES and LATENTS in layers:  # an overview, which nothing else needs
+                layers.remove(LATENTS)
+                self._without_overview.add(index)
+            if layers:
+                self._damaged[index] = min(layers[0], FIELDS)
         self.metadata = file.metadata() if self._is_intact(0) else None
 
     def _is_intact(self, part: int) -> bool:
@@ -38,10 +41,14 @@ class Salvage:
         return self._damaged.get(tile) != GEOMETRY
 
     def tile(self, index: int, *, with_fields: bool = True) -> CodedTile:
-        if self._damaged.get(index) == LATENTS:
-            geometry = self._file.opened.part(self._file.part_numbers(index)[GEOMETRY])
-            return CodedTile(replace(self._file.header.tiles[index], prefix=0), geometry)
-        return self._file.tile(index, with_fields=with_fields and index not in self._damaged)
+        parts, tile = self._file.part_numbers(index), self._file.header.tiles[index]
+        geometry, latents = self._file.opened.part(parts[GEOMETRY]), b""
+        if self._damaged.get(index) == LATENTS or index in self._without_overview:
+            tile = replace(tile, prefix=0)
+        else:
+            latents = self._file.opened.part(parts[LATENTS])
+        fields = parts[FIELDS:] if with_fields and index not in self._damaged else ()
+        return CodedTile(tile, geometry, latents, tuple(map(self._file.opened.part, fields)))
 
     def missing(self) -> list[str]:
         header = self._file.header
@@ -51,6 +58,8 @@ class Salvage:
             if tiles := [tile for tile, first in self._damaged.items() if first == layer]:
                 points = sum(header.tiles[tile].points for tile in tiles)
                 notes.append(f"{points:,} points in {len(tiles)} of {len(header.tiles)} tiles {fate}")
+        if self._without_overview:
+            notes.append(f"{len(self._without_overview)} of {len(header.tiles)} tiles have lost their overview")
         return notes
 
 

@@ -1,6 +1,7 @@
 """One tile to its parts and back. These are the tasks that an executor's workers run."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,10 +14,9 @@ from pccodec.fields import decode_fields, encode_fields, transfer
 from pccodec.geometry.frame import Box, planes_of
 from pccodec.geometry.latents import Uncut
 from pccodec.lossless import decode_exact, encode_exact
+from pccodec.lossless.overview import encode_overview
 from pccodec.models import Networks
 from pccodec.policy.setting import Setting
-
-_PREVIEW_BITS_A_CELL = 8  # a preview stops at the first level with this share of its bits in cells
 
 
 def describe_fields(cloud: PointCloud) -> tuple[Field, ...]:
@@ -34,11 +34,26 @@ def _bounded(tile: Tile, box: Box) -> Tile:
     return replace(tile, bounds=(box.low, box.high)) if np.isfinite(box).all() else tile
 
 
-def encode_exactly(cloud: PointCloud, keep_order: bool, networks: Networks) -> CodedTile:
-    geometry, fields = encode_exact(cloud.xyz, cloud.fields, keep_order, networks)
-    with np.errstate(invalid="ignore"):
-        box = Box.around(planes_of(cloud.xyz))
-    return CodedTile(_bounded(Tile("exact", len(cloud)), box), geometry, fields=tuple(fields))
+class Exactly(NamedTuple):
+    """How a file's grid and exact tiles are coded."""
+
+    keep_order: bool
+    overviews: bool
+    networks: Networks
+
+    def tile(self, tile: Tile, stored: np.ndarray, cloud: PointCloud) -> CodedTile:
+        """`stored` is the coordinates that are coded, and `cloud` what they will decode to."""
+        geometry, fields = encode_exact(stored, cloud.fields, self.keep_order, self.networks)
+        cells, overview = 0, b""
+        if self.overviews:
+            cells, overview = encode_overview(cloud.xyz, len(geometry) + sum(map(len, fields)))
+        with np.errstate(invalid="ignore"):
+            box = Box.around(planes_of(cloud.xyz))
+        return CodedTile(_bounded(replace(tile, prefix=cells), box), geometry, overview, tuple(fields))
+
+
+def encode_exactly(cloud: PointCloud, exactly: Exactly) -> CodedTile:
+    return exactly.tile(Tile("exact", len(cloud)), cloud.xyz, cloud)
 
 
 @np.errstate(over="ignore")
@@ -51,9 +66,7 @@ def stored_as(xyz: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return xyz.clip(-largest, largest, out=xyz).astype(dtype, order="C", copy=False)
 
 
-def encode_on_grid(
-    cloud: PointCloud, steps: Triple, offset: Triple, max_error: float, keep_order: bool, networks: Networks
-) -> CodedTile:
+def encode_on_grid(cloud: PointCloud, steps: Triple, offset: Triple, max_error: float, exactly: Exactly) -> CodedTile:
     """Each point at its nearest grid point; or all exactly, if their type cannot keep that within `max_error`."""
     tile, xyz = Tile("grid", len(cloud), Frame(offset=offset), steps), cloud.xyz.astype(np.float64)
     with np.errstate(over="ignore", invalid="ignore"):
@@ -61,29 +74,30 @@ def encode_on_grid(
         decoded = _off_grid(integers, tile, cloud.xyz.dtype)
         error = (decoded - xyz) / max_error
         if not (np.abs(integers).max() < 2**53 and np.einsum("ij,ij->i", error, error).max() <= 1 - 1e-9):
-            return encode_exactly(cloud, keep_order, networks)
-    geometry, fields = encode_exact(integers.astype(np.int64), cloud.fields, keep_order, networks)
-    return CodedTile(_bounded(tile, Box.around(planes_of(decoded))), geometry, fields=tuple(fields))
+            return encode_exactly(cloud, exactly)
+    return exactly.tile(tile, integers.astype(np.int64), PointCloud(decoded, cloud.fields))
 
 
-def encode_geometry(xyz: np.ndarray, setting: Setting, room: float, networks: Networks) -> Uncut:
+def encode_geometry(xyz: np.ndarray, setting: Setting, room: float, overviews: bool, networks: Networks) -> Uncut:
     from pccodec.geometry.cells import encode_cells
 
     planes = planes_of(xyz)
     box = Box.around(planes)
     if setting.mode == "grid" or box.extent / setting.side >= 2**DEEPEST - 2:
-        return Uncut(encode_on_grid(PointCloud(xyz), (setting.side,) * 3, ZERO, 2 * setting.side, False, networks))
+        exactly = Exactly(False, overviews, networks)
+        return Uncut(encode_on_grid(PointCloud(xyz), (setting.side,) * 3, ZERO, 2 * setting.side, exactly))
     # A cell reaches a side beyond the box, and its points half a side beyond the cell.
     return encode_cells(planes, _bounded(setting.tile(box, len(xyz)), box.widened(2 * setting.side)), networks, room)
 
 
-def _decode_geometry(
+def decode_geometry(
     coded: CodedTile, dtype: np.dtype, networks: Networks, original: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """The points and, where the mode has them, their exact integer positions."""
     tile = coded.tile
     if tile.mode == "cells":
-        from pccodec.geometry.cells import decode_cells, in_frame
+        from pccodec.geometry.cells import decode_cells
+        from pccodec.geometry.placing import in_frame
 
         positions = decode_cells(coded, networks, None if original is None else planes_of(original))
         return stored_as(in_frame(positions, tile.frame).T, dtype), positions.T
@@ -116,7 +130,7 @@ def _field_positions(xyz: np.ndarray, positions: np.ndarray | None) -> np.ndarra
 
 
 def add_fields(coded: CodedTile, cloud: PointCloud, budget: int, networks: Networks) -> CodedTile:
-    xyz, positions = _decode_geometry(coded, cloud.xyz.dtype, networks, cloud.xyz)
+    xyz, positions = decode_geometry(coded, cloud.xyz.dtype, networks, cloud.xyz)
     values = transfer(cloud.xyz, cloud.fields, xyz)
     return coded._replace(fields=tuple(encode_fields(_field_positions(xyz, positions), values, budget)))
 
@@ -126,16 +140,5 @@ def decode_tile(coded: CodedTile, header: Header, networks: Networks) -> PointCl
     dtype, fields = np.dtype(header.type), empty_fields(header)
     if header.promise != "rate":
         return _decode_exactly(coded, dtype, fields, networks)
-    xyz, positions = _decode_geometry(coded, dtype, networks)
+    xyz, positions = decode_geometry(coded, dtype, networks)
     return PointCloud(xyz, fields and decode_fields(list(coded.fields), _field_positions(xyz, positions), fields))
-
-
-def preview_tile(coded: CodedTile, header: Header, networks: Networks, bpp: float) -> PointCloud:
-    """The geometry that about `bpp` of the tile's bits give."""
-    tile, dtype, bits = coded.tile, np.dtype(header.type), bpp * coded.tile.points
-    if tile.mode != "cells" or bits >= 8 * len(coded.geometry + coded.latents):
-        return PointCloud(_decode_geometry(coded, dtype, networks)[0])
-    from pccodec.geometry.cells import in_frame, preview_cells
-
-    positions = preview_cells(coded, networks, bits / _PREVIEW_BITS_A_CELL)
-    return PointCloud(stored_as(in_frame(positions, tile.frame).T, dtype))

@@ -8,7 +8,7 @@ from pccodec.codec.encoding import Encoded, Request, encode_source
 from pccodec.codec.work import Work
 from pccodec.container.file import CodedTile, Draft, VpcFile
 from pccodec.entropy.coder import Decoder
-from pccodec.geometry.cells import uncut_cells
+from pccodec.geometry.cells import read_cells
 from pccodec.geometry.latents import Uncut
 from pccodec.geometry.shape import read_shape
 from pccodec.models import Networks
@@ -18,7 +18,9 @@ from pccodec.policy.fit import cut_to_fit
 def _uncut(coded: CodedTile, networks: Networks) -> Uncut:
     if coded.tile.mode == "shape":
         return read_shape(Decoder(coded.latents), coded.tile, networks)
-    return uncut_cells(coded, networks) if coded.tile.prefix else Uncut(coded)
+    if coded.tile.mode == "cells" and coded.tile.prefix:
+        return Uncut(coded, read_cells(coded, networks).latents)
+    return Uncut(coded)
 
 
 def truncate_file(file: VpcFile, request: Request, work: Work) -> Encoded:

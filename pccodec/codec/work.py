@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from pccodec.errors import PccodecError
+from pccodec.lockstep import batches
 from pccodec.models import Networks
 
 T = TypeVar("T")
@@ -31,6 +32,11 @@ class Work:
         for done, result in enumerate(results, 1):
             report(stage, done, count)
             yield result
+
+    def map_batches(self, stage: str, function: Callable[..., list[T]], items: Iterable[Any], *common: Any) -> list[T]:
+        """A result for each item, from `function(batch, *common)`."""
+        tasks = [(batch, *common) for batch in batches(items)]
+        return [result for results in self.map(stage, function, tasks, len(tasks)) for result in results]
 
 
 def _workers(executor: Executor) -> int:

@@ -18,7 +18,7 @@ GEOMETRY_PARTS = 2
 class CodedTile(NamedTuple):
     tile: Tile
     geometry: bytes = b""
-    latents: bytes = b""
+    latents: bytes = b""  # or the overview of a grid or exact tile
     fields: tuple[bytes, ...] = ()
 
     @property
@@ -112,7 +112,9 @@ class VpcFile:
         return range(1 + tile * count, 1 + (tile + 1) * count)
 
     def tile(self, index: int, *, with_fields: bool = True) -> CodedTile:
-        geometry, latents, *fields = map(self.opened.part, self.part_numbers(index)[: None if with_fields else 2])
+        geometry, latents, *fields = map(
+            self.opened.part, self.part_numbers(index)[: None if with_fields else GEOMETRY_PARTS]
+        )
         return CodedTile(self.header.tiles[index], geometry, latents, tuple(fields))
 
 

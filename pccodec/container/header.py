@@ -14,7 +14,8 @@ HIGHEST_CONTRAST = 7
 WHOLE = 1 << 30  # the prefix that holds every latent
 PROMISES = ("rate", "error", "lossless")
 ARCHIVE = 3  # the code after the promises' marks an archive
-MODES = ("cells", "shape", "grid", "exact")
+EXACT_MODES = ("grid", "exact")
+MODES = ("cells", "shape", *EXACT_MODES)
 NUMBER_TYPES = ("f4", "f8", "f2", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8")
 FIELD_TYPES = (*NUMBER_TYPES, "b1", "U")
 MOST_COLUMNS, LONGEST_TEXT = 1 << 12, 1 << 16
@@ -59,8 +60,13 @@ class Tile:
     crowding: int = 0  # cells: the points a cell that the networks are told, in half octaves
     contrast: int = 0  # cells: predicted densities are raised to the power 1 + contrast / 8
     grade: int = 0  # the latents' precision
-    prefix: int = 0  # how many latents are present
+    prefix: int = 0  # how many latents are present; grid and exact: how many cells the overview has
     bounds: tuple[Triple, Triple] | None = None  # a box around the decoded points, if they are all finite
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether it has some of its cells' latents, but not all."""
+        return self.mode == "cells" and 0 < self.prefix < WHOLE
 
 
 @dataclass(frozen=True)
@@ -87,7 +93,7 @@ def code_header(bits: Bits, header: Header, with_bounds: bool) -> Header:
         coded, count = _code_options(bits, header), bits.natural(1, len(header.tiles))
     tiles = bits.each(count, partial(_code_tile, bits, with_bounds and count > 1), header.tiles, Tile())
     require(coded.type in ("f4", "f8") or all(tile.mode == "exact" for tile in tiles), "lossy points must be floats")
-    require(coded.promise == "rate" or all(tile.mode in ("grid", "exact") for tile in tiles), "a tile is lossy")
+    require(coded.promise == "rate" or all(tile.mode in EXACT_MODES for tile in tiles), "a tile is lossy")
     return replace(coded, tiles=tiles)
 
 
@@ -140,6 +146,9 @@ def _code_tile(bits: Bits, with_bounds: bool, tile: Tile) -> Tile:
         same = bits.flag(len(set(tile.steps)) == 1)
         steps = (bits.positive(tile.steps[0]),) * 3 if same else tuple(map(bits.positive, tile.steps))
         coded = replace(coded, steps=steps, frame=Frame(offset=tuple(map(bits.real, tile.frame.offset))))
+    if mode in EXACT_MODES:
+        coded = replace(coded, prefix=bits.natural(0, tile.prefix))
+        require(coded.prefix <= points, "an overview has more cells than its tile has points")
     if with_bounds and bits.flag(tile.bounds):
         low, high = (tuple(map(bits.real, corner)) for corner in tile.bounds or (ZERO, ZERO))
         coded = replace(coded, bounds=(low, high))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pccodec.container.file import CodedTile
-from pccodec.container.header import WHOLE
+from pccodec.container.header import EXACT_MODES, WHOLE
 from pccodec.entropy.coder import PRECISION, Coder, Encoder, pick
 
 _BATCH = 1 << 14
@@ -60,6 +60,8 @@ class Uncut:
 
     def cut(self, prefix: int) -> CodedTile:
         tile = self.coded.tile
+        if tile.mode in EXACT_MODES:
+            return self.coded
         whole = prefix == len(self.latents) > 0 and tile.prefix == WHOLE
         return self.coded._replace(
             tile=tile if whole else replace(tile, prefix=prefix), latents=self.latents.to_bytes(prefix)

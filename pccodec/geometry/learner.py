@@ -4,11 +4,13 @@ The rule is AdaGrad on centred features, in integers. Encoder and decoder see th
 take the same steps.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from pccodec.entropy.coder import Coder, normalise
+from pccodec.entropy.coder import Coder, normalise, pick
 from pccodec.entropy.tables import decay
 from pccodec.models.exact import ONE, Linear, product
 
@@ -20,26 +22,23 @@ _IMPOSSIBLE = 1 << 20
 
 
 class Learner:
-    def __init__(self, layer: Linear) -> None:
+    """One stream's copy of an output layer."""
+
+    def __init__(self, layer: Linear, coder: Coder) -> None:
         weight, bias = layer.frozen
-        self._weight = weight.T
+        self.coder, self.has_learned, self._weight = coder, False, weight.T
         # [symbols, features + 1], the bias last
         self._fine = np.column_stack([self._weight.cpu().numpy(), bias.cpu().numpy()]).astype(np.int64) << _FINE
         self._energy = np.zeros_like(self._fine)
 
-    def code(self, coder: Coder, features: Tensor, impossible: np.ndarray, truth: np.ndarray | None) -> np.ndarray:
-        """One symbol for each row of `features`. `impossible` is [symbols, rows]."""
+    def sums(self, features: Tensor) -> np.ndarray:
+        """[symbols, rows], in sixty-fourths."""
         sums = product(self._weight, features.T).cpu().numpy()
         sums += (self._fine[:, -1:] >> _FINE).astype(np.int32) + 16
         sums >>= 5
-        sums -= impossible * np.int32(_IMPOSSIBLE)
-        weights = normalise(decay(sums.max(0) - sums).T)
-        symbols = coder.symbols(weights, truth)
-        if len(symbols) >= _FEWEST:
-            self._learn(features, weights.T, symbols)
-        return symbols
+        return sums
 
-    def _learn(self, features: Tensor, weights: np.ndarray, symbols: np.ndarray) -> None:
+    def learn(self, features: Tensor, weights: np.ndarray, symbols: np.ndarray) -> None:
         errors = np.ones((len(weights) + 1, len(symbols)), np.int8)  # the last row sums the features
         errors[:-1] = -(weights.astype(np.int32) * 127 + (1 << 23) >> 24)
         errors[symbols, np.arange(len(symbols))] += 127
@@ -55,4 +54,21 @@ class Learner:
         bias = self._fine[:, -1] + gradient[:, -1] * _BIAS_RATE // root[:, -1] - step @ mean
         self._fine[:, -1] = np.clip(bias, -1 << 22 + _FINE, 1 << 22 + _FINE)
         rounded = (self._fine[:, :-1] + (1 << _FINE - 1) >> _FINE).astype(np.int8)
-        self._weight = torch.from_numpy(rounded).to(features.device)
+        self._weight, self.has_learned = torch.from_numpy(rounded).to(features.device), True
+
+
+def code_batches(
+    batches: Sequence[tuple[Learner, slice]], features: Tensor, impossible: np.ndarray, truth: np.ndarray | None
+) -> np.ndarray:
+    """One symbol for each row of `features`, by the learner of its batch. `impossible` is [symbols, rows]."""
+    if len(batches) > 1 and any(learner.has_learned for learner, _ in batches):
+        sums = np.hstack([learner.sums(features[rows]) for learner, rows in batches])
+    else:
+        sums = batches[0][0].sums(features)
+    sums -= impossible * np.int32(_IMPOSSIBLE)
+    weights, symbols = normalise(decay(sums.max(0) - sums).T), np.empty(len(features), np.int32)
+    for learner, rows in batches:
+        symbols[rows] = learner.coder.symbols(weights[rows], pick(truth, rows))
+        if rows.stop - rows.start >= _FEWEST:
+            learner.learn(features[rows], weights[rows].T, symbols[rows])
+    return symbols

@@ -27,12 +27,12 @@ class Truth(NamedTuple):
     saving: Callable[[np.ndarray], float]
 
 
-def code_allowed_children(coder: Coder, level: Level, truth: Truth | None) -> np.ndarray:
-    """For each node, the byte of children that it may have."""
-    allowed = np.full(len(level), 0xFF, np.uint8)
-    nodes, slabs = (x.cpu().numpy().reshape(3, -1) for x in (level.slabs.node, level.slabs.slab))
-    discrete = [_code_sides(coder, allowed, axis, nodes[axis], slabs[axis], truth) for axis in range(3)]
-    corner = level.corner.cpu().numpy()
+def code_allowed_children(coder: Coder, level: Level, rows: slice, truth: Truth | None) -> np.ndarray:
+    """For each node of one cloud, the byte of children that it may have."""
+    allowed = np.full(rows.stop - rows.start, 0xFF, np.uint8)
+    nodes, slabs = (x.view(3, -1)[:, rows].cpu().numpy() for x in (level.slabs.node, level.slabs.slab))
+    discrete = [_code_sides(coder, allowed, axis, nodes[axis] - rows.start, slabs[axis], truth) for axis in range(3)]
+    corner = level.corner[rows].cpu().numpy()
     for axis, other in permutations(range(3), 2):
         if discrete[other] and len(undecided := np.flatnonzero(_either_side(allowed, axis))):
             line = corner[undecided, other].astype(np.int64) * (int(corner.max()) + 1) + corner[undecided, axis]

@@ -1,7 +1,9 @@
 """The scaffold's stream: an octree of occupied cells, root first."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,12 +11,13 @@ from torch import Tensor
 
 from pccodec.entropy.coder import Coder, pick
 from pccodec.errors import CorruptStreamError
-from pccodec.geometry.learner import Learner
+from pccodec.geometry.learner import Learner, code_batches
 from pccodec.geometry.masks import FEWEST_NODES, Truth, code_allowed_children
+from pccodec.lockstep import batched, slices
 from pccodec.models import Networks
 from pccodec.models.exact import UNIT, gather
-from pccodec.models.octree import Level, occupancies
-from pccodec.models.scaffold import WIDTH, Context, Scaffold
+from pccodec.models.octree import Leaves, Level, occupancies
+from pccodec.models.scaffold import WIDTH, Context, Descent, Scaffold
 
 _SMALLEST_BATCH, _LARGEST_BATCH = 256, 4096
 
@@ -29,96 +32,134 @@ def _impossible_symbols() -> tuple[np.ndarray, np.ndarray]:
 _NO_LOW, _NO_HIGH = _impossible_symbols()
 
 
-class _OctreeCoder:
+class Scaffolding(NamedTuple):
+    coder: Coder
+    depth: int
+    points: int
+    keys: np.ndarray | None = None  # the encoder's: those of its leaves, sorted and distinct
+
+
+class _Stream:
+    """What one octree's stream has learned so far."""
+
     def __init__(self, coder: Coder, model: Scaffold) -> None:
-        self._coder, self._model, self._coded = coder, model, 0
-        self._low, self._high = Learner(model.low), Learner(model.high)
+        self.coder, self.low, self.high, self._coded = coder, Learner(model.low, coder), Learner(model.high, coder), 0
 
-    def level(self, context: Context, truth: np.ndarray | None) -> tuple[Tensor, Tensor]:
-        """Code a level, and return its nodes' hidden features and occupancy."""
-        level, device = context.level, context.level.device
-        if truth is None:
-            occupancy = torch.zeros(len(level), dtype=torch.uint8, device=device)
-            hidden = torch.empty(len(level), WIDTH, dtype=torch.int8, device=device)
-        else:
-            occupancy = torch.from_numpy(truth).to(device)
-            hidden = self._model.reveal_all(context, occupancy)
-        allowed = np.full(len(level), 0xFF, np.int32)
-        if len(level) >= FEWEST_NODES:
-            known = None if truth is None else Truth(truth, self._saving(hidden, truth))
-            allowed[:] = code_allowed_children(self._coder, level, known)
-        for batch in self._batches(level.octant.cpu().numpy()):
-            nodes = torch.from_numpy(batch).to(device)
-            if truth is None:
-                features = self._model.hidden(context, nodes)
-                found = torch.from_numpy(self._bytes(features, allowed[batch], None)).to(device)
-                context.surroundings.reveal(nodes, found)
-                occupancy[nodes] = found
-                hidden.view(torch.int64).index_copy_(0, nodes, features.view(torch.int64))
-            else:
-                self._bytes(gather(hidden, nodes), allowed[batch], truth[batch])
-        return hidden, occupancy
-
-    def _saving(self, hidden: Tensor, truth: np.ndarray) -> Callable[[np.ndarray], float]:
-        """A function from allowed children to the bits that they save, judged on a sample of the nodes."""
-        sample = slice(None, None, len(truth) // 1024 | 1)
-        low = (truth[sample] & 15).astype(np.int32)
-
-        @cache
-        def probabilities() -> list[np.ndarray]:
-            features = hidden[sample].contiguous()
-            given = self._model.given(features, torch.from_numpy(low).to(hidden.device))
-            logits = self._model.low(features), self._model.high(given)
-            return [(sums / UNIT).softmax(1).T.cpu().numpy() for sums in logits]
-
-        def saving(allowed: np.ndarray) -> float:
-            children = allowed[sample].astype(np.int32)
-            ruled_out = _NO_LOW.take(children, 1), _NO_HIGH.take(16 * children + low, 1)
-            left = [(chance * ~out).sum(0) + 1e-9 for chance, out in zip(probabilities(), ruled_out)]
-            return float(-np.log2(left).sum() * len(truth) / len(low))
-
-        return saving
-
-    def _batches(self, octant: np.ndarray) -> Iterator[np.ndarray]:
+    def batches(self, octant: np.ndarray, rows: slice) -> Iterator[tuple["_Stream", np.ndarray]]:
         """Group after group. Batches grow, as the learners have less and less to learn from each."""
-        for group in range(8):
-            members = np.flatnonzero(octant == group)
+        nodes = octant[rows].argsort(kind="stable") + rows.start
+        for group in slices(np.bincount(octant[rows]).tolist()):
+            members = nodes[group]
             while len(members):
                 size = min(max(self._coded // 16, _SMALLEST_BATCH), _LARGEST_BATCH)
                 batch, members = members[:size], members[size:]
                 self._coded += len(batch)
-                yield batch
-
-    def _bytes(self, hidden: Tensor, allowed: np.ndarray, truth: np.ndarray | None) -> np.ndarray:
-        high, low = (None, None) if truth is None else np.divmod(truth, 16)
-        low = self._low.code(self._coder, hidden, _NO_LOW.take(allowed, 1), low)
-        given = self._model.given(hidden, torch.from_numpy(low).to(hidden.device))
-        high = self._high.code(self._coder, given, _NO_HIGH.take(16 * allowed + low, 1), high)
-        return (low | high << 4).astype(np.uint8)
+                yield self, batch
 
 
-def walk(coder: Coder, networks: Networks, depth: int, points: int, leaves: np.ndarray | None) -> Iterator[Level]:
-    """Yield the root, then code and yield each level below it. The caller must be `networks.running()`."""
-    tree = None if leaves is None else occupancies(leaves, depth)
-    model, level, above = networks.scaffold, Level.roots(1, networks.device), None
-    octree = _OctreeCoder(coder, model)
-    yield level
-    for index in range(depth):
-        above = octree.level(model.context(level, index, [points], above), pick(tree, index))
-        level = level.descend(above[1])
-        if not above[1].all() or len(level) > points:
-            raise CorruptStreamError("the octree has an empty node, or more cells than the file has points")
-        yield level
+def _code_level(
+    model: Scaffold, streams: Sequence[_Stream], context: Context, truth: np.ndarray | None
+) -> tuple[Tensor, np.ndarray]:
+    """The hidden features and the occupancy of a level's nodes. Each round takes a batch of every cloud."""
+    level, device = context.level, context.level.device
+    if truth is None:
+        hidden = torch.empty(len(level), WIDTH, dtype=torch.int8, device=device)
+    else:
+        hidden = model.reveal_all(context, torch.from_numpy(truth).to(device))
+    allowed, occupancy = np.full(len(level), 0xFF, np.int32), np.empty(len(level), np.uint8)
+    for cloud, rows in level.rows.items():
+        if rows.stop - rows.start >= FEWEST_NODES:
+            known = None if truth is None else Truth(truth[rows], _saving(model, hidden[rows], truth[rows]))
+            allowed[rows] = code_allowed_children(streams[cloud].coder, level, rows, known)
+    octant = level.octant.to(torch.uint8).cpu().numpy()
+    for turn in zip_longest(*(streams[cloud].batches(octant, rows) for cloud, rows in level.rows.items())):
+        active, batches = zip(*filter(None, turn))
+        batch, owners = np.concatenate(batches), list(zip(active, slices(map(len, batches))))
+        nodes = torch.from_numpy(batch).to(device)
+        features = model.hidden(context, nodes) if truth is None else gather(hidden, nodes)
+        occupancy[batch] = found = _code_bytes(model, owners, features, allowed[batch], pick(truth, batch))
+        if truth is None:
+            context.surroundings.reveal(nodes, torch.from_numpy(found).to(device))
+            hidden.view(torch.int64).index_copy_(0, nodes, features.view(torch.int64))
+    return hidden, occupancy
 
 
-def code_levels(
-    coder: Coder, networks: Networks, depth: int, points: int, leaves: np.ndarray | None
-) -> Iterator[np.ndarray]:
-    """Code one level a step, and yield the sorted Morton keys of its occupied cells."""
-    levels, keys = walk(coder, networks, depth, points, leaves), np.zeros(1, np.int64)
-    for step in range(depth + 1):
+def _code_bytes(
+    model: Scaffold, owners: list[tuple[_Stream, slice]], hidden: Tensor, allowed: np.ndarray, truth: np.ndarray | None
+) -> np.ndarray:
+    high, low = (None, None) if truth is None else np.divmod(truth, 16)
+    low = code_batches([(stream.low, rows) for stream, rows in owners], hidden, _NO_LOW.take(allowed, 1), low)
+    given, impossible = (
+        model.given(hidden, torch.from_numpy(low).to(hidden.device)),
+        _NO_HIGH.take(16 * allowed + low, 1),
+    )
+    high = code_batches([(stream.high, rows) for stream, rows in owners], given, impossible, high)
+    return (low | high << 4).astype(np.uint8)
+
+
+def _saving(model: Scaffold, hidden: Tensor, truth: np.ndarray) -> Callable[[np.ndarray], float]:
+    """A function from allowed children to the bits that they save, judged on a sample of the nodes."""
+    sample = slice(None, None, len(truth) // 1024 | 1)
+    low = (truth[sample] & 15).astype(np.int32)
+
+    @cache
+    def probabilities() -> list[np.ndarray]:
+        features = hidden[sample].contiguous()
+        given = model.given(features, torch.from_numpy(low).to(hidden.device))
+        logits = model.low(features), model.high(given)
+        return [(sums / UNIT).softmax(1).T.cpu().numpy() for sums in logits]
+
+    def saving(allowed: np.ndarray) -> float:
+        children = allowed[sample].astype(np.int32)
+        ruled_out = _NO_LOW.take(children, 1), _NO_HIGH.take(16 * children + low, 1)
+        left = [(chance * ~out).sum(0) + 1e-9 for chance, out in zip(probabilities(), ruled_out)]
+        return float(-np.log2(left).sum() * len(truth) / len(low))
+
+    return saving
+
+
+def walk(octrees: Sequence[Scaffolding], networks: Networks) -> Iterator[Descent]:
+    """Code one level of each octree a step. All are encoded, or all decoded, and none has depth 0."""
+    model, (coders, depths, points, _) = networks.scaffold, zip(*octrees)
+    trees = [occupancies(octree.keys, octree.depth) for octree in octrees if octree.keys is not None]
+    with networks.running():
+        descent, streams = Descent(model, depths, points), [_Stream(coder, model) for coder in coders]
+    while not descent.is_over:
         with networks.running():
-            level = next(levels)
-        if step:
-            keys = keys[level.parent.cpu().numpy()] << 3 | level.octant.cpu().numpy()
-            yield keys
+            rows, truth = descent.level.rows, descent.level_of(trees) if trees else None
+            hidden, occupancy = _code_level(model, streams, descent.context(), truth)
+            children = np.bitwise_count(occupancy)
+            if not children.all() or any(children[own].sum() > points[cloud] for cloud, own in rows.items()):
+                raise CorruptStreamError("the octree has an empty node, or more cells than the file has points")
+            descent.descend(hidden, torch.from_numpy(occupancy).to(hidden.device))
+        yield descent
+
+
+def code_scaffold(octree: Scaffolding, networks: Networks) -> Leaves:
+    if not octree.depth:
+        return Level.roots(1, networks.device).leaves()[0]
+    return _code_scaffolds([octree], networks, octree.keys is None)[0]
+
+
+@batched
+def _code_scaffolds(octrees: Sequence[Scaffolding], networks: Networks, _decoding: bool) -> list[Leaves]:
+    """The last argument keeps encoders and decoders out of each other's batches."""
+    *_, descent = walk(octrees, networks)
+    with networks.running():
+        return descent.leaves
+
+
+@batched
+def estimate_scaffolds(clouds: Sequence[tuple[np.ndarray, int]], networks: Networks) -> list[tuple[np.ndarray, Leaves]]:
+    """From each cloud's keys and count of points: the bits of its levels with no masks or learning, and its leaves."""
+    with networks.running():
+        bits, leaves = networks.scaffold(*zip(*clouds))
+    return list(zip(bits.T.cpu().numpy(), leaves))
+
+
+def code_levels(octree: Scaffolding, networks: Networks) -> Iterator[np.ndarray]:
+    """Code one level a step, and yield the sorted Morton keys of its occupied cells."""
+    keys = np.zeros(1, np.int64)
+    for descent in walk([octree], networks):
+        keys = keys[descent.level.parent.cpu().numpy()] << 3 | descent.level.octant.cpu().numpy()
+        yield keys

@@ -13,6 +13,7 @@ from pccodec.entropy.tables import logistic_masses
 from pccodec.errors import CorruptStreamError
 from pccodec.geometry.frame import corner_of, shortened
 from pccodec.geometry.latents import Latents, Uncut
+from pccodec.lockstep import batched
 from pccodec.models import Networks
 from pccodec.models.shape import LARGEST_SYMBOL, POINTS, ShapeModel, farthest_first
 
@@ -38,15 +39,16 @@ def shape_frame(planes: np.ndarray) -> Frame:
     return Frame(side, tuple(round(4 * x / side) for x in centre.tolist()))
 
 
-def analyse_shapes(clouds: Sequence[np.ndarray], frames: Sequence[Frame], networks: Networks) -> np.ndarray:
-    """Unrounded latents [clouds, latents]."""
+@batched
+def analyse_shapes(clouds: Sequence[tuple[np.ndarray, Frame]], networks: Networks) -> list[np.ndarray]:
+    """Unrounded latents, from each cloud's planes and frame."""
     resampled = [
         ((planes - corner_of(frame)) / (4 * frame.side))[:, np.arange(POINTS) * planes.shape[1] // POINTS].T
-        for planes, frame in zip(clouds, frames)
+        for planes, frame in clouds
     ]
     with networks.running():
         xyz = torch.from_numpy(np.stack(resampled).astype(np.float32)).to(networks.device)
-        return networks.shape.encoder(farthest_first(xyz)).cpu().numpy()
+        return list(networks.shape.encoder(farthest_first(xyz)).cpu().numpy())
 
 
 def _latents(networks: Networks, grade: int, symbols: np.ndarray) -> Latents:
@@ -79,6 +81,7 @@ def read_shape(decoder: Decoder, tile: Tile, networks: Networks) -> Uncut:
     return Uncut(CodedTile(tile), read_shapes(decoder, [tile], networks)[0])
 
 
+@batched
 def synthesise_shapes(shapes: Sequence[tuple[Tile, Latents]], networks: Networks) -> list[np.ndarray]:
     """Each tile's planes, from the prefix of its latents that it names."""
     latent = np.zeros((len(shapes), networks.shape.prior.shape[1]), np.float32)

@@ -57,9 +57,10 @@ def _depths(widths: np.ndarray) -> tuple[int, int]:
 
 
 def _scaffold(coder: Coder, networks: "Networks", depth: int, count: int, tree: Octree | None) -> Iterator[np.ndarray]:
-    from pccodec.geometry.scaffold import code_levels  # loads torch, which a tile with no levels does not need
+    from pccodec.geometry.scaffold import Scaffolding, code_levels  # loads torch, which a tile may not need
 
-    yield from code_levels(coder, networks, depth, count, None if tree is None else morton.runs(tree.keys)[0])
+    keys = None if tree is None else morton.runs(tree.keys)[0]
+    yield from code_levels(Scaffolding(coder, depth, count, keys), networks)
 
 
 def _code_counts(coder: Coder, counts: np.ndarray | None, groups: int, total: int) -> np.ndarray:

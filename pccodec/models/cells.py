@@ -17,7 +17,6 @@ from pccodec.models.exact import (
     affine,
     around,
     by_rows,
-    gather,
     half_octaves,
     relu8,
     rounded,
@@ -25,7 +24,7 @@ from pccodec.models.exact import (
     signed8,
     with_absent,
 )
-from pccodec.models.octree import Level
+from pccodec.models.octree import Leaves
 
 CHANNELS, GRADES, WIDTH = 5, 3, 96
 LARGEST_LATENT = 31
@@ -39,23 +38,25 @@ def crowding_of(points: int, cells: int) -> int:
 
 
 class Cells(NamedTuple):
-    level: Level
+    neighbours: Tensor
     context: Tensor  # codes: which neighbours exist, points a cell as a thermometer, the lattice side, the grade
 
     @classmethod
-    def of(cls, level: Level, points: Sequence[int], grades: Sequence[int], lattices: Sequence[int]) -> "Cells":
-        """Each cloud's lattice is 2 or 4 where a cell is that many voxels of a solid voxelised cloud wide, else 0."""
-        return cls.told(level, list(map(crowding_of, points, torch.bincount(level.cloud).tolist())), grades, lattices)
+    def of(cls, leaves: Leaves, crowding: int, grade: int, lattice: int) -> "Cells":
+        """The lattice is 2 or 4 where a cell is that many voxels of a solid voxelised cloud wide, else 0."""
+        count = len(leaves.neighbours)
+        flags = [*(crowding > i for i in range(14)), lattice == 2, lattice == 4, *(grade == i for i in range(GRADES))]
+        setting = torch.tensor(flags, device=leaves.neighbours.device).expand(count, -1)
+        return cls(leaves.neighbours, torch.cat([leaves.neighbours < count, setting], 1).to(torch.int8) * ONE)
 
     @classmethod
-    def told(cls, level: Level, crowdings: Sequence[int], grades: Sequence[int], lattices: Sequence[int]) -> "Cells":
-        settings = []
-        for ratio, grade, lattice in zip(crowdings, grades, lattices):
-            settings.append(
-                [*(ratio > i for i in range(14)), lattice == 2, lattice == 4, *(grade == i for i in range(GRADES))]
-            )
-        setting = gather(torch.tensor(settings, device=level.device), level.cloud)
-        return cls(level, torch.cat([level.neighbours < len(level), setting], 1).to(torch.int8) * ONE)
+    def joined(cls, clouds: Sequence["Cells"]) -> "Cells":
+        if len(clouds) == 1:
+            return clouds[0]
+        neighbours, context = map(torch.cat, zip(*clouds))
+        sizes = neighbours.new_tensor([len(cloud.context) for cloud in clouds])
+        start = (sizes.cumsum(0, dtype=sizes.dtype) - sizes).repeat_interleave(sizes, output_size=len(context))
+        return cls(torch.where(context[:, :27] > 0, neighbours + start[:, None], len(context)), context)
 
     def graded(self, rows: slice = slice(None)) -> Tensor:
         """[m, GRADES, 1]: 1 at each cell's grade."""
@@ -71,12 +72,12 @@ class Block(nn.Module):
         self.gather = Linear(27 * 24 + WIDTH, WIDTH)
         self.out = Linear(WIDTH, WIDTH)
 
-    def forward(self, x: Tensor, level: Level) -> Tensor:
+    def forward(self, x: Tensor, neighbours: Tensor) -> Tensor:
         own = by_rows(lambda rows: signed8(x[rows].clone()), len(x), x.device)
         heard = with_absent(by_rows(lambda rows: signed8(self.message(own[rows])), len(x), x.device))
 
         def change(rows: slice) -> Tensor:
-            return self.out(relu8(self.gather(around(heard, level.neighbours[rows]), own[rows])))
+            return self.out(relu8(self.gather(around(heard, neighbours[rows]), own[rows])))
 
         if self.training:
             return x + change(slice(None))
@@ -120,7 +121,7 @@ class Analysis(Frozen):
 
         x = by_rows(stem, len(counts), counts.device)
         for block in self.blocks:
-            x = block(x, cells.level)
+            x = block(x, cells.neighbours)
         return (2 * by_rows(latents, len(x), x.device).float()).clamp(-LARGEST_LATENT, LARGEST_LATENT)
 
 

@@ -1,12 +1,14 @@
 """The networks for one device and one set of weights, loaded when first used."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from pccodec.errors import InputError, UnsupportedError
 
@@ -65,6 +67,12 @@ class Networks:
 
         with torch.inference_mode(), torch.autocast(self.device.type, enabled=False):
             yield
+
+    def tensor(self, arrays: Sequence[np.ndarray]) -> "torch.Tensor":
+        """The arrays joined, on the device. It may share memory with a lone one."""
+        import torch
+
+        return torch.from_numpy(arrays[0] if len(arrays) == 1 else np.concatenate(arrays)).to(self.device)
 
     @property
     def scaffold(self) -> "Scaffold":

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from pccodec import morton
+from pccodec.lockstep import slices
 from pccodec.models.exact import by_rows, gather
 
 OCTANTS = np.array(list(itertools.product((0, 1), repeat=3)))
@@ -33,6 +34,13 @@ class Slabs(NamedTuple):
     node: Tensor
     slab: Tensor  # numbered from 0 across all three axes
     place: Tensor  # [n, 3]: each node's entries
+
+
+class Leaves(NamedTuple):
+    """The last level of one cloud's octree."""
+
+    neighbours: Tensor
+    corner: np.ndarray  # [3, n]
 
 
 @dataclass
@@ -63,6 +71,21 @@ class Level:
         parent, octant = child >> 3, child & 7
         corner = torch.add(gather(octants, octant), gather(self.corner, parent), alpha=2)
         return Level(gather(self.cloud, parent), corner, octant, parent, self.neighbours)
+
+    @cached_property
+    def rows(self) -> dict[int, slice]:
+        """Of each cloud that has nodes here."""
+        first, last = int(self.cloud[0]), int(self.cloud[-1])
+        counts = [len(self)] if first == last else torch.bincount(self.cloud - first).tolist()
+        return {cloud: rows for cloud, rows in enumerate(slices(counts), first) if rows.stop > rows.start}
+
+    def leaves(self) -> dict[int, Leaves]:
+        corner, neighbours = self.corner.T.cpu().numpy(), self.neighbours
+        if len(self.rows) > 1:  # each cloud numbers its own nodes
+            bounds = neighbours.new_tensor([(rows.start, rows.stop) for rows in self.rows.values()])
+            start, stop = bounds.repeat_interleave(bounds.diff()[:, 0], 0, output_size=len(self)).split(1, 1)
+            neighbours = neighbours.minimum(stop) - start
+        return {cloud: Leaves(neighbours[rows], corner[:, rows]) for cloud, rows in self.rows.items()}
 
     @cached_property
     def neighbours(self) -> Tensor:
@@ -99,9 +122,10 @@ def occupancies(leaves: np.ndarray, depth: int) -> list[np.ndarray]:
     """Each level's occupancy bytes, root first, from sorted, distinct Morton keys."""
     levels = []
     for _ in range(depth):
-        filled = np.cumsum(1 << (leaves & 7))
-        leaves, children = morton.runs(leaves >> 3)
-        levels.append(np.diff(filled[children.cumsum() - 1], prepend=0).astype(np.uint8))
+        parents = leaves >> 3
+        starts = morton.run_edges(parents)[:-1]
+        levels.append(np.bitwise_or.reduceat(1 << (leaves.astype(np.uint8) & 7), starts))
+        leaves = parents[starts]
     return levels[::-1]
 
 
@@ -109,9 +133,9 @@ def depth_of(leaves: np.ndarray) -> int:
     return (int(leaves[-1]).bit_length() + 2) // 3
 
 
-def leaf_level(clouds: Sequence[np.ndarray], device: torch.device) -> Level:
-    """The level that holds each cloud's sorted, distinct Morton keys."""
+def leaves_of(clouds: Sequence[np.ndarray], device: torch.device) -> list[Leaves]:
+    """From each cloud's sorted, distinct Morton keys."""
     level, depth = Level.roots(len(clouds), device), max(map(depth_of, clouds))
-    for occupancy in zip(*(occupancies(leaves, depth) for leaves in clouds)):
+    for occupancy in zip(*(occupancies(keys, depth) for keys in clouds)):
         level = level.descend(torch.from_numpy(np.concatenate(occupancy)).to(device))
-    return level
+    return list(level.leaves().values())

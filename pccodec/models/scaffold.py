@@ -22,7 +22,7 @@ from pccodec.models.exact import (
     signed8,
     with_absent,
 )
-from pccodec.models.octree import Level, depth_of, occupancies
+from pccodec.models.octree import Leaves, Level, depth_of, occupancies
 from pccodec.models.surroundings import Surroundings
 
 WIDTH, GIVEN, MESSAGE, LEGACY = 128, 64, 16, 64
@@ -54,9 +54,10 @@ class Scaffold(nn.Module):
 
     def context(self, level: Level, depth: int, points: Sequence[int], above: tuple[Tensor, Tensor] | None) -> Context:
         """`above` is the `hidden` features and the occupancy of the level above; `points` is each cloud's count."""
-        nodes = torch.bincount(level.cloud, minlength=len(points)).tolist()
-        rows = [min(depth, 7) * 24 + half_octaves(*counts, 23) for counts in zip(points, nodes)]
-        situation = self.situation.frozen[rows]
+        situations = [0] * len(points)
+        for cloud, nodes in level.rows.items():
+            situations[cloud] = min(depth, 7) * 24 + half_octaves(points[cloud], nodes.stop - nodes.start, 23)
+        situation = gather(self.situation.frozen, level.cloud.new_tensor(situations))
 
         def inherit(rows: slice) -> Tensor:
             parent = level.parent[rows]
@@ -95,22 +96,52 @@ class Scaffold(nn.Module):
         context.surroundings.reveal(nodes, occupancy)
         return by_rows(lambda rows: self.hidden(context, nodes[rows]), len(nodes), nodes.device)
 
-    def forward(self, clouds: Sequence[np.ndarray], points: Sequence[int]) -> Tensor:
-        """Ideal bits [level, cloud] of the octrees over each cloud's sorted, distinct Morton keys."""
-        device = self.low.weight.device
-        trees = [occupancies(leaves, max(depth_of(leaves), 1)) for leaves in clouds]
-        level, above, bits = Level.roots(len(clouds), device), None, []
-        for depth in range(max(map(len, trees))):
-            occupancy = torch.from_numpy(np.concatenate([tree[depth] for tree in trees if depth < len(tree)])).to(
-                device
-            )
-            hidden = self.reveal_all(self.context(level, depth, points, above), occupancy)
+    def forward(self, clouds: Sequence[np.ndarray], points: Sequence[int]) -> tuple[Tensor, list[Leaves]]:
+        """Ideal bits [level, cloud] of the octrees over each cloud's sorted, distinct Morton keys; and their leaves."""
+        trees = [occupancies(keys, max(depth_of(keys), 1)) for keys in clouds]
+        descent, bits = Descent(self, list(map(len, trees)), points), []
+        while not descent.is_over:
+            occupancy = torch.from_numpy(descent.level_of(trees)).to(descent.level.device)
+            hidden = self.reveal_all(descent.context(), occupancy)
             low, high = (occupancy & 15).long(), (occupancy >> 4).long()
             nats = _nats(self.low(hidden), low) + _nats(self.high(self.given(hidden, low)), high)
-            bits.append(nats.new_zeros(len(clouds)).index_add(0, level.cloud, nats) / math.log(2))
-            goes_on = torch.tensor([depth + 1 < len(tree) for tree in trees], device=device)
-            level, above = level.descend(occupancy * goes_on[level.cloud]), (hidden, occupancy)
-        return torch.stack(bits)
+            bits.append(nats.new_zeros(len(clouds)).index_add(0, descent.level.cloud, nats) / math.log(2))
+            descent.descend(hidden, occupancy)
+        return torch.stack(bits), descent.leaves
+
+
+class Descent:
+    """Several clouds' octrees, from their roots down, each to a depth of its own that is at least 1."""
+
+    def __init__(self, model: Scaffold, depths: Sequence[int], points: Sequence[int]) -> None:
+        self._model, self._depths, self._points = model, depths, points
+        self.level, self.depth = Level.roots(len(depths), model.low.weight.device), 0
+        self._above: tuple[Tensor, Tensor] | None = None
+        self._ended: list[Level] = []
+
+    @property
+    def is_over(self) -> bool:
+        return self.depth == max(self._depths)
+
+    def context(self) -> Context:
+        return self._model.context(self.level, self.depth, self._points, self._above)
+
+    def level_of(self, trees: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
+        return np.concatenate([trees[cloud][self.depth] for cloud in self.level.rows])
+
+    def descend(self, hidden: Tensor, occupancy: Tensor) -> None:
+        self._above, self.depth = (hidden, occupancy), self.depth + 1
+        if self.depth in self._depths and not self.is_over:
+            ends = gather(self.level.cloud.new_tensor(self._depths), self.level.cloud) == self.depth
+            self._ended.append(self.level.descend(occupancy * ends))
+            occupancy = occupancy * ~ends
+        self.level = self.level.descend(occupancy)
+
+    @property
+    def leaves(self) -> list[Leaves]:
+        """Of each cloud, as far as it has got."""
+        found = {cloud: own for level in (*self._ended, self.level) for cloud, own in level.leaves().items()}
+        return [found[cloud] for cloud in range(len(self._depths))]
 
 
 def _marks(flags: Tensor, count: int) -> Tensor:

@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from pccodec.entropy.tables import decay
 from pccodec.models.cells import CHANNELS, CONTEXT, GRADES, WIDTH, Analysis, Block, Cells, Prior
@@ -60,7 +59,7 @@ class Synthesis(nn.Module):
 
         x = by_rows(stem, len(kept), kept.device)
         for block in self.blocks:
-            x = block(x, cells.level)
+            x = block(x, cells.neighbours)
         return by_rows(lambda rows: signed8(x[rows]), len(x), x.device)
 
     def log_density(self, features: Tensor) -> Tensor:
@@ -93,11 +92,11 @@ class Synthesis(nn.Module):
         return by_rows(fold, len(cell_of), device)
 
 
-def kept_prefix(cells: int, prefix: int, device: torch.device) -> Tensor:
+def kept_prefix(cells: int, prefix: int) -> np.ndarray:
     """[cells, CHANNELS]: true for the first `prefix` latents, counted channel after channel."""
     channels, rest = divmod(min(prefix, CHANNELS * cells), cells)
-    kept = F.pad(torch.ones(cells, channels, dtype=torch.bool, device=device), (0, CHANNELS - channels))
-    kept[:rest, channels : channels + 1] = True
+    kept = np.zeros((cells, CHANNELS), bool)
+    kept[:, :channels] = kept[:rest, channels : channels + 1] = True
     return kept
 
 

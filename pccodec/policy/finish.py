@@ -8,8 +8,9 @@ import numpy as np
 from pccodec.container.file import Draft
 from pccodec.container.header import HIGHEST_CONTRAST, Tile
 from pccodec.distances import Searchable
-from pccodec.geometry.cells import in_frame, place_points, read_features
+from pccodec.geometry.cells import read_features
 from pccodec.geometry.frame import planes_of
+from pccodec.geometry.placing import in_frame, place_points
 from pccodec.geometry.shape import MOST_POINTS, STEPS, analyse_shapes, encode_shape, shape_frame, synthesise_shapes
 from pccodec.models import Networks
 from pccodec.policy.fit import cut_to_fit
@@ -38,16 +39,14 @@ def finish(shell: Draft, draft: Draft, xyz: np.ndarray, budget: int, networks: N
 def _contrasts(draft: Draft, original: Searchable, networks: Networks) -> list[_Judged]:
     """Bisect for the contrast that balances the errors of the two directions."""
     coded, judged, low, high = draft.tiles[0], [], 0, HIGHEST_CONTRAST
-    with networks.running():
-        features, corners = read_features(coded, networks, original.xyz.T)
-        tile = coded.tile
-        while low <= high:
-            errors = Errors.between(original, in_frame(place_points(networks, features, corners, tile), tile.frame))
-            judged.append(_Judged(errors, replace(draft, tiles=[coded._replace(tile=tile)])))
-            if tile.lattice or abs(errors.original - errors.decoded) < 0.1 * errors.decoded:
-                break
-            low, high = (tile.contrast + 1, high) if errors.original < errors.decoded else (low, tile.contrast - 1)
-            tile = replace(tile, contrast=(low + high) // 2)
+    tile, (features, corner) = coded.tile, read_features(coded, networks, original.xyz.T)
+    while low <= high:
+        errors = Errors.between(original, in_frame(place_points([(features, corner, tile)], networks)[0], tile.frame))
+        judged.append(_Judged(errors, replace(draft, tiles=[coded._replace(tile=tile)])))
+        if tile.lattice or abs(errors.original - errors.decoded) < 0.1 * errors.decoded:
+            break
+        low, high = (tile.contrast + 1, high) if errors.original < errors.decoded else (low, tile.contrast - 1)
+        tile = replace(tile, contrast=(low + high) // 2)
     return judged
 
 
@@ -56,7 +55,7 @@ def _shapes(shell: Draft, original: Searchable, budget: int, rival: float, netwo
     if not np.ptp(planes, axis=1).max() > 1e-100:
         return []
     frame = shape_frame(planes)
-    latent = analyse_shapes([planes], [frame], networks)[0]
+    latent = analyse_shapes([(planes, frame)], networks)[0]
     tiles = [Tile("shape", planes.shape[1], frame, grade=grade) for grade in range(len(STEPS))]
     uncut = [encode_shape(latent, tile, networks) for tile in tiles]
     # The finest grade that nearly fits whole is about the best. Its neighbours matter only in a close contest.

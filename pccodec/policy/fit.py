@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from pccodec.container.file import CodedTile, Draft
-from pccodec.container.header import WHOLE, ZERO
+from pccodec.container.header import ZERO
 from pccodec.geometry.frame import shortened
 from pccodec.geometry.latents import Uncut
 from pccodec.models import Networks
@@ -83,7 +83,7 @@ def fit(
         if draft and (not best or full or draft.size > best.size):
             best = draft
         shares = [bits / sum(natural) for bits in natural]
-        uncut = draft is not None and (setting.bare or all(x.tile.prefix in (0, WHOLE) for x in draft.tiles))
+        uncut = draft is not None and (setting.bare or not any(x.tile.is_cut for x in draft.tiles))
         aimed = math.ceil(100 * sum(real) / (8 * room)) in setting.window or setting.mode == "grid"
         if loose and uncut and _LOOSEST < sum(real) / (8 * room) < 1.1:
             return draft

@@ -1,21 +1,20 @@
 """Settings tried on a survey's sample, all in one batch."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
-from pccodec.container.header import Tile
+from pccodec.container.header import WHOLE, Tile
 from pccodec.distances import Searchable
-from pccodec.geometry.cell_latents import Rounded, round_latents, thinned
-from pccodec.geometry.cells import Binned, analyse, bin_points, in_frame, place_points, tile_for
+from pccodec.geometry.binning import bin_points, tile_for
+from pccodec.geometry.cell_latents import analyse, round_latents, thinned
+from pccodec.geometry.cells import cells_of
 from pccodec.geometry.frame import Box
+from pccodec.geometry.placing import find_features, in_frame, no_latents, place_points
+from pccodec.geometry.scaffold import estimate_scaffolds
 from pccodec.models import Networks
-from pccodec.models.cells import CHANNELS, Cells
-from pccodec.models.octree import leaf_level
-from pccodec.models.synthesis import kept_prefix
+from pccodec.models.cells import Cells
 from pccodec.policy.setting import Setting
 from pccodec.policy.sizing import Bits
 from pccodec.policy.survey import Census, Survey
@@ -50,24 +49,14 @@ class Trials:
         tiles = [setting.tile(box, points) for setting in settings]
         binned = [bin_points(survey.sample, tile.frame) for tile in tiles]
         self._tiles = list(map(tile_for, binned, tiles))
-        ends = np.cumsum([len(each.leaves) for each in binned])
-        self._rows = list(map(slice, [0, *ends], ends))
-        with networks.running():
-            levels = networks.scaffold([each.leaves for each in binned], [points] * len(tiles))
-            self._cells = Cells.told(
-                leaf_level([each.leaves for each in binned], networks.device),
-                [tile.crowding for tile in self._tiles],
-                [tile.grade for tile in tiles],
-                [tile.lattice for tile in tiles],
-            )
-            self._rounded: list[Rounded | None] = [None] * len(tiles)
-            if any(tile.prefix for tile in tiles):
-                wanted = analyse(networks, Binned(*map(np.hstack, zip(*binned))), self._cells)
-                rounded = round_latents(networks, wanted, self._cells.context)
-                self._rounded = [rounded.of_cells(at) if tile.prefix else None for at, tile in zip(self._rows, tiles)]
+        level_bits, self._leaves = zip(*estimate_scaffolds([(each.leaves, points) for each in binned], networks))
+        self._cells = list(map(cells_of, self._leaves, self._tiles))
+        graded = [at for at, tile in enumerate(tiles) if tile.prefix]
+        unrounded = analyse([(binned[at], self._cells[at]) for at in graded], networks)
+        self._rounded = dict(zip(graded, round_latents(unrounded, networks)))
         self.bits = [  # estimates for the whole cloud
-            self._scaled_up(tile, each.leaves, level_bits, latents.bits if latents else 0)
-            for tile, each, level_bits, latents in zip(self._tiles, binned, levels.T.cpu().numpy(), self._rounded)
+            self._scaled_up(tile, binned[at].leaves, level_bits[at], self._rounded[at].bits if tile.prefix else 0)
+            for at, tile in enumerate(self._tiles)
         ]
 
     def _scaled_up(self, tile: Tile, leaves: np.ndarray, level_bits: np.ndarray, latent_bits: float) -> Bits:
@@ -80,19 +69,15 @@ class Trials:
 
     def errors(self, shares: Sequence[float]) -> list[Errors]:
         """Of each setting, with its latents thinned and cut to this share of their bits."""
-        networks, tiles = self._networks, []
-        with networks.running():
-            values = torch.zeros(len(self._cells.level), CHANNELS, dtype=torch.int8, device=networks.device)
-            for tile, at, rounded, share in zip(self._tiles, self._rows, self._rounded, shares):
-                if rounded and share < 1:
-                    bits = share * rounded.bits
-                    rounded = thinned(networks, rounded, bits / 8, 0)
-                    tile = replace(tile, prefix=rounded.latents.prefix_within(bits))
-                if rounded:
-                    values[at] = rounded.values
-                tiles.append(tile)
-            kept = [kept_prefix(at.stop - at.start, tile.prefix, values.device) for at, tile in zip(self._rows, tiles)]
-            features = networks.cells.synthesis.features(values, torch.cat(kept), self._cells)
-            corners = self._cells.level.corner
-            positions = [place_points(networks, features[at], corners[at], tile) for at, tile in zip(self._rows, tiles)]
-        return [Errors.between(self._survey.original, in_frame(x, tile.frame)) for x, tile in zip(positions, tiles)]
+        features = find_features([self._cut(at, share) for at, share in enumerate(shares)], self._networks)
+        positions = place_points(list(zip(features, [x.corner for x in self._leaves], self._tiles)), self._networks)
+        return [Errors.between(self._survey.original, in_frame(x, t.frame)) for x, t in zip(positions, self._tiles)]
+
+    def _cut(self, at: int, share: float) -> tuple[Cells, np.ndarray, int]:
+        cells, rounded = self._cells[at], self._rounded.get(at)
+        if rounded is None:
+            return cells, no_latents(cells), 0
+        if share >= 1:
+            return cells, rounded.values, WHOLE
+        thin = thinned(self._networks, rounded, share * rounded.bits / 8, 0)
+        return cells, thin.values, thin.latents.prefix_within(share * rounded.bits)

@@ -11,10 +11,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pccodec import morton
-from pccodec.models.cells import CHANNELS, GRADES, Cells, spots_of
+from pccodec.models.cells import CHANNELS, GRADES, Cells, crowding_of, spots_of
 from pccodec.models.exact import ONE, UNIT, gather, rounded
-from pccodec.models.octree import leaf_level
-from pccodec.models.synthesis import CELL, CellModel, allot
+from pccodec.models.octree import leaves_of
+from pccodec.models.synthesis import CELL, CellModel, allot, kept_prefix
 from pccodec.training.distances import nearest, squared
 from pccodec.training.objective import Figures, Objective
 from pccodec.training.samples import Samples, in_cells
@@ -35,6 +35,10 @@ class Crop(NamedTuple):
     lattice: int
     grade: int
     channels: int  # that are kept
+
+    @property
+    def crowding(self) -> int:
+        return crowding_of(len(self.offsets), len(self.leaves))
 
     @property
     def price(self) -> float:
@@ -69,12 +73,11 @@ class CellsObjective(Objective[CellModel, Crop]):
 
     def measure(self, batch: list[Crop], maturity: float) -> Figures:
         batch = sorted(batch, key=lambda crop: crop.lattice)
-        level, sizes = leaf_level([crop.leaves for crop in batch], self.device), [len(crop.leaves) for crop in batch]
-        points = [len(crop.offsets) for crop in batch]
-        cells = Cells.of(level, points, [crop.grade for crop in batch], [crop.lattice for crop in batch])
+        leaves, sizes = leaves_of([crop.leaves for crop in batch], self.device), [len(crop.leaves) for crop in batch]
+        cells = Cells.joined([Cells.of(own, x.crowding, x.grade, x.lattice) for own, x in zip(leaves, batch)])
         with self.autocast():
             features, bits = self._through_latents(batch, cells, noisy=maturity < 0.25)
-            errors = self._errors(batch, features.split(sizes), level.corner.split(sizes))
+            errors = self._errors(batch, features.split(sizes), [self._tensor(own.corner.T) for own in leaves])
         emphasis = bits.new_tensor(self.settings.entropy_weights(CHANNELS, stride=32)) * min(10 * maturity, 1)
         figures = defaultdict(list)
         for crop, (log_error, misplacement), spent in zip(batch, errors, bits.split(sizes)):
@@ -90,7 +93,7 @@ class CellsObjective(Objective[CellModel, Crop]):
     def _through_latents(self, batch: list[Crop], cells: Cells, noisy: bool) -> tuple[Tensor, Tensor]:
         """The synthesis' features and the latents' bits. Noise stands in for rounding in the bits, as in the paper."""
         model, spots = self.model, spots_of(self._tensor(*(crop.offsets for crop in batch)))
-        kept = gather(self._tensor(*(np.arange(CHANNELS)[None] < crop.channels for crop in batch)), cells.level.cloud)
+        kept = self._tensor(*(kept_prefix(len(crop.leaves), crop.channels * len(crop.leaves)) for crop in batch))
         latents = model.analysis(spots, self._tensor(*(crop.counts for crop in batch)), cells)
         whole = rounded(latents)
         dithered = latents + torch.rand_like(latents) - 0.5 if model.training else whole

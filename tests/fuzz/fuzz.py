@@ -1,10 +1,10 @@
-"""Fuzz the .vpc decoder or the PLY reader. Anything but a cloud or a PccodecError is a fault, warnings included.
+"""Fuzz .vpc files, archives or PLY files. Anything but a cloud or a PccodecError is a fault, warnings included.
 
     pip install atheris
-    python tests/fuzz/fuzz.py {vpc,ply} CORPUS_FOLDER -max_total_time=120
+    python tests/fuzz/fuzz.py {vpc,archive,ply} CORPUS_FOLDER -max_total_time=120
 
-An empty folder is seeded. A `vpc` input is a compact file less its checksum, which is added so that decoding is
-reached. To repeat a fault, give the `crash-...` file that libFuzzer saved in place of the folder.
+An empty folder is seeded. A `vpc` or `archive` input is a compact file less its checksum, which is added so that
+decoding is reached. To repeat a fault, give the `crash-...` file that libFuzzer saved in place of the folder.
 """
 
 import io
@@ -18,11 +18,12 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 with atheris.instrument_imports(include=["pccodec"]):
-    from clouds import coloured
+    from clouds import blob, coloured
     from small_files import KINDS, small_file, with_checksum
 
     import pccodec
     import pccodec.codec.truncation
+    import pccodec.dataset
     import pccodec.io.ply
     from pccodec.io import read_ply_stream, write_chunks
 
@@ -36,16 +37,41 @@ def as_ply(cloud, ascii):
     return file.getvalue()
 
 
+def without_checksum(data):
+    return data[: -2 if len(data) < 256 else -4]
+
+
 def vpc(body):
     data = with_checksum(body)
     points = pccodec.info(data)["points"]
-    cloud = pccodec.decode(data, max_bytes=MAX_BYTES, bpp=None if len(body) % 5 else 0.5)
-    assert len(cloud) == points
+    preview = None if len(body) % 5 else 0.5
+    cloud = pccodec.decode(data, max_bytes=MAX_BYTES, bpp=preview)
+    assert len(cloud) <= points if preview else len(cloud) == points
     as_ply(cloud, ascii=False)
 
 
 def vpc_seeds():
-    return [data[: -2 if len(data) < 256 else -4] for data in map(small_file, KINDS)]
+    return [without_checksum(small_file(kind)) for kind in KINDS]
+
+
+def archive(body):
+    data = with_checksum(body)
+    clouds = pccodec.info(data, names=True).get("clouds")
+    pccodec.verify(data, max_bytes=4 * MAX_BYTES)
+    if clouds:
+        opened = pccodec.Archive(data, max_bytes=MAX_BYTES)
+        assert len(list(opened)) == clouds and len(pccodec.decode(opened.extract(-1))) == len(opened[-1])
+
+
+def archive_seeds():
+    named = {"a/b.ply": coloured(40), "c": blob(100)}
+    made = [
+        (named, {}),
+        (named, {"max_error": 0.1}),
+        (named, {"bpp": 12}),
+        ([blob(2048), blob(2048) / 2], {"bpp": 0.1}),
+    ]
+    return [without_checksum(pccodec.encode_archive(clouds, **options)) for clouds, options in made]
 
 
 def ply(data):
@@ -64,7 +90,7 @@ def ply_seeds():
 
 
 def main():
-    target, seeds = {"vpc": (vpc, vpc_seeds), "ply": (ply, ply_seeds)}[sys.argv[1]]
+    target, seeds = {"vpc": (vpc, vpc_seeds), "archive": (archive, archive_seeds), "ply": (ply, ply_seeds)}[sys.argv[1]]
     corpus = Path(sys.argv[2])
     if not corpus.is_file() and not any(corpus.glob("*")):
         corpus.mkdir(exist_ok=True)

@@ -122,6 +122,8 @@ def read_tile(bits, may_be_bounded):
     if tile.mode == "grid":
         tile.steps = [bits.positive()] * 3 if bits.u() else [bits.positive() for _ in range(3)]
         tile.offset = bits.reals(3)
+    if tile.mode in ("grid", "exact"):
+        tile.prefix = bits.natural(0)
     tile.bounds = bits.reals(6) if may_be_bounded and bits.u() else None
     return tile
 
