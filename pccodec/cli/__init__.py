@@ -1,6 +1,8 @@
 """The command line. Commands import what they need when they run, so that `--help` and `info` start at once."""
 
+import atexit
 import gc
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -52,8 +54,17 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # unwind, so that no half-written file stays
-    # Collections while torch is imported, and one more at exit, would take half a second and free nothing.
-    gc.set_threshold(100_000)
-    status = run()
-    gc.freeze()
-    sys.exit(status)
+    gc.set_threshold(1_000_000)  # collections while torch is imported would take a while and free nothing
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or its idle threads spin while the rest is imported
+    finished: list[int] = []
+    atexit.register(_leave, finished)  # before any other handler, so that it runs after them all
+    finished.append(run())
+    sys.exit(finished[0])
+
+
+def _leave(finished: list[int]) -> None:
+    """Skip taking the interpreter and torch apart, which takes as long as coding a small cloud."""
+    if finished:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(finished[0])
