@@ -4,7 +4,6 @@ Each cloud's job is a greenlet, which pauses at every `batched` function. Greenl
 fixed order, so results are repeatable. A job must not pause inside torch's per-thread modes, which all would share.
 """
 
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import wraps
 from itertools import accumulate, islice, pairwise
@@ -52,12 +51,14 @@ def batched(function: F) -> F:
 
 
 def in_lockstep(tasks: Iterable[Callable[[], T]]) -> list[T]:
-    """Each task's result. The step that most are waiting for goes first, so that stragglers join a later round."""
+    """Each task's result. Steps that were met earlier go first, so that leaders wait for stragglers."""
     jobs = [_Job(task) for task in tasks]
+    ranks: dict[tuple[Any, ...], int] = {}
     try:
         states = {job: job.switch() for job in jobs}  # a call while the job lives, and then its result
         while waiting := [job for job in jobs if not job.dead]:
-            function, *common = step = Counter(states[job].step for job in waiting).most_common(1)[0][0]
+            steps = [states[job].step for job in waiting]
+            function, *common = step = min(steps, key=lambda step: ranks.setdefault(step, len(ranks)))
             served = [job for job in waiting if states[job].step == step]
             answers = iter(function([request for job in served for request in states[job].requests], *common))
             for job in served:

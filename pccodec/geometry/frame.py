@@ -43,5 +43,5 @@ def frame_around(box: Box, side: float, phase: tuple[int, ...], offset: Triple =
 
 def corner_of(frame: Frame) -> np.ndarray:
     """[3, 1]"""
-    side = Fraction(frame.side)
-    return np.array([[float(origin * side / 4) + shift] for origin, shift in zip(frame.origin, frame.offset)])
+    above, below = frame.side.as_integer_ratio()  # integers divide to the nearest double, however long they are
+    return np.array([[origin * above / (4 * below) + shift] for origin, shift in zip(frame.origin, frame.offset)])

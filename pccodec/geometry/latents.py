@@ -35,8 +35,8 @@ class Latents:
 
     def bits(self) -> np.ndarray:
         """Of each latent."""
-        cost = PRECISION - np.log2(self.weights + 1)
-        return cost.take(self.rows.astype(np.int32) * self.weights.shape[1] + self.symbols)
+        weights = self.weights.take(self.rows.astype(np.int32) * self.weights.shape[1] + self.symbols)
+        return PRECISION - np.log2(weights + 1)
 
     def prefix_within(self, bits: float) -> int:
         return int(np.searchsorted(np.cumsum(self.bits(), dtype=np.float64), bits, "right"))

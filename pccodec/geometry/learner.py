@@ -25,7 +25,7 @@ class Learner:
     """One stream's copy of an output layer."""
 
     def __init__(self, layer: Linear, coder: Coder) -> None:
-        weight, bias = layer.frozen
+        weight, bias, _ = layer.frozen
         self.coder, self.has_learned, self._weight = coder, False, weight.T
         # [symbols, features + 1], the bias last
         self._fine = np.column_stack([self._weight.cpu().numpy(), bias.cpu().numpy()]).astype(np.int64) << _FINE

@@ -15,6 +15,7 @@ from pccodec.geometry.frame import corner_of, shortened
 from pccodec.geometry.latents import Latents, Uncut
 from pccodec.lockstep import batched
 from pccodec.models import Networks
+from pccodec.models.exact import by_rows
 from pccodec.models.shape import LARGEST_SYMBOL, POINTS, ShapeModel, farthest_first
 
 MOST_POINTS = 4 * POINTS
@@ -48,7 +49,8 @@ def analyse_shapes(clouds: Sequence[tuple[np.ndarray, Frame]], networks: Network
     ]
     with networks.running():
         xyz = torch.from_numpy(np.stack(resampled).astype(np.float32)).to(networks.device)
-        return list(networks.shape.encoder(farthest_first(xyz)).cpu().numpy())
+        encoder, xyz = networks.shape.encoder, farthest_first(xyz)
+        return list(by_rows(lambda rows: encoder(xyz[rows]), len(xyz), xyz.device, cached=4).cpu().numpy())
 
 
 def _latents(networks: Networks, grade: int, symbols: np.ndarray) -> Latents:

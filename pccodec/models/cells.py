@@ -74,10 +74,10 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor, neighbours: Tensor) -> Tensor:
         own = by_rows(lambda rows: signed8(x[rows].clone()), len(x), x.device)
-        heard = with_absent(by_rows(lambda rows: signed8(self.message(own[rows])), len(x), x.device))
+        heard = with_absent(by_rows(lambda rows: self.message.signed8(own[rows]), len(x), x.device))
 
         def change(rows: slice) -> Tensor:
-            return self.out(relu8(self.gather(around(heard, neighbours[rows]), own[rows])))
+            return self.out(self.gather.relu8(around(heard, neighbours[rows]), own[rows]))
 
         if self.training:
             return x + change(slice(None))
@@ -137,7 +137,7 @@ class Prior(Frozen):
 
     def derive(self) -> tuple[Tensor, Tensor]:
         """The first two layers as one, with a bias for each channel."""
-        weights, biases = zip(self.context.frozen, self.earlier.frozen)
+        weights, biases, _ = zip(self.context.frozen, self.earlier.frozen)
         return torch.cat(weights), sum(biases) + self.channel.frozen
 
     def forward(self, latents: Tensor, context: Tensor, channel: int) -> Tensor:

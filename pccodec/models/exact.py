@@ -7,7 +7,7 @@ integers, and gradients pass straight through the rounding.
 
 from collections.abc import Callable
 from functools import cache, cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -98,17 +98,42 @@ class Frozen(nn.Module):
         return super().train(mode)
 
 
+class Parameters(NamedTuple):
+    weight: Tensor  # [inputs, outputs]
+    bias: Tensor
+    rounding_bias: Tensor  # half a code more, so that a shift rounds
+
+
 class Linear(Frozen, nn.Linear):
     """Codes to sums."""
 
-    def derive(self) -> tuple[Tensor, Tensor]:
+    def derive(self) -> Parameters:
         weight, bias = rounded(self.weight * 128), rounded(self.bias * UNIT)
         if self.training:  # an overgrown weight still gets the gradient that can bring it back
-            return (weight + (weight.clamp(-127, 127) - weight).detach()).T, bias
-        return weight.clamp(-127, 127).to(torch.int8).T, bias.int()
+            weight = weight + (weight.clamp(-127, 127) - weight).detach()
+        else:
+            weight, bias = weight.clamp(-127, 127).to(torch.int8), bias.int()
+        return Parameters(weight.T, bias, bias + 64)
 
     def forward(self, *parts: Tensor) -> Tensor:
-        return affine(torch.cat(parts, 1) if len(parts) > 1 else parts[0], *self.frozen)
+        return affine(_joined(parts), *self.frozen[:2])
+
+    def relu8(self, *parts: Tensor) -> Tensor:
+        return self._codes(parts, 0)
+
+    def signed8(self, *parts: Tensor) -> Tensor:
+        return self._codes(parts, -127)
+
+    def _codes(self, parts: tuple[Tensor, ...], lowest: int) -> Tensor:
+        """`codes` of the layer's sums, in one pass fewer."""
+        if self.training:
+            return codes(self(*parts), lowest)
+        weight, _, rounding_bias = self.frozen
+        return affine(_joined(parts), weight, rounding_bias).bitwise_right_shift_(7).clamp_(lowest, 127).to(torch.int8)
+
+
+def _joined(parts: tuple[Tensor, ...]) -> Tensor:
+    return torch.cat(parts, 1) if len(parts) > 1 else parts[0]
 
 
 class Table(Frozen):
@@ -123,9 +148,9 @@ class Table(Frozen):
         return sums if self.training else sums.int()
 
 
-def by_rows(work: Callable[[slice], Tensor], count: int, device: torch.device) -> Tensor:
-    """`work` on all of `count` rows, in pieces where that is faster."""
-    step = _ROWS if device.type == "cpu" else 64 * _ROWS
+def by_rows(work: Callable[[slice], Tensor], count: int, device: torch.device, cached: int = _ROWS) -> Tensor:
+    """`work` on all of `count` rows, in pieces where that is faster. A CPU's cache holds `cached` rows."""
+    step = cached if device.type == "cpu" else 64 * cached
     if count <= step or torch.is_grad_enabled():
         return work(slice(0, count))
     first = work(slice(0, step))

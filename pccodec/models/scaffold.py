@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -19,10 +20,9 @@ from pccodec.models.exact import (
     gather,
     half_octaves,
     relu8,
-    signed8,
     with_absent,
 )
-from pccodec.models.octree import Leaves, Level, depth_of, occupancies
+from pccodec.models.octree import BITS, Leaves, Level, depth_of, occupancies
 from pccodec.models.surroundings import Surroundings
 
 WIDTH, GIVEN, MESSAGE, LEGACY = 128, 64, 16, 64
@@ -65,17 +65,19 @@ class Scaffold(nn.Module):
             if above is None:
                 legacy = level.cloud.new_zeros(last - first, LEGACY, dtype=torch.int8)
             else:
-                legacy = relu8(self.bequeath(above[0][first:last], _marks(above[1][first:last], 8)))
+                legacy = self.bequeath.relu8(
+                    above[0][first:last], gather(_marks(level.device)[0], above[1][first:last].int())
+                )
             inherited = gather(self.inherit(legacy).view(-1, 32), (parent - first) * 8 + level.octant[rows])
             return relu8(inherited + gather(situation, level.cloud[rows]))
 
         def messages(layer: Linear, x: Tensor) -> Tensor:
-            return with_absent(by_rows(lambda rows: signed8(layer(x[rows])), len(level), level.device))
+            return with_absent(by_rows(lambda rows: layer.signed8(x[rows]), len(level), level.device))
 
         alone = by_rows(inherit, len(level), level.device)
         heard = messages(self.first_message, alone)
         own = by_rows(
-            lambda rows: relu8(self.first(around(heard, level.neighbours[rows]), alone[rows])), len(level), level.device
+            lambda rows: self.first.relu8(around(heard, level.neighbours[rows]), alone[rows]), len(level), level.device
         )
         return Context(level, own, messages(self.second_message, own), Surroundings(level))
 
@@ -83,12 +85,12 @@ class Scaffold(nn.Module):
         """The features from which `low` predicts. The groups before these nodes' must have been revealed."""
         neighbours = gather(context.level.neighbours, nodes)
         seen, afar = context.surroundings.of(nodes, neighbours)
-        x = relu8(self.second(around(context.messages, neighbours), seen, gather(context.own, nodes), afar))
-        return relu8(self.remix(relu8(self.mix(x))).add(x, alpha=UNIT // ONE))
+        x = self.second.relu8(around(context.messages, neighbours), seen, gather(context.own, nodes), afar)
+        return relu8(self.remix(self.mix.relu8(x)).add(x, alpha=UNIT // ONE))
 
     def given(self, hidden: Tensor, low: Tensor) -> Tensor:
         """The features from which `high` predicts."""
-        return relu8(self.given_low(hidden, _marks(1 << low.int(), 16)))
+        return self.given_low.relu8(hidden, gather(_marks(hidden.device)[1], low))
 
     def reveal_all(self, context: Context, occupancy: Tensor) -> Tensor:
         """`hidden` for a whole level in one pass, as only an encoder can."""
@@ -144,10 +146,10 @@ class Descent:
         return [found[cloud] for cloud in range(len(self._depths))]
 
 
-def _marks(flags: Tensor, count: int) -> Tensor:
-    """The low `count` bits of each flag word, as codes of 0 or 4."""
-    place = torch.arange(count, dtype=torch.int32, device=flags.device)
-    return (flags[:, None] >> place & 1).to(torch.int8) * (4 * ONE)
+@cache
+def _marks(device: torch.device) -> tuple[Tensor, ...]:
+    """As codes of 0 or 4: the bits of each byte, and the place of each low symbol."""
+    return tuple(torch.tensor(4 * ONE * table, dtype=torch.int8, device=device) for table in (BITS, np.eye(16)))
 
 
 def _nats(sums: Tensor, symbols: Tensor) -> Tensor:

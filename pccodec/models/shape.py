@@ -82,13 +82,15 @@ def _nearest(xyz: Tensor, keys: int, among: int, count: int, radius: float) -> T
 
 def farthest_first(xyz: Tensor, keys: int = 512) -> Tensor:
     """Reorder centred clouds [batch, n, 3] so that they start with a farthest-point sample."""
-    planes, batch = xyz.mT.contiguous(), torch.arange(len(xyz), device=xyz.device)
-    rank = (torch.arange(xyz.shape[1], device=xyz.device) + keys).repeat(len(xyz), 1)
-    gap = 10 + planes.square().sum(1)
-    for key in range(keys):
-        chosen = gap.argmax(1)
-        rank[batch, chosen] = key
-        gap = gap.minimum((planes - xyz[batch, chosen, :, None]).square().sum(1))
+    squares, ones = xyz.square().sum(2, keepdim=True), torch.ones_like(xyz[..., :1])
+    # A row times the columns gives its point's squared distances, so that each step is only four calls.
+    rows, columns = torch.cat([-2 * xyz, squares, ones], 2), torch.cat([xyz, ones, squares], 2).mT.contiguous()
+    gap, chosen = 10 + squares.mT, []
+    for _ in range(keys):
+        chosen.append(gap.argmax(2, keepdim=True))
+        gap = gap.minimum(rows.gather(1, chosen[-1].expand(-1, -1, 5)).bmm(columns))
+    place = torch.arange(keys + xyz.shape[1], device=xyz.device).expand(len(xyz), -1)
+    rank = place[:, keys:].scatter_reduce(1, torch.cat(chosen, 1)[..., 0], place[:, :keys], "amin")
     return _pick(xyz, rank.argsort(1))
 
 

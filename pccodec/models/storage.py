@@ -26,7 +26,7 @@ def serialise(networks: dict[str, nn.Module]) -> bytes:
         tensors |= {key: value.half() for key, value in network.state_dict(prefix=f"{name}.").items()}
         for path, layer in network.named_modules(prefix=name):
             if isinstance(layer, Linear):
-                weight, bias = layer.derive()
+                weight, bias, _ = layer.derive()
                 tensors |= {f"{path}.weight": weight.T.to(torch.int8), f"{path}.bias": bias.int()}
             elif isinstance(layer, Table):
                 tensors[f"{path}.table"] = layer.derive().int()

@@ -70,7 +70,7 @@ class Synthesis(nn.Module):
         """Sums for the occupancy of a cell's 2x2x2 or 4x4x4 voxels, x slowest."""
         voxels = slice(0, 8) if lattice == 2 else slice(8, None)
         return by_rows(
-            lambda rows: self.occupancy(relu8(self.voxels(features[rows])))[:, voxels], len(features), features.device
+            lambda rows: self.occupancy(self.voxels.relu8(features[rows]))[:, voxels], len(features), features.device
         )
 
     def forward(self, features: Tensor, counts: np.ndarray) -> Tensor:
@@ -78,7 +78,7 @@ class Synthesis(nn.Module):
         device = features.device
         sizes, which = np.unique(counts, return_inverse=True)
         seat_codes, learned = (torch.from_numpy(x).to(device) for x in _seats(sizes))
-        seats = self.seat_out(relu8(self.seat_in(seat_codes))).add_(gather(self.few.frozen, learned))
+        seats = self.seat_out(self.seat_in.relu8(seat_codes)).add_(gather(self.few.frozen, learned))
         seat_of = torch.from_numpy(np.repeat((sizes.cumsum() - sizes)[which], counts) + _ranks(counts)).to(device)
         cell_of = torch.from_numpy(np.repeat(np.arange(len(counts)), counts)).to(device)
 

@@ -18,6 +18,7 @@ SMALL = 1 << 17  # points: up to this many, trying things on the whole cloud is 
 _BITS_A_CELL = 4  # roughly, to know at which size to sample
 _DENSEST = 96  # points a cell in the sample; the networks tell no greater densities apart
 SMALLEST_SIDE = 1e-150
+_OCTAVES = 2.0 ** np.arange(64)
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,9 @@ class Census:
         """A side at which each cloud is about one cell."""
         return max(2.0 ** float(sides[-1] + 1) for sides, _ in self.curves)
 
-    def in_octree(self, side: float) -> float:
-        """The cells of all levels down to this side, which is about what a scaffold's bits follow."""
-        return float((self.cells(side * 2.0 ** np.arange(64)) - len(self.curves)).sum()) + 1
+    def in_octree(self, sides: np.ndarray | float) -> np.ndarray:
+        """The cells of all levels down to each side, which is about what a scaffold's bits follow."""
+        return (self.cells(np.multiply.outer(sides, _OCTAVES)) - len(self.curves)).sum(-1) + 1
 
 
 class Voxels(NamedTuple):
