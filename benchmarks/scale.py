@@ -1,4 +1,4 @@
-"""CPU time and peak memory of the command line on very large generated surveys."""
+"""Time and peak memory of the command line on very large generated surveys."""
 
 import tempfile
 from pathlib import Path
@@ -22,24 +22,19 @@ def central_box(count: int) -> str:
     return ",".join(map(str, [*(centre - reach), *(centre + reach)]))
 
 
-def on_cpu(cost: timing.Cost) -> timing.Cost:
-    """These runs are long, and CPU time lets them share a machine."""
-    return cost._replace(seconds=cost.cpu_seconds)
-
-
 def measure(source: Path, count: int, request: str, more: list[str]) -> list[str]:
     coded, decoded = source.with_suffix(".vpc"), source.with_stem("decoded")
 
     def decode(*selection: object) -> timing.Cost:
-        return on_cpu(timing.of_command("decode", coded, "-fo", decoded, *selection))
+        return timing.of_command("decode", coded, "-fo", decoded, *selection)
 
     arguments = [*REQUESTS[request], *more]
-    costs = [on_cpu(timing.of_command("encode", source, "-fo", coded, *arguments)), decode()]
+    costs = [timing.of_command("encode", source, "-fo", coded, *arguments), decode()]
     if (returned := open_cloud(decoded).count) != count:
         raise SystemExit(f"{request}: {returned:,} points came back of {count:,}")
     if request == "bpp":
         check_budget(f"{count:,} points", coded.stat().st_size, count, BPP)
-    parts = [decode("--box", central_box(count))] + ([decode("--bpp", PREVIEW_BPP)] if request == "bpp" else [])
+    parts = [decode("--box", central_box(count)), decode("--bpp", PREVIEW_BPP)]
     row = [f"{count:,}", f"`{' '.join(map(str, arguments))}`", f"{pccodec.info(coded)['bpp']:.2f}"]
     row += [*timing.cells(costs), timing.times(cost.seconds * 1e6 / count for cost in costs), *timing.cells(parts)]
     report.progress(*row)
@@ -60,8 +55,8 @@ def main() -> None:
             source = Path(scratch, f"survey.{options.format}")
             generated.write(source, "survey", count)
             rows += [measure(source, count, request, more) for request in options.requests]
-    header = [f"Points ({options.format.upper()})", "Options", "bpp", "Encode / decode (CPU s)", "Peak (MB)"]
-    header += ["CPU s a million points", "Box / preview (CPU s)", "Peak (MB)"]
+    header = [f"Points ({options.format.upper()})", "Options", "bpp", "Encode / decode (s)", "Peak (MB)"]
+    header += ["Seconds a million points", "Box / preview (s)", "Peak (MB)"]
     report.publish(options, "benchmarks.md", "scale", report.table(header, rows))
 
 

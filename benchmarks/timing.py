@@ -15,12 +15,22 @@ import generated
 import pccodec
 
 # A child's peak starts at its parent's size, so a process much smaller than the benchmark starts the command.
+# The kernel gives only the largest process's peak, so the sum over workers is sampled too.
 _LAUNCHER = """
-import resource, subprocess, sys, time
-began = time.perf_counter()
-status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+import psutil, resource, subprocess, sys, threading, time
+
+def watch():
+    while not time.sleep(0.1):
+        try:
+            peaks.append(sum(each.memory_info().rss for each in psutil.Process().children(recursive=True)))
+        except psutil.Error:  # one has just ended
+            pass
+
+began, peaks, command = time.perf_counter(), [], subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL)
+threading.Thread(target=watch, daemon=True).start()
+status = command.wait()
 usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(time.perf_counter() - began, usage.ru_maxrss, usage.ru_utime + usage.ru_stime)
+print(time.perf_counter() - began, max([1024 * usage.ru_maxrss, *peaks]))
 sys.exit(status)
 """
 
@@ -28,7 +38,6 @@ sys.exit(status)
 class Cost(NamedTuple):
     seconds: float
     megabytes: float
-    cpu_seconds: float | None = None  # of a command
 
 
 def warm_up() -> None:
@@ -63,11 +72,11 @@ def of_call(call: Callable[[], object]) -> Cost:
 def of_command(*arguments: object) -> Cost:
     """One run of `pccodec`, start-up included."""
     command = [sys.executable, "-m", "pccodec", *map(str, arguments)]
-    done = subprocess.run([sys.executable, "-Sc", _LAUNCHER, *command], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", _LAUNCHER, *command], capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(f"{' '.join(command[2:])} failed:\n{done.stderr}")
-    seconds, kibibytes, cpu_seconds = done.stdout.split()
-    return Cost(float(seconds), int(kibibytes) * 1024 / 1e6, float(cpu_seconds))
+    seconds, peak = done.stdout.split()
+    return Cost(float(seconds), int(peak) / 1e6)
 
 
 def times(seconds: Iterable[float]) -> str:

@@ -52,6 +52,11 @@ class PointCloud:
         return f"PointCloud({len(self)} points, {self.xyz.dtype}, fields={list(self.fields)})"
 
 
+def is_finite(xyz: np.ndarray) -> np.ndarray:
+    x, y, z = np.isfinite(xyz).T
+    return x & y & z
+
+
 def concatenate(clouds: Iterable[PointCloud]) -> PointCloud:
     """The points of clouds that have the same fields, in order, with the first one's metadata."""
     parts = list(clouds)

@@ -1,23 +1,18 @@
-"""Everything in a cloud's file that is not a per-point value, and its form as bytes."""
+"""Everything in a cloud's file that is not a per-point value."""
 
-import json
-import lzma
 import re
 import struct
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from pccodec.errors import CorruptStreamError, InputError
+from pccodec.errors import InputError
 
-MAX_UNPACKED_BYTES = 1 << 30  # about 80 million triangles
 NUMBER_TYPES = ("b1", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8")
 
-_LONGEST_OUTLINE = 1 << 23  # parsed JSON can take over 20 times the memory of its text
 _LAS_HEADER_BYTES = 227
 _LAS_GRID_AT = 131
-_LZMA = {"id": lzma.FILTER_LZMA2, "dict_size": 1 << 22}
 _COMMENT = re.compile("(comment|obj_info)[^\r\n\ud800-\udc7f\udd00-\udfff]*")  # other surrogates escape raw bytes
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
@@ -67,18 +62,18 @@ class Element:
     properties: tuple[Property, ...]
 
     def __post_init__(self) -> None:
-        _require(_is_count(self.count), "an element's count")
+        require_valid(is_count(self.count), "an element's count")
         for name in (self.name, *(column.name for column in self.properties)):
             check_name(name)
-            _require(" " not in name, "the name of an element or property")
+            require_valid(" " not in name, "the name of an element or property")
         for column in self.properties:
             lengths, total = column.lengths, len(column.values)
-            _require(type_code(column.values.dtype) in NUMBER_TYPES, "a property's type")
+            require_valid(type_code(column.values.dtype) in NUMBER_TYPES, "a property's type")
             if lengths is None:
-                _require(total == self.count, "a property's length")
+                require_valid(total == self.count, "a property's length")
             else:
-                _require(lengths.dtype.kind in "iu" and len(lengths) == self.count, "a list's lengths")
-                _require(lengths.min(initial=0) >= 0 and lengths.sum(dtype=float) == total, "a list's lengths")
+                require_valid(lengths.dtype.kind in "iu" and len(lengths) == self.count, "a list's lengths")
+                require_valid(lengths.min(initial=0) >= 0 and lengths.sum(dtype=float) == total, "a list's lengths")
 
     @property
     def indexes_points(self) -> bool:
@@ -120,22 +115,24 @@ class Metadata:
     packed_colour: tuple[str, ...] = ()  # name and type of the PCD column that held red, green, blue and alpha
 
     def __post_init__(self) -> None:
-        _require(all(map(_COMMENT.fullmatch, self.comments)), "a comment")
-        _require(len(self.axes) == len({axis.name for axis in self.axes}) == 3, "the axes")
+        require_valid(all(map(_COMMENT.fullmatch, self.comments)), "a comment")
+        require_valid(len(self.axes) == len({axis.name for axis in self.axes}) == 3, "the axes")
         for axis in self.axes:
             check_name(axis.name)
-            _require(_is_count(axis.position) and axis.type in ("", "f2", *NUMBER_TYPES), "an axis")
-        _require(_is_count(self.elements_before_points), "the order of elements")
-        _require(not self.las_header or len(self.las_header) >= _LAS_HEADER_BYTES, "the LAS header")
+            require_valid(is_count(axis.position) and axis.type in ("", "f2", *NUMBER_TYPES), "an axis")
+        require_valid(is_count(self.elements_before_points), "the order of elements")
+        require_valid(not self.las_header or len(self.las_header) >= _LAS_HEADER_BYTES, "the LAS header")
         if grid := self.grid:  # every 32-bit integer must give a finite coordinate
-            _require(bool((np.abs(grid) < 1e290).all() and grid[0].all()), "the LAS scale or offset")
+            require_valid(bool((np.abs(grid) < 1e290).all() and grid[0].all()), "the LAS scale or offset")
         for record in self.las_records:
-            _require(isinstance(record.user_id, str) and isinstance(record.description, str), "a LAS record")
-            _require(_is_count(record.record_id) and record.record_id < 1 << 16, "a LAS record")
-        _require(len(self.image_size) in (0, 2) and all(map(_is_count, self.image_size)), "the image size")
-        _require(len(self.viewpoint) in (0, 7) and all(isinstance(v, float) for v in self.viewpoint), "the viewpoint")
+            require_valid(isinstance(record.user_id, str) and isinstance(record.description, str), "a LAS record")
+            require_valid(is_count(record.record_id) and record.record_id < 1 << 16, "a LAS record")
+        require_valid(len(self.image_size) in (0, 2) and all(map(is_count, self.image_size)), "the image size")
+        require_valid(
+            len(self.viewpoint) in (0, 7) and all(isinstance(v, float) for v in self.viewpoint), "the viewpoint"
+        )
         packings = [(), *((name, code) for name in ("rgb", "rgba") for code in ("f4", "u4", "i4"))]
-        _require(self.packed_colour in packings, "the packing of colour")
+        require_valid(self.packed_colour in packings, "the packing of colour")
 
     @property
     def grid(self) -> tuple[np.ndarray, np.ndarray] | None:
@@ -171,126 +168,11 @@ class Metadata:
         records = tuple(record for record in self.las_records if record.is_crs or record.describes_extra_bytes)
         return Metadata(las_header=self.las_header, las_records=records)
 
-    def to_bytes(self) -> bytes:
-        """Empty for the default. Otherwise raw LZMA2 of a line of JSON and then the arrays that it describes."""
-        if self == Metadata():
-            return b""
-        arrays: list[bytes] = []
 
-        def describe(value: Any) -> Any:
-            if isinstance(value, Element):
-                return [value.name, value.count, value.properties]
-            if isinstance(value, Property):
-                return [value.name, value.values, value.lengths]
-            if isinstance(value, bytes):
-                arrays.append(value)
-                return len(value)
-            differenced = _gains_from_differences(value)
-            arrays.append(_difference_planes(value) if differenced else _little_endian(value).tobytes())
-            return [type_code(value.dtype), len(value), int(differenced)]
-
-        default = vars(Metadata())
-        stated = {name: value for name, value in vars(self).items() if value != default[name]}
-        outline = json.dumps(stated, default=describe, separators=(",", ":")).encode()
-        if len(outline) > _LONGEST_OUTLINE:
-            raise InputError(f"comments and names take {len(outline):,} bytes; the limit is {_LONGEST_OUTLINE:,}")
-        plain = b"".join([outline, b"\n", *arrays])
-        if len(plain) > MAX_UNPACKED_BYTES:
-            raise InputError(f"faces and other metadata take {len(plain):,} bytes; the limit is {MAX_UNPACKED_BYTES:,}")
-        return _compress(plain)
-
-    @classmethod
-    def from_bytes(cls, data: bytes, limit: int = MAX_UNPACKED_BYTES) -> "Metadata":
-        """The inverse of `to_bytes`. Refuses data that unpacks to more than `limit` bytes."""
-        if not data:
-            return cls()
-        try:
-            decompressor = lzma.LZMADecompressor(lzma.FORMAT_RAW, filters=[_LZMA])
-            plain = decompressor.decompress(data, limit + 1)
-            if len(plain) > limit:
-                raise ValueError(f"it unpacks to more than {limit:,} bytes")
-            _require(decompressor.eof and not decompressor.unused_data, "its length")
-            end = plain.find(b"\n", 0, _LONGEST_OUTLINE + 1)
-            _require(end >= 0, "the length of its outline")
-            return _Unpacker(memoryview(plain)[end + 1 :]).metadata(json.loads(plain[:end]))
-        except (lzma.LZMAError, ValueError, TypeError, AttributeError, RecursionError) as error:
-            raise CorruptStreamError(f"the metadata is damaged: {error}") from error
-
-
-class _Unpacker:
-    """Takes arrays from the bytes in the order in which the outline mentions them."""
-
-    def __init__(self, arrays: memoryview) -> None:
-        self.rest = arrays
-
-    def metadata(self, outline: dict[str, Any]) -> Metadata:
-        parts = {name: self.part(name, value) for name, value in outline.items()}
-        _require(not self.rest, "its length")
-        return Metadata(**parts)
-
-    def part(self, name: str, value: Any) -> Any:
-        match name:
-            case "axes":
-                return tuple(Axis(*axis) for axis in value)
-            case "elements":
-                return tuple(Element(n, count, tuple(self.column(*c) for c in columns)) for n, count, columns in value)
-            case "elements_before_points":
-                return value
-            case "las_header":
-                return self.take(value)
-            case "las_records":
-                return tuple(LasRecord._make([*record, self.take(size)]) for *record, size in value)
-        return tuple(value)
-
-    def column(self, name: str, values: list[Any], lengths: list[Any] | None) -> Property:
-        return Property(name, self.array(*values), None if lengths is None else self.array(*lengths))
-
-    def array(self, code: str, count: int, differenced: int) -> np.ndarray:
-        _require(code in NUMBER_TYPES and _is_count(count), "an array")
-        dtype = np.dtype(code)
-        data = self.take(count * dtype.itemsize)
-        return _from_difference_planes(data, dtype) if differenced else np.frombuffer(data, f"<{code}").astype(dtype)
-
-    def take(self, size: int) -> bytes:
-        _require(_is_count(size) and size <= len(self.rest), "its length")
-        taken, self.rest = self.rest[:size], self.rest[size:]
-        return bytes(taken)
-
-
-def _compress(plain: bytes) -> bytes:
-    preset = 6 if len(plain) < 1 << 20 else 1  # the thorough preset takes seconds on a large mesh
-    return lzma.compress(plain, lzma.FORMAT_RAW, filters=[{**_LZMA, "preset": preset}])
-
-
-def _little_endian(values: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(values, values.dtype.newbyteorder("<"))
-
-
-def _gains_from_differences(values: np.ndarray) -> bool:
-    """In most meshes, but not all, neighbouring faces use nearby indices."""
-    if values.dtype.kind not in "iu" or values.itemsize == 1 or len(values) < 16:
-        return False
-    sample = values[len(values) // 2 :][:8192]
-    return len(_compress(_difference_planes(sample))) < len(_compress(_little_endian(sample).tobytes()))
-
-
-def _difference_planes(values: np.ndarray) -> bytes:
-    """Wrapping differences, zigzagged; every lowest byte comes first, then every next byte."""
-    signed = values.view(f"i{values.itemsize}")
-    steps = np.diff(signed, prepend=signed.dtype.type(0))
-    zigzag = (steps << 1) ^ (steps >> (8 * values.itemsize - 1))
-    return _little_endian(zigzag).view(np.uint8).reshape(-1, values.itemsize).T.tobytes()
-
-
-def _from_difference_planes(data: bytes, dtype: np.dtype) -> np.ndarray:
-    zigzag = np.frombuffer(np.frombuffer(data, np.uint8).reshape(dtype.itemsize, -1).T.tobytes(), f"<u{dtype.itemsize}")
-    return np.cumsum((zigzag >> 1) ^ -(zigzag & 1), dtype=f"u{dtype.itemsize}").view(dtype)
-
-
-def _is_count(value: object) -> bool:
+def is_count(value: object) -> bool:
     return isinstance(value, int) and 0 <= value < 1 << 63
 
 
-def _require(condition: bool, what: str) -> None:
+def require_valid(condition: bool, what: str) -> None:
     if not condition:
         raise InputError(f"invalid value for {what}")

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from pccodec.api import PathLike, decode, source_of
-from pccodec.cloud import PointCloud
+from pccodec.cloud import PointCloud, is_finite
 from pccodec.codec.encoding import positive
-from pccodec.codec.tiling import is_finite
 from pccodec.container.file import reader_of
 from pccodec.distances import nearest
 from pccodec.errors import InputError

@@ -7,6 +7,7 @@ import pytest
 from pccodec.cloud import PointCloud, concatenate
 from pccodec.errors import CorruptStreamError, InputError
 from pccodec.metadata import Axis, Element, LasRecord, Metadata, Property
+from pccodec.metadata_bytes import pack_metadata, unpack_metadata
 
 XYZ = np.arange(12, dtype=np.float32).reshape(4, 3)
 
@@ -85,17 +86,17 @@ def test_concatenate_needs_the_same_fields():
 
 
 def test_plain_metadata_takes_no_bytes():
-    assert Metadata().to_bytes() == b""
-    assert Metadata.from_bytes(b"") == Metadata()
+    assert pack_metadata(Metadata()) == b""
+    assert unpack_metadata(b"") == Metadata()
 
 
 def test_metadata_survives_bytes_and_worker_processes():
-    assert Metadata.from_bytes(RICH.to_bytes()) == RICH
+    assert unpack_metadata(pack_metadata(RICH)) == RICH
     assert pickle.loads(pickle.dumps(PointCloud(XYZ, metadata=RICH))).metadata == RICH
 
 
 def test_regular_faces_take_almost_nothing():
-    assert len(Metadata(elements=(faces(10_000),)).to_bytes()) < 300
+    assert len(pack_metadata(Metadata(elements=(faces(10_000),)))) < 300
 
 
 def test_moved_points_lose_only_what_indexes_them():
@@ -114,12 +115,12 @@ def test_essential_metadata_is_the_grid_and_coordinate_system():
 
 
 def test_cut_or_oversized_metadata_is_refused():
-    data = RICH.to_bytes()
+    data = pack_metadata(RICH)
     for size in range(1, len(data), 7):
         with pytest.raises(CorruptStreamError):
-            Metadata.from_bytes(data[:size])
+            unpack_metadata(data[:size])
     with pytest.raises(CorruptStreamError, match="more than 100 bytes"):
-        Metadata.from_bytes(data, limit=100)
+        unpack_metadata(data, limit=100)
 
 
 @pytest.mark.parametrize(
@@ -139,4 +140,4 @@ def test_cut_or_oversized_metadata_is_refused():
 )
 def test_well_compressed_nonsense_is_refused(plain):
     with pytest.raises(CorruptStreamError):
-        Metadata.from_bytes(lzma.compress(plain, lzma.FORMAT_RAW, filters=[{"id": lzma.FILTER_LZMA2, "preset": 1}]))
+        unpack_metadata(lzma.compress(plain, lzma.FORMAT_RAW, filters=[{"id": lzma.FILTER_LZMA2, "preset": 1}]))

@@ -17,6 +17,7 @@ from pccodec.container import bits, header
 from pccodec.container.file import CodedTile, Draft
 from pccodec.container.header import Field, Frame, Header, Tile
 from pccodec.metadata import Metadata
+from pccodec.metadata_bytes import pack_metadata
 
 MILLION = 1 << 20
 CELLS = Tile("cells", 100, Frame())
@@ -124,7 +125,7 @@ def test_numbers_beyond_doubles_give_finite_points_or_a_refusal(name):
 
 def test_metadata_that_could_not_be_read_back_is_not_written():
     with pytest.raises(pccodec.InputError, match="comments"):
-        Metadata(("comment " + "a" * 9 * MILLION,)).to_bytes()
+        pack_metadata(Metadata(("comment " + "a" * 9 * MILLION,)))
 
 
 def test_only_a_full_verify_sees_through_valid_checksums():

@@ -13,6 +13,7 @@ from pccodec.cloud import PointCloud, concatenate
 from pccodec.errors import InputError, UnsupportedError
 from pccodec.io.atomic import replacing
 from pccodec.metadata import Element, Metadata, Property
+from pccodec.metadata_bytes import pack_metadata
 
 SUFFIXES = [".ply", ".las", ".laz", ".pcd", ".npy", ".bin", ".xyz", ".csv", ".tsv"]
 
@@ -127,7 +128,7 @@ def test_plain_npy_arrays_stay_plain(tmp_path, order, width):
     array = np.arange(5 * width, dtype=">f4").reshape(5, width)
     np.save(tmp_path / "a.npy", np.asarray(array, order=order))
     cloud = io.read(tmp_path / "a.npy")
-    assert cloud.metadata.to_bytes() == b""
+    assert pack_metadata(cloud.metadata) == b""
     io.write(tmp_path / "b.npy", cloud)
     assert np.array_equal(np.load(tmp_path / "b.npy"), array)
 

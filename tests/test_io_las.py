@@ -8,7 +8,7 @@ from laspy.vlrs.vlrlist import VLRList
 from pccodec import io
 from pccodec.cloud import PointCloud
 from pccodec.errors import InputError
-from pccodec.metadata import Metadata
+from pccodec.metadata_bytes import pack_metadata, unpack_metadata
 
 SCALES, OFFSETS = [0.01, 0.01, 0.00025], [500_000.5, 7_000_000, -3]
 
@@ -45,7 +45,7 @@ def test_points_header_and_records_survive(tmp_path, suffix, version, point_form
     assert np.array_equal(cloud.metadata.grid, [SCALES, OFFSETS])
     assert np.array_equal(cloud.fields["Pulse width"], original["Pulse width"])
     out = tmp_path / f"out{suffix}"
-    assert io.write(out, PointCloud(cloud.xyz, cloud.fields, Metadata.from_bytes(cloud.metadata.to_bytes()))) == []
+    assert io.write(out, PointCloud(cloud.xyz, cloud.fields, unpack_metadata(pack_metadata(cloud.metadata)))) == []
     assert laspy.read(out).points.array.tobytes() == original.points.array.tobytes()
     assert io.read(out).metadata == cloud.metadata
     if suffix == ".las":

@@ -9,6 +9,7 @@ import pytest
 from pccodec import io
 from pccodec.cloud import PointCloud
 from pccodec.errors import InputError
+from pccodec.metadata_bytes import pack_metadata
 
 XYZ = "property float x\nproperty float y\nproperty float z\n"
 FACES = "property list uchar int vertex_indices\n"
@@ -95,7 +96,7 @@ def test_comments_keep_their_bytes_in_any_encoding(read):
 
 
 def test_a_plain_file_has_no_metadata(read):
-    assert read(ply(f"element vertex 1\n{XYZ}property uchar red\n", b"1 2 3 4\n")).metadata.to_bytes() == b""
+    assert pack_metadata(read(ply(f"element vertex 1\n{XYZ}property uchar red\n", b"1 2 3 4\n")).metadata) == b""
 
 
 @pytest.mark.parametrize(

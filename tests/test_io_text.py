@@ -4,6 +4,7 @@ import pytest
 from pccodec import io
 from pccodec.cloud import PointCloud
 from pccodec.errors import InputError
+from pccodec.metadata_bytes import pack_metadata
 
 
 @pytest.fixture
@@ -50,7 +51,7 @@ def test_types_follow_the_text(read):
     assert cloud.xyz.dtype == np.int32
     assert [values.dtype for values in cloud.fields.values()] == [np.uint8, np.int32, np.float64, np.int64]
     assert cloud.fields["column_7"][0] == 1700000000123456789
-    assert cloud.metadata.to_bytes() == b""
+    assert pack_metadata(cloud.metadata) == b""
 
 
 @pytest.mark.parametrize("header", ["", "x,y,z\n"])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pccodec
-from pccodec.cli import run
+from pccodec.cli import run, workers
 
 NAMES = ["a.ply", "b.npy", "sub/c.ply"]
 
@@ -126,3 +126,16 @@ def test_two_inputs_never_share_an_output(cli):
     Path("in/a.npy").write_bytes(Path("in/b.npy").read_bytes())
     status, said = cli("encode in/a.ply in/a.npy in/b.npy in/b.npy -o coded/ -f")
     assert status == 1 and said.count("would also be that of") == 2 and list(contents("coded")) == ["b.vpc"]
+
+
+@pytest.mark.parametrize(("options", "pools"), [("", 2), ("--jobs 1", 0)])
+def test_exact_tiles_go_side_by_side_unless_told_not_to(cli, monkeypatch, options, pools):
+    started, start = [], workers._processes
+    monkeypatch.setattr("pccodec.container.header.TILE_POINTS", 8)
+    monkeypatch.setattr("pccodec.codec.work._WORTH_STARTING", 12)
+    monkeypatch.setattr(workers, "_cores", lambda: 64)
+    monkeypatch.setattr(workers, "_processes", lambda jobs: started.append(jobs) or start(2))
+    assert cli(f"encode in/a.ply -o a.vpc {options}")[0] == cli(f"decode a.vpc {options}")[0] == 0
+    assert started == [3] * pools
+    assert Path("a.vpc").read_bytes() == pccodec.encode("in/a.ply")
+    assert Path("a.ply").read_bytes() == Path("in/a.ply").read_bytes()

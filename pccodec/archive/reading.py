@@ -4,18 +4,15 @@ import operator
 import pickle
 from collections.abc import Iterable, Iterator
 
-import numpy as np
-
 from pccodec.archive.packing import Unpacked
 from pccodec.batch.decoding import decode_files
-from pccodec.codec.decoding import Selection, byte_limit, matching
+from pccodec.codec.decoding import Selection, byte_limit, decoded_bytes, matching
 from pccodec.codec.work import Work
 from pccodec.container.archive import ArchiveFile
 from pccodec.container.bits import require
-from pccodec.container.file import Draft
 from pccodec.errors import InputError, UnsupportedError
 from pccodec.io import Source
-from pccodec.metadata import MAX_UNPACKED_BYTES, Metadata
+from pccodec.metadata_bytes import MAX_UNPACKED_BYTES, unpack_metadata
 
 _LEAST_BYTES = 1 << 14  # that a cloud counts for, since even an empty one takes time and becomes a file
 
@@ -62,12 +59,12 @@ class Reader:
         self._refuse_beyond(_LEAST_BYTES * len(self.file))
         metadata = self.file.shared.metadata
         # Stored once, but restored with every cloud that has it.
-        unpacked = len(pickle.dumps(Metadata.from_bytes(metadata, min(self._limit, MAX_UNPACKED_BYTES))))
+        unpacked = len(pickle.dumps(unpack_metadata(metadata, min(self._limit, MAX_UNPACKED_BYTES))))
         points = size = 0
         for number in range(len(self.file.head.counts)):
             for cloud in self.file.block(number).clouds:
                 points += cloud.points
-                size += max(_decoded_bytes(cloud) + unpacked * (cloud.metadata == metadata), _LEAST_BYTES)
+                size += max(decoded_bytes(cloud.contents()[0]) + unpacked * (cloud.metadata == metadata), _LEAST_BYTES)
             self._refuse_beyond(size)
         require(points == self.file.head.points, "its count of points is not that of its clouds")
 
@@ -77,8 +74,3 @@ class Reader:
                 f"its {len(self.file):,} clouds claim more than the limit of {self._limit:,} bytes;"
                 " if you trust it, raise the limit with --max-bytes"
             )
-
-
-def _decoded_bytes(cloud: Draft) -> int:
-    columns = [(cloud.header.type, 3), *((field.type, field.columns or 1) for field in cloud.header.fields)]
-    return cloud.points * sum(np.dtype(code).itemsize * count for code, count in columns)

@@ -3,9 +3,8 @@
 import os
 from typing import Any, NamedTuple
 
-from pccodec.cloud import PointCloud
+from pccodec.cloud import PointCloud, is_finite
 from pccodec.codec.encoding import Encoded, Request, encode_source
-from pccodec.codec.tiling import is_finite
 from pccodec.codec.work import Work
 from pccodec.container import header
 from pccodec.errors import naming

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pccodec.batch.inputs import Input
+from pccodec.cloud import is_finite
 from pccodec.codec.encoding import Encoded, Request
-from pccodec.codec.tiling import is_finite
 from pccodec.container.file import Draft
 from pccodec.container.header import Tile
 from pccodec.distances import Searchable

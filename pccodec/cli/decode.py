@@ -40,7 +40,7 @@ def decode(
     salvage: bool,
     cloud: str | None,
     max_bytes: int | None,
-    jobs: int,
+    jobs: int | None,
     scheduler: str | None,
     device: str,
     weights: str | None,

@@ -31,7 +31,7 @@ def encode(
     sources: tuple[str, ...],
     target: str | None,
     no_names: bool,
-    jobs: int,
+    jobs: int | None,
     scheduler: str | None,
     device: str,
     weights: str | None,

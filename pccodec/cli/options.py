@@ -32,7 +32,11 @@ device = click.option(
 weights = click.option("--weights", metavar="FILE", help="Weights from `pccodec train`, in place of the bundled ones.")
 max_bytes = click.option("--max-bytes", type=int, metavar="N", help="Raise the limit on what a file may decode to.")
 jobs = click.option(
-    "-j", "--jobs", type=click.IntRange(1), default=1, metavar="N", help="Share files or tiles among N processes."
+    "-j",
+    "--jobs",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Share files or tiles among N processes.",
 )
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Share them among the workers of this Dask scheduler.")
 

@@ -4,10 +4,12 @@ import os
 import signal
 from collections.abc import Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from multiprocessing import get_context
+from functools import cache
+from multiprocessing import get_context, parent_process
 from pathlib import Path
+from threading import Thread
 
 from pccodec.cli.console import Report
 from pccodec.cli.options import work_for
@@ -15,16 +17,25 @@ from pccodec.codec.work import Work
 from pccodec.errors import InputError, UnsupportedError
 
 _CONNECT_SECONDS = 10
+_MOST_UNASKED = 3  # processes: more could take over 4 GB together
 
 
 @contextmanager
-def working(device: str, weights: str | None, jobs: int, scheduler: str | None, report: Report) -> Iterator[Work]:
-    if scheduler and jobs > 1:
+def working(
+    device: str, weights: str | None, jobs: int | None, scheduler: str | None, report: Report
+) -> Iterator[Work]:
+    if scheduler and (jobs or 1) > 1:
         raise InputError("choose one of --jobs and --scheduler")
     work = work_for(device, weights and str(Path(weights).absolute()), report)
-    with _cluster(scheduler) if scheduler else _processes(jobs) if jobs > 1 else nullcontext() as executor:
+    with ExitStack() as stack:
+        if scheduler:
+            work = replace(work, executor=stack.enter_context(_cluster(scheduler)))
+        elif jobs and jobs > 1:
+            work = replace(work, executor=stack.enter_context(_processes(jobs)))
+        elif not jobs and _cores() > 1:
+            work = replace(work, reserve=cache(lambda: stack.enter_context(_processes(min(_cores(), _MOST_UNASKED)))))
         try:
-            yield replace(work, executor=executor)
+            yield work
         except OSError as error:
             if error.filename is None:
                 raise
@@ -38,11 +49,14 @@ def for_workers(path: str, work: Work) -> str:
     )
 
 
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 @contextmanager
 def _processes(jobs: int) -> Iterator[Executor]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     # Spawned, since a fork of a process that has used CUDA or OpenMP can hang.
-    pool = ProcessPoolExecutor(jobs, get_context("spawn"), _start_worker, (max(cores // jobs, 1),))
+    pool = ProcessPoolExecutor(jobs, get_context("spawn"), _start_worker, (max(_cores() // jobs, 1),))
     try:
         yield pool
     finally:
@@ -52,6 +66,14 @@ def _processes(jobs: int) -> Iterator[Executor]:
 def _start_worker(threads: int) -> None:
     os.environ.setdefault("OMP_NUM_THREADS", str(threads))  # torch reads it when a task first imports it
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle, in one line
+    Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """A pool's workers would wait for ever on a parent that was killed."""
+    if parent := parent_process():
+        parent.join()
+        os._exit(1)
 
 
 @contextmanager

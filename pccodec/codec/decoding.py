@@ -17,7 +17,7 @@ from pccodec.container.file import VpcFile
 from pccodec.container.header import Header, Tile
 from pccodec.errors import InputError, UnsupportedError
 from pccodec.io import Source
-from pccodec.metadata import MAX_UNPACKED_BYTES, Metadata
+from pccodec.metadata_bytes import MAX_UNPACKED_BYTES, unpack_metadata
 from pccodec.models import Networks
 
 _ALWAYS_ALLOWED, _GREATEST_EXPANSION = 1 << 30, 1 << 17
@@ -76,11 +76,15 @@ def byte_limit(file_size: int, max_bytes: int | None) -> int:
     return max_bytes or max(_ALWAYS_ALLOWED, _GREATEST_EXPANSION * file_size)
 
 
+def decoded_bytes(header: Header) -> int:
+    columns = [(header.type, 3), *((field.type, field.columns or 1) for field in header.fields)]
+    return header.points * sum(np.dtype(code).itemsize * count for code, count in columns)
+
+
 def refuse_beyond(limit: int, header: Header) -> None:
-    row = 3 * np.dtype(header.type).itemsize + sum(np.dtype(f.type).itemsize * (f.columns or 1) for f in header.fields)
-    if row * header.points > limit:
+    if (size := decoded_bytes(header)) > limit:
         raise UnsupportedError(
-            f"it claims {header.points:,} points that take {row * header.points:,} bytes, over the limit of {limit:,};"
+            f"it claims {header.points:,} points that take {size:,} bytes, over the limit of {limit:,};"
             " if you trust it, raise the limit with --max-bytes"
         )
 
@@ -102,10 +106,13 @@ def decode_source(file: VpcFile, work: Work, selection: Selection = EVERYTHING) 
     if bpp := selection.bpp:
         header, decode, dtype = replace(header, fields=()), partial(preview_tile, bpp=bpp), preview_type(header)
         counts = [preview_points(read(index, with_fields=False), bpp) for index in wanted]
-    metadata = Metadata.from_bytes(packed, min(limit, MAX_UNPACKED_BYTES))
+    metadata = unpack_metadata(packed, min(limit, MAX_UNPACKED_BYTES))
     if selection.box is not None or selection.bpp or len(wanted) < len(file.header.tiles):
         metadata = metadata.for_moved_points()
     template = PointCloud(np.zeros((0, 3), dtype), empty_fields(header), metadata)
+
+    if header.promise != "rate" and not selection.bpp:
+        work = work.side_by_side(sum(counts))
 
     def tiles(_: int = 0) -> Iterator[PointCloud]:
         tasks = ((read(index, with_fields=bool(header.fields)), header, networks) for index in wanted)

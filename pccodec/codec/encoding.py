@@ -18,6 +18,7 @@ from pccodec.container.header import LONGEST_TEXT, MOST_COLUMNS, Header
 from pccodec.errors import InputError
 from pccodec.io import Source
 from pccodec.metadata import Metadata
+from pccodec.metadata_bytes import pack_metadata
 
 _LARGEST = 1e100  # squared distances must not overflow
 _NOTES_SHARE = 0.05  # of a budget, that comments and the like may take
@@ -78,13 +79,13 @@ def encode_source(source: Source, request: Request, work: Work) -> Encoded:
 
         with regions(source, keep_non_finite=False) as pieces:
             kept = _affordable(metadata.for_moved_points(), request.bpp * sum(piece.points for piece in pieces) / 8)
-            draft = encode_within(pieces, Draft(header, kept.to_bytes()), request.bpp, request.field_share, work)
+            draft = encode_within(pieces, Draft(header, pack_metadata(kept)), request.bpp, request.field_share, work)
     else:
         draft = encode_one_for_one(source, Draft(header), metadata, work)
         kept = metadata if draft.points == source.count else metadata.for_moved_points()
         if request.max_error:
             kept = replace(kept, axes=metadata.for_moved_points().axes)
-        draft = replace(draft, metadata=kept.to_bytes())
+        draft = replace(draft, metadata=pack_metadata(kept))
     return Encoded(draft, _notes(source.count - draft.points, metadata, kept))
 
 
@@ -122,7 +123,8 @@ def _as_floats(xyz: np.ndarray) -> np.ndarray:
 def _affordable(metadata: Metadata, budget: float) -> Metadata:
     """A coordinate system is kept at any price; comments and the like only where they are cheap."""
     essential = metadata.essential()
-    return metadata if len(metadata.to_bytes()) - len(essential.to_bytes()) <= _NOTES_SHARE * budget else essential
+    extra = len(pack_metadata(metadata)) - len(pack_metadata(essential))
+    return metadata if extra <= _NOTES_SHARE * budget else essential
 
 
 def _notes(non_finite: int, metadata: Metadata, kept: Metadata) -> list[str]:

@@ -7,9 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from pccodec.cloud import PointCloud
+from pccodec.cloud import PointCloud, is_finite
 from pccodec.codec.tiles import Exactly, encode_exactly, encode_on_grid
-from pccodec.codec.tiling import is_finite, regions
+from pccodec.codec.tiling import regions
 from pccodec.codec.work import Work
 from pccodec.container import header
 from pccodec.container.file import CodedTile, Draft
@@ -35,6 +35,7 @@ def error_grid(max_error: float, metadata: Metadata) -> tuple[Triple, Triple]:
 
 def encode_one_for_one(source: Source, shell: Draft, metadata: Metadata, work: Work) -> Draft:
     promise, keep_order = shell.header.promise, shell.header.ordered
+    work = work.side_by_side(source.count)
     exactly = Exactly(keep_order, needs_overviews(source.count), work.networks)
     code: Callable[..., CodedTile] = partial(encode_exactly, exactly=exactly)
     if promise == "error":

@@ -8,7 +8,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from pccodec import morton
-from pccodec.cloud import PointCloud, concatenate
+from pccodec.cloud import PointCloud, concatenate, is_finite
 from pccodec.container import header
 from pccodec.errors import InputError
 from pccodec.io import Source
@@ -24,11 +24,6 @@ Load = Callable[[], PointCloud]
 class Piece(NamedTuple):
     points: int
     load: Load
-
-
-def is_finite(xyz: np.ndarray) -> np.ndarray:
-    x, y, z = np.isfinite(xyz).T
-    return x & y & z
 
 
 class _Store:

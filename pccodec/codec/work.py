@@ -4,14 +4,16 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from pccodec.container.header import TILE_POINTS
 from pccodec.errors import PccodecError
 from pccodec.lockstep import batches
 from pccodec.models import Networks
 
 T = TypeVar("T")
+_WORTH_STARTING = 3 * TILE_POINTS // 2
 Progress = Callable[[str, int, int], None]  # the stage, and how many of how many tiles it has done
 
 
@@ -20,6 +22,11 @@ class Work:
     networks: Networks
     executor: Executor | None = None
     progress: Progress | None = None
+    reserve: Callable[[], Executor] | None = None  # starts processes, where the caller has left that choice to us
+
+    def side_by_side(self, points: int) -> "Work":
+        """For exact tiles, each of which keeps only one core busy."""
+        return replace(self, executor=self.reserve()) if self.reserve and points > _WORTH_STARTING else self
 
     def map(self, stage: str, function: Callable[..., T], tasks: Iterable[tuple[Any, ...]], count: int) -> Iterator[T]:
         """`function(*task)` for each task, in order."""

@@ -31,11 +31,7 @@ def match(queries: np.ndarray, points: np.ndarray) -> np.ndarray:
         source[query_order] = order if alike else order.take(np.searchsorted(keys, query_keys), mode="clip")
         missing = np.flatnonzero(_differ(points.take(source, 0), queries))
     if len(missing):
-        distinct = np.ones(len(points), bool)  # a heap of equal points would be searched one by one
-        repeats = np.flatnonzero(keys[1:] == keys[:-1])
-        distinct[order[repeats + 1]] = _differ(points[order[repeats + 1]], points[order[repeats]])
-        kept = np.flatnonzero(distinct)
-        source[missing] = kept.take(nearest(queries.take(missing, 0), points.take(kept, 0))[1])
+        source[missing] = nearest(queries.take(missing, 0), points)[1]
     return source
 
 

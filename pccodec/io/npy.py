@@ -9,13 +9,13 @@ from typing import BinaryIO
 import numpy as np
 
 from pccodec.cloud import PointCloud
+from pccodec.container.header import MOST_COLUMNS
 from pccodec.errors import InputError
 from pccodec.io.columns import cloud_of, columns_in, columns_of, default_names, record_type, records_of, stream_records
 from pccodec.io.source import Source
 from pccodec.metadata import Metadata
 
 _MAX_HEADER_BYTES = 1 << 18
-_MAX_COLUMNS = 4096
 
 
 def open_file(path: Path) -> Source:
@@ -26,7 +26,7 @@ def open_file(path: Path) -> Source:
         raise InputError(f"not a whole .npy file of numbers ({error})") from error
     if array.dtype.names and array.ndim == 1:
         return stream_records(path, array.offset, array.dtype, len(array), _named_cloud)
-    if array.ndim != 2 or not 3 <= array.shape[1] <= _MAX_COLUMNS or (len(array) == 3 and array.shape[1] > 16):
+    if array.ndim != 2 or not 3 <= array.shape[1] <= 3 + MOST_COLUMNS or (len(array) == 3 and array.shape[1] > 16):
         raise InputError(f"the array has shape {array.shape}; it needs a row for each point, starting with x, y, z")
     if not array.flags.c_contiguous:
         return Source.of(_plain_cloud(np.array(array)))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pccodec.container.header import TILE_POINTS
 from pccodec.entropy.coder import Coder, Decoder, Encoder, pick
 from pccodec.errors import CorruptStreamError
 from pccodec.lossless.arrays import column_count, join, restore, split, store, stored_size
@@ -136,7 +137,7 @@ def decode_exact(
     networks: "Networks",
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """`templates` are empty arrays with each field's type and trailing shape."""
-    if len(parts) != len(templates) or not 0 < count <= 1 << 20:
+    if len(parts) != len(templates) or not 0 < count <= TILE_POINTS:
         raise CorruptStreamError("an exact tile has the wrong number of points or fields")
     xyz, pairs = np.zeros((0, 3), xyz_dtype), list(zip(templates.items(), parts))
     if len(geometry) == stored_size(count, xyz):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from pccodec.container.file import CodedTile, Draft
 from pccodec.container.header import ZERO
@@ -13,7 +14,7 @@ from pccodec.policy.placement import SPREAD_PLACES
 from pccodec.policy.plan import Plan
 from pccodec.policy.setting import Setting
 from pccodec.policy.sizing import Bits, Sizer
-from pccodec.policy.survey import SMALLEST_SIDE, Survey
+from pccodec.policy.survey import SMALLEST_SIDE, Census, Survey
 
 _ATTEMPTS = 8
 _LOOSE_AIM, _LOOSEST = 0.94, 0.72
@@ -50,14 +51,59 @@ def _streams_room(shell: Draft, setting: Setting, survey: Survey, budget: int, p
         share = max(budget - 16, 1) * count // survey.points
         tile = replace(setting.tile(survey.box, count), depth=4, voxels=count, bounds=survey.box)
         tiles.append(CodedTile(tile, bytes(share // 2), bytes(0 if setting.bare else share // 2)))
-    return budget - replace(shell, tiles=tiles).size + sum(len(tile.geometry + tile.latents) for tile in tiles)
+    streams = sum(len(tile.geometry + tile.latents) for tile in tiles)
+    return max(budget - replace(shell, tiles=tiles).size + streams, 1)
 
 
-def _between(narrow: float, wide: float, growth: float) -> float:
-    """Halfway between a side that is too narrow and one that is too wide, or a step away from the only one known."""
-    if not narrow:
-        return wide / growth
-    return narrow * (growth if wide == math.inf else math.sqrt(wide / narrow))
+class _Pass(NamedTuple):
+    """What came of coding every tile with one setting."""
+
+    draft: Draft | None  # None if even the scaffolds do not fit
+    real: Bits  # before thinning and cutting
+    fill: float  # those bits over their room
+    shares: list[float]  # each tile's, of them
+    is_full: bool
+    is_uncut: bool
+
+    @classmethod
+    def of(cls, tiles: Sequence[Uncut], setting: Setting, shell: Draft, budget: int, room: int) -> "_Pass":
+        natural = [8 * len(tile.coded.geometry) + tile.natural_bits + 1 for tile in tiles]
+        real = Bits(8.0 * sum(len(tile.coded.geometry) for tile in tiles), sum(tile.natural_bits for tile in tiles))
+        draft = cut_to_fit(shell, tiles, budget)
+        full = draft is not None and is_full(draft.size, budget)
+        uncut = draft is not None and (setting.bare or not any(x.tile.is_cut for x in draft.tiles))
+        return cls(draft, real, sum(real) / (8 * room), [bits / sum(natural) for bits in natural], full, uncut)
+
+    def is_final(self, setting: Setting) -> bool:
+        aimed = math.ceil(100 * self.fill) in setting.window or setting.mode == "grid"
+        return self.is_full and self.is_uncut and aimed
+
+
+class _Bracket:
+    """The widest side that is known to take too many bits, and the narrowest that takes too few."""
+
+    def __init__(self, census: Census) -> None:
+        self._sizer, self._narrow, self._wide = Sizer(census), 0.0, math.inf
+
+    def next_setting(self, setting: Setting, last: _Pass, bits: float, attempt: int, any_fits: bool) -> Setting:
+        if last.draft is None or (last.is_full and not setting.bare):
+            self._narrow = setting.side
+        else:
+            self._wide = setting.side
+        side = self._sizer.resized(setting, last.real, bits).side
+        if not self._narrow * 1.005 < side < self._wide / 1.005 or (attempt >= _ATTEMPTS - 2 and not any_fits):
+            side = self._between(1.02 ** (1 if any_fits else 2 ** min(attempt, 11)))
+        setting = setting.with_side(side)
+        if self._narrow < setting.side < self._wide:
+            return setting
+        self._narrow, self._wide = 0.0, math.inf  # no side is left between the two: move the grid
+        return replace(setting, place=SPREAD_PLACES[attempt % len(SPREAD_PLACES)])
+
+    def _between(self, growth: float) -> float:
+        """Halfway between the two, or a step away from the only one known."""
+        if not self._narrow:
+            return self._wide / growth
+        return self._narrow * (growth if self._wide == math.inf else math.sqrt(self._wide / self._narrow))
 
 
 def fit(
@@ -67,44 +113,28 @@ def fit(
 
     The fit may be `loose` if fields will take what is left. That nearly always saves the second pass.
     """
-    aim = _LOOSE_AIM if loose else 1
+    aim, patience = _LOOSE_AIM if loose else 1, _ATTEMPTS * (2 if budget < 1000 else 1)
     typical = Setting(shortened(max(survey.box.extent, SMALLEST_SIDE) / 11, 8), survey.box.low)
-    plan = Plan(survey, 8 * aim * max(_streams_room(shell, typical, survey, budget, points), 1), networks)
-    setting, best, narrow, wide = plan.best, None, 0.0, math.inf
-    sizer = Sizer(survey.census)
+    plan = Plan(survey, 8 * aim * _streams_room(shell, typical, survey, budget, points), networks)
+    setting, bracket, best = plan.best, _Bracket(survey.census), None
     shares = [1.0] if len(points) == 1 else [math.inf] * len(points)  # no tile is thinned until all have been seen
     for attempt in range(_ATTEMPTS + 64):
-        room = max(_streams_room(shell, setting, survey, budget, points), 1)
-        tiles = code(setting, [room * share for share in shares])
-        natural = [8 * len(tile.coded.geometry) + tile.natural_bits + 1 for tile in tiles]
-        real = Bits(8.0 * sum(len(tile.coded.geometry) for tile in tiles), sum(tile.natural_bits for tile in tiles))
-        draft = cut_to_fit(shell, tiles, budget)
-        full = draft is not None and is_full(draft.size, budget)
-        if draft and (not best or full or draft.size > best.size):
-            best = draft
-        shares = [bits / sum(natural) for bits in natural]
-        uncut = draft is not None and (setting.bare or not any(x.tile.is_cut for x in draft.tiles))
-        aimed = math.ceil(100 * sum(real) / (8 * room)) in setting.window or setting.mode == "grid"
-        if loose and uncut and _LOOSEST < sum(real) / (8 * room) < 1.1:
+        room = _streams_room(shell, setting, survey, budget, points)
+        last = _Pass.of(code(setting, [room * share for share in shares]), setting, shell, budget, room)
+        draft, shares = last.draft, last.shares
+        if last.is_final(setting) or (loose and last.is_uncut and _LOOSEST < last.fill < 1.1):
             return draft
-        if (full and uncut and aimed) or (best and attempt >= _ATTEMPTS * (2 if budget < 1000 else 1)):
+        if draft and (not best or last.is_full or draft.size > best.size):
+            best = draft
+        if best and attempt >= patience:
             break
-        if (setting.lattice or not attempt) and plan.correct(real):
+        if (setting.lattice or not attempt) and plan.correct(last.real):
             setting = plan.best
             continue
-        if setting.lattice and draft:
+        if (setting.lattice and draft) or (last.is_full and attempt >= _ATTEMPTS // 2):
             return draft
-        if setting.lattice:  # the header took the last few bytes
-            setting = replace(setting, lattice=0, offset=ZERO)
-        if full and attempt >= _ATTEMPTS // 2:
-            break
-        narrow, wide = (setting.side, wide) if draft is None or (full and not setting.bare) else (narrow, setting.side)
-        side = sizer.resized(setting, real, 8 * aim * room).side
-        if not narrow * 1.005 < side < wide / 1.005 or (attempt >= _ATTEMPTS - 2 and not best):
-            side = _between(narrow, wide, 1.02 ** (1 if best else 2 ** min(attempt, 11)))
-        setting = setting.with_side(side)
+        setting = replace(setting, lattice=0, offset=ZERO)  # voxels that get here left no room for the header
+        setting = bracket.next_setting(setting, last, 8 * aim * room, attempt, best is not None)
         if not SMALLEST_SIDE < setting.side < 1e120:
             break
-        if not narrow < setting.side < wide:  # no side is left between too many bits and too few: move the grid
-            setting, narrow, wide = replace(setting, place=SPREAD_PLACES[attempt % len(SPREAD_PLACES)]), 0.0, math.inf
     return best

@@ -21,7 +21,10 @@ _MESH_PARSERS = {".off": parse_off, ".obj": parse_obj}
 _HDF5 = (".h5", ".hdf5")
 SUFFIXES = (*io.READ_SUFFIXES, *_MESH_PARSERS, *_HDF5)
 # The lists of names that come with the two sets, which share a suffix with their clouds.
-_INDEX = re.compile(r"(.*_(files|hdf5_file_list|categories)|(.*_)?shape_names|modelnet\d+_(train|test)|filelist|synsetoffset2category)\.txt")  # fmt: skip  # noqa: E501
+_INDEX = re.compile(
+    r"(.*_(files|hdf5_file_list|categories)|(.*_)?shape_names|modelnet\d+_(train|test)|filelist|synsetoffset2category)"
+    r"\.txt"
+)
 _TEST_PACK = re.compile(r"(.*_)?test\d*\.(h5|hdf5)")
 
 

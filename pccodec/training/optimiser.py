@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor, nn
 
-from pccodec.errors import UnsupportedError
 from pccodec.training.settings import Settings
 
 WARM_UP_STEPS = 20
@@ -16,8 +15,6 @@ class Optimiser:
         if settings.paper:
             self._parts = [torch.optim.Adam(self._parameters, betas=(0.9, 0.999))]
             return
-        if not hasattr(torch.optim, "Muon"):
-            raise UnsupportedError("training needs torch 2.9 or later: pip install 'pccodec[train]'")
         matrices = [x.weight for x in model.modules() if isinstance(x, nn.Linear) and min(x.weight.shape) >= 16]
         others = [p for p in self._parameters if all(p is not matrix for matrix in matrices)]
         self._parts = [

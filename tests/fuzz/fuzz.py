@@ -26,6 +26,7 @@ with atheris.instrument_imports(include=["pccodec"]):
     import pccodec.dataset
     import pccodec.io.ply
     from pccodec.io import read_ply_stream, write_chunks
+    from pccodec.metadata_bytes import pack_metadata, unpack_metadata
 
 MAX_BYTES = 1 << 16  # larger clouds are valid, only slow
 LIMITS = ["-timeout=30", "-rss_limit_mb=2500", "-max_len=2048"]
@@ -78,7 +79,7 @@ def ply(data):
     path = Path(sys.argv[2]).with_suffix(".ply")  # files and pipes have readers of their own
     path.write_bytes(data)
     cloud = pccodec.read(path) if len(data) % 2 else read_ply_stream(io.BytesIO(data))
-    cloud.metadata.from_bytes(cloud.metadata.to_bytes())
+    unpack_metadata(pack_metadata(cloud.metadata))
     as_ply(cloud, ascii=len(data) % 3 == 0)
 
 

@@ -1,0 +1,140 @@
+"""A cloud's metadata as the bytes of a .vpc file's part, and back."""
+
+import json
+import lzma
+from typing import Any
+
+import numpy as np
+
+from pccodec.errors import CorruptStreamError, InputError
+from pccodec.metadata import (
+    NUMBER_TYPES,
+    Axis,
+    Element,
+    LasRecord,
+    Metadata,
+    Property,
+    is_count,
+    require_valid,
+    type_code,
+)
+
+MAX_UNPACKED_BYTES = 1 << 30  # about 80 million triangles
+_LONGEST_OUTLINE = 1 << 23  # parsed JSON can take over 20 times the memory of its text
+_LZMA = {"id": lzma.FILTER_LZMA2, "dict_size": 1 << 22}
+
+
+def pack_metadata(metadata: Metadata) -> bytes:
+    """Empty for the default. Otherwise raw LZMA2 of a line of JSON and then the arrays that it describes."""
+    if metadata == Metadata():
+        return b""
+    arrays: list[bytes] = []
+
+    def describe(value: Any) -> Any:
+        if isinstance(value, Element):
+            return [value.name, value.count, value.properties]
+        if isinstance(value, Property):
+            return [value.name, value.values, value.lengths]
+        if isinstance(value, bytes):
+            arrays.append(value)
+            return len(value)
+        differenced = _gains_from_differences(value)
+        arrays.append(_difference_planes(value) if differenced else _little_endian(value).tobytes())
+        return [type_code(value.dtype), len(value), int(differenced)]
+
+    default = vars(Metadata())
+    stated = {name: value for name, value in vars(metadata).items() if value != default[name]}
+    outline = json.dumps(stated, default=describe, separators=(",", ":")).encode()
+    if len(outline) > _LONGEST_OUTLINE:
+        raise InputError(f"comments and names take {len(outline):,} bytes; the limit is {_LONGEST_OUTLINE:,}")
+    plain = b"".join([outline, b"\n", *arrays])
+    if len(plain) > MAX_UNPACKED_BYTES:
+        raise InputError(f"faces and other metadata take {len(plain):,} bytes; the limit is {MAX_UNPACKED_BYTES:,}")
+    return _compress(plain)
+
+
+def unpack_metadata(data: bytes, limit: int = MAX_UNPACKED_BYTES) -> Metadata:
+    """The inverse of `pack_metadata`. Refuses data that unpacks to more than `limit` bytes."""
+    if not data:
+        return Metadata()
+    try:
+        decompressor = lzma.LZMADecompressor(lzma.FORMAT_RAW, filters=[_LZMA])
+        plain = decompressor.decompress(data, limit + 1)
+        if len(plain) > limit:
+            raise ValueError(f"it unpacks to more than {limit:,} bytes")
+        require_valid(decompressor.eof and not decompressor.unused_data, "its length")
+        end = plain.find(b"\n", 0, _LONGEST_OUTLINE + 1)
+        require_valid(end >= 0, "the length of its outline")
+        return _Unpacker(memoryview(plain)[end + 1 :]).metadata(json.loads(plain[:end]))
+    except (lzma.LZMAError, ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise CorruptStreamError(f"the metadata is damaged: {error}") from error
+
+
+class _Unpacker:
+    """Takes arrays from the bytes in the order in which the outline mentions them."""
+
+    def __init__(self, arrays: memoryview) -> None:
+        self.rest = arrays
+
+    def metadata(self, outline: dict[str, Any]) -> Metadata:
+        parts = {name: self.part(name, value) for name, value in outline.items()}
+        require_valid(not self.rest, "its length")
+        return Metadata(**parts)
+
+    def part(self, name: str, value: Any) -> Any:
+        match name:
+            case "axes":
+                return tuple(Axis(*axis) for axis in value)
+            case "elements":
+                return tuple(Element(n, count, tuple(self.column(*c) for c in columns)) for n, count, columns in value)
+            case "elements_before_points":
+                return value
+            case "las_header":
+                return self.take(value)
+            case "las_records":
+                return tuple(LasRecord._make([*record, self.take(size)]) for *record, size in value)
+        return tuple(value)
+
+    def column(self, name: str, values: list[Any], lengths: list[Any] | None) -> Property:
+        return Property(name, self.array(*values), None if lengths is None else self.array(*lengths))
+
+    def array(self, code: str, count: int, differenced: int) -> np.ndarray:
+        require_valid(code in NUMBER_TYPES and is_count(count), "an array")
+        dtype = np.dtype(code)
+        data = self.take(count * dtype.itemsize)
+        return _from_difference_planes(data, dtype) if differenced else np.frombuffer(data, f"<{code}").astype(dtype)
+
+    def take(self, size: int) -> bytes:
+        require_valid(is_count(size) and size <= len(self.rest), "its length")
+        taken, self.rest = self.rest[:size], self.rest[size:]
+        return bytes(taken)
+
+
+def _compress(plain: bytes) -> bytes:
+    preset = 6 if len(plain) < 1 << 20 else 1  # the thorough preset takes seconds on a large mesh
+    return lzma.compress(plain, lzma.FORMAT_RAW, filters=[{**_LZMA, "preset": preset}])
+
+
+def _little_endian(values: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(values, values.dtype.newbyteorder("<"))
+
+
+def _gains_from_differences(values: np.ndarray) -> bool:
+    """In most meshes, but not all, neighbouring faces use nearby indices."""
+    if values.dtype.kind not in "iu" or values.itemsize == 1 or len(values) < 16:
+        return False
+    sample = values[len(values) // 2 :][:8192]
+    return len(_compress(_difference_planes(sample))) < len(_compress(_little_endian(sample).tobytes()))
+
+
+def _difference_planes(values: np.ndarray) -> bytes:
+    """Wrapping differences, zigzagged; every lowest byte comes first, then every next byte."""
+    signed = values.view(f"i{values.itemsize}")
+    steps = np.diff(signed, prepend=signed.dtype.type(0))
+    zigzag = (steps << 1) ^ (steps >> (8 * values.itemsize - 1))
+    return _little_endian(zigzag).view(np.uint8).reshape(-1, values.itemsize).T.tobytes()
+
+
+def _from_difference_planes(data: bytes, dtype: np.dtype) -> np.ndarray:
+    zigzag = np.frombuffer(np.frombuffer(data, np.uint8).reshape(dtype.itemsize, -1).T.tobytes(), f"<u{dtype.itemsize}")
+    return np.cumsum((zigzag >> 1) ^ -(zigzag & 1), dtype=f"u{dtype.itemsize}").view(dtype)
