@@ -1,0 +1,55 @@
+"""Every path keeps its tensors on the device that it was given."""
+
+import conformance
+import numpy as np
+import pytest
+import torch
+from clouds import blob, chamfer, coloured, depth_camera, voxels
+from pretend_gpu import GPU, pretend_gpu
+
+import pccodec
+
+
+def test_the_stand_in_refuses_what_cuda_would():
+    with pretend_gpu():
+        there = torch.ones(2, device=GPU) * 2
+        assert there.cpu().numpy().tolist() == [2, 2]
+        with pytest.raises(AssertionError, match="mixes devices"):
+            there + torch.ones(2)
+        with pytest.raises(AssertionError, match="goes to numpy"):
+            there.numpy()
+
+
+def test_conformance_files_decode():
+    with pretend_gpu():
+        conformance.check_all("cuda")
+
+
+@pytest.mark.parametrize(
+    ("cloud", "options"),
+    [
+        (blob(2048), {"bpp": 0.35}),
+        (coloured(3000), {"bpp": 4}),
+        (voxels(20), {"bpp": 0.3}),
+        (depth_camera().astype(np.int32), {"any_order": True}),
+    ],
+    ids=["object", "fields", "voxels", "masks"],
+)
+def test_encoding_does_as_well_as_on_the_cpu(cloud, options):
+    with pretend_gpu():
+        data = pccodec.encode(cloud, device="cuda", **options)
+    expected = pccodec.encode(cloud, device="cpu", **options)
+    assert chamfer(cloud, pccodec.decode(data)) == pytest.approx(chamfer(cloud, pccodec.decode(expected)), rel=0.1)
+
+
+def test_batches_archives_previews_and_truncation():
+    clouds = [blob(2048), blob(1500) * [1, 2, 3], blob(6000)]
+    with pretend_gpu():
+        files = pccodec.encode_batch(clouds, 1.5, device="cuda")
+        decoded = pccodec.decode_batch(files, device="cuda")
+        archive = pccodec.Archive(pccodec.encode_archive(clouds[:2], 0.1, device="cuda"), device="cuda")
+        assert list(map(len, archive)) == [2048, 1500]
+        assert len(pccodec.decode(files[2], bpp=0.1, device="cuda")) == 600
+        assert len(pccodec.truncate(files[2], 1.4, device="cuda")) <= 1050
+    for cloud, file in zip(decoded, files):
+        assert np.array_equal(cloud, pccodec.decode(file, device="cpu"))
