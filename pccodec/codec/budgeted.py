@@ -128,12 +128,12 @@ def _too_low(bpp: float, points: int, smallest: Draft, reserve: int) -> BudgetEr
 
 def _might_be_exact(whole: Survey, budget: int) -> bool:
     """Whether the budget could pay for a scaffold that tells all distinct points apart."""
-    distinct = whole.census.cells(SMALLEST_SIDE)
+    distinct = whole.census.distinct
     sides = max(whole.box.extent, SMALLEST_SIDE) / 2.0 ** np.arange(22)
     side = sides[np.argmax(whole.census.cells(sides) >= 0.999 * distinct)]
     if whole.voxels:
         return bool(8 * budget > 0.4 * distinct)
-    return bool(8 * budget > min(whole.census.in_octree(side), 6 * distinct))
+    return bool(8 * budget > min(whole.census.scaffold_bits(side) / 3, 6 * distinct))
 
 
 def _holds_fields(budget: int, pieces: Sequence[Piece]) -> bool:

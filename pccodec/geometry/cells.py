@@ -32,7 +32,7 @@ def encode_cells(planes: np.ndarray, tile: Tile, networks: Networks, room: float
     leaves = code_scaffold(Scaffolding(encoder, tile.depth, tile.points, binned.leaves), networks)
     coded = CodedTile(tile, encoder.finish())
     # Even where none were asked for, latents top up a scaffold that falls just short of filling its room.
-    just_short = 0.93 * room - 16 < len(coded.geometry) < 0.972 * room
+    just_short = 0.93 * room - 16 < len(coded.geometry) < 0.992 * room
     if len(coded.geometry) > room or not (tile.prefix or just_short):
         return Uncut(coded)
     rounded = round_latents(analyse([(binned, cells_of(leaves, tile))], networks), networks)[0]

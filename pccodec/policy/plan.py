@@ -14,7 +14,6 @@ from pccodec.policy.sizing import Bits, Sizer
 from pccodec.policy.survey import SMALLEST_SIDE, Survey
 from pccodec.policy.trials import Errors, Trials
 
-_SCAFFOLD_GUESS, _LATENT_GUESSES = 2.4, (2.2, 5.0, 9.0)  # bits a cell, until trials have measured them
 _ISOLATED = 0.97  # with this many cells a distinct point, synthesis has nothing left to add
 _ERROR_SLOPE = 0.75  # squared error falls about as this power of the bits
 _NEAR = 0.15  # of the budget: an estimate that misses by less needs no second look
@@ -40,9 +39,9 @@ class Plan:
         self._bias = Bits(1, 1)  # real bits over estimated ones
         self._finest = max(Box.around(survey.sample).extent / 2 ** (morton.DEEPEST - 1), SMALLEST_SIDE)
         start = Setting(max(survey.box.extent / 64, SMALLEST_SIDE), survey.densest, (2, 2, 2), bare=True)
-        guess = Bits(_SCAFFOLD_GUESS * survey.census.in_octree(start.side), 0)
+        guess = Bits(float(survey.census.scaffold_bits(start.side)), 0)
         self._start = Sizer(survey.census).resized(start, guess, budget)
-        isolated = survey.census.cells(2 * self._start.side) >= _ISOLATED * survey.census.cells(SMALLEST_SIDE)
+        isolated = survey.census.cells(2 * self._start.side) >= _ISOLATED * survey.census.distinct
         if isolated or self._start.side < self._finest:
             self.best = replace(self._start, mode="grid")
         else:
@@ -60,7 +59,7 @@ class Plan:
             missed = abs(fill - 1) > 1.5 * _NEAR and not self._survey.is_whole
         if not missed:
             return False
-        nodes = census.in_octree(self.best.side) / census.in_octree(tried.side)
+        nodes = float(census.scaffold_bits(self.best.side) / census.scaffold_bits(tried.side))
         cells = float(census.cells(self.best.side) / census.cells(tried.side))
         self._bias = Bits(
             self._bias.scaffold * max(real.scaffold, 1) / max(bits.scaffold * nodes, 1),
@@ -91,10 +90,11 @@ class Plan:
 
     def _next_grade(self, setting: Setting, bits: Bits, grade: int) -> Setting:
         """A first guess at a grade's side, from what the grade before it took."""
-        latents = _LATENT_GUESSES[grade] * float(self._survey.census.cells(setting.side))
+        census, graded = self._survey.census, replace(setting, bare=False, grade=grade)
+        latents = float(census.latent_bits(setting.side, grade))
         if grade:
-            latents = bits.latents * _LATENT_GUESSES[grade] / _LATENT_GUESSES[grade - 1]
-        return self._resized(replace(setting, bare=False, grade=grade), bits._replace(latents=latents))
+            latents *= bits.latents / float(census.latent_bits(setting.side, grade - 1))
+        return self._resized(graded, bits._replace(latents=latents), Sizer(census, keeps_crowding=False))
 
     def _candidates(self) -> list[_Result]:
         """Voxels, if any; no latents; then finer and finer grades for as long as they pay."""
@@ -109,7 +109,7 @@ class Plan:
 
     def _sized(self, setting: Setting) -> _Result:
         """The setting, tried at a side at which it nearly meets the budget."""
-        sizer = Sizer(self._survey.census)
+        sizer = Sizer(self._survey.census, keeps_crowding=False)
         for _ in range(3):
             trials, bits = self._estimate([setting := self._crowded(setting)])
             if abs(sum(bits[0]) / self._budget - 1) < _NEAR:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,16 +23,18 @@ class Bits(NamedTuple):
 @dataclass
 class Sizer:
     census: Census
+    keeps_crowding: bool = True  # and so each cell's latents take about as many bits as before
     _last: tuple[float, float] | None = field(default=None, init=False)  # a side, and the bits that it took
 
     def resized(self, setting: Setting, bits: Bits, budget: float) -> Setting:
         """The census says how bits should change with the side, and the last two results how they really do."""
         census, total = self.census, max(sum(bits), 1)
-        a_node = max(bits.scaffold, 1) / census.in_octree(setting.side)
-        a_cell = bits.latents / float(census.cells(setting.side))
+        latents = census.cells if self.keeps_crowding else partial(census.latent_bits, grade=setting.grade)
+        scale = max(bits.scaffold, 1) / census.scaffold_bits(setting.side)
+        latent_scale = bits.latents / float(latents(setting.side))
 
         def modelled(sides: np.ndarray | float) -> np.ndarray:
-            return np.log(a_node * census.in_octree(sides) + a_cell * census.cells(sides))
+            return np.log(scale * census.scaffold_bits(sides) + latent_scale * latents(sides))
 
         here, stretch = modelled(setting.side), 1.0
         if self._last and abs(expected := modelled(self._last[0]) - here) > 0.03:

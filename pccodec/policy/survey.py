@@ -18,7 +18,10 @@ SMALL = 1 << 17  # points: up to this many, trying things on the whole cloud is 
 _BITS_A_CELL = 4  # roughly, to know at which size to sample
 _DENSEST = 96  # points a cell in the sample; the networks tell no greater densities apart
 SMALLEST_SIDE = 1e-150
-_OCTAVES = 2.0 ** np.arange(64)
+_OCTAVES = 2.0 ** np.arange(1, 64)
+# By log2 of its points: a node is dearest where they are too few to show a surface, but still fill several children.
+_NODE_BITS = (0, 1, 2.3, 3.3, 5), (3.0, 4.4, 4.8, 3.9, 3.2)
+_CELL_BITS, _GRADE_BITS = ((0, 1.3, 2, 3), (7.8, 5.3, 3.2, 1.7)), 3  # likewise: latents place a few points one by one
 
 
 @dataclass(frozen=True)
@@ -48,9 +51,20 @@ class Census:
         """A side at which each cloud is about one cell."""
         return max(2.0 ** float(sides[-1] + 1) for sides, _ in self.curves)
 
-    def in_octree(self, sides: np.ndarray | float) -> np.ndarray:
-        """The cells of all levels down to each side, which is about what a scaffold's bits follow."""
-        return (self.cells(np.multiply.outer(sides, _OCTAVES)) - len(self.curves)).sum(-1) + 1
+    def scaffold_bits(self, sides: np.ndarray | float) -> np.ndarray:
+        """Roughly, for a scaffold down to each side. It pays for each node that splits."""
+        nodes = self.cells(np.multiply.outer(sides, _OCTAVES))
+        a_node = np.interp(np.log2(self.distinct / nodes), *_NODE_BITS)
+        return ((nodes - len(self.curves)) * a_node).sum(-1) + 4
+
+    def latent_bits(self, sides: np.ndarray | float, grade: int) -> np.ndarray:
+        """Roughly, for the cells of each side."""
+        cells = self.cells(sides)
+        return cells * (np.interp(np.log2(self.distinct / cells), *_CELL_BITS) + _GRADE_BITS * grade)
+
+    @cached_property
+    def distinct(self) -> float:
+        return float(self.cells(SMALLEST_SIDE))
 
 
 class Voxels(NamedTuple):
