@@ -17,7 +17,6 @@ from round_trips import check_budget
 import pccodec
 
 LOW_BPP, HIGH_BPP, DRACO_BITS = 0.2, 4, 14
-MAIN_ROWS_FROM = 5_000_000  # points
 OBJECT_POINTS, MOST_OBJECTS, ARCHIVE_BPP = 2048, 50, 0.15
 FORMATS = {"binary PLY": "ply", "ASCII PLY": "ply", "LAS": "las", "LAZ": "laz", "PCD": "pcd", "NumPy": "npy"}
 FORMATS |= {"text": "csv", "KITTI": "bin"}
@@ -116,16 +115,17 @@ def formats(subject: Subject) -> Iterator[Job]:
 
 def archives(subject: Subject) -> Iterator[Job]:
     count = min(max(len(subject.cloud) // OBJECT_POINTS, 1), MOST_OBJECTS)
-    clouds = [generated.cloud(subject.kind, OBJECT_POINTS, seed).xyz for seed in range(count)]
+    points = max(len(subject.cloud) // MOST_OBJECTS, OBJECT_POINTS)
+    clouds = [generated.cloud(subject.kind, points, seed).xyz for seed in range(count)]
     members, coded = subject.folder / "members", subject.folder / "archive.vpc"
     members.mkdir()
     for index, xyz in enumerate(clouds):
         pccodec.write(members / f"{index}.ply", pccodec.PointCloud(xyz))
     yield Job(
-        f"Archive of {count} x {OBJECT_POINTS:,} points",
+        f"Archive of {count} x {points:,} points",
         [lambda: coded.write_bytes(pccodec.encode_archive(clouds, bpp=ARCHIVE_BPP)), lambda: [*pccodec.Archive(coded)]],
         [["encode", members, "-fo", coded, "--bpp", ARCHIVE_BPP], ["decode", coded, "-o", f"{members}-decoded/"]],
-        lambda: 8 * coded.stat().st_size / (count * OBJECT_POINTS),
+        lambda: 8 * coded.stat().st_size / (count * points),
     )
 
 
@@ -156,14 +156,12 @@ def main() -> None:
         "--sizes", nargs="+", type=generated.size, default=(2000, 10**5, 10**6, 10**7), help="such as 2k"
     )
     parser.add_argument("--kinds", nargs="+", choices=generated.KINDS, default=["survey"])
-    parser.add_argument("--only", nargs="+", choices=GROUPS, help="default: all, or `main` from 5M points")
+    parser.add_argument("--only", nargs="+", choices=GROUPS, default=list(GROUPS), help="only these rows")
     parser.add_argument("--library-only", action="store_true", help="skip the command line")
     options = parser.parse_args()
     timing.warm_up()
     tables = [
-        tabulate(
-            kind, count, options.only or list(GROUPS if count < MAIN_ROWS_FROM else ["main"]), not options.library_only
-        )
+        tabulate(kind, count, options.only, not options.library_only)
         for kind in options.kinds
         for count in options.sizes
     ]

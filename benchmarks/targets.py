@@ -2,7 +2,8 @@
 
 import statistics
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,11 @@ def row(job: str, seconds: Any, targets: tuple[float, ...], gpcc: str = "") -> R
     cells = [job, timing.times(seconds), timing.times(targets), met, gpcc]
     report.progress(*cells)
     return cells
+
+
+def calls(points: Any, **request: Any) -> list[Callable[[], object]]:
+    encode = partial(pccodec.encode, points, **request)
+    return [encode, partial(pccodec.decode, encode())]
 
 
 def both_ways(points: Any, repeats: int, **request: Any) -> tuple[bytes, np.ndarray]:
@@ -80,7 +86,8 @@ def small(_: dict[str, Scan], objects: Path, repeats: int) -> Iterator[Row]:
 def colour(scans: dict[str, Scan], _: Path, repeats: int) -> Iterator[Row]:
     cloud = scans["longdress"].cloud
     for name, (plain, coloured) in COLOUR_REQUESTS.items():
-        added = both_ways(cloud, repeats, **coloured)[1] - both_ways(cloud.xyz, repeats, **plain)[1]
+        pairs = zip(calls(cloud, **coloured), calls(cloud.xyz, **plain))
+        added = np.array([timing.median_added(*pair, repeats) for pair in pairs])
         yield row(f"Added by {name} colour, a million points", added * 1e6 / len(cloud), COLOUR_A_MILLION_POINTS)
 
 
@@ -91,8 +98,11 @@ def commands(scans: dict[str, Scan], _: Path, repeats: int) -> Iterator[Row]:
     (name, bpp), *_ = LOSSY
     with tempfile.TemporaryDirectory() as scratch:
         coded = Path(scratch, "coded.vpc")
-        encoding = seconds("encode", scans[name].path, "-fo", coded, "--bpp", bpp, "--geometry-only")
-        added = [encoding, seconds("decode", coded, "-f")] - both_ways(scans[name].cloud.xyz, repeats, bpp=bpp)[1]
+        lines = [("encode", scans[name].path, "-fo", coded, "--bpp", bpp, "--geometry-only"), ("decode", coded, "-f")]
+        added = [
+            statistics.median(timing.of_command(*line).seconds - timing.seconds_of(call) for _ in range(repeats))
+            for line, call in zip(lines, calls(scans[name].cloud.xyz, bpp=bpp))
+        ]
         yield row(f"Added by the command line to {name}, {bpp} bpp", added, COMMAND_OVERHEAD)
         yield row("`pccodec info`", [seconds("info", coded)], WITHOUT_TORCH)
     yield row("`pccodec --help`", [seconds("--help")], WITHOUT_TORCH)
@@ -104,7 +114,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="a folder with anchors.json, longdress, scannet and kitti")
     parser.add_argument("objects", type=Path, help="an .npz file of 2,048-point objects")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=7)
     options = parser.parse_args()
     scans = anchors.load(options.data)
     timing.warm_up()

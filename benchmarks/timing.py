@@ -57,6 +57,11 @@ def median_seconds(call: Callable[[], object], repeats: int) -> float:
     return statistics.median(seconds_of(call) for _ in range(repeats))
 
 
+def median_added(call: Callable[[], object], base: Callable[[], object], repeats: int) -> float:
+    """The two take turns, so that a change in the machine's speed falls on both."""
+    return statistics.median(seconds_of(call) - seconds_of(base) for _ in range(repeats))
+
+
 def _peak_megabytes() -> float:
     return int(re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pccodec.errors import CorruptStreamError, InputError
-from pccodec.fields import decode_fields, encode_fields, field_errors, smallest_size, transfer
+from pccodec.fields import Tree, decode_fields, encode_fields, field_errors, smallest_size, transfer
 
 RGB = ("red", "green", "blue")
 
@@ -46,7 +46,7 @@ def templates(fields):
 
 
 def round_trip(positions, fields, budget):
-    parts = encode_fields(positions, fields, budget)
+    parts = encode_fields(Tree(positions), fields, budget)
     size = sum(map(len, parts))
     assert size <= budget
     decoded = decode_fields(parts, positions, templates(fields))
@@ -74,7 +74,7 @@ def test_colour_fills_each_budget_and_improves_with_it():
 def test_jointly_coded_fields_have_their_bytes_in_the_first_part():
     xyz = sphere(500)
     fields = {name: colour(xyz)[name] for name in ("blue", "red", "green")}
-    assert [bool(part) for part in encode_fields(grid(xyz), fields, 100)] == [True, False, False]
+    assert [bool(part) for part in encode_fields(Tree(grid(xyz)), fields, 100)] == [True, False, False]
     assert smallest_size(fields) == 4
     assert rmse(round_trip(grid(xyz), fields, 500)[0]["red"], fields["red"]) < 8
 
@@ -111,7 +111,7 @@ def test_a_large_budget_gives_everything_back(count):
 def test_too_small_a_budget_is_refused():
     xyz = sphere(10)
     with pytest.raises(InputError, match="at least 4 bytes"):
-        encode_fields(grid(xyz), colour(xyz), 3)
+        encode_fields(Tree(grid(xyz)), colour(xyz), 3)
 
 
 def test_the_smallest_size_holds_for_any_choice_of_rows():
@@ -186,7 +186,7 @@ def test_damaged_parts_are_refused_or_decode_to_the_right_shape():
     xyz, random = sphere(150), np.random.default_rng(3)
     fields = {name: everything(xyz)[name] for name in ("curvature", "name", "intensity")}
     refused = 0
-    for name, part in zip(fields, encode_fields(grid(xyz), fields, 150)):
+    for name, part in zip(fields, encode_fields(Tree(grid(xyz)), fields, 150)):
         damaged = [part[:cut] for cut in range(0, len(part), 9)] + [part[:1] + b"\xff" * 300, b"\x09"]
         damaged += [part[: random.integers(1, 12)] + random.bytes(400) for _ in range(25)]
         for data in damaged:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from pccodec.entropy.coder import Decoder, normalise
-from pccodec.fields import decode_fields, encode_fields
+from pccodec.fields import Tree, decode_fields, encode_fields
 
 f32 = np.float32
 
@@ -273,7 +273,7 @@ def example(name, xyz):
 def test_the_specification_gives_the_same_values(cloud, name, kind, budget):
     xyz, positions, tree = cloud
     values = example(name, xyz)
-    [part] = encode_fields(positions, {name: values}, budget)
+    [part] = encode_fields(Tree(positions), {name: values}, budget)
     stored = values.dtype.newbyteorder(">" if values.dtype.kind == "f" else "<")
     assert part[0] == (2 if kind == "labels" else 3)
     if kind == "labels":

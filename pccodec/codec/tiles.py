@@ -1,5 +1,6 @@
 """One tile to its parts and back. These are the tasks that an executor's workers run."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from pccodec.container.file import CodedTile
 from pccodec.container.header import DEEPEST, ZERO, Field, Frame, Header, Tile, Triple
 from pccodec.entropy.coder import Decoder
 from pccodec.errors import CorruptStreamError
-from pccodec.fields import decode_fields, encode_fields, transfer
+from pccodec.fields import Tree, decode_fields, encode_fields, transfer
 from pccodec.geometry.frame import Box, planes_of
 from pccodec.geometry.latents import Uncut
 from pccodec.lossless import decode_exact, encode_exact
@@ -131,8 +132,10 @@ def _field_positions(xyz: np.ndarray, positions: np.ndarray | None) -> np.ndarra
 
 def add_fields(coded: CodedTile, cloud: PointCloud, budget: int, networks: Networks) -> CodedTile:
     xyz, positions = decode_geometry(coded, cloud.xyz.dtype, networks, cloud.xyz)
-    values = transfer(cloud.xyz, cloud.fields, xyz)
-    return coded._replace(fields=tuple(encode_fields(_field_positions(xyz, positions), values, budget)))
+    with ThreadPoolExecutor(1) as pool:  # each of the two takes as long as the other, mostly outside Python
+        tree = pool.submit(Tree, _field_positions(xyz, positions))
+        values = transfer(cloud.xyz, cloud.fields, xyz)
+    return coded._replace(fields=tuple(encode_fields(tree.result(), values, budget)))
 
 
 def decode_tile(coded: CodedTile, header: Header, networks: Networks) -> PointCloud:

@@ -3,5 +3,6 @@
 from pccodec.fields.codec import decode_fields, encode_fields, smallest_size
 from pccodec.fields.nearest import transfer
 from pccodec.fields.quality import field_errors
+from pccodec.fields.tree import Tree
 
-__all__ = ["decode_fields", "encode_fields", "field_errors", "smallest_size", "transfer"]
+__all__ = ["Tree", "decode_fields", "encode_fields", "field_errors", "smallest_size", "transfer"]

@@ -39,9 +39,8 @@ def smallest_size(fields: Fields) -> int:
     return sum(1 + longest(group.gather(fields)) for group in find_groups(fields))
 
 
-def encode_fields(positions: np.ndarray, fields: Fields, budget: int) -> list[bytes]:
+def encode_fields(tree: Tree, fields: Fields, budget: int) -> list[bytes]:
     """One part for each field, of `budget` bytes in all. A group's bytes are all in its first field's part."""
-    tree = cache(lambda: Tree(positions))
     jobs = [_Job(group, group.gather(fields), tree) for group in find_groups(fields)]
     spare = budget - sum(len(job.part.data) for job in jobs)
     if spare < 0:
@@ -89,7 +88,7 @@ def _decode_rows(data: bytes, group: Group, count: int, tree: Callable[[], Tree]
 class _Job:
     """A group and its best part so far, which starts as a constant."""
 
-    def __init__(self, group: Group, rows: np.ndarray, tree: Callable[[], Tree]) -> None:
+    def __init__(self, group: Group, rows: np.ndarray, tree: Tree) -> None:
         self.group, self._rows, self._tree = group, rows, tree
         self.labels = group.holds_labels(rows)
         self.weight = _weight(group)
@@ -109,7 +108,7 @@ class _Job:
         return len(self.part.data) - before
 
     def _coded(self, budget: int) -> _Part | None:
-        tree = self._tree()
+        tree = self._tree
         rows = self._rows.take(tree.order, 0)
         if not self.labels:
             coded = encode_quantity(tree, self.group, rows, budget)
