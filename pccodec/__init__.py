@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from pccodec.io import read, write
     from pccodec.metrics import compare
 
-__version__ = "0.1.0"
+__version__ = "1.0.0"
 __all__ = [
     "Archive", "BudgetError", "CorruptStreamError", "InputError", "PccodecError", "PointCloud", "UnsupportedError",
     "compare", "decode", "decode_batch", "encode", "encode_archive", "encode_batch", "info", "read",

@@ -134,8 +134,8 @@ def test_exact_tiles_go_side_by_side_unless_told_not_to(cli, monkeypatch, option
     monkeypatch.setattr("pccodec.container.header.TILE_POINTS", 8)
     monkeypatch.setattr("pccodec.codec.work._WORTH_STARTING", 12)
     monkeypatch.setattr(workers, "_cores", lambda: 64)
-    monkeypatch.setattr(workers, "_processes", lambda jobs: started.append(jobs) or start(2))
+    monkeypatch.setattr(workers, "_processes", lambda jobs: started.append(jobs) or start(jobs))
     assert cli(f"encode in/a.ply -o a.vpc {options}")[0] == cli(f"decode a.vpc {options}")[0] == 0
-    assert started == [3] * pools
+    assert started == [2] * pools
     assert Path("a.vpc").read_bytes() == pccodec.encode("in/a.ply")
     assert Path("a.ply").read_bytes() == Path("in/a.ply").read_bytes()

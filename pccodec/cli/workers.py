@@ -17,7 +17,7 @@ from pccodec.codec.work import Work
 from pccodec.errors import InputError, UnsupportedError
 
 _CONNECT_SECONDS = 10
-_MOST_UNASKED = 3  # processes: more could take over 4 GB together
+_UNASKED = 2  # processes: more could take over 4 GB together
 
 
 @contextmanager
@@ -33,7 +33,7 @@ def working(
         elif jobs and jobs > 1:
             work = replace(work, executor=stack.enter_context(_processes(jobs)))
         elif not jobs and _cores() > 1:
-            work = replace(work, reserve=cache(lambda: stack.enter_context(_processes(min(_cores(), _MOST_UNASKED)))))
+            work = replace(work, reserve=cache(lambda: stack.enter_context(_processes(_UNASKED))))
         try:
             yield work
         except OSError as error:

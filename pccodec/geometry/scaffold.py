@@ -89,10 +89,8 @@ def _code_bytes(
 ) -> np.ndarray:
     high, low = (None, None) if truth is None else np.divmod(truth, 16)
     low = code_batches([(stream.low, rows) for stream, rows in owners], hidden, _NO_LOW.take(allowed, 1), low)
-    given, impossible = (
-        model.given(hidden, torch.from_numpy(low).to(hidden.device)),
-        _NO_HIGH.take(16 * allowed + low, 1),
-    )
+    given = model.given(hidden, torch.from_numpy(low).to(hidden.device))
+    impossible = _NO_HIGH.take(16 * allowed + low, 1)
     high = code_batches([(stream.high, rows) for stream, rows in owners], given, impossible, high)
     return (low | high << 4).astype(np.uint8)
 
@@ -118,10 +116,10 @@ def _saving(model: Scaffold, hidden: Tensor, truth: np.ndarray) -> Callable[[np.
     return saving
 
 
-def walk(octrees: Sequence[Scaffolding], networks: Networks) -> Iterator[Descent]:
+def walk(scaffolds: Sequence[Scaffolding], networks: Networks) -> Iterator[Descent]:
     """Code one level of each octree a step. All are encoded, or all decoded, and none has depth 0."""
-    model, (coders, depths, points, _) = networks.scaffold, zip(*octrees)
-    trees = [occupancies(octree.keys, octree.depth) for octree in octrees if octree.keys is not None]
+    model, (coders, depths, points, _) = networks.scaffold, zip(*scaffolds)
+    trees = [occupancies(each.keys, each.depth) for each in scaffolds if each.keys is not None]
     with networks.running():
         descent, streams = Descent(model, depths, points), [_Stream(coder, model) for coder in coders]
     while not descent.is_over:
@@ -135,16 +133,16 @@ def walk(octrees: Sequence[Scaffolding], networks: Networks) -> Iterator[Descent
         yield descent
 
 
-def code_scaffold(octree: Scaffolding, networks: Networks) -> Leaves:
-    if not octree.depth:
+def code_scaffold(scaffold: Scaffolding, networks: Networks) -> Leaves:
+    if not scaffold.depth:
         return Level.roots(1, networks.device).leaves()[0]
-    return _code_scaffolds([octree], networks, octree.keys is None)[0]
+    return _code_scaffolds([scaffold], networks, scaffold.keys is None)[0]
 
 
 @batched
-def _code_scaffolds(octrees: Sequence[Scaffolding], networks: Networks, _decoding: bool) -> list[Leaves]:
+def _code_scaffolds(scaffolds: Sequence[Scaffolding], networks: Networks, _decoding: bool) -> list[Leaves]:
     """The last argument keeps encoders and decoders out of each other's batches."""
-    *_, descent = walk(octrees, networks)
+    *_, descent = walk(scaffolds, networks)
     with networks.running():
         return descent.leaves
 
@@ -157,9 +155,9 @@ def estimate_scaffolds(clouds: Sequence[tuple[np.ndarray, int]], networks: Netwo
     return list(zip(bits.T.cpu().numpy(), leaves))
 
 
-def code_levels(octree: Scaffolding, networks: Networks) -> Iterator[np.ndarray]:
+def code_levels(scaffold: Scaffolding, networks: Networks) -> Iterator[np.ndarray]:
     """Code one level a step, and yield the sorted Morton keys of its occupied cells."""
     keys = np.zeros(1, np.int64)
-    for descent in walk([octree], networks):
+    for descent in walk([scaffold], networks):
         keys = keys[descent.level.parent.cpu().numpy()] << 3 | descent.level.octant.cpu().numpy()
         yield keys

@@ -1,6 +1,7 @@
 """Points as a set: the scaffold for as many levels as it pays, then raw low bits, then counts of duplicates."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 _FEWEST = 32  # distinct points that are worth loading the network for
 _ISOLATED = 0.9  # cells a point, beyond which a level is mostly lone points
 _WORTHWHILE = 0.99  # of the raw bits: a level of lone points that costs more is the last
+
+Watch = Callable[[int], None] | None  # told how many levels have been coded; it may raise
 
 
 class Octree:
@@ -38,8 +41,9 @@ class Octree:
     def low_bits(self, axis: int) -> np.ndarray:
         return self._cells[axis, self._rows]
 
-    def fewest_bits(self) -> float:
-        """A hopeful estimate of the stream's length, without running the network."""
+    @cached_property
+    def fewest_bits(self) -> np.ndarray:
+        """A hopeful estimate of the stream from each level on, without running the network."""
         parting = (bit_length(self.keys[1:] ^ self.keys[:-1]) + 2) // 3
         nodes = np.append(0, np.cumsum(np.bincount(parting, minlength=self.depth + 1)[:0:-1])) + 1
         parents, children = nodes[:-1], nodes[1:]
@@ -47,7 +51,8 @@ class Octree:
         # A lone child takes a bit an axis to place and each sibling takes more. The denser, the more predictable.
         blind = np.minimum(axes * parents + 3.3 * (children - parents), 2**axes * parents)
         raw = len(self.keys) * np.minimum(self.widths, _depths(self.widths)[1]).sum()
-        return raw + blind @ np.maximum(1.15 * parents / children - 0.22, 0)
+        levels = blind * np.maximum(1.15 * parents / children - 0.22, 0)
+        return np.append(levels, raw)[::-1].cumsum()[::-1]
 
 
 def _depths(widths: np.ndarray) -> tuple[int, int]:
@@ -73,7 +78,7 @@ def _code_counts(coder: Coder, counts: np.ndarray | None, groups: int, total: in
     return coded
 
 
-def code_octree(coder: Coder, networks: "Networks", count: int, tree: Octree | None) -> np.ndarray:
+def code_octree(coder: Coder, networks: "Networks", count: int, tree: Octree | None, watch: Watch) -> np.ndarray:
     """Returns [3, count] cells, in the order of `tree.order`."""
     widths = coder.uniform(np.full(3, 65), member(tree, "widths"))
     distinct = count - coder.number(count, None if tree is None else count - len(tree.keys))
@@ -83,6 +88,8 @@ def code_octree(coder: Coder, networks: "Networks", count: int, tree: Octree | N
     while level < depth and code_flag(coder, pays):
         before, parents = coder.bits_used() if isinstance(coder, Encoder) else 0, len(keys)
         keys, level = next(levels), level + 1
+        if watch:
+            watch(level)
         if isinstance(coder, Encoder) and parents > _ISOLATED * distinct:
             raw = len(keys) * int((widths > below + depth - level).sum())
             pays = coder.bits_used() - before < _WORTHWHILE * raw

@@ -1,5 +1,6 @@
 """A tile's streams: one for the geometry, in grid or sequence mode, and one for each field."""
 
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from pccodec.errors import CorruptStreamError
 from pccodec.lossless.arrays import column_count, join, restore, split, store, stored_size
 from pccodec.lossless.columns import Column, code_values, describe, extent, untabled
 from pccodec.lossless.neighbours import LONGEST_PERIOD, Lanes, Levels, coarse_cells, lane_length, threaded
-from pccodec.lossless.octree import Octree, code_octree
+from pccodec.lossless.octree import Octree, Watch, code_octree
 from pccodec.lossless.permutation import UNCHANGED, code_order, find_sorting, permutation_bits
 from pccodec.lossless.planning import FieldPlan, Plan, Planner
 from pccodec.lossless.prediction import Predictor
@@ -22,6 +23,10 @@ if TYPE_CHECKING:
 
 _FINEST_SHARE = 2.0**-23  # of the longest side: one step for the three axes keeps cells cubic
 _WORTH_TRYING = 1.02  # the scaffold is too slow to run for a smaller gain than this, at best
+
+
+class _BeatenError(Exception):
+    """Grid mode can no longer be expected to be the smaller."""
 
 
 class _Tile:
@@ -43,8 +48,11 @@ class _Tile:
         models = member(plan, "axes")
         self._cells = np.stack([self._in_file.code(coder, pick(models, axis), pick(cells, axis)) for axis in range(3)])
 
-    def code_grid(self, coder: Coder, networks: "Networks", tree: Octree | None, sorting: int | None) -> None:
-        self._cells = code_order(coder, code_octree(coder, networks, self._count, tree), sorting, member(tree, "order"))
+    def code_grid(
+        self, coder: Coder, networks: "Networks", tree: Octree | None, sorting: int | None, watch: Watch
+    ) -> None:
+        cells = code_octree(coder, networks, self._count, tree, watch)
+        self._cells = code_order(coder, cells, sorting, member(tree, "order"))
 
     def code_xyz(self, coder: Coder, dtype: np.dtype, axes: list[Column] | None) -> list[np.ndarray]:
         return [code_values(coder, self._cells[axis], dtype, pick(axes, axis)) for axis in range(3)]
@@ -63,14 +71,20 @@ class _Tile:
 def _encode_cells(
     cells: np.ndarray, planner: Planner, keep_order: bool, gapped: bool, networks: "Networks"
 ) -> tuple[Encoder, _Tile, Plan, np.ndarray | None]:
-    """Codes the smaller mode, and gives its order of the rows if that is new. Grid mode is tried if it may win."""
+    """Codes the smaller mode, and gives its order of the rows if that is new. Grid mode goes on while it may win."""
     count, tree, sequence = cells.shape[1], Octree(cells), planner.sequence()
     sorting, grid = find_sorting(cells, tree.order) if keep_order else UNCHANGED, planner.grid(keep_order)
-    hope = 0 if gapped else _WORTH_TRYING * tree.fewest_bits()  # the estimate knows nothing of masks
-    if grid.bits + permutation_bits(sorting, count) + hope <= sequence.bits:
-        encoder = Encoder()
+    encoder, room = Encoder(), sequence.bits - grid.bits - permutation_bits(sorting, count)
+
+    def watch(level: int) -> None:
+        hope = 0 if gapped else tree.fewest_bits[level]  # the estimate knows nothing of masks
+        if encoder.bits_used() + hope * (1 if level else _WORTH_TRYING) > room:
+            raise _BeatenError
+
+    with suppress(_BeatenError):
+        watch(0)
         tile = _Tile(encoder, count, False, grid.period)
-        tile.code_grid(encoder, networks, tree, sorting)
+        tile.code_grid(encoder, networks, tree, sorting, watch)
         if grid.bits + encoder.bits_used() <= sequence.bits + 32:
             return encoder, tile, grid, None if keep_order else tree.order
     encoder = Encoder()
@@ -147,7 +161,7 @@ def decode_exact(
     if tile.is_sequence:
         tile.code_sequence(decoder, None, None)
     else:
-        tile.code_grid(decoder, networks, None, None)
+        tile.code_grid(decoder, networks, None, None, None)
     return join(tile.code_xyz(decoder, xyz.dtype.newbyteorder("="), None), count, xyz), {
         name: join(tile.code_field(Decoder(part), field, None, None), count, field) for (name, field), part in pairs
     }
