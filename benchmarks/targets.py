@@ -1,11 +1,11 @@
 """The jobs that have a target time, beside G-PCC's recorded times."""
 
-import statistics
+import contextlib
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import anchors
 import numpy as np
@@ -26,25 +26,27 @@ COLOUR_REQUESTS = {  # without colour and with it; the geometry has the same bud
     "lossless": ({"lossless": True, "any_order": True},) * 2,
 }
 
-Row = list[str]
+Calls = list[Callable[[], object]]  # to encode and to decode
 
 
-def row(job: str, seconds: Any, targets: tuple[float, ...], gpcc: str = "") -> Row:
-    met = " / ".join("yes" if taken <= target else "**no**" for taken, target in zip(seconds, targets))
-    cells = [job, timing.times(seconds), timing.times(targets), met, gpcc]
-    report.progress(*cells)
-    return cells
+class Job(NamedTuple):
+    name: str
+    measure: Callable[[], Any]  # seconds, for each target
+    targets: tuple[float, ...]
+    gpcc: str = ""
+
+    def row(self, seconds: np.ndarray) -> list[str]:
+        met = " / ".join("yes" if taken <= target else "**no**" for taken, target in zip(seconds, self.targets))
+        return [self.name, timing.times(seconds), timing.times(self.targets), met, self.gpcc]
 
 
-def calls(points: Any, **request: Any) -> list[Callable[[], object]]:
-    encode = partial(pccodec.encode, points, **request)
-    return [encode, partial(pccodec.decode, encode())]
+def prepared(points: Any, **request: Any) -> tuple[bytes, Calls]:
+    data = pccodec.encode(points, **request)
+    return data, [partial(pccodec.encode, points, **request), partial(pccodec.decode, data)]
 
 
-def both_ways(points: Any, repeats: int, **request: Any) -> tuple[bytes, np.ndarray]:
-    files = []
-    encoding = timing.median_seconds(lambda: files.append(pccodec.encode(points, **request)), repeats)
-    return files[0], np.array([encoding, timing.median_seconds(lambda: pccodec.decode(files[0]), repeats)])
+def timed(calls: Calls) -> np.ndarray:
+    return np.array([timing.seconds_of(call) for call in calls])
 
 
 def described(run: Run) -> str:
@@ -58,54 +60,59 @@ def trisoup_around(scan: Scan, d1: float) -> list[Run]:
     return [run for run in runs if run["d1"] < d1][-1:] + [run for run in runs if run["d1"] >= d1][:1]
 
 
-def lossy(scans: dict[str, Scan], _: Path, repeats: int) -> Iterator[Row]:
+def lossy(scans: dict[str, Scan], _: Path) -> Iterator[Job]:
     for (name, bpp), targets in LOSSY.items():
         scan = scans[name]
-        data, seconds = both_ways(scan.cloud.xyz, repeats, bpp=bpp)
+        data, calls = prepared(scan.cloud.xyz, bpp=bpp)
         d1 = d1_psnr(scan.cloud, pccodec.decode(data), scan.peers["peak"])
-        yield row(
-            f"{name}, {bpp} bpp ({d1:.1f} dB)", seconds, targets, "; ".join(map(described, trisoup_around(scan, d1)))
-        )
+        gpcc = "; ".join(map(described, trisoup_around(scan, d1)))
+        yield Job(f"{name}, {bpp} bpp ({d1:.1f} dB)", partial(timed, calls), targets, gpcc)
 
 
-def exact(scans: dict[str, Scan], _: Path, repeats: int) -> Iterator[Row]:
+def exact(scans: dict[str, Scan], _: Path) -> Iterator[Job]:
     for (name, side), targets in EXACT.items():
         scan = scans[name]
         run = min(scan.runs("octree"), key=lambda run: abs(run["step"] - side))
-        data, seconds = both_ways(scan.cells(run["step"])[0], repeats, lossless=True, any_order=True)
+        data, calls = prepared(scan.cells(run["step"])[0], lossless=True, any_order=True)
         job = f"{name}, exact cells of side {run['step']:.2g}, any order ({scan.bpp(len(data)):.2f} bpp)"
-        yield row(job, seconds, targets, described(run))
+        yield Job(job, partial(timed, calls), targets, described(run))
 
 
-def small(_: dict[str, Scan], objects: Path, repeats: int) -> Iterator[Row]:
+def small(_: dict[str, Scan], objects: Path) -> Iterator[Job]:
     clouds = np.load(objects)["points"]
-    seconds = [both_ways(xyz, repeats, bpp=OBJECT_BPP)[1] for xyz in clouds[:: -(-len(clouds) // OBJECTS_TIMED)]]
-    yield row(f"A {clouds.shape[1]:,}-point object, {OBJECT_BPP} bpp", np.mean(seconds, 0), OBJECT)
+    each = [prepared(xyz, bpp=OBJECT_BPP)[1] for xyz in clouds[:: -(-len(clouds) // OBJECTS_TIMED)]]
+    yield Job(f"A {clouds.shape[1]:,}-point object, {OBJECT_BPP} bpp", lambda: np.mean([*map(timed, each)], 0), OBJECT)
 
 
-def colour(scans: dict[str, Scan], _: Path, repeats: int) -> Iterator[Row]:
+def colour(scans: dict[str, Scan], _: Path) -> Iterator[Job]:
     cloud = scans["longdress"].cloud
+
+    def added(without: Calls, with_colour: Calls) -> np.ndarray:
+        return (timed(with_colour) - timed(without)) * 1e6 / len(cloud)
+
     for name, (plain, coloured) in COLOUR_REQUESTS.items():
-        pairs = zip(calls(cloud, **coloured), calls(cloud.xyz, **plain))
-        added = np.array([timing.median_added(*pair, repeats) for pair in pairs])
-        yield row(f"Added by {name} colour, a million points", added * 1e6 / len(cloud), COLOUR_A_MILLION_POINTS)
+        measure = partial(added, prepared(cloud.xyz, **plain)[1], prepared(cloud, **coloured)[1])
+        yield Job(f"Added by {name} colour, a million points", measure, COLOUR_A_MILLION_POINTS)
 
 
-def commands(scans: dict[str, Scan], _: Path, repeats: int) -> Iterator[Row]:
-    def seconds(*arguments: object) -> float:
-        return statistics.median(timing.of_command(*arguments).seconds for _ in range(repeats))
-
+def commands(scans: dict[str, Scan], _: Path) -> Iterator[Job]:
     (name, bpp), *_ = LOSSY
-    with tempfile.TemporaryDirectory() as scratch:
-        coded = Path(scratch, "coded.vpc")
-        lines = [("encode", scans[name].path, "-fo", coded, "--bpp", bpp, "--geometry-only"), ("decode", coded, "-f")]
-        added = [
-            statistics.median(timing.of_command(*line).seconds - timing.seconds_of(call) for _ in range(repeats))
-            for line, call in zip(lines, calls(scans[name].cloud.xyz, bpp=bpp))
-        ]
-        yield row(f"Added by the command line to {name}, {bpp} bpp", added, COMMAND_OVERHEAD)
-        yield row("`pccodec info`", [seconds("info", coded)], WITHOUT_TORCH)
-    yield row("`pccodec --help`", [seconds("--help")], WITHOUT_TORCH)
+    data, calls = prepared(scans[name].cloud.xyz, bpp=bpp)
+
+    def seconds(*lines: list[object]) -> np.ndarray:
+        with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+            Path("coded.vpc").write_bytes(data)
+            return np.array([timing.of_command(*line).seconds for line in lines])
+
+    lines = (
+        ["encode", scans[name].path.absolute(), "-o", "new.vpc", "--bpp", bpp, "--geometry-only"],
+        ["decode", "coded.vpc"],
+    )
+    yield Job(
+        f"Added by the command line to {name}, {bpp} bpp", lambda: seconds(*lines) - timed(calls), COMMAND_OVERHEAD
+    )
+    yield Job("`pccodec info`", partial(seconds, ["info", "coded.vpc"]), WITHOUT_TORCH)
+    yield Job("`pccodec --help`", partial(seconds, ["--help"]), WITHOUT_TORCH)
 
 
 def main() -> None:
@@ -118,7 +125,9 @@ def main() -> None:
     options = parser.parse_args()
     scans = anchors.load(options.data)
     timing.warm_up()
-    rows = [row for name in options.only for row in parts[name](scans, options.objects, options.repeats)]
+    jobs = [job for name in options.only for job in parts[name](scans, options.objects)]
+    rounds = [[job.measure() for job in jobs] for _ in range(options.repeats)]  # so that a slow spell spoils no job
+    rows = [job.row(np.median(seconds, 0)) for job, seconds in zip(jobs, zip(*rounds))]
     header = [f"Job (median of {options.repeats})", "Encode / decode (s)", "Target (s)", "Met", "G-PCC (s)"]
     report.publish(options, "benchmarks.md", "targets", report.table(header, rows))
 

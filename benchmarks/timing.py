@@ -2,7 +2,6 @@
 
 import ctypes
 import re
-import statistics
 import subprocess
 import sys
 import time
@@ -51,15 +50,6 @@ def seconds_of(call: Callable[[], object]) -> float:
     began = time.perf_counter()
     call()
     return time.perf_counter() - began
-
-
-def median_seconds(call: Callable[[], object], repeats: int) -> float:
-    return statistics.median(seconds_of(call) for _ in range(repeats))
-
-
-def median_added(call: Callable[[], object], base: Callable[[], object], repeats: int) -> float:
-    """The two take turns, so that a change in the machine's speed falls on both."""
-    return statistics.median(seconds_of(call) - seconds_of(base) for _ in range(repeats))
 
 
 def _peak_megabytes() -> float:
