@@ -6,7 +6,6 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from pccodec.entropy.coder import Decoder
@@ -16,7 +15,7 @@ from pccodec.geometry.latents import Latents, code_symbols
 from pccodec.lockstep import batched, slices
 from pccodec.models import Networks
 from pccodec.models.cells import CHANNELS, LARGEST_LATENT, Cells
-from pccodec.models.exact import by_rows
+from pccodec.models.exact import by_rows, joined
 
 HIGHEST_PRICE = 0.1  # of a bit, in squared latent steps; beyond it, cutting latents does less harm
 _ROUNDS = 5
@@ -27,7 +26,7 @@ def _predict(requests: Sequence[tuple[np.ndarray, Tensor]], networks: Networks, 
     """From cells' latents so far and their context: rows of `gaussian_weights`, and the values of symbol 0."""
     latents, contexts = zip(*requests)
     with networks.running():
-        prior, values, context = networks.cells.prior, networks.tensor(latents), torch.cat(contexts)
+        prior, values, context = networks.cells.prior, networks.tensor(latents), joined(contexts)
         both = by_rows(lambda rows: prior(values[rows], context[rows], channel), len(values), values.device)
     mean, log_scale = both.cpu().numpy().T
     mean = mean.clip(-16 * LARGEST_LATENT, 16 * LARGEST_LATENT)
@@ -102,7 +101,7 @@ def analyse(tiles: Sequence[tuple[Binned, Cells]], networks: Networks) -> list[U
 @batched
 def round_latents(tiles: Sequence[Unrounded], networks: Networks) -> list[Rounded]:
     """Round towards the likelier value wherever the bits saved, at their price, outweigh the error added."""
-    wanted, context = np.hstack([tile.wanted for tile in tiles]), torch.cat([tile.context for tile in tiles])
+    wanted, context = np.hstack([tile.wanted for tile in tiles]), joined([tile.context for tile in tiles])
     sizes = [len(tile.context) for tile in tiles]
     price = np.repeat(np.array([tile.price for tile in tiles], np.float32), sizes)
     values = np.zeros((len(context), CHANNELS), np.int8)

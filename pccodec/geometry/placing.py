@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from pccodec.container.header import Frame, Tile
@@ -11,6 +10,7 @@ from pccodec.geometry.frame import corner_of
 from pccodec.lockstep import batched, slices
 from pccodec.models import Networks
 from pccodec.models.cells import CHANNELS, Cells
+from pccodec.models.exact import joined
 from pccodec.models.synthesis import CELL, Synthesis, allot, kept_prefix
 
 Placing = tuple[Tensor, np.ndarray, Tile]  # the cells' features and corners, and their tile
@@ -41,7 +41,7 @@ def place_points(tiles: Sequence[Placing], networks: Networks) -> list[np.ndarra
 
 def _folded(synthesis: Synthesis, placings: Sequence[Placing]) -> list[np.ndarray]:
     each, corners, tiles = zip(*placings)
-    features = torch.cat(each)
+    features = joined(each)
     density = synthesis.log_density(features).cpu().numpy()
     counts = np.concatenate([allot(density[at], x.points, x.contrast) for at, x in zip(slices(map(len, each)), tiles)])
     positions = np.repeat(np.hstack(corners).astype(np.int64) * CELL + CELL // 2, counts, 1)

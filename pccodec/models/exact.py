@@ -5,7 +5,7 @@ In evaluation mode codes are int8 and sums int32. In training mode both are floa
 integers, and gradients pass straight through the rounding.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from typing import Any, NamedTuple, Self
 
@@ -116,7 +116,7 @@ class Linear(Frozen, nn.Linear):
         return Parameters(weight.T, bias, bias + 64)
 
     def forward(self, *parts: Tensor) -> Tensor:
-        return affine(_joined(parts), *self.frozen[:2])
+        return affine(joined(parts, 1), *self.frozen[:2])
 
     def relu8(self, *parts: Tensor) -> Tensor:
         return self._codes(parts, 0)
@@ -129,11 +129,14 @@ class Linear(Frozen, nn.Linear):
         if self.training:
             return codes(self(*parts), lowest)
         weight, _, rounding_bias = self.frozen
-        return affine(_joined(parts), weight, rounding_bias).bitwise_right_shift_(7).clamp_(lowest, 127).to(torch.int8)
+        return (
+            affine(joined(parts, 1), weight, rounding_bias).bitwise_right_shift_(7).clamp_(lowest, 127).to(torch.int8)
+        )
 
 
-def _joined(parts: tuple[Tensor, ...]) -> Tensor:
-    return torch.cat(parts, 1) if len(parts) > 1 else parts[0]
+def joined(parts: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """`torch.cat`, without copying a lone part."""
+    return torch.cat(list(parts), dim) if len(parts) > 1 else parts[0]
 
 
 class Table(Frozen):
