@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from pccodec.api import decode, decode_batch, encode, encode_archive, encode_batch, truncate, verify
     from pccodec.cloud import PointCloud
     from pccodec.container.describe import info
-    from pccodec.dataset import Archive
+    from pccodec.datasets.sequence import Archive
     from pccodec.io import read, write
     from pccodec.metrics import compare
 
@@ -27,7 +27,7 @@ _HOMES = {
     "api": ("decode", "decode_batch", "encode", "encode_archive", "encode_batch", "truncate", "verify"),
     "cloud": ("PointCloud",),
     "container.describe": ("info",),
-    "dataset": ("Archive",),
+    "datasets.sequence": ("Archive",),
     "io": ("read", "write"),
     "metrics": ("compare",),
 }

@@ -8,19 +8,19 @@ from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
-from pccodec.archive.reading import Reader
-from pccodec.archive.writing import encode_clouds, listed
-from pccodec.batch.decoding import decode_files
-from pccodec.batch.encoding import encode_inputs
-from pccodec.batch.inputs import Input, source_of
 from pccodec.cloud import PointCloud
-from pccodec.codec.decoding import Selection, decode_source, gathered
-from pccodec.codec.encoding import Request, encode_source, positive
-from pccodec.codec.work import Work
 from pccodec.container.archive import ArchiveFile, open_either
 from pccodec.container.file import Stream, open_vpc
+from pccodec.datasets.archive.reading import Reader
+from pccodec.datasets.archive.writing import encode_clouds, listed
+from pccodec.datasets.batch.decoding import decode_files
+from pccodec.datasets.batch.encoding import encode_inputs
+from pccodec.datasets.batch.inputs import Input, source_of
 from pccodec.errors import InputError, naming
 from pccodec.models import Networks
+from pccodec.pipeline.decoding import Selection, decode_source, gathered
+from pccodec.pipeline.encoding import Request, encode_source, positive
+from pccodec.pipeline.work import Work
 
 PathLike = str | os.PathLike[str]
 
@@ -171,7 +171,7 @@ def truncate(
     executor: Executor | None = None,
 ) -> bytes:
     """A file of at most `bpp` that decodes to as many points, more coarsely. The original cloud is not needed."""
-    from pccodec.codec.truncation import truncate_file
+    from pccodec.pipeline.truncation import truncate_file
 
     request, work = Request(positive("--bpp", bpp), geometry_only=geometry_only), work_on(device, weights, executor)
     with naming(data):

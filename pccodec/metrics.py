@@ -11,11 +11,11 @@ import numpy as np
 
 from pccodec.api import PathLike, decode, source_of
 from pccodec.cloud import PointCloud, is_finite
-from pccodec.codec.encoding import positive
 from pccodec.container.file import reader_of
 from pccodec.distances import nearest
 from pccodec.errors import InputError
-from pccodec.fields import field_errors
+from pccodec.pipeline.encoding import positive
+from pccodec.tiles.fields import field_errors
 
 F_SCORE_RADII = 0.05  # the paper's threshold, for objects in the unit sphere
 _NORMAL_NEIGHBOURS, _BLOCK = 12, 1 << 16

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from pccodec.api import PathLike, encode
-from pccodec.codec.encoding import positive
 from pccodec.errors import BudgetError, naming
 from pccodec.metrics import compare, finite_cloud
+from pccodec.pipeline.encoding import positive
 
 RATES = (0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 4.0, 8.0)
 

@@ -13,9 +13,9 @@ from torch.utils.data import DataLoader
 
 import pccodec
 from pccodec import Archive, BudgetError, InputError, PointCloud, encode_archive
-from pccodec.archive import packing
-from pccodec.archive.pool import allot
 from pccodec.container.archive import open_archive
+from pccodec.datasets.archive import packing
+from pccodec.datasets.archive.pool import allot
 
 
 def ellipsoids(count, points=2048):

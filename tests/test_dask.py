@@ -11,8 +11,8 @@ from test_archive import ellipsoids
 
 import pccodec
 from pccodec.cli import run
-from pccodec.codec.work import Work
 from pccodec.models import Networks
+from pccodec.pipeline.work import Work
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pccodec.errors import CorruptStreamError, InputError
-from pccodec.fields import Tree, decode_fields, encode_fields, field_errors, smallest_size, transfer
+from pccodec.tiles.fields import Tree, decode_fields, encode_fields, field_errors, smallest_size, transfer
 
 RGB = ("red", "green", "blue")
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from pccodec.entropy.coder import Decoder, normalise
-from pccodec.fields import Tree, decode_fields, encode_fields
+from pccodec.tiles.fields import Tree, decode_fields, encode_fields
 
 f32 = np.float32
 

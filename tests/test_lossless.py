@@ -9,8 +9,8 @@ from hypothesis.extra import numpy as hnp
 
 from pccodec.entropy.coder import Decoder
 from pccodec.errors import CorruptStreamError
-from pccodec.lossless import decode_exact, encode_exact
 from pccodec.models import Networks
+from pccodec.tiles.exact import decode_exact, encode_exact
 
 NETWORKS = Networks()
 NUMBERS = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", ">i4", ">f4", ">f8"]
@@ -216,7 +216,7 @@ def test_equal_points_take_a_few_bytes():
 def test_a_sequence_does_not_load_torch():
     script = """
 import sys, numpy as np
-from pccodec.lossless import decode_exact, encode_exact
+from pccodec.tiles.exact import decode_exact, encode_exact
 xyz = np.arange(3000).reshape(-1, 3) ** 2
 assert (decode_exact(*encode_exact(xyz, {}, True, None), 1000, xyz.dtype, {}, None)[0] == xyz).all()
 assert "torch" not in sys.modules

@@ -132,7 +132,7 @@ def test_two_inputs_never_share_an_output(cli):
 def test_exact_tiles_go_side_by_side_unless_told_not_to(cli, monkeypatch, options, pools):
     started, start = [], workers._processes
     monkeypatch.setattr("pccodec.container.header.TILE_POINTS", 8)
-    monkeypatch.setattr("pccodec.codec.work._WORTH_STARTING", 12)
+    monkeypatch.setattr("pccodec.pipeline.work._WORTH_STARTING", 12)
     monkeypatch.setattr(workers, "_cores", lambda: 64)
     monkeypatch.setattr(workers, "_processes", lambda jobs: started.append(jobs) or start(jobs))
     assert cli(f"encode in/a.ply -o a.vpc {options}")[0] == cli(f"decode a.vpc {options}")[0] == 0

@@ -8,9 +8,9 @@ from clouds import blob, coloured, depth_camera, rows
 import pccodec
 from pccodec import PointCloud, morton
 from pccodec.entropy.coder import Encoder
-from pccodec.geometry.scaffold import Scaffolding, code_levels
 from pccodec.models import Networks
 from pccodec.models.octree import depth_of
+from pccodec.tiles.scaffold.stream import Scaffolding, code_levels
 
 MESH = """ply
 format ascii 1.0

@@ -13,8 +13,8 @@ import pccodec
 from pccodec import PointCloud
 from pccodec.container.file import Draft
 from pccodec.container.header import Header, Tile
-from pccodec.geometry import shape
 from pccodec.models import Networks
+from pccodec.tiles import shape
 
 
 def through(points, bpp, **options):

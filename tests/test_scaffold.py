@@ -5,10 +5,10 @@ from clouds import depth_camera, voxels
 from pccodec import morton
 from pccodec.entropy.coder import Decoder, Encoder
 from pccodec.entropy.tables import BELOW, DECAY, LOG_SCALES, gaussian_weights
-from pccodec.geometry import scaffold
-from pccodec.geometry.scaffold import Scaffolding
 from pccodec.models import Networks, octree
 from pccodec.models.octree import depth_of
+from pccodec.tiles import scaffold
+from pccodec.tiles.scaffold.stream import Scaffolding
 
 NETWORKS = Networks()
 

@@ -51,7 +51,7 @@ def decode(
     with Report(quiet) as report:
         from pccodec.cli.decoding import Wanted, decode_all
         from pccodec.cli.workers import working
-        from pccodec.codec.decoding import Selection
+        from pccodec.pipeline.decoding import Selection
 
         wanted = Wanted(Selection(box, bpp, salvage, max_bytes), ascii, cloud)
         with working(device, weights, jobs, scheduler, report) as work:

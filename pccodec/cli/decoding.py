@@ -7,19 +7,19 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from pccodec.archive.folders import file_name, file_names
-from pccodec.archive.reading import Reader
-from pccodec.archive.writing import tallied
 from pccodec.cli.console import Done, Report
 from pccodec.cli.many import Conversion, convert_all, jobs_for
 from pccodec.cli.streams import PIPE, derived_name, is_folder, make_folder, output, refuse_replacing, shown, vpc_input
-from pccodec.codec.decoding import Selection, decode_source
-from pccodec.codec.work import Work
 from pccodec.container.archive import ArchiveFile, open_either
 from pccodec.container.file import VpcFile, open_vpc
+from pccodec.datasets.archive.folders import file_name, file_names
+from pccodec.datasets.archive.reading import Reader
+from pccodec.datasets.archive.writing import tallied
 from pccodec.errors import InputError, naming
 from pccodec.io import READ_SUFFIXES, Source, write_chunks
 from pccodec.io.atomic import refuse_existing
+from pccodec.pipeline.decoding import Selection, decode_source
+from pccodec.pipeline.work import Work
 
 DAMAGED = 3  # the exit status after a salvage
 

@@ -46,7 +46,7 @@ def encode(
     with Report(quiet) as report:
         from pccodec.cli.encoding import encode_all
         from pccodec.cli.workers import working
-        from pccodec.codec.encoding import Request
+        from pccodec.pipeline.encoding import Request
 
         request = Request(**asked)
         with working(device, weights, jobs, scheduler, report) as work:

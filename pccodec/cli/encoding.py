@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from pccodec.archive.writing import encode_clouds
-from pccodec.batch.inputs import Input
 from pccodec.cli.console import Done, Report
 from pccodec.cli.many import Conversion, convert_all, files_of, jobs_for
 from pccodec.cli.streams import PIPE, derived_name, is_folder, output, refuse_replacing, shown
 from pccodec.cli.workers import for_workers
-from pccodec.codec.encoding import Request, encode_source
-from pccodec.codec.work import Work
 from pccodec.container.file import open_vpc
+from pccodec.datasets.archive.writing import encode_clouds
+from pccodec.datasets.batch.inputs import Input
 from pccodec.errors import InputError, PccodecError, naming
 from pccodec.io import READ_SUFFIXES, Source, open_cloud, read_ply_stream
+from pccodec.pipeline.encoding import Request, encode_source
+from pccodec.pipeline.work import Work
 
 
 def encode_all(

@@ -9,12 +9,12 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from pccodec.archive.folders import clouds_in
 from pccodec.cli.console import Done, Report
 from pccodec.cli.streams import PIPE, derived_name, make_folder
 from pccodec.cli.workers import for_workers
-from pccodec.codec.work import Work, outcome, submitted
+from pccodec.datasets.archive.folders import clouds_in
 from pccodec.errors import InputError, PccodecError
+from pccodec.pipeline.work import Work, outcome, submitted
 
 
 class Job(NamedTuple):

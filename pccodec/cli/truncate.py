@@ -32,8 +32,8 @@ def truncate(
 ) -> None:
     """Make a smaller, coarser .vpc file from a larger one."""
     with Report(quiet) as report:
-        from pccodec.codec.encoding import Request
-        from pccodec.codec.truncation import truncate_file
+        from pccodec.pipeline.encoding import Request
+        from pccodec.pipeline.truncation import truncate_file
 
         request, work = Request(bpp, geometry_only=geometry_only), options.work_for(device, weights, report)
         target = target or derived_name(source, f".{bpp:g}bpp.vpc")

@@ -13,8 +13,8 @@ from threading import Thread
 
 from pccodec.cli.console import Report
 from pccodec.cli.options import work_for
-from pccodec.codec.work import Work
 from pccodec.errors import InputError, UnsupportedError
+from pccodec.pipeline.work import Work
 
 _CONNECT_SECONDS = 10
 _UNASKED = 2  # processes: more could take over 4 GB together

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from pccodec.cloud import PointCloud
-from pccodec.fields.groups import find_groups
 from pccodec.metrics import Matching
 from pccodec.show import require_extra
 from pccodec.show.scene import Camera, colours_of, error_ceiling
+from pccodec.tiles.fields.groups import find_groups
 
 require_extra("view", "plotly")
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pccodec.cloud import PointCloud
-from pccodec.fields.groups import find_groups
-from pccodec.fields.quality import white_level
+from pccodec.tiles.fields.groups import find_groups
+from pccodec.tiles.fields.quality import white_level
 
 _TURN, _TILT = np.radians([20, 25])
 _BULK = (1, 99)  # percentiles

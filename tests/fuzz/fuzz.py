@@ -18,13 +18,13 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 with atheris.instrument_imports(include=["pccodec"]):
+    import pccodec.dataset
     from clouds import blob, coloured
     from small_files import KINDS, small_file, with_checksum
 
     import pccodec
-    import pccodec.codec.truncation
-    import pccodec.dataset
     import pccodec.io.ply
+    import pccodec.pipeline.truncation
     from pccodec.io import read_ply_stream, write_chunks
     from pccodec.metadata_bytes import pack_metadata, unpack_metadata
 

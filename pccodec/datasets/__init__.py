@@ -1,0 +1,1 @@
+"""Many clouds at once: batches and archives."""

@@ -1,1 +1,0 @@
-"""The streams that describe where points are."""

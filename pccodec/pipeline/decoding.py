@@ -1,0 +1,128 @@
+"""From a file to a source of points, tile by tile."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pccodec.cloud import PointCloud, concatenate
+from pccodec.container.file import VpcFile
+from pccodec.container.header import Header, Tile
+from pccodec.errors import InputError, UnsupportedError
+from pccodec.io import Source
+from pccodec.metadata_bytes import MAX_UNPACKED_BYTES, unpack_metadata
+from pccodec.models import Networks
+from pccodec.pipeline.encoding import positive
+from pccodec.pipeline.preview import preview_points, preview_tile, preview_type
+from pccodec.pipeline.salvage import Salvage, decode_salvaged
+from pccodec.pipeline.tiles import decode_tile, empty_fields
+from pccodec.pipeline.work import Work
+
+_ALWAYS_ALLOWED, _GREATEST_EXPANSION = 1 << 30, 1 << 17
+
+
+@dataclass(frozen=True)
+class Selection:
+    box: Sequence[float] | None = None
+    bpp: float | None = None
+    salvage: bool = False
+    max_bytes: int | None = None  # that the decoded points may take
+
+    def __post_init__(self) -> None:
+        if self.bpp is not None:
+            positive("--bpp", self.bpp)
+        if self.max_bytes is not None:
+            positive("--max-bytes", self.max_bytes)
+        if self.box is not None and not (np.size(self.box) == 6 and np.less_equal(*self.corners).all()):
+            raise InputError("--box must be six numbers, x0,y0,z0,x1,y1,z1, with the lower corner first")
+
+    @property
+    def corners(self) -> np.ndarray:
+        return np.array(self.box, np.float64).reshape(2, 3)
+
+    def touches(self, tile: Tile) -> bool:
+        if self.box is None or tile.bounds is None:
+            return True
+        return bool((tile.bounds[0] <= self.corners[1]).all() and (tile.bounds[1] >= self.corners[0]).all())
+
+    def inside(self, cloud: PointCloud) -> PointCloud:
+        if self.box is None:
+            return cloud
+        return cloud[((cloud.xyz >= self.corners[0]) & (cloud.xyz <= self.corners[1])).all(1)]
+
+
+EVERYTHING = Selection()
+
+
+def matching(header: Header, networks: Networks) -> Networks:
+    """The networks that the file was made with."""
+    if header.weights is None:
+        return networks if networks.weights is None else Networks(networks.device_name)
+    if header.weights != networks.fingerprint:
+        given = f", not {networks.weights} ({networks.fingerprint:08x})" if networks.weights else ""
+        raise UnsupportedError(f"it needs --weights: the file whose SHA-256 starts with {header.weights:08x}{given}")
+    return networks
+
+
+class Decoded(NamedTuple):
+    source: Source  # its chunks are the tiles, whatever size is asked for
+    missing: list[str]  # from a salvaged file
+
+
+def byte_limit(file_size: int, max_bytes: int | None) -> int:
+    """How much a file may unpack to. By default far more than real clouds do, and less than forged ones claim."""
+    return max_bytes or max(_ALWAYS_ALLOWED, _GREATEST_EXPANSION * file_size)
+
+
+def decoded_bytes(header: Header) -> int:
+    columns = [(header.type, 3), *((field.type, field.columns or 1) for field in header.fields)]
+    return header.points * sum(np.dtype(code).itemsize * count for code, count in columns)
+
+
+def refuse_beyond(limit: int, header: Header) -> None:
+    if (size := decoded_bytes(header)) > limit:
+        raise UnsupportedError(
+            f"it claims {header.points:,} points that take {size:,} bytes, over the limit of {limit:,};"
+            " if you trust it, raise the limit with --max-bytes"
+        )
+
+
+def decode_source(file: VpcFile, work: Work, selection: Selection = EVERYTHING) -> Decoded:
+    limit = byte_limit(file.opened.size, selection.max_bytes)
+    refuse_beyond(limit, file.header)
+    header, networks = replace(file.header, tiles=()), matching(file.header, work.networks)
+    wanted = [index for index, tile in enumerate(file.header.tiles) if selection.touches(tile)]
+    decode: Callable[..., PointCloud]
+    if selection.salvage:
+        salvage = Salvage(file)
+        read, packed, missing, decode = salvage.tile, salvage.metadata or b"", salvage.missing(), decode_salvaged
+        wanted = list(filter(salvage.has, wanted))
+    else:
+        file.opened.check_length()
+        read, packed, missing, decode = file.tile, file.metadata(), [], decode_tile
+    dtype, counts = np.dtype(header.type), [file.header.tiles[index].points for index in wanted]
+    if bpp := selection.bpp:
+        header, decode, dtype = replace(header, fields=()), partial(preview_tile, bpp=bpp), preview_type(header)
+        counts = [preview_points(read(index, with_fields=False), bpp) for index in wanted]
+    metadata = unpack_metadata(packed, min(limit, MAX_UNPACKED_BYTES))
+    if selection.box is not None or selection.bpp or len(wanted) < len(file.header.tiles):
+        metadata = metadata.for_moved_points()
+    template = PointCloud(np.zeros((0, 3), dtype), empty_fields(header), metadata)
+
+    if header.promise != "rate" and not selection.bpp:
+        work = work.side_by_side(sum(counts))
+
+    def tiles(_: int = 0) -> Iterator[PointCloud]:
+        tasks = ((read(index, with_fields=bool(header.fields)), header, networks) for index in wanted)
+        for cloud in work.map("decoding", decode, tasks, len(wanted)):
+            yield selection.inside(PointCloud(cloud.xyz, cloud.fields, metadata))
+
+    source = Source(sum(counts), template, tiles)
+    # A writer must know the count first, and only decoding tells how many points are in a box.
+    return Decoded(source if selection.box is None else Source.of(gathered(source)), missing)
+
+
+def gathered(source: Source) -> PointCloud:
+    return concatenate(list(source.chunks(1 << 62)) or [source.template])

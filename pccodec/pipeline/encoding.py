@@ -1,0 +1,142 @@
+"""From a source of points and a request to a file's draft."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
+
+from pccodec.cloud import PointCloud
+from pccodec.container.file import Draft
+from pccodec.container.header import LONGEST_TEXT, MOST_COLUMNS, Header
+from pccodec.errors import InputError
+from pccodec.io import Source
+from pccodec.metadata import Metadata
+from pccodec.metadata_bytes import pack_metadata
+from pccodec.pipeline.one_for_one import encode_one_for_one
+from pccodec.pipeline.tiles import describe_fields
+from pccodec.pipeline.tiling import regions
+from pccodec.pipeline.work import Work
+
+_LARGEST = 1e100  # squared distances must not overflow
+_NOTES_SHARE = 0.05  # of a budget, that comments and the like may take
+
+
+def positive(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 1e-200 < float(value) < math.inf:
+        raise InputError(f"{name} must be a finite number above 0, not {value!r}")
+    return float(value)
+
+
+@dataclass(frozen=True)
+class Request:
+    bpp: float | None = None
+    max_error: float | None = None
+    lossless: bool = False
+    any_order: bool = False
+    geometry_only: bool = False
+    keep: Sequence[str] | None = None
+    field_share: float = 0.5
+
+    def __post_init__(self) -> None:
+        if (self.bpp is not None) + (self.max_error is not None) + bool(self.lossless) > 1:
+            raise InputError("choose one of --bpp, --max-error and --lossless")
+        for name in ("bpp", "max_error"):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, positive(f"--{name.replace('_', '-')}", getattr(self, name)))
+        if self.geometry_only and self.keep:
+            raise InputError("choose one of --geometry-only and --keep")
+        if not positive("--field-share", self.field_share) < 1:
+            raise InputError(f"--field-share must be below 1, not {self.field_share}")
+
+    @property
+    def promise(self) -> str:
+        return "rate" if self.bpp else "error" if self.max_error else "lossless"
+
+
+class Encoded(NamedTuple):
+    draft: Draft
+    notes: list[str]  # what was left out
+
+
+def encode_source(source: Source, request: Request, work: Work) -> Encoded:
+    metadata, source = source.template.metadata, _chosen(source, request)
+    if request.any_order and request.promise != "rate" and metadata.indexes_points:
+        names = ", ".join(metadata.indexing_elements)
+        raise InputError(f"--any-order would scramble what refers to the points by their order: {names}")
+    header = Header(
+        promise=request.promise,
+        type=source.template.xyz.dtype.str[1:],
+        ordered=request.promise != "rate" and not request.any_order,
+        max_error=request.max_error or 1.0,
+        weights=work.networks.fingerprint,
+        fields=describe_fields(source.template),
+    )
+    if request.bpp:
+        from pccodec.pipeline.budgeted import encode_within  # imports torch, which the other promises may not need
+
+        with regions(source, keep_non_finite=False) as pieces:
+            kept = _affordable(metadata.for_moved_points(), request.bpp * sum(piece.points for piece in pieces) / 8)
+            draft = encode_within(pieces, Draft(header, pack_metadata(kept)), request.bpp, request.field_share, work)
+    else:
+        draft = encode_one_for_one(source, Draft(header), metadata, work)
+        kept = metadata if draft.points == source.count else metadata.for_moved_points()
+        if request.max_error:
+            kept = replace(kept, axes=metadata.for_moved_points().axes)
+        draft = replace(draft, metadata=pack_metadata(kept))
+    return Encoded(draft, _notes(source.count - draft.points, metadata, kept))
+
+
+def _chosen(source: Source, request: Request) -> Source:
+    """The fields asked for, and coordinates of the type that decoding will give. Metadata stays behind."""
+    template, keep = source.template, [request.keep] if isinstance(request.keep, str) else request.keep
+    if missing := [name for name in keep or () if name not in template.fields]:
+        raise InputError(f"there is no field {missing[0]!r}; the fields are: {', '.join(template.fields) or 'none'}")
+    names = [] if request.geometry_only else [name for name in template.fields if keep is None or name in keep]
+    lossy = request.promise != "lossless"
+
+    def choose(cloud: PointCloud) -> PointCloud:
+        return PointCloud(_as_floats(cloud.xyz) if lossy else cloud.xyz, {name: cloud.fields[name] for name in names})
+
+    def chunks(size: int) -> Iterator[PointCloud]:
+        return map(choose, source.chunks(size))
+
+    fields = describe_fields(choose(template))
+    if sum(field.columns or 1 for field in fields) > MOST_COLUMNS:
+        raise InputError(f"a point can have at most {MOST_COLUMNS:,} values in its fields")
+    if any(field.type[0] == "U" and int(field.type[1:]) > LONGEST_TEXT for field in fields):
+        raise InputError(f"a text field's values can have at most {LONGEST_TEXT:,} characters")
+    return Source(source.count, choose(template), chunks)
+
+
+def _as_floats(xyz: np.ndarray) -> np.ndarray:
+    floats = xyz.astype(np.result_type(xyz.dtype, np.float32), copy=False)
+    if xyz.itemsize == 8:
+        limit, size = _LARGEST if xyz.dtype.kind == "f" else 2.0**53, np.abs(floats)
+        if ((size >= limit) & (size < np.inf)).any():
+            raise InputError(f"coordinates of {limit:.3g} or more can be coded only with --lossless")
+    return floats
+
+
+def _affordable(metadata: Metadata, budget: float) -> Metadata:
+    """A coordinate system is kept at any price; comments and the like only where they are cheap."""
+    essential = metadata.essential()
+    extra = len(pack_metadata(metadata)) - len(pack_metadata(essential))
+    return metadata if extra <= _NOTES_SHARE * budget else essential
+
+
+def _notes(non_finite: int, metadata: Metadata, kept: Metadata) -> list[str]:
+    names = [element.name for element in metadata.elements if element.count and element not in kept.elements]
+    lost = [f"{non_finite:,} non-finite point{'s' * (non_finite > 1)}"] if non_finite else []
+    lost += ["faces" if name == "face" else f"element {name}" for name in names]
+    for attribute, name in (
+        ("comments",) * 2,
+        ("las_records", "LAS records"),
+        ("image_size", "image layout"),
+        ("viewpoint",) * 2,
+    ):
+        if getattr(metadata, attribute) != getattr(kept, attribute):
+            lost.append(name)
+    return [f"{', '.join(lost)} left out"] if lost else []

@@ -1,0 +1,48 @@
+"""The choices that all tiles of a lossy file share."""
+
+from dataclasses import dataclass, replace
+
+from pccodec.container.header import WHOLE, ZERO, Tile, Triple
+from pccodec.tiles.frame import Box, frame_around, shortened
+
+
+@dataclass(frozen=True)
+class Setting:
+    side: float
+    anchor: Triple  # a point that stays at the same place in its cell, whatever the side
+    place: tuple[int, ...] = (0, 0, 0)  # that place, in quarter cells
+    mode: str = "cells"
+    grade: int = 0
+    bare: bool = False  # no latents
+    crowding: int = 0  # kept while the side is adjusted, since the latents' bits jump when it changes
+    contrast: int = 0
+    lattice: int = 0
+    offset: Triple = ZERO
+
+    def with_side(self, side: float) -> "Setting":
+        return replace(self, side=shortened(side, 8))
+
+    @property
+    def phase(self) -> tuple[int, ...]:
+        """The grid's shift, in quarter cells."""
+        return tuple((round(4 * x / self.side) - place) % 4 for x, place in zip(self.anchor, self.place))
+
+    @property
+    def window(self) -> range:
+        """The hundredths of a budget that the streams may naturally take, and still be made to fill it well."""
+        return range(96, 101) if self.bare else range(98, 111)
+
+    def tile(self, box: Box, points: int) -> Tile:
+        phase = (0, 0, 0) if self.lattice else self.phase
+        frame = frame_around(box, self.side, phase, self.offset)
+        prefix = 0 if self.bare else WHOLE
+        return Tile(
+            "cells",
+            points,
+            frame,
+            lattice=self.lattice,
+            crowding=self.crowding,
+            contrast=self.contrast,
+            grade=self.grade,
+            prefix=prefix,
+        )

@@ -1,0 +1,1 @@
+"""The tile codecs, and the coders of their fields."""

@@ -1,0 +1,95 @@
+"""Channels as a Haar transform over the tree, each coefficient predicted from what is already decoded.
+
+One function describes the stream for both directions. The encoder passes a `Planner`, which makes every choice.
+"""
+
+import numpy as np
+
+from pccodec.entropy.coder import Coder
+from pccodec.errors import CorruptStreamError
+from pccodec.tiles.fields.channel import Channel, Outlook, Terms, combine, present
+from pccodec.tiles.fields.coefficients import STEPS, UNIT_STEP, context_of, step_size
+from pccodec.tiles.fields.planner import Planner
+from pccodec.tiles.fields.signals import code_count, code_signed, flag
+from pccodec.tiles.fields.tree import Batch, Tree
+
+_STEERED, _FITTED = 8, 128  # the smallest batches that may change the step, and the weights
+_CHANGE_ODDS = 3
+
+
+def code_transform(coder: Coder, tree: Tree, count: int, dtype: np.dtype, planner: Planner | None = None) -> np.ndarray:
+    """The `count` channels as decoded, [count, n], in the tree's order."""
+    stream = _Stream(coder, planner)
+    channels = [Channel(tree.size, root, dtype) for root in stream.code_roots(count, tree.size)]
+    for level in tree.levels:
+        for batch in level:
+            stream.code_batch(batch, channels)
+        for channel in channels:
+            for batch in level:
+                channel.split(batch)
+    return np.array([channel.mean for channel in channels], dtype).reshape(count, tree.size)
+
+
+class _Stream:
+    def __init__(self, coder: Coder, planner: Planner | None) -> None:
+        self._coder, self._planner = coder, planner
+        self._step = coder.number(STEPS, planner.step if planner else None)
+        self._stopped = False
+
+    def code_roots(self, count: int, points: int) -> np.ndarray:
+        """Each channel's mean, about as precisely as a coefficient of all the points would have it."""
+        width = max(points.bit_length() // 2 + UNIT_STEP // 16 - self._step // 16, 2)
+        parts = 1 << width
+        given = np.clip((self._planner.roots + 0.5) * parts, 0, parts - 1).astype(np.uint64) if self._planner else None
+        return (self._coder.bits(np.full(count, width), given) + 0.5) / parts - 0.5
+
+    def code_batch(self, batch: Batch, channels: list[Channel]) -> None:
+        if channels and not self._stopped:
+            self._code_step(len(batch.left))
+        lead: Outlook | None = None
+        residuals: list[np.ndarray] = []
+        for index, channel in enumerate(channels):
+            outlook = channel.look_around(batch, step_size(self._step), lead, residuals)
+            if self._stopped:  # prediction goes on, and fills the rest in smoothly
+                prediction = combine(channel.hint_weights[batch.phase], outlook.hints)
+                residual = np.zeros_like(prediction)
+            else:
+                prediction, residual = self._code_residual(index, channel, batch, outlook)
+            channel.record(batch, prediction, residual)
+            lead = lead or outlook
+            residuals.append(residual)
+
+    def _code_step(self, size: int) -> None:
+        steered = size >= _STEERED
+        change = np.array([self._planner.next_batch(steered)]) if self._planner else None
+        if steered:
+            self._step += int(self._code_change(1, change)[0])
+        if not 0 <= self._step < STEPS:
+            raise CorruptStreamError("a field's quantiser step is out of range")
+
+    def _code_residual(self, index: int, channel: Channel, batch: Batch, outlook: Outlook) -> tuple[np.ndarray, ...]:
+        planner, size, step = self._planner, len(batch.left), step_size(self._step)
+        hint_weights, sign_weights = channel.hint_weights[batch.phase], channel.sign_weights[batch.phase]
+        if size >= _FITTED:
+            change = planner.fit_hints(index, hint_weights, outlook.hints) if planner else None
+            self._code_weights(hint_weights, outlook.hints, change)
+        prediction = combine(hint_weights, outlook.hints)
+        if size >= _FITTED:
+            change = planner.fit_signs(index, prediction, sign_weights, outlook.signs) if planner else None
+            self._code_weights(sign_weights, outlook.signs, change)
+        context = context_of(combine(sign_weights, outlook.signs), step)
+        values = planner.quantise(index, prediction, channel.model, context) if planner else None
+        count = code_count(self._coder, size, None if values is None else len(values))
+        self._stopped = count < size
+        residual = np.zeros_like(prediction)
+        residual[:count] = channel.model.code(self._coder, context[:count], values)
+        return prediction, residual * step
+
+    def _code_weights(self, weights: np.ndarray, terms: Terms, change: np.ndarray | None) -> None:
+        used = list(present(terms))
+        weights[used] += self._code_change(len(used), change)
+
+    def _code_change(self, size: int, change: np.ndarray | None) -> np.ndarray:
+        if flag(self._coder, _CHANGE_ODDS, None if change is None else bool(change.any())):
+            return code_signed(self._coder, size, change)
+        return np.zeros(size, int)

@@ -1,0 +1,57 @@
+"""A few coarse cells that stand for an exact tile in a preview, since its own stream has no coarse form."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from pccodec import morton
+from pccodec.container import header
+from pccodec.entropy.coder import Coder, Decoder, Encoder
+from pccodec.errors import CorruptStreamError
+from pccodec.tiles.exact.grid_search import tame
+from pccodec.tiles.exact.scalars import code_list, code_real
+
+_SAMPLE = 1 << 17
+_BYTES_A_CELL = 150  # of the tile's, so that the overview adds at most about 0.5%
+_FEWEST, _MOST = 1 / 1024, 1 / 32  # cells a point that may be allowed
+_LARGEST = 1e300  # so that no extent overflows
+
+
+def needs_overviews(points: int) -> bool:
+    """A cloud of one tile is quick to decode whole."""
+    return points > header.TILE_POINTS
+
+
+def _code(coder: Coder, count: int, frame: Sequence[float | None], keys: np.ndarray | None) -> np.ndarray:
+    """The cells' centres, from the lowest corner and the side, and the gaps between the cells' keys."""
+    *corner, side = (code_real(coder, value) for value in frame)
+    gaps = code_list(coder, None if keys is None else np.diff(keys, prepend=0), count)
+    return (morton.deinterleave(gaps.cumsum().view(np.int64)) + 0.5) * side + corner
+
+
+@np.errstate(invalid="ignore")
+def encode_overview(xyz: np.ndarray, tile_bytes: int) -> tuple[int, bytes]:
+    """How many cells it has, and its stream. Non-finite points and no-data markers have no part in it."""
+    planes = xyz[:: len(xyz) // _SAMPLE | 1].T.astype(np.float64)
+    planes = planes[:, np.all([tame(plane) & (np.abs(plane) < _LARGEST) for plane in planes], 0)]
+    if not planes.size:
+        return 0, b""
+    corner = planes.min(1, keepdims=True)
+    finest = max(float((planes - corner).max()) / (2**morton.DEEPEST - 1), 1 / _LARGEST)
+    keys = np.sort(morton.interleave(((planes - corner) / finest).T))
+    most = math.ceil(np.clip(tile_bytes / _BYTES_A_CELL, _FEWEST * len(xyz), _MOST * len(xyz)))
+    octaves = morton.DEEPEST
+    while octaves and len(morton.runs(keys >> 3 * (octaves - 1))[0]) <= most:
+        octaves -= 1
+    keys, encoder = morton.runs(keys >> 3 * octaves)[0], Encoder()
+    _code(encoder, len(keys), [*corner[:, 0], finest * 2**octaves], keys)
+    return len(keys), encoder.finish()
+
+
+@np.errstate(all="ignore")
+def decode_overview(data: bytes, count: int) -> np.ndarray:
+    centres = _code(Decoder(data), count, [None] * 4, None)
+    if not np.isfinite(centres).all():
+        raise CorruptStreamError("a tile's overview is not finite")
+    return centres

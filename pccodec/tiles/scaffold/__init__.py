@@ -1,0 +1,1 @@
+"""The learned octree coder that the cells and octree modes share."""
