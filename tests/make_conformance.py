@@ -4,9 +4,9 @@ import json
 from functools import partial
 
 import numpy as np
-from clouds import blob, coloured, depth_camera, voxels
-from conformance import INVALID, VALID, digest
-from small_files import KINDS, small_file, with_checksum
+from support.clouds import blob, coloured, depth_camera, voxels
+from support.conformance import INVALID, VALID, digest
+from support.small_files import KINDS, small_file, with_checksum
 
 import pccodec
 from pccodec import PointCloud

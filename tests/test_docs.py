@@ -6,12 +6,12 @@ import shutil
 from pathlib import Path
 
 import pytest
-from clouds import blob, coloured
+from support import ROOT
+from support.clouds import blob, coloured
 
 import pccodec
 from pccodec import cli
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("[bdf]*/*.md"))]
 
 

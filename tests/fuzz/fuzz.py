@@ -19,8 +19,8 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).parents[1]))
 with atheris.instrument_imports(include=["pccodec"]):
     import pccodec.dataset
-    from clouds import blob, coloured
-    from small_files import KINDS, small_file, with_checksum
+    from support.clouds import blob, coloured
+    from support.small_files import KINDS, small_file, with_checksum
 
     import pccodec
     import pccodec.io.ply

@@ -7,7 +7,7 @@ from multiprocessing import get_context
 
 import numpy as np
 import pytest
-from test_archive import ellipsoids
+from support.clouds import ellipsoids
 
 import pccodec
 from pccodec.cli import run
@@ -78,8 +78,8 @@ def test_files_and_archives_on_a_cluster(client, tmp_path, monkeypatch):
         assert np.array_equal(pccodec.read(f"out/{index}.ply"), pccodec.decode(f"coded/{index}.vpc"))
 
 
-def test_tiles_outlive_a_worker(client, tmp_path, monkeypatch):
-    monkeypatch.setattr("pccodec.container.header.TILE_POINTS", 1500)
+def test_tiles_outlive_a_worker(client, tmp_path, tile_points):
+    tile_points(1500)
     cloud = hills(5000)
     for options in {"max_error": 0.05, "any_order": True}, {"bpp": 2}:
         expected = pccodec.encode(cloud, **options)

@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
-from small_files import small_file, with_checksum
+from support.small_files import small_file, with_checksum
 
 import pccodec
 from pccodec.container import bits, header

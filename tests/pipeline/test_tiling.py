@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from clouds import chamfer, rows
 from scipy.spatial import cKDTree
+from support.clouds import chamfer, rows
 
 import pccodec
 from pccodec import PointCloud
-from pccodec.container import envelope, header
+from pccodec.container import envelope
 from pccodec.container.file import VpcFile, open_vpc
 from pccodec.io import Source
 from pccodec.pipeline.tiling import regions
@@ -16,8 +16,8 @@ COUNT = 20_000
 
 
 @pytest.fixture(autouse=True)
-def small_tiles(monkeypatch):
-    monkeypatch.setattr(header, "TILE_POINTS", 2000)
+def small_tiles(monkeypatch, tile_points):
+    tile_points(2000)
     monkeypatch.setattr(envelope, "SEGMENTED_FROM", 100)
 
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from clouds import blob, coloured, rows, voxels
+from support.clouds import blob, coloured, rows, voxels
 
 import pccodec
 from pccodec.models import exact

@@ -31,6 +31,26 @@ def coloured(count):
     return PointCloud(xyz.astype(np.float32), fields)
 
 
+def ellipsoids(count, points=2048):
+    """Centred in the unit sphere."""
+    rng = np.random.default_rng(0)
+    xyz = rng.normal(size=(count, points, 3))
+    xyz *= rng.uniform(0.1, 1, (count, 1, 3)) / np.linalg.norm(xyz, axis=2, keepdims=True)
+    xyz -= xyz.mean(1, keepdims=True)
+    return (xyz / np.linalg.norm(xyz, axis=2).max(1)[:, None, None]).astype(np.float32)
+
+
+def assorted():
+    rng = np.random.default_rng(1)
+    grid = rng.integers(0, 50, (200, 3))
+    return {
+        "a/coloured.ply": PointCloud(grid.astype("f4"), {"red": grid[:, 0].astype("u1")}),
+        "a/also.ply": PointCloud(grid[:90].astype("f4") / 2, {"red": grid[:90, 1].astype("u1")}),
+        "café": PointCloud(rng.normal(size=(60, 3)) + 7e6, {"label": rng.integers(0, 3, 60)}),
+        "empty": PointCloud(np.zeros((0, 3))),
+    }
+
+
 def chamfer(a, b):
     a, b = np.asarray(a, float), np.asarray(b, float)
     return sum(np.mean(cKDTree(y).query(x)[0] ** 2) for x, y in ((a, b), (b, a)))

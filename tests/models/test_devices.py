@@ -1,11 +1,11 @@
 """Every path keeps its tensors on the device that it was given."""
 
-import conformance
 import numpy as np
 import pytest
 import torch
-from clouds import blob, chamfer, coloured, depth_camera, voxels
-from pretend_gpu import GPU, pretend_gpu
+from support import conformance
+from support.clouds import blob, chamfer, coloured, depth_camera, voxels
+from support.pretend_gpu import GPU, pretend_gpu
 
 import pccodec
 

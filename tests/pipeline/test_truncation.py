@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from clouds import blob, chamfer, coloured
+from support.clouds import blob, chamfer, coloured
 
 import pccodec
 from pccodec.container.file import open_vpc

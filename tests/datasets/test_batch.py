@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from clouds import blob, depth_camera, rows
-from small_files import KINDS, small_file
-from test_archive import assorted, chamfer, ellipsoids
+from support.clouds import assorted, blob, chamfer, depth_camera, ellipsoids, rows
+from support.small_files import KINDS, small_file
 
 import pccodec
 from pccodec import BudgetError, CorruptStreamError, InputError, decode_batch, encode_batch

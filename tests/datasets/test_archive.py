@@ -4,11 +4,11 @@ import pickle
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy.spatial import cKDTree
+from support import ROOT
+from support.clouds import assorted, chamfer, ellipsoids
 from torch.utils.data import DataLoader
 
 import pccodec
@@ -16,30 +16,6 @@ from pccodec import Archive, BudgetError, InputError, PointCloud, encode_archive
 from pccodec.container.archive import open_archive
 from pccodec.datasets.archive import packing
 from pccodec.datasets.archive.pool import allot
-
-
-def ellipsoids(count, points=2048):
-    """Centred in the unit sphere."""
-    rng = np.random.default_rng(0)
-    xyz = rng.normal(size=(count, points, 3))
-    xyz *= rng.uniform(0.1, 1, (count, 1, 3)) / np.linalg.norm(xyz, axis=2, keepdims=True)
-    xyz -= xyz.mean(1, keepdims=True)
-    return (xyz / np.linalg.norm(xyz, axis=2).max(1)[:, None, None]).astype(np.float32)
-
-
-def chamfer(a, b):
-    return (cKDTree(a).query(b)[0] ** 2).mean() + (cKDTree(b).query(a)[0] ** 2).mean()
-
-
-def assorted():
-    rng = np.random.default_rng(1)
-    grid = rng.integers(0, 50, (200, 3))
-    return {
-        "a/coloured.ply": PointCloud(grid.astype("f4"), {"red": grid[:, 0].astype("u1")}),
-        "a/also.ply": PointCloud(grid[:90].astype("f4") / 2, {"red": grid[:90, 1].astype("u1")}),
-        "café": PointCloud(rng.normal(size=(60, 3)) + 7e6, {"label": rng.integers(0, 3, 60)}),
-        "empty": PointCloud(np.zeros((0, 3))),
-    }
 
 
 @pytest.fixture(scope="module")
@@ -112,8 +88,8 @@ def test_a_rate_too_low_names_one_that_works():
     assert len(encode_archive(clouds, bpp=lowest)) <= lowest * 2148 / 8
 
 
-def test_a_cloud_of_many_tiles(monkeypatch):
-    monkeypatch.setattr("pccodec.container.header.TILE_POINTS", 64)
+def test_a_cloud_of_many_tiles(tile_points):
+    tile_points(64)
     cloud = assorted()["a/coloured.ply"]
     got = Archive(encode_archive([cloud, cloud[:5]]))[0]
     assert np.array_equal(got.xyz, cloud.xyz) and np.array_equal(got.fields["red"], cloud.fields["red"])
@@ -165,6 +141,6 @@ def test_opening_needs_no_torch_and_info_no_numpy(shapes, tmp_path):
 
 
 def test_the_manuals_examples_run():
-    examples = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/datasets.md").read_text(), re.S)
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/datasets.md").read_text(), re.S)
     assert examples
     exec("\n".join(examples), {})

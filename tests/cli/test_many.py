@@ -129,9 +129,9 @@ def test_two_inputs_never_share_an_output(cli):
 
 
 @pytest.mark.parametrize(("options", "pools"), [("", 2), ("--jobs 1", 0)])
-def test_exact_tiles_go_side_by_side_unless_told_not_to(cli, monkeypatch, options, pools):
+def test_exact_tiles_go_side_by_side_unless_told_not_to(cli, monkeypatch, tile_points, options, pools):
     started, start = [], workers._processes
-    monkeypatch.setattr("pccodec.container.header.TILE_POINTS", 8)
+    tile_points(8)
     monkeypatch.setattr("pccodec.pipeline.work._WORTH_STARTING", 12)
     monkeypatch.setattr(workers, "_cores", lambda: 64)
     monkeypatch.setattr(workers, "_processes", lambda jobs: started.append(jobs) or start(jobs))

@@ -4,10 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import conformance
 import pytest
 import torch
-from conformance import FORMATS, INVALID, VALID
+from support import conformance
+from support.conformance import FORMATS, INVALID, VALID
 
 import pccodec
 from pccodec.container.file import open_vpc

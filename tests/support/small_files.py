@@ -4,11 +4,12 @@ from functools import cache
 from unittest.mock import patch
 
 import numpy as np
-from clouds import blob, coloured, voxels
+from support.clouds import blob, coloured, voxels
+from support.patching import small_tiles
 
 import pccodec
 from pccodec import PointCloud
-from pccodec.container import envelope, header
+from pccodec.container import envelope
 from pccodec.metadata import Element, LasRecord, Metadata, Property
 
 CRS = LasRecord("LASF_Projection", 2112, "", False, b"WGS 84")  # metadata that is kept at any rate
@@ -26,12 +27,12 @@ def _mesh():
 def _tiled(segmented):
     xyz = voxels(9)
     cloud = PointCloud(xyz, {"red": (128 + 10 * xyz[:, 0]).astype("u1")}, Metadata(las_records=(CRS,)))
-    with patch.object(header, "TILE_POINTS", 512), patch.object(envelope, "SEGMENTED_FROM", 0 if segmented else 1e9):
+    with small_tiles(512), patch.object(envelope, "SEGMENTED_FROM", 0 if segmented else 1e9):
         return pccodec.encode(cloud, 3.5, field_share=0.6)
 
 
 def _overviews():
-    with patch.object(header, "TILE_POINTS", 100):
+    with small_tiles(100):
         return pccodec.encode(voxels(4), max_error=0.5)
 
 

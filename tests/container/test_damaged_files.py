@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from small_files import KINDS, small_file, with_checksum
+from support.small_files import KINDS, small_file, with_checksum
 
 import pccodec
 from pccodec import PccodecError

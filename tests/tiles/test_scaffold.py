@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from clouds import depth_camera, voxels
+from support.clouds import depth_camera, voxels
 
 from pccodec import morton
 from pccodec.entropy.coder import Decoder, Encoder

@@ -9,7 +9,7 @@ import numpy as np
 
 import pccodec
 
-FORMATS = Path(__file__).parents[1] / "formats"
+FORMATS = Path(__file__).parents[2] / "formats"
 VALID, INVALID = FORMATS / "valid", FORMATS / "invalid"
 
 

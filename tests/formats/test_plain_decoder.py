@@ -1,18 +1,17 @@
 """formats/vpc.md is enough to write a decoder from."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
-import plain_decoder
 import pytest
-from plain_decoder import scaffold
-from small_files import KINDS, small_file
+from support import ROOT, plain_decoder
+from support.plain_decoder import scaffold
+from support.small_files import KINDS, small_file
 
 import pccodec
 from pccodec.container.file import CodedTile, Draft, open_vpc
 
-CONFORMANCE = sorted((Path(__file__).parents[1] / "formats" / "valid").glob("*.vpc"))
+CONFORMANCE = sorted((ROOT / "formats" / "valid").glob("*.vpc"))
 ARCHIVE = 0b0_0_11  # after the version: compact, not plain, promise 3
 
 

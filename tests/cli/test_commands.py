@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from clouds import blob, coloured
 from plyfile import PlyData
+from support.clouds import blob, coloured
 
 import pccodec
 from pccodec.cli import run

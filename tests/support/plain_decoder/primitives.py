@@ -3,11 +3,11 @@
 import json
 from functools import cache
 from itertools import accumulate, product
-from pathlib import Path
 
 import numpy as np
+from support import ROOT
 
-WEIGHTS = Path(__file__).parents[2] / "pccodec" / "models" / "weights"
+WEIGHTS = ROOT / "pccodec" / "models" / "weights"
 _DECAY = np.array([a >> 26 for a in accumulate([2**50] * 1023, lambda a, _: a * 1108444446711284 >> 50)] + [0])
 
 

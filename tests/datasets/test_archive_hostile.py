@@ -4,10 +4,10 @@ import binascii
 import re
 import zlib
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
+from support import ROOT
 
 import pccodec
 from pccodec import Archive, CorruptStreamError, InputError, PccodecError, PointCloud, UnsupportedError
@@ -140,6 +140,6 @@ def test_a_lossy_cloud_cannot_hide_in_a_lossless_archive():
 
 
 def test_the_specifications_example_is_what_is_written():
-    text = (Path(__file__).parents[1] / "formats/archive.md").read_text()
+    text = (ROOT / "formats/archive.md").read_text()
     bits = "".join(re.findall(r"^\| `([01 ]+)` \|", text.partition("## Example")[2], re.M)).replace(" ", "")
     assert int(bits, 2).to_bytes(len(bits) // 8) == shape_archive()

@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import torch
-from clouds import blob, chamfer, coloured, voxels
 from scipy.spatial import cKDTree
+from support.clouds import blob, chamfer, coloured, voxels
 
 import pccodec
 from pccodec import PointCloud

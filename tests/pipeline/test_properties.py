@@ -1,10 +1,10 @@
 """The promises, on clouds and options that hypothesis makes up."""
 
 import numpy as np
-from clouds import blob, chamfer, rows
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from support.clouds import blob, chamfer, rows
 
 import pccodec
 from pccodec import PointCloud
