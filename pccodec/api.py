@@ -173,6 +173,6 @@ def truncate(
     """A file of at most `bpp` that decodes to as many points, more coarsely. The original cloud is not needed."""
     from pccodec.pipeline.truncation import truncate_file
 
-    request, work = Request(positive("--bpp", bpp), geometry_only=geometry_only), work_on(device, weights, executor)
+    request, work = Request(positive("bpp", bpp), geometry_only=geometry_only), work_on(device, weights, executor)
     with naming(data):
         return truncate_file(open_vpc(data), request, work).draft.to_bytes()

@@ -92,7 +92,7 @@ def compare(
     """
     (first, _), (second, size) = finite_cloud(original, device, weights), finite_cloud(other, device, weights)
     matching = Matching(first.xyz.astype(np.float64), second.xyz.astype(np.float64))
-    peak = float(np.ptp(matching.original, axis=0).max()) if peak is None else positive("--peak", peak)
+    peak = float(np.ptp(matching.original, axis=0).max()) if peak is None else positive("peak", peak)
     threshold = F_SCORE_RADII * float(np.linalg.norm(matching.original - matching.original.mean(0), axis=1).max())
     squared = matching.point_to_point()
     return {

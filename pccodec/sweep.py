@@ -31,7 +31,7 @@ def sweep(
     With no `rates`, it takes `RATES` and stops once nothing is left to gain. If they are all too low, as for a
     handful of points, it goes on from the lowest rate that works.
     """
-    pending = list(RATES) if rates is None else sorted({positive("--bpp", rate) for rate in rates})
+    pending = list(RATES) if rates is None else sorted({positive("bpp", rate) for rate in rates})
     cloud, _ = finite_cloud(points, device, weights)
     while pending:
         bpp = pending.pop(0)

@@ -10,7 +10,7 @@ from support.small_files import KINDS, small_file, with_checksum
 
 import pccodec
 from pccodec import PointCloud
-from pccodec.container.file import Draft, open_vpc
+from pccodec.container.file import EncodedFile, open_vpc
 
 
 def survey(**options):
@@ -30,7 +30,7 @@ def cut():
 
 def without_geometry():
     file = open_vpc(VALID / "masks.vpc")
-    return Draft(file.header, tiles=[file.tile(0)._replace(geometry=file.tile(0).geometry[:200])]).to_bytes()
+    return EncodedFile(file.header, tiles=[file.tile(0)._replace(geometry=file.tile(0).geometry[:200])]).to_bytes()
 
 
 MAKERS = {

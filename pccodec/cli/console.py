@@ -1,5 +1,6 @@
 """What commands say on standard error: complaints, summaries and progress."""
 
+import re
 import sys
 import time
 from collections.abc import Sequence
@@ -13,8 +14,15 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def with_flags(message: str) -> str:
+    """The library's messages name its arguments, as `max_error` or `names=False`. Here those are flags."""
+    return re.sub(
+        r"`([a-z_]+)(=False)?`", lambda name: f"--{'no-' if name[2] else ''}{name[1].replace('_', '-')}", message
+    )
+
+
 def complain(message: str) -> None:
-    click.echo(f"pccodec: {printable(message)}", err=True)
+    click.echo(f"pccodec: {printable(with_flags(message))}", err=True)
 
 
 def show_table(rows: dict[str, object]) -> None:

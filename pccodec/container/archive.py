@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pccodec.container.bits import BitReader, Bits, BitWriter, require
 from pccodec.container.envelope import Opened, seal, unseal
-from pccodec.container.file import CodedTile, Draft, Stream, VpcFile, code_part_sizes, reader_of
+from pccodec.container.file import CodedTile, EncodedFile, Stream, VpcFile, code_part_sizes, reader_of
 from pccodec.container.header import ARCHIVE, TILE_POINTS, Header, IsArchiveError, Tile, code_header
 from pccodec.container.names import unpack_names
 from pccodec.errors import InputError
@@ -21,7 +21,7 @@ _METADATA, _NAMES, _FIRST_BLOCK = range(3)
 class Cut(NamedTuple):
     """How much of a shape is kept."""
 
-    grade: int = 0
+    quality: int = 0
     prefix: int = 0
 
 
@@ -34,18 +34,18 @@ class Shared(NamedTuple):
     cuts: tuple[Cut, ...] = ()
     all_usual: bool = False
 
-    def usual(self, cut: Cut) -> Draft:
-        tile = Tile("shape", self.usual_points, grade=cut.grade, prefix=cut.prefix)
-        return Draft(Header(type=self.header.type, weights=self.header.weights), self.metadata, [CodedTile(tile)])
+    def usual(self, cut: Cut) -> EncodedFile:
+        tile = Tile("shape", self.usual_points, quality=cut.quality, prefix=cut.prefix)
+        return EncodedFile(Header(type=self.header.type, weights=self.header.weights), self.metadata, [CodedTile(tile)])
 
-    def usual_cut(self, cloud: Draft) -> Cut | None:
+    def usual_cut(self, cloud: EncodedFile) -> Cut | None:
         if not is_shape(cloud):
             return None
-        cut = Cut(cloud.tiles[0].tile.grade, cloud.tiles[0].tile.prefix)
+        cut = Cut(cloud.tiles[0].tile.quality, cloud.tiles[0].tile.prefix)
         return cut if cloud == self.usual(cut) else None
 
 
-def is_shape(cloud: Draft) -> bool:
+def is_shape(cloud: EncodedFile) -> bool:
     """Such a cloud's latents are not among its parts, but in one stream with those of the block's other shapes."""
     return _is_shape(cloud.header, [coded.tile for coded in cloud.tiles])
 
@@ -55,7 +55,7 @@ def _is_shape(header: Header, tiles: Sequence[Tile]) -> bool:
 
 
 class Block(NamedTuple):
-    clouds: Sequence[Draft]
+    clouds: Sequence[EncodedFile]
     latents: bytes
 
 
@@ -86,7 +86,7 @@ def _code_shared(bits: Bits, shared: Shared) -> Shared:
     require(not header.tiles, "an archive's shared header has tiles")
 
     def code_cut(cut: Cut) -> Cut:
-        return Cut(bits.fixed(3, cut.grade), bits.natural(5, cut.prefix))
+        return Cut(bits.fixed(3, cut.quality), bits.natural(5, cut.prefix))
 
     if not (cuts := bits.each(bits.natural(2, len(shared.cuts)), code_cut, shared.cuts, Cut())):
         return Shared(header)
@@ -96,7 +96,7 @@ def _code_shared(bits: Bits, shared: Shared) -> Shared:
     return Shared(header, b"", points, cuts, bits.flag(shared.all_usual))
 
 
-def _code_entry(bits: Bits, shared: Shared, cloud: Draft) -> tuple[Header, bool, list[int]]:
+def _code_entry(bits: Bits, shared: Shared, cloud: EncodedFile) -> tuple[Header, bool, list[int]]:
     """A cloud's header, whether it has the shared metadata, and the sizes of its own parts."""
     cut, common = shared.usual_cut(cloud), shared.header
     if shared.all_usual or (shared.cuts and bits.flag(cut)):
@@ -135,12 +135,12 @@ def _block_bytes(shared: Shared, block: Block) -> bytes:
 
 def _read_block(data: bytes, shared: Shared, count: int) -> Block:
     bits = BitReader(data)
-    entries = [_code_entry(bits, shared, Draft(Header())) for _ in range(count)]
+    entries = [_code_entry(bits, shared, EncodedFile(Header())) for _ in range(count)]
     ends = list(accumulate((size for _, _, sizes in entries for size in sizes), initial=bits.bytes_used))
     require(ends[-1] <= len(data), "a block's clouds do not fit in it")
     parts, clouds = (data[start:end] for start, end in pairwise(ends)), []
     for header, has_metadata, sizes in entries:
-        cloud = Draft.of(header, list(islice(parts, len(sizes))))
+        cloud = EncodedFile.of(header, list(islice(parts, len(sizes))))
         clouds.append(replace(cloud, metadata=shared.metadata) if has_metadata else cloud)
     return Block(clouds, data[ends[-1] :])
 

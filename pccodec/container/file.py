@@ -47,7 +47,7 @@ def code_part_sizes(bits: Bits, header: Header, sizes: Sequence[int], *, open_en
 
 
 @dataclass(frozen=True)
-class Draft:
+class EncodedFile:
     """A file that is yet to be written. The header's tiles and metadata size are filled in on writing."""
 
     header: Header
@@ -55,7 +55,7 @@ class Draft:
     tiles: Sequence[CodedTile] = ()
 
     @classmethod
-    def of(cls, header: Header, parts: Sequence[bytes]) -> "Draft":
+    def of(cls, header: Header, parts: Sequence[bytes]) -> "EncodedFile":
         """The inverse of `contents`."""
         count = GEOMETRY_PARTS + len(header.fields)
         groups = (parts[start : start + count] for start in range(1, len(parts), count))
@@ -97,8 +97,8 @@ class VpcFile:
     def read_by(cls, read_at: ReadAt, size: int) -> "VpcFile":
         return cls(unseal(_layout, Header(), read_at, size))
 
-    def draft(self) -> Draft:
-        return Draft.of(self.header, [self.opened.part(part) for part in range(len(self.opened.spans))])
+    def draft(self) -> EncodedFile:
+        return EncodedFile.of(self.header, [self.opened.part(part) for part in range(len(self.opened.spans))])
 
     @property
     def header(self) -> Header:

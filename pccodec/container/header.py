@@ -57,9 +57,9 @@ class Tile:
     depth: int = 0
     lattice: int = 0  # cells: 2 or 4 if a cell is that many voxels wide
     voxels: int = 0  # how many of them are occupied
-    crowding: int = 0  # cells: the points a cell that the networks are told, in half octaves
+    density_class: int = 0  # cells: the points a cell that the networks are told, in half octaves
     contrast: int = 0  # cells: predicted densities are raised to the power 1 + contrast / 8
-    grade: int = 0  # the latents' precision
+    quality: int = 0  # the latents' precision
     prefix: int = 0  # how many latents are present; grid and exact: how many cells the overview has
     bounds: tuple[Triple, Triple] | None = None  # a box around the decoded points, if they are all finite
 
@@ -141,7 +141,7 @@ def _code_tile(bits: Bits, with_bounds: bool, tile: Tile) -> Tile:
         coded = _code_cells(bits, tile, coded)
     elif mode == "shape":
         frame = UNIT_SPHERE if bits.flag(tile.frame == UNIT_SPHERE) else _code_frame(bits, tile.frame)
-        coded = replace(coded, frame=frame, grade=bits.fixed(3, tile.grade), prefix=bits.natural(5, tile.prefix))
+        coded = replace(coded, frame=frame, quality=bits.fixed(3, tile.quality), prefix=bits.natural(5, tile.prefix))
     elif mode == "grid":
         same = bits.flag(len(set(tile.steps)) == 1)
         steps = (bits.positive(tile.steps[0]),) * 3 if same else tuple(map(bits.positive, tile.steps))
@@ -158,7 +158,7 @@ def _code_tile(bits: Bits, with_bounds: bool, tile: Tile) -> Tile:
 def _code_cells(bits: Bits, tile: Tile, coded: Tile) -> Tile:
     frame, depth = _code_frame(bits, tile.frame), bits.natural(2, tile.depth)
     require(depth <= DEEPEST, "the octree is too deep")
-    coded = replace(coded, crowding=bits.fixed(4, tile.crowding))
+    coded = replace(coded, density_class=bits.fixed(4, tile.density_class))
     if bits.flag(tile.lattice):
         lattice = 4 if bits.flag(tile.lattice == 4) else 2
         voxels = coded.points - bits.natural(0, max(tile.points - tile.voxels, 0))
@@ -167,9 +167,9 @@ def _code_cells(bits: Bits, tile: Tile, coded: Tile) -> Tile:
         coded = replace(coded, lattice=lattice, voxels=voxels)
     else:
         coded = replace(coded, contrast=bits.fixed(3, tile.contrast))
-    grade = bits.fixed(2, tile.grade + 1 if tile.prefix else 0)
-    prefix = grade and (WHOLE if bits.flag(tile.prefix == WHOLE) else bits.natural(8, tile.prefix))
-    return replace(coded, frame=frame, depth=depth, grade=max(grade - 1, 0), prefix=prefix)
+    quality = bits.fixed(2, tile.quality + 1 if tile.prefix else 0)
+    prefix = quality and (WHOLE if bits.flag(tile.prefix == WHOLE) else bits.natural(8, tile.prefix))
+    return replace(coded, frame=frame, depth=depth, quality=max(quality - 1, 0), prefix=prefix)
 
 
 def _code_frame(bits: Bits, frame: Frame) -> Frame:

@@ -29,7 +29,7 @@ def _numbered(names: Iterable[str]) -> dict[str, int]:
 def pack_names(names: Sequence[str]) -> bytes:
     text = "".join(f"{name}\n" for name in _numbered(names)).encode()
     if len(text) > MOST_NAME_BYTES:
-        raise InputError(f"the names take more than {MOST_NAME_BYTES:,} bytes; use --no-names")
+        raise InputError(f"the names take more than {MOST_NAME_BYTES:,} bytes; use `names=False`")
     return zlib.compress(text, 9, _RAW_DEFLATE)
 
 

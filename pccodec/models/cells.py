@@ -26,26 +26,31 @@ from pccodec.models.exact import (
 )
 from pccodec.models.octree import Leaves
 
-CHANNELS, GRADES, WIDTH = 5, 3, 96
+CHANNELS, QUALITIES, WIDTH = 5, 3, 96
 LARGEST_LATENT = 31
 SPOTS = 33  # along each axis of a cell, faces included
-CONTEXT = 27 + 16 + GRADES
+CONTEXT = 27 + 16 + QUALITIES
 
 
-def crowding_of(points: int, cells: int) -> int:
+def density_class_of(points: int, cells: int) -> int:
     """The points a cell, in half octaves."""
     return half_octaves(points, cells, 14)
 
 
 class Cells(NamedTuple):
     neighbours: Tensor
-    context: Tensor  # codes: which neighbours exist, points a cell as a thermometer, the lattice side, the grade
+    context: Tensor  # codes: which neighbours exist, points a cell as a thermometer, the lattice side, the quality
 
     @classmethod
-    def of(cls, leaves: Leaves, crowding: int, grade: int, lattice: int) -> "Cells":
+    def of(cls, leaves: Leaves, density_class: int, quality: int, lattice: int) -> "Cells":
         """The lattice is 2 or 4 where a cell is that many voxels of a solid voxelised cloud wide, else 0."""
         count = len(leaves.neighbours)
-        flags = [*(crowding > i for i in range(14)), lattice == 2, lattice == 4, *(grade == i for i in range(GRADES))]
+        flags = [
+            *(density_class > i for i in range(14)),
+            lattice == 2,
+            lattice == 4,
+            *(quality == i for i in range(QUALITIES)),
+        ]
         setting = torch.tensor(flags, device=leaves.neighbours.device).expand(count, -1)
         return cls(leaves.neighbours, torch.cat([leaves.neighbours < count, setting], 1).to(torch.int8) * ONE)
 
@@ -59,8 +64,8 @@ class Cells(NamedTuple):
         return cls(torch.where(context[:, :27] > 0, neighbours + start[:, None], len(context)), context)
 
     def graded(self, rows: slice = slice(None)) -> Tensor:
-        """[m, GRADES, 1]: 1 at each cell's grade."""
-        return self.context[rows, -GRADES:, None].sign()
+        """[m, QUALITIES, 1]: 1 at each cell's quality."""
+        return self.context[rows, -QUALITIES:, None].sign()
 
 
 class Block(nn.Module):
@@ -99,7 +104,7 @@ class Analysis(Frozen):
         self.point = nn.Sequential(nn.Linear(3, 32), nn.ReLU(), nn.Linear(32, 44), nn.ReLU())
         self.stem = nn.Sequential(nn.Linear(48 + CONTEXT, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH))
         self.blocks = nn.ModuleList(Block() for _ in range(2))
-        self.latent = nn.Linear(WIDTH, GRADES * CHANNELS)
+        self.latent = nn.Linear(WIDTH, QUALITIES * CHANNELS)
 
     def derive(self) -> Tensor:
         """The features of a point at each spot. Looking them up is far faster than a network for every point."""
@@ -117,7 +122,7 @@ class Analysis(Frozen):
             return rounded(x.float() * UNIT) if self.training else (x * UNIT).int()
 
         def latents(rows: slice) -> Tensor:
-            return (self.latent(x[rows].float() / UNIT).view(-1, GRADES, CHANNELS) * cells.graded(rows)).sum(1)
+            return (self.latent(x[rows].float() / UNIT).view(-1, QUALITIES, CHANNELS) * cells.graded(rows)).sum(1)
 
         x = by_rows(stem, len(counts), counts.device)
         for block in self.blocks:

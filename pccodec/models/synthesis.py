@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from pccodec.entropy.tables import decay
-from pccodec.models.cells import CHANNELS, CONTEXT, GRADES, WIDTH, Analysis, Block, Cells, Prior
+from pccodec.models.cells import CHANNELS, CONTEXT, QUALITIES, WIDTH, Analysis, Block, Cells, Prior
 from pccodec.models.exact import ONE, UNIT, Linear, Table, by_rows, codes, gather, relu8, shifted, signed8
 
 CELL = 4 * UNIT  # a cell's side in the units of synthesised positions
@@ -38,7 +38,7 @@ def _seats(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 class Synthesis(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.stem = Linear(GRADES * CHANNELS + CHANNELS + CONTEXT, WIDTH)
+        self.stem = Linear(QUALITIES * CHANNELS + CHANNELS + CONTEXT, WIDTH)
         self.blocks = nn.ModuleList(Block() for _ in range(4))
         self.density = Linear(WIDTH, 1)
         self.voxels = Linear(WIDTH, 192)

@@ -10,20 +10,20 @@ from functools import cache, partial
 import numpy as np
 
 from pccodec.cloud import PointCloud
-from pccodec.container.file import CodedTile, Draft
+from pccodec.container.file import CodedTile, EncodedFile
 from pccodec.container.header import TILE_POINTS, Frame, Tile
 from pccodec.errors import BudgetError, InputError
-from pccodec.models.cells import crowding_of
+from pccodec.models.cells import density_class_of
 from pccodec.pipeline.rate.finish import finish
 from pccodec.pipeline.rate.fit import fit, is_full
 from pccodec.pipeline.rate.setting import Setting
-from pccodec.pipeline.rate.survey import BLOCKS, SMALL, SMALLEST_SIDE, Survey, merged, survey
+from pccodec.pipeline.rate.summary import BLOCKS, SMALL, SMALLEST_SIDE, Summary, merged, summarise
 from pccodec.pipeline.tiles import Exactly, add_fields, encode_exactly, encode_geometry
 from pccodec.pipeline.tiling import Piece
 from pccodec.pipeline.work import Work
 from pccodec.tiles.fields import smallest_size
-from pccodec.tiles.frame import planes_of
-from pccodec.tiles.latents import Uncut
+from pccodec.tiles.frame import columns_of
+from pccodec.tiles.latents import UntruncatedTile
 from pccodec.tiles.overview import needs_overviews
 
 _SMALLEST = 1e-100  # squared distances must not underflow
@@ -42,31 +42,33 @@ def lowest_rate(size: int, points: int) -> float:
     return next(rate for rate in rates if budget_of(rate, points) >= size)
 
 
-def encode_within(pieces: Sequence[Piece], shell: Draft, bpp: float, field_share: float, work: Work) -> Draft:
+def encode_within(
+    pieces: Sequence[Piece], head: EncodedFile, bpp: float, field_share: float, work: Work
+) -> EncodedFile:
     points = sum(piece.points for piece in pieces)
     if not points:
-        return shell
-    budget, has_fields = budget_of(bpp, points), bool(shell.header.fields)
+        return head
+    budget, has_fields = budget_of(bpp, points), bool(head.header.fields)
     least_fields = [smallest_size(piece.load().fields) if has_fields else 0 for piece in pieces]
-    surveys = _survey(pieces, bpp * (1 - field_share * has_fields), work)
-    smallest = replace(shell, tiles=[_one_cell(part) for part in surveys])
+    summaries = _summaries(pieces, bpp * (1 - field_share * has_fields), work)
+    smallest = replace(head, tiles=[_one_cell(part) for part in summaries])
     reserve = _with_field_sizes(smallest, least_fields).size - smallest.size
     if smallest.size + reserve > budget:
         raise _too_low(bpp, points, smallest, reserve)
 
-    whole = merged(surveys)
-    exact = cache(partial(_exactly, pieces, shell, work, fields=False))
+    whole = merged(summaries)
+    exact = cache(partial(_exactly, pieces, head, work, fields=False))
     if _might_be_exact(whole, budget) and _holds_fields(budget, pieces):
-        everything = _exactly(pieces, shell, work, fields=True) if has_fields else exact()
-        everything = replace(everything, header=replace(shell.header, promise="lossless"))
+        everything = _exactly(pieces, head, work, fields=True) if has_fields else exact()
+        everything = replace(everything, header=replace(head.header, promise="lossless"))
         if everything.size <= budget:
             return everything
 
-    def geometry_within(room: int, loose: bool = False) -> Draft:
+    def geometry_within(room: int, loose: bool = False) -> EncodedFile:
         if _might_be_exact(whole, room) and exact().size <= room:
             draft = exact()
         else:
-            draft = _geometry(pieces, shell, whole, room, smallest, loose, work)
+            draft = _geometry(pieces, head, whole, room, smallest, loose, work)
         excess = _with_field_sizes(draft, least_fields).size - budget  # the fields' checksums grow with the file
         return draft if excess <= 0 else geometry_within(max(draft.size - excess, smallest.size))
 
@@ -82,18 +84,18 @@ def encode_within(pieces: Sequence[Piece], shell: Draft, bpp: float, field_share
     return draft
 
 
-def _survey(pieces: Sequence[Piece], bpp: float, work: Work) -> list[Survey]:
+def _summaries(pieces: Sequence[Piece], bpp: float, work: Work) -> list[Summary]:
     """Pieces share the sample's blocks by their points. A larger cloud can afford more blocks."""
     reached = np.cumsum([0, *(piece.points for piece in pieces)])
     blocks = np.diff(np.rint(reached * (BLOCKS * min(1 + reached[-1] // TILE_POINTS, 8)) / reached[-1])).astype(int)
-    tasks = ((planes_of(piece.load().xyz), bpp, int(count)) for piece, count in zip(pieces, blocks))
-    surveys = list(work.map("surveying", survey, tasks, len(pieces)))
-    if 0 < max(abs(x) for part in surveys for corner in part.box for x in corner) < _SMALLEST:
-        raise InputError(f"coordinates that are all below {_SMALLEST:g} can be coded only with --lossless")
-    return surveys
+    tasks = ((columns_of(piece.load().xyz), bpp, int(count)) for piece, count in zip(pieces, blocks))
+    summaries = list(work.map("analysing", summarise, tasks, len(pieces)))
+    if 0 < max(abs(x) for part in summaries for corner in part.box for x in corner) < _SMALLEST:
+        raise InputError(f"coordinates that are all below {_SMALLEST:g} can be coded only with `lossless`")
+    return summaries
 
 
-def _one_cell(part: Survey) -> CodedTile:
+def _one_cell(part: Summary) -> CodedTile:
     """The smallest tile that there is: one cell around all the points."""
     reach = max(part.box.extent, *(abs(x) / 4 for x in part.box.low), SMALLEST_SIDE)
     side = 2.0 ** math.ceil(math.log2(reach * 4 / 3))
@@ -101,11 +103,11 @@ def _one_cell(part: Survey) -> CodedTile:
     frame = Frame(side, tuple(math.floor(4 * x / side) for x in centre))
     box = part.box.widened(2 * side)
     return CodedTile(
-        Tile("cells", part.points, frame, crowding=crowding_of(part.points, 1), bounds=(box.low, box.high))
+        Tile("cells", part.points, frame, density_class=density_class_of(part.points, 1), bounds=(box.low, box.high))
     )
 
 
-def _with_field_sizes(draft: Draft, sizes: Sequence[int]) -> Draft:
+def _with_field_sizes(draft: EncodedFile, sizes: Sequence[int]) -> EncodedFile:
     """A stand-in at least as large as the draft would be with fields of these sizes, however they divide them."""
     count = len(draft.header.fields)
     return replace(
@@ -117,23 +119,23 @@ def _with_field_sizes(draft: Draft, sizes: Sequence[int]) -> Draft:
     )
 
 
-def _too_low(bpp: float, points: int, smallest: Draft, reserve: int) -> BudgetError:
+def _too_low(bpp: float, points: int, smallest: EncodedFile, reserve: int) -> BudgetError:
     lowest = lowest_rate(smallest.size + reserve, points)
     message = f"{bpp:g} bpp is too low for these {points:,} points; the lowest rate that works is {lowest:g} bpp"
     if smallest.header.fields:
         alone = replace(smallest, header=replace(smallest.header, fields=()))
-        message += f", or {lowest_rate(alone.size, points):g} bpp with --geometry-only"
+        message += f", or {lowest_rate(alone.size, points):g} bpp with `geometry_only`"
     return BudgetError(message, lowest)
 
 
-def _might_be_exact(whole: Survey, budget: int) -> bool:
+def _might_be_exact(whole: Summary, budget: int) -> bool:
     """Whether the budget could pay for a scaffold that tells all distinct points apart."""
-    distinct = whole.census.distinct
+    distinct = whole.histogram.distinct
     sides = max(whole.box.extent, SMALLEST_SIDE) / 2.0 ** np.arange(22)
-    side = sides[np.argmax(whole.census.cells(sides) >= 0.999 * distinct)]
+    side = sides[np.argmax(whole.histogram.cells(sides) >= 0.999 * distinct)]
     if whole.voxels:
         return bool(8 * budget > 0.4 * distinct)
-    return bool(8 * budget > min(whole.census.scaffold_bits(side) / 3, 6 * distinct))
+    return bool(8 * budget > min(whole.histogram.scaffold_bits(side) / 3, 6 * distinct))
 
 
 def _holds_fields(budget: int, pieces: Sequence[Piece]) -> bool:
@@ -142,28 +144,36 @@ def _holds_fields(budget: int, pieces: Sequence[Piece]) -> bool:
     return 8 * budget >= row * sum(piece.points for piece in pieces)
 
 
-def _exactly(pieces: Sequence[Piece], shell: Draft, work: Work, *, fields: bool) -> Draft:
+def _exactly(pieces: Sequence[Piece], head: EncodedFile, work: Work, *, fields: bool) -> EncodedFile:
     exactly = Exactly(False, needs_overviews(sum(piece.points for piece in pieces)), work.networks)
     tasks = ((piece.load() if fields else PointCloud(piece.load().xyz), exactly) for piece in pieces)
-    return replace(shell, tiles=list(work.map("trying exactly", encode_exactly, tasks, len(pieces))))
+    return replace(head, tiles=list(work.map("trying exactly", encode_exactly, tasks, len(pieces))))
 
 
 def _geometry(
-    pieces: Sequence[Piece], shell: Draft, whole: Survey, room: int, smallest: Draft, loose: bool, work: Work
-) -> Draft:
+    pieces: Sequence[Piece],
+    head: EncodedFile,
+    whole: Summary,
+    room: int,
+    smallest: EncodedFile,
+    loose: bool,
+    work: Work,
+) -> EncodedFile:
     overviews = needs_overviews(whole.points)
 
-    def code(setting: Setting, rooms: Sequence[float]) -> list[Uncut]:
+    def code(setting: Setting, rooms: Sequence[float]) -> list[UntruncatedTile]:
         tasks = ((piece.load().xyz, setting, share, overviews, work.networks) for piece, share in zip(pieces, rooms))
         return list(work.map("encoding", encode_geometry, tasks, len(pieces)))
 
-    draft = fit(shell, whole, room, [piece.points for piece in pieces], code, work.networks, loose) or smallest
+    draft = fit(head, whole, room, [piece.points for piece in pieces], code, work.networks, loose) or smallest
     if len(pieces) == 1 and whole.points <= SMALL and (whole.is_whole or draft.tiles[0].tile.contrast):
-        return finish(shell, draft, pieces[0].load().xyz, room, work.networks)
+        return finish(head, draft, pieces[0].load().xyz, room, work.networks)
     return draft
 
 
-def _add_fields(draft: Draft, pieces: Sequence[Piece], least: Sequence[int], budget: int, work: Work) -> Draft:
+def _add_fields(
+    draft: EncodedFile, pieces: Sequence[Piece], least: Sequence[int], budget: int, work: Work
+) -> EncodedFile:
     """Fields take all that the geometry left, shared among the tiles by their points."""
     points, spare = sum(piece.points for piece in pieces), budget - _with_field_sizes(draft, least).size
 

@@ -32,11 +32,11 @@ class Selection:
 
     def __post_init__(self) -> None:
         if self.bpp is not None:
-            positive("--bpp", self.bpp)
+            positive("bpp", self.bpp)
         if self.max_bytes is not None:
-            positive("--max-bytes", self.max_bytes)
+            positive("max_bytes", self.max_bytes)
         if self.box is not None and not (np.size(self.box) == 6 and np.less_equal(*self.corners).all()):
-            raise InputError("--box must be six numbers, x0,y0,z0,x1,y1,z1, with the lower corner first")
+            raise InputError("`box` must be six numbers, x0,y0,z0,x1,y1,z1, with the lower corner first")
 
     @property
     def corners(self) -> np.ndarray:
@@ -62,7 +62,7 @@ def matching(header: Header, networks: Networks) -> Networks:
         return networks if networks.weights is None else Networks(networks.device_name)
     if header.weights != networks.fingerprint:
         given = f", not {networks.weights} ({networks.fingerprint:08x})" if networks.weights else ""
-        raise UnsupportedError(f"it needs --weights: the file whose SHA-256 starts with {header.weights:08x}{given}")
+        raise UnsupportedError(f"it needs `weights`: the file whose SHA-256 starts with {header.weights:08x}{given}")
     return networks
 
 
@@ -85,7 +85,7 @@ def refuse_beyond(limit: int, header: Header) -> None:
     if (size := decoded_bytes(header)) > limit:
         raise UnsupportedError(
             f"it claims {header.points:,} points that take {size:,} bytes, over the limit of {limit:,};"
-            " if you trust it, raise the limit with --max-bytes"
+            " if you trust it, raise the limit with `max_bytes`"
         )
 
 

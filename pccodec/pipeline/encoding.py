@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pccodec.cloud import PointCloud
-from pccodec.container.file import Draft
+from pccodec.container.file import EncodedFile
 from pccodec.container.header import LONGEST_TEXT, MOST_COLUMNS, Header
 from pccodec.errors import InputError
 from pccodec.io import Source
@@ -26,7 +26,7 @@ _NOTES_SHARE = 0.05  # of a budget, that comments and the like may take
 
 def positive(name: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not 1e-200 < float(value) < math.inf:
-        raise InputError(f"{name} must be a finite number above 0, not {value!r}")
+        raise InputError(f"`{name}` must be a finite number above 0, not {value!r}")
     return float(value)
 
 
@@ -42,14 +42,14 @@ class Request:
 
     def __post_init__(self) -> None:
         if (self.bpp is not None) + (self.max_error is not None) + bool(self.lossless) > 1:
-            raise InputError("choose one of --bpp, --max-error and --lossless")
+            raise InputError("choose one of `bpp`, `max_error` and `lossless`")
         for name in ("bpp", "max_error"):
             if getattr(self, name) is not None:
-                object.__setattr__(self, name, positive(f"--{name.replace('_', '-')}", getattr(self, name)))
+                object.__setattr__(self, name, positive(name, getattr(self, name)))
         if self.geometry_only and self.keep:
-            raise InputError("choose one of --geometry-only and --keep")
-        if not positive("--field-share", self.field_share) < 1:
-            raise InputError(f"--field-share must be below 1, not {self.field_share}")
+            raise InputError("choose one of `geometry_only` and `keep`")
+        if not positive("field_share", self.field_share) < 1:
+            raise InputError(f"`field_share` must be below 1, not {self.field_share}")
 
     @property
     def promise(self) -> str:
@@ -57,7 +57,7 @@ class Request:
 
 
 class Encoded(NamedTuple):
-    draft: Draft
+    draft: EncodedFile
     notes: list[str]  # what was left out
 
 
@@ -65,7 +65,7 @@ def encode_source(source: Source, request: Request, work: Work) -> Encoded:
     metadata, source = source.template.metadata, _chosen(source, request)
     if request.any_order and request.promise != "rate" and metadata.indexes_points:
         names = ", ".join(metadata.indexing_elements)
-        raise InputError(f"--any-order would scramble what refers to the points by their order: {names}")
+        raise InputError(f"`any_order` would scramble what refers to the points by their order: {names}")
     header = Header(
         promise=request.promise,
         type=source.template.xyz.dtype.str[1:],
@@ -79,9 +79,11 @@ def encode_source(source: Source, request: Request, work: Work) -> Encoded:
 
         with regions(source, keep_non_finite=False) as pieces:
             kept = _affordable(metadata.for_moved_points(), request.bpp * sum(piece.points for piece in pieces) / 8)
-            draft = encode_within(pieces, Draft(header, pack_metadata(kept)), request.bpp, request.field_share, work)
+            draft = encode_within(
+                pieces, EncodedFile(header, pack_metadata(kept)), request.bpp, request.field_share, work
+            )
     else:
-        draft = encode_one_for_one(source, Draft(header), metadata, work)
+        draft = encode_one_for_one(source, EncodedFile(header), metadata, work)
         kept = metadata if draft.points == source.count else metadata.for_moved_points()
         if request.max_error:
             kept = replace(kept, axes=metadata.for_moved_points().axes)
@@ -116,7 +118,7 @@ def _as_floats(xyz: np.ndarray) -> np.ndarray:
     if xyz.itemsize == 8:
         limit, size = _LARGEST if xyz.dtype.kind == "f" else 2.0**53, np.abs(floats)
         if ((size >= limit) & (size < np.inf)).any():
-            raise InputError(f"coordinates of {limit:.3g} or more can be coded only with --lossless")
+            raise InputError(f"coordinates of {limit:.3g} or more can be coded only with `lossless`")
     return floats
 
 

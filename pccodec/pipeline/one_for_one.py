@@ -9,7 +9,7 @@ import numpy as np
 
 from pccodec.cloud import PointCloud, is_finite
 from pccodec.container import header
-from pccodec.container.file import CodedTile, Draft
+from pccodec.container.file import CodedTile, EncodedFile
 from pccodec.container.header import ZERO, Triple
 from pccodec.io import Source
 from pccodec.metadata import Metadata
@@ -33,17 +33,17 @@ def error_grid(max_error: float, metadata: Metadata) -> tuple[Triple, Triple]:
     return tuple(((2 * np.floor(reach / scale) + 1) * scale).tolist()), tuple(remainder.tolist())
 
 
-def encode_one_for_one(source: Source, shell: Draft, metadata: Metadata, work: Work) -> Draft:
-    promise, keep_order = shell.header.promise, shell.header.ordered
+def encode_one_for_one(source: Source, head: EncodedFile, metadata: Metadata, work: Work) -> EncodedFile:
+    promise, keep_order = head.header.promise, head.header.ordered
     work = work.side_by_side(source.count)
     exactly = Exactly(keep_order, needs_overviews(source.count), work.networks)
     code: Callable[..., CodedTile] = partial(encode_exactly, exactly=exactly)
     if promise == "error":
-        steps, offset = error_grid(shell.header.max_error, metadata)
-        code = partial(encode_on_grid, steps=steps, offset=offset, max_error=shell.header.max_error, exactly=exactly)
+        steps, offset = error_grid(head.header.max_error, metadata)
+        code = partial(encode_on_grid, steps=steps, offset=offset, max_error=head.header.max_error, exactly=exactly)
 
-    def coded(clouds: Iterator[PointCloud], count: int) -> Draft:
-        return replace(shell, tiles=list(work.map("encoding", code, ((c,) for c in clouds if len(c)), count)))
+    def coded(clouds: Iterator[PointCloud], count: int) -> EncodedFile:
+        return replace(head, tiles=list(work.map("encoding", code, ((c,) for c in clouds if len(c)), count)))
 
     if keep_order:
         runs = source.chunks(header.TILE_POINTS)

@@ -14,9 +14,9 @@ from pccodec.errors import CorruptStreamError
 from pccodec.models import Networks
 from pccodec.pipeline.rate.setting import Setting
 from pccodec.tiles.exact import decode_exact, encode_exact
-from pccodec.tiles.fields import Tree, decode_fields, encode_fields, transfer
-from pccodec.tiles.frame import Box, planes_of
-from pccodec.tiles.latents import Uncut
+from pccodec.tiles.fields import RahtTree, decode_fields, encode_fields, recolour
+from pccodec.tiles.frame import Box, columns_of
+from pccodec.tiles.latents import UntruncatedTile
 from pccodec.tiles.overview import encode_overview
 
 
@@ -49,7 +49,7 @@ class Exactly(NamedTuple):
         if self.overviews:
             cells, overview = encode_overview(cloud.xyz, len(geometry) + sum(map(len, fields)))
         with np.errstate(invalid="ignore"):
-            box = Box.around(planes_of(cloud.xyz))
+            box = Box.around(columns_of(cloud.xyz))
         return CodedTile(_bounded(replace(tile, prefix=cells), box), geometry, overview, tuple(fields))
 
 
@@ -79,16 +79,18 @@ def encode_on_grid(cloud: PointCloud, steps: Triple, offset: Triple, max_error: 
     return exactly.tile(tile, integers.astype(np.int64), PointCloud(decoded, cloud.fields))
 
 
-def encode_geometry(xyz: np.ndarray, setting: Setting, room: float, overviews: bool, networks: Networks) -> Uncut:
+def encode_geometry(
+    xyz: np.ndarray, setting: Setting, room: float, overviews: bool, networks: Networks
+) -> UntruncatedTile:
     from pccodec.tiles.cells.codec import encode_cells
 
-    planes = planes_of(xyz)
-    box = Box.around(planes)
+    columns = columns_of(xyz)
+    box = Box.around(columns)
     if setting.mode == "grid" or box.extent / setting.side >= 2**DEEPEST - 2:
         exactly = Exactly(False, overviews, networks)
-        return Uncut(encode_on_grid(PointCloud(xyz), (setting.side,) * 3, ZERO, 2 * setting.side, exactly))
+        return UntruncatedTile(encode_on_grid(PointCloud(xyz), (setting.side,) * 3, ZERO, 2 * setting.side, exactly))
     # A cell reaches a side beyond the box, and its points half a side beyond the cell.
-    return encode_cells(planes, _bounded(setting.tile(box, len(xyz)), box.widened(2 * setting.side)), networks, room)
+    return encode_cells(columns, _bounded(setting.tile(box, len(xyz)), box.widened(2 * setting.side)), networks, room)
 
 
 def decode_geometry(
@@ -100,7 +102,7 @@ def decode_geometry(
         from pccodec.tiles.cells.codec import decode_cells
         from pccodec.tiles.cells.placing import in_frame
 
-        positions = decode_cells(coded, networks, None if original is None else planes_of(original))
+        positions = decode_cells(coded, networks, None if original is None else columns_of(original))
         return stored_as(in_frame(positions, tile.frame).T, dtype), positions.T
     if tile.mode == "shape":
         from pccodec.tiles.shape import read_shape, synthesise_shapes
@@ -120,21 +122,21 @@ def _decode_exactly(coded: CodedTile, dtype: np.dtype, fields: dict[str, np.ndar
 def _field_positions(xyz: np.ndarray, positions: np.ndarray | None) -> np.ndarray:
     """Integers from 0 to below 2**30 that are the same on every machine, for the fields' transform to run over."""
     if positions is None:
-        planes = planes_of(xyz)
-        if not np.abs(planes).max() < 2.0**1022:
+        columns = columns_of(xyz)
+        if not np.abs(columns).max() < 2.0**1022:
             raise CorruptStreamError("a tile has lossy fields at points that are not finite")
-        planes -= planes.min(1, keepdims=True)
-        return np.ldexp(planes, 24 - np.frexp(planes.max())[1]).astype(np.int64).T
-    planes = positions.T - positions.T.min(1, keepdims=True)
-    common = int(np.bitwise_or.reduce(planes, None))  # voxel centres share their low bits
-    return (planes >> max((common & -common).bit_length() - 1, common.bit_length() - 30, 0)).T
+        columns -= columns.min(1, keepdims=True)
+        return np.ldexp(columns, 24 - np.frexp(columns.max())[1]).astype(np.int64).T
+    columns = positions.T - positions.T.min(1, keepdims=True)
+    common = int(np.bitwise_or.reduce(columns, None))  # voxel centres share their low bits
+    return (columns >> max((common & -common).bit_length() - 1, common.bit_length() - 30, 0)).T
 
 
 def add_fields(coded: CodedTile, cloud: PointCloud, budget: int, networks: Networks) -> CodedTile:
     xyz, positions = decode_geometry(coded, cloud.xyz.dtype, networks, cloud.xyz)
     with ThreadPoolExecutor(1) as pool:  # each of the two takes as long as the other, mostly outside Python
-        tree = pool.submit(Tree, _field_positions(xyz, positions))
-        values = transfer(cloud.xyz, cloud.fields, xyz)
+        tree = pool.submit(RahtTree, _field_positions(xyz, positions))
+        values = recolour(cloud.xyz, cloud.fields, xyz)
     return coded._replace(fields=tuple(encode_fields(tree.result(), values, budget)))
 
 

@@ -1,4 +1,4 @@
-"""Between a cloud's own coordinates and those of its cells. Points are float64 *planes*, [3, n], throughout."""
+"""Between a cloud's own coordinates and those of its cells. Points are float64 *columns*, [3, n], throughout."""
 
 import math
 from fractions import Fraction
@@ -14,8 +14,8 @@ class Box(NamedTuple):
     high: Triple
 
     @classmethod
-    def around(cls, planes: np.ndarray) -> "Box":
-        return cls(tuple(planes.min(1).tolist()), tuple(planes.max(1).tolist()))
+    def around(cls, columns: np.ndarray) -> "Box":
+        return cls(tuple(columns.min(1).tolist()), tuple(columns.max(1).tolist()))
 
     @property
     def extent(self) -> float:
@@ -25,7 +25,7 @@ class Box(NamedTuple):
         return Box(tuple(x - margin for x in self.low), tuple(x + margin for x in self.high))
 
 
-def planes_of(xyz: np.ndarray) -> np.ndarray:
+def columns_of(xyz: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(xyz.T, np.float64)
 
 

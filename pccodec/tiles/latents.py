@@ -51,7 +51,7 @@ NO_LATENTS = Latents(np.zeros((1, 1), np.float32), np.zeros(0, np.uint16), np.ze
 
 
 @dataclass(frozen=True)
-class Uncut:
+class UntruncatedTile:
     """A tile whose geometry is written, and whose latents are not yet."""
 
     coded: CodedTile

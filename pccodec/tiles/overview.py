@@ -33,13 +33,13 @@ def _code(coder: Coder, count: int, frame: Sequence[float | None], keys: np.ndar
 @np.errstate(invalid="ignore")
 def encode_overview(xyz: np.ndarray, tile_bytes: int) -> tuple[int, bytes]:
     """How many cells it has, and its stream. Non-finite points and no-data markers have no part in it."""
-    planes = xyz[:: len(xyz) // _SAMPLE | 1].T.astype(np.float64)
-    planes = planes[:, np.all([tame(plane) & (np.abs(plane) < _LARGEST) for plane in planes], 0)]
-    if not planes.size:
+    columns = xyz[:: len(xyz) // _SAMPLE | 1].T.astype(np.float64)
+    columns = columns[:, np.all([tame(column) & (np.abs(column) < _LARGEST) for column in columns], 0)]
+    if not columns.size:
         return 0, b""
-    corner = planes.min(1, keepdims=True)
-    finest = max(float((planes - corner).max()) / (2**morton.DEEPEST - 1), 1 / _LARGEST)
-    keys = np.sort(morton.interleave(((planes - corner) / finest).T))
+    corner = columns.min(1, keepdims=True)
+    finest = max(float((columns - corner).max()) / (2**morton.DEEPEST - 1), 1 / _LARGEST)
+    keys = np.sort(morton.interleave(((columns - corner) / finest).T))
     most = math.ceil(np.clip(tile_bytes / _BYTES_A_CELL, _FEWEST * len(xyz), _MOST * len(xyz)))
     octaves = morton.DEEPEST
     while octaves and len(morton.runs(keys >> 3 * (octaves - 1))[0]) <= most:

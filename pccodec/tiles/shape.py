@@ -16,24 +16,24 @@ from pccodec.models import Networks
 from pccodec.models.exact import by_rows
 from pccodec.models.shape import LARGEST_SYMBOL, POINTS, ShapeModel, farthest_first
 from pccodec.tiles.frame import corner_of, shortened
-from pccodec.tiles.latents import Latents, Uncut
+from pccodec.tiles.latents import Latents, UntruncatedTile
 
 MOST_POINTS = 4 * POINTS
-STEPS = (1024, 724, 512, 362, 256, 182, 128, 90)  # of each grade, in 1024ths
+STEPS = (1024, 724, 512, 362, 256, 182, 128, 90)  # of each quality, in 1024ths
 
 
 @lru_cache(maxsize=32)
-def _weights(model: ShapeModel, grade: int) -> np.ndarray:
+def _weights(model: ShapeModel, quality: int) -> np.ndarray:
     """The prior as coder weights, a row a latent. Stored parameters times powers of two round alike everywhere."""
     logit, mean, log_scale = np.rint(model.prior.cpu().numpy() * np.array([[[64]], [[1024]], [[64]]])).astype(np.int64)
-    edges = (2 * np.arange(-LARGEST_SYMBOL, LARGEST_SYMBOL + 2) - 1) * STEPS[grade] // 2
+    edges = (2 * np.arange(-LARGEST_SYMBOL, LARGEST_SYMBOL + 2) - 1) * STEPS[quality] // 2
     return normalise(logistic_masses(edges, logit, mean, log_scale))
 
 
-def shape_frame(planes: np.ndarray) -> Frame:
+def shape_frame(columns: np.ndarray) -> Frame:
     """A frame whose corner is near the centroid, and in which the object's radius is about four sides."""
-    centre = planes.mean(1)
-    radius = float(np.linalg.norm(planes - centre[:, None], axis=0).max())
+    centre = columns.mean(1)
+    radius = float(np.linalg.norm(columns - centre[:, None], axis=0).max())
     if np.abs(centre).max() < 0.05 and abs(radius - 1) < 0.05:
         return UNIT_SPHERE
     side = shortened(radius / 4 * 1.03, 5)
@@ -42,10 +42,10 @@ def shape_frame(planes: np.ndarray) -> Frame:
 
 @batched
 def analyse_shapes(clouds: Sequence[tuple[np.ndarray, Frame]], networks: Networks) -> list[np.ndarray]:
-    """Unrounded latents, from each cloud's planes and frame."""
+    """Unrounded latents, from each cloud's columns and frame."""
     resampled = [
-        ((planes - corner_of(frame)) / (4 * frame.side))[:, np.arange(POINTS) * planes.shape[1] // POINTS].T
-        for planes, frame in clouds
+        ((columns - corner_of(frame)) / (4 * frame.side))[:, np.arange(POINTS) * columns.shape[1] // POINTS].T
+        for columns, frame in clouds
     ]
     with networks.running():
         xyz = torch.from_numpy(np.stack(resampled).astype(np.float32)).to(networks.device)
@@ -53,14 +53,14 @@ def analyse_shapes(clouds: Sequence[tuple[np.ndarray, Frame]], networks: Network
         return list(by_rows(lambda rows: encoder(xyz[rows]), len(xyz), xyz.device, cached=4).cpu().numpy())
 
 
-def _latents(networks: Networks, grade: int, symbols: np.ndarray) -> Latents:
-    return Latents(_weights(networks.shape, grade), np.arange(len(symbols), dtype=np.uint16), symbols)
+def _latents(networks: Networks, quality: int, symbols: np.ndarray) -> Latents:
+    return Latents(_weights(networks.shape, quality), np.arange(len(symbols), dtype=np.uint16), symbols)
 
 
-def encode_shape(latent: np.ndarray, tile: Tile, networks: Networks) -> Uncut:
-    """`tile` gives the frame and the grade."""
-    symbols = np.rint(latent * 1024 / STEPS[tile.grade]).clip(-LARGEST_SYMBOL, LARGEST_SYMBOL) + LARGEST_SYMBOL
-    return Uncut(CodedTile(tile), _latents(networks, tile.grade, symbols.astype(np.uint8)))
+def encode_shape(latent: np.ndarray, tile: Tile, networks: Networks) -> UntruncatedTile:
+    """`tile` gives the frame and the quality."""
+    symbols = np.rint(latent * 1024 / STEPS[tile.quality]).clip(-LARGEST_SYMBOL, LARGEST_SYMBOL) + LARGEST_SYMBOL
+    return UntruncatedTile(CodedTile(tile), _latents(networks, tile.quality, symbols.astype(np.uint8)))
 
 
 def write_shapes(shapes: Sequence[tuple[Tile, Latents]]) -> bytes:
@@ -74,22 +74,22 @@ def write_shapes(shapes: Sequence[tuple[Tile, Latents]]) -> bytes:
 def read_shapes(decoder: Decoder, tiles: Sequence[Tile], networks: Networks) -> list[Latents]:
     if any(tile.prefix > networks.shape.prior.shape[1] or tile.points > MOST_POINTS for tile in tiles):
         raise CorruptStreamError("a shape has too many latents or points")
-    symbols = decoder.symbols(np.vstack([_weights(networks.shape, tile.grade)[: tile.prefix] for tile in tiles]))
+    symbols = decoder.symbols(np.vstack([_weights(networks.shape, tile.quality)[: tile.prefix] for tile in tiles]))
     each = np.split(symbols.astype(np.uint8), np.cumsum([tile.prefix for tile in tiles]))
-    return [_latents(networks, tile.grade, own) for tile, own in zip(tiles, each)]
+    return [_latents(networks, tile.quality, own) for tile, own in zip(tiles, each)]
 
 
-def read_shape(decoder: Decoder, tile: Tile, networks: Networks) -> Uncut:
-    return Uncut(CodedTile(tile), read_shapes(decoder, [tile], networks)[0])
+def read_shape(decoder: Decoder, tile: Tile, networks: Networks) -> UntruncatedTile:
+    return UntruncatedTile(CodedTile(tile), read_shapes(decoder, [tile], networks)[0])
 
 
 @batched
 def synthesise_shapes(shapes: Sequence[tuple[Tile, Latents]], networks: Networks) -> list[np.ndarray]:
-    """Each tile's planes, from the prefix of its latents that it names."""
+    """Each tile's columns, from the prefix of its latents that it names."""
     latent = np.zeros((len(shapes), networks.shape.prior.shape[1]), np.float32)
     for row, (tile, latents) in zip(latent, shapes):
-        row[: tile.prefix] = (latents.symbols[: tile.prefix] - np.float32(LARGEST_SYMBOL)) * STEPS[tile.grade] / 1024
-    settings = np.array([(STEPS[tile.grade] / 1024, max(tile.prefix, 1)) for tile, _ in shapes], np.float32)
+        row[: tile.prefix] = (latents.symbols[: tile.prefix] - np.float32(LARGEST_SYMBOL)) * STEPS[tile.quality] / 1024
+    settings = np.array([(STEPS[tile.quality] / 1024, max(tile.prefix, 1)) for tile, _ in shapes], np.float32)
     with networks.running():
         batch = networks.shape.decoder(*(torch.from_numpy(x).to(networks.device) for x in (latent, *settings.T)))[0]
     return [

@@ -1,4 +1,4 @@
-"""The cell networks' objective: log error plus priced bits, on crops at random cell sides, grades and prefixes."""
+"""The cell networks' objective: log error plus priced bits, on crops at random cell sides, qualities and prefixes."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pccodec import morton
-from pccodec.models.cells import CHANNELS, GRADES, Cells, crowding_of, spots_of
+from pccodec.models.cells import CHANNELS, QUALITIES, Cells, density_class_of, spots_of
 from pccodec.models.exact import ONE, UNIT, gather, rounded
 from pccodec.models.octree import leaves_of
 from pccodec.models.synthesis import CELL, CellModel, allot, kept_prefix
@@ -19,7 +19,7 @@ from pccodec.training.distances import nearest, squared
 from pccodec.training.objective import Figures, Objective
 from pccodec.training.samples import Samples, in_cells
 
-# By grade: the fall in log error that one more bit a cell must buy, at 16 points a cell.
+# By quality: the fall in log error that one more bit a cell must buy, at 16 points a cell.
 PRICES = {"scan": (0.23, 0.105, 0.04), "object": (0.23, 0.105, 0.04), "solid": (0.55, 0.17, 0.05)}
 # D1 takes the worse direction, and this power comes close to that. Chamfer distance adds the two.
 POWERS = {"scan": 6, "object": 1}
@@ -33,17 +33,17 @@ class Crop(NamedTuple):
     leaves: np.ndarray
     counts: np.ndarray
     lattice: int
-    grade: int
+    quality: int
     channels: int  # that are kept
 
     @property
-    def crowding(self) -> int:
-        return crowding_of(len(self.offsets), len(self.leaves))
+    def density_class(self) -> int:
+        return density_class_of(len(self.offsets), len(self.leaves))
 
     @property
     def price(self) -> float:
         """With fewer points a cell, finer cells buy less, so latents need not buy as much."""
-        return PRICES[self.kind][self.grade] * (len(self.offsets) / len(self.leaves) / 16) ** 0.22
+        return PRICES[self.kind][self.quality] * (len(self.offsets) / len(self.leaves) / 16) ** 0.22
 
 
 def gaussian_bits(value: Tensor, mean: Tensor, log_scale: Tensor) -> Tensor:
@@ -69,12 +69,12 @@ class CellsObjective(Objective[CellModel, Crop]):
         channels = rng.choice([0, int(rng.integers(1, 4)), CHANNELS], p=[bare, 0.12, 0.88 - bare])
         channels = channels if self.settings.random_prefixes else CHANNELS
         offsets = (xyz - np.floor(xyz)).astype(np.float32)[order]
-        return Crop(kind, offsets, leaves, counts, lattice, int(rng.integers(GRADES)), int(channels))
+        return Crop(kind, offsets, leaves, counts, lattice, int(rng.integers(QUALITIES)), int(channels))
 
     def measure(self, batch: list[Crop], maturity: float) -> Figures:
         batch = sorted(batch, key=lambda crop: crop.lattice)
         leaves, sizes = leaves_of([crop.leaves for crop in batch], self.device), [len(crop.leaves) for crop in batch]
-        cells = Cells.joined([Cells.of(own, x.crowding, x.grade, x.lattice) for own, x in zip(leaves, batch)])
+        cells = Cells.joined([Cells.of(own, x.density_class, x.quality, x.lattice) for own, x in zip(leaves, batch)])
         with self.autocast():
             features, bits = self._through_latents(batch, cells, noisy=maturity < 0.25)
             errors = self._errors(batch, features.split(sizes), [self._tensor(own.corner.T) for own in leaves])

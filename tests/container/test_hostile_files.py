@@ -14,7 +14,7 @@ from support.small_files import small_file, with_checksum
 
 import pccodec
 from pccodec.container import bits, header
-from pccodec.container.file import CodedTile, Draft
+from pccodec.container.file import CodedTile, EncodedFile
 from pccodec.container.header import Field, Frame, Header, Tile
 from pccodec.metadata import Metadata
 from pccodec.metadata_bytes import pack_metadata
@@ -47,7 +47,7 @@ for name in sys.argv[2:]:
 def forged(*tiles, geometry=b"", metadata=b"", **facts):
     """The encoder's own writer, with its checks off."""
     with patch.object(header, "require"), patch.object(bits, "require"):
-        return Draft(Header(**facts), metadata, [CodedTile(tile, geometry) for tile in tiles]).to_bytes()
+        return EncodedFile(Header(**facts), metadata, [CodedTile(tile, geometry) for tile in tiles]).to_bytes()
 
 
 def packed(text):
@@ -138,5 +138,5 @@ def test_only_a_full_verify_sees_through_valid_checksums():
 def test_the_limit_on_size_can_be_moved():
     data = forged(CELLS)
     assert len(pccodec.decode(data, max_bytes=1200)) == 100
-    with pytest.raises(pccodec.UnsupportedError, match="--max-bytes"):
+    with pytest.raises(pccodec.UnsupportedError, match="`max_bytes`"):
         pccodec.decode(data, max_bytes=1199)

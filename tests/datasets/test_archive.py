@@ -82,7 +82,7 @@ def test_unlike_clouds_share_a_budget_across_blocks(monkeypatch):
 
 def test_a_rate_too_low_names_one_that_works():
     clouds = {"a long name": ellipsoids(1)[0], "flat": np.zeros((100, 3), "f4")}
-    with pytest.raises(BudgetError, match="with --no-names") as refusal:
+    with pytest.raises(BudgetError, match="with `names=False`") as refusal:
         encode_archive(clouds, bpp=0.01)
     lowest = refusal.value.lowest_bpp
     assert len(encode_archive(clouds, bpp=lowest)) <= lowest * 2148 / 8

@@ -14,7 +14,7 @@ from pccodec import Archive, CorruptStreamError, InputError, PccodecError, Point
 from pccodec.cli import run
 from pccodec.container import envelope
 from pccodec.container.archive import Block, Cut, Shared, open_archive, seal_archive
-from pccodec.container.file import CodedTile, Draft, open_vpc
+from pccodec.container.file import CodedTile, EncodedFile, open_vpc
 from pccodec.container.header import Header, Tile
 from pccodec.container.names import pack_names
 
@@ -128,8 +128,8 @@ def test_claims_are_limited_over_the_whole_archive():
     pccodec.verify(crowd, quick=True)
     with pytest.raises(UnsupportedError, match="256 clouds claim more"):
         pccodec.verify(crowd, max_bytes=1 << 20)
-    large = Draft(Header(), b"", [CodedTile(Tile("cells", 1 << 20))] * 4)
-    with pytest.raises(UnsupportedError, match="--max-bytes"):
+    large = EncodedFile(Header(), b"", [CodedTile(Tile("cells", 1 << 20))] * 4)
+    with pytest.raises(UnsupportedError, match="`max_bytes`"):
         pccodec.verify(seal_archive(Shared(), b"", [Block([large] * 64, b"")]))
 
 

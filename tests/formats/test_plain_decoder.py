@@ -9,7 +9,7 @@ from support.plain_decoder import scaffold
 from support.small_files import KINDS, small_file
 
 import pccodec
-from pccodec.container.file import CodedTile, Draft, open_vpc
+from pccodec.container.file import CodedTile, EncodedFile, open_vpc
 
 CONFORMANCE = sorted((ROOT / "formats" / "valid").glob("*.vpc"))
 ARCHIVE = 0b0_0_11  # after the version: compact, not plain, promise 3
@@ -49,7 +49,7 @@ def test_wide_voxels_with_repeats():
     file = open_vpc(small_file("voxels"))
     coded = file.tile(0)
     wide = replace(coded.tile, lattice=4, voxels=coded.tile.points - 50, prefix=0)
-    (tile,) = check(Draft(file.header, tiles=[CodedTile(wide, coded.geometry)]).to_bytes())
+    (tile,) = check(EncodedFile(file.header, tiles=[CodedTile(wide, coded.geometry)]).to_bytes())
     assert (tile.lattice, tile.repeats) == (4, 50)
 
 

@@ -73,7 +73,7 @@ def test_faces_and_comments_survive_with_the_order(mesh, options):
 
 
 def test_any_order_is_refused_for_a_mesh(mesh):
-    with pytest.raises(pccodec.InputError, match=r"mesh\.ply: --any-order.*face"):
+    with pytest.raises(pccodec.InputError, match=r"mesh\.ply: `any_order`.*face"):
         pccodec.encode(mesh, any_order=True)
 
 

@@ -11,7 +11,7 @@ from support.clouds import blob, chamfer, coloured, voxels
 
 import pccodec
 from pccodec import PointCloud
-from pccodec.container.file import Draft
+from pccodec.container.file import EncodedFile
 from pccodec.container.header import Header, Tile
 from pccodec.models import Networks
 from pccodec.tiles import shape
@@ -58,9 +58,9 @@ def test_a_tiny_budget_for_an_object_is_spent_on_a_shape():
 @pytest.mark.parametrize("count", [300, 2048, 5000])
 def test_a_shape_has_as_many_points_as_its_cloud(count):
     networks, xyz = Networks(), blob(count) * 3 + 10
-    tile = Tile("shape", count, shape.shape_frame(xyz.T), grade=5)
+    tile = Tile("shape", count, shape.shape_frame(xyz.T), quality=5)
     uncut = shape.encode_shape(shape.analyse_shapes([(xyz.T, tile.frame)], networks)[0], tile, networks)
-    decoded = pccodec.decode(Draft(Header(), tiles=[uncut.cut(256)]).to_bytes())
+    decoded = pccodec.decode(EncodedFile(Header(), tiles=[uncut.cut(256)]).to_bytes())
     assert len(decoded) == count and len(np.unique(decoded.xyz, axis=0)) > 0.8 * count
     assert chamfer(xyz, decoded) < 0.3
 
@@ -135,7 +135,7 @@ def test_the_lowest_rate_in_the_error_works_and_no_lower_one_does(cloud):
     with pytest.raises(pccodec.BudgetError) as refusal:
         pccodec.encode(cloud, bpp=1e-4)
     lowest = float(re.search(r"lowest rate that works is (\S+) bpp", str(refusal.value))[1])
-    assert ("--geometry-only" in str(refusal.value)) == isinstance(cloud, PointCloud)
+    assert ("`geometry_only`" in str(refusal.value)) == isinstance(cloud, PointCloud)
     assert len(pccodec.encode(cloud, bpp=lowest)) <= lowest * len(cloud) / 8
     with pytest.raises(pccodec.BudgetError):
         pccodec.encode(cloud, bpp=lowest * 0.98)
@@ -160,7 +160,7 @@ def test_bad_options_are_refused(options):
 
 @pytest.mark.parametrize("scale", [1e200, 1e-200])
 def test_coordinates_beyond_the_limits_are_refused(scale):
-    with pytest.raises(pccodec.InputError, match="--lossless"):
+    with pytest.raises(pccodec.InputError, match="`lossless`"):
         pccodec.encode(blob(100) * scale, bpp=8)
 
 

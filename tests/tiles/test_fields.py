@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pccodec.errors import CorruptStreamError, InputError
-from pccodec.tiles.fields import Tree, decode_fields, encode_fields, field_errors, smallest_size, transfer
+from pccodec.tiles.fields import RahtTree, decode_fields, encode_fields, field_errors, recolour, smallest_size
 
 RGB = ("red", "green", "blue")
 
@@ -46,7 +46,7 @@ def templates(fields):
 
 
 def round_trip(positions, fields, budget):
-    parts = encode_fields(Tree(positions), fields, budget)
+    parts = encode_fields(RahtTree(positions), fields, budget)
     size = sum(map(len, parts))
     assert size <= budget
     decoded = decode_fields(parts, positions, templates(fields))
@@ -74,7 +74,7 @@ def test_colour_fills_each_budget_and_improves_with_it():
 def test_jointly_coded_fields_have_their_bytes_in_the_first_part():
     xyz = sphere(500)
     fields = {name: colour(xyz)[name] for name in ("blue", "red", "green")}
-    assert [bool(part) for part in encode_fields(Tree(grid(xyz)), fields, 100)] == [True, False, False]
+    assert [bool(part) for part in encode_fields(RahtTree(grid(xyz)), fields, 100)] == [True, False, False]
     assert smallest_size(fields) == 4
     assert rmse(round_trip(grid(xyz), fields, 500)[0]["red"], fields["red"]) < 8
 
@@ -111,7 +111,7 @@ def test_a_large_budget_gives_everything_back(count):
 def test_too_small_a_budget_is_refused():
     xyz = sphere(10)
     with pytest.raises(InputError, match="at least 4 bytes"):
-        encode_fields(Tree(grid(xyz)), colour(xyz), 3)
+        encode_fields(RahtTree(grid(xyz)), colour(xyz), 3)
 
 
 def test_the_smallest_size_holds_for_any_choice_of_rows():
@@ -186,7 +186,7 @@ def test_damaged_parts_are_refused_or_decode_to_the_right_shape():
     xyz, random = sphere(150), np.random.default_rng(3)
     fields = {name: everything(xyz)[name] for name in ("curvature", "name", "intensity")}
     refused = 0
-    for name, part in zip(fields, encode_fields(Tree(grid(xyz)), fields, 150)):
+    for name, part in zip(fields, encode_fields(RahtTree(grid(xyz)), fields, 150)):
         damaged = [part[:cut] for cut in range(0, len(part), 9)] + [part[:1] + b"\xff" * 300, b"\x09"]
         damaged += [part[: random.integers(1, 12)] + random.bytes(400) for _ in range(25)]
         for data in damaged:
@@ -202,14 +202,14 @@ def test_damaged_parts_are_refused_or_decode_to_the_right_shape():
 def test_transfer_matches_equal_clouds_one_for_one():
     xyz = sphere(500).repeat(2, 0)
     shuffled = np.random.default_rng(0).permutation(1000)
-    moved = transfer(xyz, {"index": np.arange(1000)}, xyz[shuffled])["index"]
+    moved = recolour(xyz, {"index": np.arange(1000)}, xyz[shuffled])["index"]
     assert sorted(moved) == list(range(1000))
     np.testing.assert_array_equal(xyz[moved], xyz[shuffled])
 
 
 def test_transfer_takes_values_from_nearby_points():
     original, decoded = np.vstack([sphere(2000), np.zeros((500, 3))]), sphere(2500, seed=9)
-    moved = transfer(original, {"place": original}, decoded)["place"]
+    moved = recolour(original, {"place": original}, decoded)["place"]
     closest = np.linalg.norm(decoded[:200, None] - original, axis=2).min(1)
     assert (np.linalg.norm(moved - decoded, axis=1)[:200] <= closest + 1e-12).all()
 

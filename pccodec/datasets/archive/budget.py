@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from pccodec.container.file import Draft
+from pccodec.container.file import EncodedFile
 from pccodec.datasets.archive.pool import Pool
 from pccodec.datasets.batch.encoding import encode_each
 from pccodec.datasets.batch.inputs import Input
@@ -21,7 +21,11 @@ _FITTINGS = 3
 
 
 def share_budget(
-    inputs: Sequence[Input], request: Request, name_bytes: int, size_of: Callable[[Sequence[Draft]], int], work: Work
+    inputs: Sequence[Input],
+    request: Request,
+    name_bytes: int,
+    size_of: Callable[[Sequence[EncodedFile]], int],
+    work: Work,
 ) -> list[Encoded]:
     """`size_of` gives the size of the archive of some drafts."""
     points = work.map_batches("counting", _count, inputs)
@@ -87,5 +91,5 @@ def _too_low(request: Request, size: int, points: int, name_bytes: int) -> Budge
         f"{request.bpp:g} bpp is too low for these {points:,} points; the lowest rate that works is {lowest:g} bpp"
     )
     if name_bytes:
-        message += f", or {lowest_rate(size - name_bytes, points):g} bpp with --no-names"
+        message += f", or {lowest_rate(size - name_bytes, points):g} bpp with `names=False`"
     return BudgetError(message, lowest)

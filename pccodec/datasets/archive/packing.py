@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from pccodec.container.archive import BLOCK_CLOUDS, Block, Shared, is_shape, seal_archive
-from pccodec.container.file import CodedTile, Draft, open_vpc
+from pccodec.container.file import CodedTile, EncodedFile, open_vpc
 from pccodec.container.header import UNIT_SPHERE
 from pccodec.entropy.coder import Decoder
 from pccodec.models import Networks
@@ -16,15 +16,15 @@ T = TypeVar("T", bound=Hashable)
 _BLOCK_BYTES = 1 << 16  # so that fetching one cloud never reads much of others
 
 
-def pack(clouds: Sequence[Draft], promise: str, names: bytes, networks: Networks) -> bytes:
+def pack(clouds: Sequence[EncodedFile], promise: str, names: bytes, networks: Networks) -> bytes:
     # Through their bytes, so that headers hold only what a file says, and can be compared.
     stored = [open_vpc(cloud.to_bytes()).draft() for cloud in clouds]
     blocks = [_block(run, networks) for run in _runs(stored)]
     return seal_archive(_shared([cloud for block in blocks for cloud in block.clouds], promise), names, blocks)
 
 
-def _runs(clouds: Sequence[Draft]) -> Iterator[list[Draft]]:
-    run: list[Draft] = []
+def _runs(clouds: Sequence[EncodedFile]) -> Iterator[list[EncodedFile]]:
+    run: list[EncodedFile] = []
     filled = 0
     for cloud in clouds:
         size = sum(len(part) for tile in cloud.tiles for part in tile.parts)
@@ -36,7 +36,7 @@ def _runs(clouds: Sequence[Draft]) -> Iterator[list[Draft]]:
     yield run
 
 
-def _block(clouds: Sequence[Draft], networks: Networks) -> Block:
+def _block(clouds: Sequence[EncodedFile], networks: Networks) -> Block:
     if not (shapes := [cloud.tiles[0] for cloud in clouds if is_shape(cloud)]):
         return Block(clouds, b"")
     from pccodec.tiles.shape import read_shape, write_shapes
@@ -49,7 +49,7 @@ def _commonest(values: Iterable[T]) -> T:
     return Counter(values).most_common(1)[0][0]
 
 
-def _shared(clouds: Sequence[Draft], promise: str) -> Shared:
+def _shared(clouds: Sequence[EncodedFile], promise: str) -> Shared:
     kind, fields = _commonest((cloud.header.type, cloud.header.fields) for cloud in clouds)
     shared = Shared(
         replace(clouds[0].header, promise=promise, type=kind, fields=fields),

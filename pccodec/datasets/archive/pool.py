@@ -10,14 +10,14 @@ import numpy as np
 
 from pccodec.container.archive import Cut
 from pccodec.datasets.batch.inputs import Input
-from pccodec.datasets.batch.objects import GRADES, Object, errors_of
+from pccodec.datasets.batch.objects import QUALITIES, Object, errors_of
 from pccodec.lockstep import batches
 from pccodec.models import Networks
 from pccodec.pipeline.encoding import Encoded
 from pccodec.pipeline.work import Work
 
 _SHARES = (0.3, 0.5, 0.72, 0.92, 1.12, 1.4, 1.75, 2.2)  # of the mean, that the cuts tried should cost
-_UNDERSPENT = 0.9  # a coarse grade kept whole beats the next cut short, even with only this share of its bits
+_UNDERSPENT = 0.9  # a coarse quality kept whole beats the next cut short, even with only this share of its bits
 _CUT_BITS = 9  # about what the head spends on each cut
 _SAMPLE = 128
 
@@ -37,12 +37,12 @@ class Pool(NamedTuple):
         return [self._encoded(each, Cut()) for each in self.objects]
 
     def within(self, menu: Menu, bits: float) -> list[Encoded]:
-        choices = allot(menu.bits, menu.errors, bits - _naming_bits(len(menu.cuts), len(self.objects)))
+        choices = allocate_bits(menu.bits, menu.errors, bits - _naming_bits(len(menu.cuts), len(self.objects)))
         return [self._encoded(each, menu.cuts[choice]) for each, choice in zip(self.objects, choices)]
 
     def _encoded(self, shape: Object, cut: Cut) -> Encoded:
         return Encoded(
-            replace(shape.shell, tiles=[shape.at(cut.grade, self.work.networks).cut(cut.prefix)]), shape.notes
+            replace(shape.head, tiles=[shape.at(cut.quality, self.work.networks).cut(cut.prefix)]), shape.notes
         )
 
     def menu(self, bits: float) -> Menu:
@@ -55,7 +55,7 @@ class Pool(NamedTuple):
         def error_with(chosen: list[int]) -> tuple[float, float]:
             cost, error = costs[sample, chosen], errors[sample, chosen]
             room = (bits - _naming_bits(len(chosen), len(costs))) * len(cost) / len(costs)
-            taken = np.arange(len(cost)), allot(cost, error, room)
+            taken = np.arange(len(cost)), allocate_bits(cost, error, room)
             return max(cost[taken].sum() - room, 0), error[taken].sum()
 
         sizes = {min(size, len(cuts)) for size in (1, 2, 4, 8)}
@@ -68,26 +68,26 @@ def _naming_bits(cuts: int, objects: int) -> int:
 
 
 def _cuts_around(bits: float, sample: Sequence[Object], networks: Networks) -> list[Cut]:
-    reached = [np.mean([x.at(grade, networks).latents.bits() for x in sample], 0).cumsum() for grade in GRADES]
+    reached = [np.mean([x.at(quality, networks).latents.bits() for x in sample], 0).cumsum() for quality in QUALITIES]
     cuts = set()
     for aim in bits * np.array(_SHARES):
-        grade = next((grade for grade in GRADES if reached[grade][-1] >= _UNDERSPENT * aim), GRADES[-1])
+        quality = next((quality for quality in QUALITIES if reached[quality][-1] >= _UNDERSPENT * aim), QUALITIES[-1])
         # The last latents are idle, and a shorter prefix is quicker to read.
-        cuts.add(Cut(grade, int(np.searchsorted(reached[grade], min(aim, 0.998 * reached[grade][-1]), "right"))))
+        cuts.add(Cut(quality, int(np.searchsorted(reached[quality], min(aim, 0.998 * reached[quality][-1]), "right"))))
     return sorted(cuts)
 
 
 def _measure(objects: Sequence[Object], inputs: Sequence[Input], cuts: Sequence[Cut], networks: Networks) -> np.ndarray:
     """Bits and Chamfer distances, [2, objects, cuts]."""
     trials = [
-        [(replace(x.tile, grade=grade, prefix=prefix), x.at(grade, networks).latents) for grade, prefix in cuts]
+        [(replace(x.tile, quality=quality, prefix=prefix), x.at(quality, networks).latents) for quality, prefix in cuts]
         for x in objects
     ]
     bits = [[latents.bits()[: tile.prefix].sum() for tile, latents in own] for own in trials]
     return np.array([bits, np.sum(errors_of(inputs, trials, networks), 2)])
 
 
-def allot(bits: np.ndarray, errors: np.ndarray, room: float) -> list[int]:
+def allocate_bits(bits: np.ndarray, errors: np.ndarray, room: float) -> list[int]:
     """A column for each row. From the cheapest, take the step that gains most a bit, until none fits in `room`."""
     costs, losses, choices = bits.tolist(), errors.tolist(), bits.argmin(1).tolist()
     room -= float(bits.min(1).sum())

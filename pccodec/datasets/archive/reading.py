@@ -72,5 +72,5 @@ class Reader:
         if size > self._limit:
             raise UnsupportedError(
                 f"its {len(self.file):,} clouds claim more than the limit of {self._limit:,} bytes;"
-                " if you trust it, raise the limit with --max-bytes"
+                " if you trust it, raise the limit with `max_bytes`"
             )

@@ -1,1 +1,1 @@
-"""The truncation policy: which cells, which grade and how many latents give the least error within a budget."""
+"""The truncation policy: which cells, which quality and how many latents give the least error within a budget."""

@@ -5,60 +5,60 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from pccodec.container.file import CodedTile, Draft
+from pccodec.container.file import CodedTile, EncodedFile
 from pccodec.container.header import ZERO
 from pccodec.models import Networks
 from pccodec.pipeline.rate.placement import SPREAD_PLACES
 from pccodec.pipeline.rate.plan import Plan
 from pccodec.pipeline.rate.setting import Setting
 from pccodec.pipeline.rate.sizing import Bits, Sizer
-from pccodec.pipeline.rate.survey import SMALLEST_SIDE, Census, Survey
+from pccodec.pipeline.rate.summary import SMALLEST_SIDE, OccupancyHistogram, Summary
 from pccodec.tiles.frame import shortened
-from pccodec.tiles.latents import Uncut
+from pccodec.tiles.latents import UntruncatedTile
 
 _ATTEMPTS = 8
 _LOOSE_AIM, _LOOSEST = 0.94, 0.72
-Code = Callable[[Setting, Sequence[float]], list[Uncut]]  # given the bytes that each tile's streams may take
+Code = Callable[[Setting, Sequence[float]], list[UntruncatedTile]]  # given the bytes that each tile's streams may take
 
 
 def is_full(size: int, budget: int) -> bool:
     return size >= min(0.97 * (budget + 1), budget - 1)
 
 
-def cut_to_fit(shell: Draft, tiles: Sequence[Uncut], budget: int) -> Draft | None:
+def cut_to_fit(head: EncodedFile, tiles: Sequence[UntruncatedTile], budget: int) -> EncodedFile | None:
     """The file with the longest prefixes that fit, or None if even none do. Tiles keep equal shares of their bits."""
-    bare = replace(shell, tiles=[tile.cut(0) for tile in tiles])
+    bare = replace(head, tiles=[tile.cut(0) for tile in tiles])
     room, worth = 8.0 * (budget - bare.size), [float(tile.latents.bits().sum()) for tile in tiles]
     if room < 0:
         return None
     if sum(worth) < room + 16:  # "all of them" is shorter to say than a count
-        whole = replace(shell, tiles=[tile.cut(len(tile.latents)) for tile in tiles])
+        whole = replace(head, tiles=[tile.cut(len(tile.latents)) for tile in tiles])
         if whole.size <= budget:
             return whole
     while room > 0 and any(worth):
         prefixes = [tile.latents.prefix_within(room * bits / sum(worth)) for tile, bits in zip(tiles, worth)]
-        draft = replace(shell, tiles=[tile.cut(prefix) for tile, prefix in zip(tiles, prefixes)])
+        draft = replace(head, tiles=[tile.cut(prefix) for tile, prefix in zip(tiles, prefixes)])
         if (excess := draft.size - budget) <= 0:
             return draft
         room = min(room, sum(worth)) - (8 * excess - 5)  # the last byte over may hold a single bit
     return bare
 
 
-def _streams_room(shell: Draft, setting: Setting, survey: Survey, budget: int, points: Sequence[int]) -> int:
+def _streams_room(head: EncodedFile, setting: Setting, summary: Summary, budget: int, points: Sequence[int]) -> int:
     """The budget, less the header and checksums that the file will have."""
     tiles = []
     for count in points:
-        share = max(budget - 16, 1) * count // survey.points
-        tile = replace(setting.tile(survey.box, count), depth=4, voxels=count, bounds=survey.box)
+        share = max(budget - 16, 1) * count // summary.points
+        tile = replace(setting.tile(summary.box, count), depth=4, voxels=count, bounds=summary.box)
         tiles.append(CodedTile(tile, bytes(share // 2), bytes(0 if setting.bare else share // 2)))
     streams = sum(len(tile.geometry + tile.latents) for tile in tiles)
-    return max(budget - replace(shell, tiles=tiles).size + streams, 1)
+    return max(budget - replace(head, tiles=tiles).size + streams, 1)
 
 
 class _Pass(NamedTuple):
     """What came of coding every tile with one setting."""
 
-    draft: Draft | None  # None if even the scaffolds do not fit
+    draft: EncodedFile | None  # None if even the scaffolds do not fit
     real: Bits  # before thinning and cutting
     fill: float  # those bits over their room
     shares: list[float]  # each tile's, of them
@@ -66,10 +66,12 @@ class _Pass(NamedTuple):
     is_uncut: bool
 
     @classmethod
-    def of(cls, tiles: Sequence[Uncut], setting: Setting, shell: Draft, budget: int, room: int) -> "_Pass":
+    def of(
+        cls, tiles: Sequence[UntruncatedTile], setting: Setting, head: EncodedFile, budget: int, room: int
+    ) -> "_Pass":
         natural = [8 * len(tile.coded.geometry) + tile.natural_bits + 1 for tile in tiles]
         real = Bits(8.0 * sum(len(tile.coded.geometry) for tile in tiles), sum(tile.natural_bits for tile in tiles))
-        draft = cut_to_fit(shell, tiles, budget)
+        draft = cut_to_fit(head, tiles, budget)
         full = draft is not None and is_full(draft.size, budget)
         uncut = draft is not None and (setting.bare or not any(x.tile.is_cut for x in draft.tiles))
         return cls(draft, real, sum(real) / (8 * room), [bits / sum(natural) for bits in natural], full, uncut)
@@ -82,8 +84,8 @@ class _Pass(NamedTuple):
 class _Bracket:
     """The widest side that is known to take too many bits, and the narrowest that takes too few."""
 
-    def __init__(self, census: Census) -> None:
-        self._sizer, self._narrow, self._wide = Sizer(census), 0.0, math.inf
+    def __init__(self, histogram: OccupancyHistogram) -> None:
+        self._sizer, self._narrow, self._wide = Sizer(histogram), 0.0, math.inf
 
     def next_setting(self, setting: Setting, last: _Pass, bits: float, attempt: int, any_fits: bool) -> Setting:
         if last.draft is None or (last.is_full and not setting.bare):
@@ -107,20 +109,20 @@ class _Bracket:
 
 
 def fit(
-    shell: Draft, survey: Survey, budget: int, points: Sequence[int], code: Code, networks: Networks, loose: bool
-) -> Draft | None:
+    head: EncodedFile, summary: Summary, budget: int, points: Sequence[int], code: Code, networks: Networks, loose: bool
+) -> EncodedFile | None:
     """Code the best setting, and again with another side if the estimates missed. None if nothing tried fits.
 
     The fit may be `loose` if fields will take what is left. That nearly always saves the second pass.
     """
     aim, patience = _LOOSE_AIM if loose else 1, _ATTEMPTS * (2 if budget < 1000 else 1)
-    typical = Setting(shortened(max(survey.box.extent, SMALLEST_SIDE) / 11, 8), survey.box.low)
-    plan = Plan(survey, 8 * aim * _streams_room(shell, typical, survey, budget, points), networks)
-    setting, bracket, best = plan.best, _Bracket(survey.census), None
+    typical = Setting(shortened(max(summary.box.extent, SMALLEST_SIDE) / 11, 8), summary.box.low)
+    plan = Plan(summary, 8 * aim * _streams_room(head, typical, summary, budget, points), networks)
+    setting, bracket, best = plan.best, _Bracket(summary.histogram), None
     shares = [1.0] if len(points) == 1 else [math.inf] * len(points)  # no tile is thinned until all have been seen
     for attempt in range(_ATTEMPTS + 64):
-        room = _streams_room(shell, setting, survey, budget, points)
-        last = _Pass.of(code(setting, [room * share for share in shares]), setting, shell, budget, room)
+        room = _streams_room(head, setting, summary, budget, points)
+        last = _Pass.of(code(setting, [room * share for share in shares]), setting, head, budget, room)
         draft, shares = last.draft, last.shares
         if last.is_final(setting) or (loose and last.is_uncut and _LOOSEST < last.fill < 1.1):
             return draft

@@ -11,11 +11,11 @@ SPREAD_PLACES = (1, 3, 1), (3, 1, 3), (0, 0, 2), (3, 3, 0), (1, 0, 3), (0, 1, 1)
 _POINTS = 20_000
 
 
-def aligned(setting: Setting, planes: np.ndarray) -> Setting:
+def aligned(setting: Setting, columns: np.ndarray) -> Setting:
     """Shift the grid, axis by axis, to where it needs the fewest cells: floors and walls then take one layer."""
-    planes = planes[:, :: planes.shape[1] // _POINTS | 1]
-    corner = corner_of(setting.tile(Box.around(planes), 1).frame)
-    quarters = ((planes - corner) * (4 / setting.side)).clip(0, 1 << 20).astype(np.int64)
+    columns = columns[:, :: columns.shape[1] // _POINTS | 1]
+    corner = corner_of(setting.tile(Box.around(columns), 1).frame)
+    quarters = ((columns - corner) * (4 / setting.side)).clip(0, 1 << 20).astype(np.int64)
     shifts = [0, 0, 0]
     for axis in range(3):
         others = sum((quarters[x] + shifts[x] >> 2) << 21 * x for x in range(3) if x != axis)

@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 from pccodec import morton
 from pccodec.models import Networks
-from pccodec.models.cells import GRADES, crowding_of
+from pccodec.models.cells import QUALITIES, density_class_of
 from pccodec.pipeline.rate.placement import SPREAD_PLACES, aligned
 from pccodec.pipeline.rate.setting import Setting
 from pccodec.pipeline.rate.sizing import Bits, Sizer
-from pccodec.pipeline.rate.survey import SMALLEST_SIDE, Survey
+from pccodec.pipeline.rate.summary import SMALLEST_SIDE, Summary
 from pccodec.pipeline.rate.trials import Errors, Trials
 from pccodec.tiles.frame import Box
 
 _ISOLATED = 0.97  # with this many cells a distinct point, synthesis has nothing left to add
 _ERROR_SLOPE = 0.75  # squared error falls about as this power of the bits
 _NEAR = 0.15  # of the budget: an estimate that misses by less needs no second look
-_PROMISING = 0.85  # a grade with at most this share of the last one's error makes the next worth trying
+_PROMISING = 0.85  # a quality with at most this share of the last one's error makes the next worth trying
 _SHIFTED_POINTS = 220_000  # that may be spent on trying shifted grids
 # With no latents to thin, a file falls further short of its budget and takes more passes. A sample flatters it too,
 # by missing the rare places where latents matter most.
@@ -34,14 +34,14 @@ class _Result(NamedTuple):
 class Plan:
     """`best` is the setting that trials favour for a budget of bits."""
 
-    def __init__(self, survey: Survey, budget: float, networks: Networks) -> None:
-        self._survey, self._budget, self._networks = survey, budget, networks
+    def __init__(self, summary: Summary, budget: float, networks: Networks) -> None:
+        self._summary, self._budget, self._networks = summary, budget, networks
         self._bias = Bits(1, 1)  # real bits over estimated ones
-        self._finest = max(Box.around(survey.sample).extent / 2 ** (morton.DEEPEST - 1), SMALLEST_SIDE)
-        start = Setting(max(survey.box.extent / 64, SMALLEST_SIDE), survey.densest, (2, 2, 2), bare=True)
-        guess = Bits(float(survey.census.scaffold_bits(start.side)), 0)
-        self._start = Sizer(survey.census).resized(start, guess, budget)
-        isolated = survey.census.cells(2 * self._start.side) >= _ISOLATED * survey.census.distinct
+        self._finest = max(Box.around(summary.sample).extent / 2 ** (morton.DEEPEST - 1), SMALLEST_SIDE)
+        start = Setting(max(summary.box.extent / 64, SMALLEST_SIDE), summary.densest, (2, 2, 2), bare=True)
+        guess = Bits(float(summary.histogram.scaffold_bits(start.side)), 0)
+        self._start = Sizer(summary.histogram).resized(start, guess, budget)
+        isolated = summary.histogram.cells(2 * self._start.side) >= _ISOLATED * summary.histogram.distinct
         if isolated or self._start.side < self._finest:
             self.best = replace(self._start, mode="grid")
         else:
@@ -51,16 +51,16 @@ class Plan:
         """Choose again if what `best` really took shows that the sample misleads. Returns whether `best` changed."""
         if self.best.mode == "grid":
             return False
-        census, (tried, bits, _) = self._survey.census, self._chosen
+        histogram, (tried, bits, _) = self._summary.histogram, self._chosen
         fill = sum(real) / self._budget
         if tried.lattice:
             missed = real.scaffold > self._budget or (fill < 0.97 and self._bias == (1, 1))
         else:
-            missed = abs(fill - 1) > 1.5 * _NEAR and not self._survey.is_whole
+            missed = abs(fill - 1) > 1.5 * _NEAR and not self._summary.is_whole
         if not missed:
             return False
-        nodes = float(census.scaffold_bits(self.best.side) / census.scaffold_bits(tried.side))
-        cells = float(census.cells(self.best.side) / census.cells(tried.side))
+        nodes = float(histogram.scaffold_bits(self.best.side) / histogram.scaffold_bits(tried.side))
+        cells = float(histogram.cells(self.best.side) / histogram.cells(tried.side))
         self._bias = Bits(
             self._bias.scaffold * max(real.scaffold, 1) / max(bits.scaffold * nodes, 1),
             self._bias.latents * (real.latents / (bits.latents * cells) if real.latents and bits.latents else 1),
@@ -74,42 +74,42 @@ class Plan:
         self._chosen, self.best = results[0], self._final(results[0])
         if self.best.lattice:
             return
-        if self._survey.is_whole:
+        if self._summary.is_whole:
             self._choose_among_shifts(results)
         else:
-            self.best = aligned(self.best, self._survey.sample)
+            self.best = aligned(self.best, self._summary.sample)
 
     def _choose_among_shifts(self, known: list[_Result]) -> None:
-        """With few cells, how the grid happens to fall is worth as much as the grade, and is cheap to try."""
+        """With few cells, how the grid happens to fall is worth as much as the quality, and is cheap to try."""
         finalists = [self._resized(result.setting, result.bits) for result in known[:2]]
         shifted = [replace(finalists[i % 3 // 2], place=place) for i, place in enumerate(SPREAD_PLACES)]
-        settings = [*(aligned(setting, self._survey.sample) for setting in finalists), *shifted]
-        results = [*known, *self._judged(*self._estimate(settings[: 1 + _SHIFTED_POINTS // self._survey.points]))]
+        settings = [*(aligned(setting, self._summary.sample) for setting in finalists), *shifted]
+        results = [*known, *self._judged(*self._estimate(settings[: 1 + _SHIFTED_POINTS // self._summary.points]))]
         self._chosen = min(results, key=lambda x: self._distortion(x) * (1 if self._is_on_target(x) else _UNLUCKY))
         self.best = self._final(self._chosen, keep_side=self._is_on_target(self._chosen))
 
-    def _next_grade(self, setting: Setting, bits: Bits, grade: int) -> Setting:
-        """A first guess at a grade's side, from what the grade before it took."""
-        census, graded = self._survey.census, replace(setting, bare=False, grade=grade)
-        latents = float(census.latent_bits(setting.side, grade))
-        if grade:
-            latents *= bits.latents / float(census.latent_bits(setting.side, grade - 1))
-        return self._resized(graded, bits._replace(latents=latents), Sizer(census, keeps_crowding=False))
+    def _next_quality(self, setting: Setting, bits: Bits, quality: int) -> Setting:
+        """A first guess at a quality's side, from what the quality before it took."""
+        histogram, graded = self._summary.histogram, replace(setting, bare=False, quality=quality)
+        latents = float(histogram.latent_bits(setting.side, quality))
+        if quality:
+            latents *= bits.latents / float(histogram.latent_bits(setting.side, quality - 1))
+        return self._resized(graded, bits._replace(latents=latents), Sizer(histogram, keeps_density_class=False))
 
     def _candidates(self) -> list[_Result]:
-        """Voxels, if any; no latents; then finer and finer grades for as long as they pay."""
+        """Voxels, if any; no latents; then finer and finer qualities for as long as they pay."""
         on_voxels, results = self._on_voxels(), [self._sized(self._start)]
         if any(self._distortion(x) < self._distortion(results[0]) for x in on_voxels):
             return on_voxels
-        for grade in range(GRADES):
-            results.append(self._sized(self._next_grade(results[-1].setting, results[-1].bits, grade)))
+        for quality in range(QUALITIES):
+            results.append(self._sized(self._next_quality(results[-1].setting, results[-1].bits, quality)))
             if self._distortion(results[-1]) > _PROMISING * self._distortion(results[-2]):
                 break
         return results
 
     def _sized(self, setting: Setting) -> _Result:
         """The setting, tried at a side at which it nearly meets the budget."""
-        sizer = Sizer(self._survey.census, keeps_crowding=False)
+        sizer = Sizer(self._summary.histogram, keeps_density_class=False)
         for _ in range(3):
             trials, bits = self._estimate([setting := self._crowded(setting)])
             if abs(sum(bits[0]) / self._budget - 1) < _NEAR:
@@ -118,18 +118,20 @@ class Plan:
         return self._judged(trials, bits)[0]
 
     def _on_voxels(self) -> list[_Result]:
-        """For each lattice whose scaffold might fit: the grades on either side of the budget."""
-        if not self._survey.voxels:
+        """For each lattice whose scaffold might fit: the qualities on either side of the budget."""
+        if not self._summary.voxels:
             return []
-        (step, offset), results = self._survey.voxels, []
+        (step, offset), results = self._summary.voxels, []
         # Until a real pass has been seen, allow for the learners beating the estimate.
         most = self._budget * (1.6 if self._bias == (1, 1) else 1)
         for lattice in (2, 4):
-            if not 0.5 < self._budget / self._survey.census.cells(lattice * step) < 16 / lattice:
+            if not 0.5 < self._budget / self._summary.histogram.cells(lattice * step) < 16 / lattice:
                 continue
             estimates = []
-            for grade in range(GRADES):
-                setting = Setting(lattice * step, self._survey.densest, grade=grade, lattice=lattice, offset=offset)
+            for quality in range(QUALITIES):
+                setting = Setting(
+                    lattice * step, self._summary.densest, quality=quality, lattice=lattice, offset=offset
+                )
                 estimates.append(self._estimate([self._crowded(setting)]))
                 if sum(bits := estimates[-1][1][0]) > self._budget:
                     break
@@ -138,10 +140,13 @@ class Plan:
         return results
 
     def _crowded(self, setting: Setting) -> Setting:
-        return replace(setting, crowding=crowding_of(self._survey.points, int(self._survey.census.cells(setting.side))))
+        return replace(
+            setting,
+            density_class=density_class_of(self._summary.points, int(self._summary.histogram.cells(setting.side))),
+        )
 
     def _estimate(self, settings: list[Setting]) -> tuple[Trials, list[Bits]]:
-        trials = Trials(self._survey, settings, self._networks)
+        trials = Trials(self._summary, settings, self._networks)
         return trials, [Bits(x.scaffold * self._bias.scaffold, x.latents * self._bias.latents) for x in trials.bits]
 
     def _judged(self, trials: Trials, bits: list[Bits]) -> list[_Result]:
@@ -152,14 +157,14 @@ class Plan:
         return list(map(_Result, trials.settings, bits, trials.errors(shares)))
 
     def _resized(self, setting: Setting, bits: Bits, sizer: Sizer | None = None) -> Setting:
-        better = (sizer or Sizer(self._survey.census)).resized(setting, bits, self._budget)
+        better = (sizer or Sizer(self._summary.histogram)).resized(setting, bits, self._budget)
         return better.with_side(max(better.side, self._finest))
 
     def _distortion(self, result: _Result) -> float:
         """A side that can change is judged as if it met the budget exactly."""
         excess = 1 if result.setting.lattice else max(sum(result.bits), 1) / self._budget
         # With under two points a cell there is no handicap: the real scaffold, which adapts, beats its estimate.
-        handicap = _BARE_HANDICAP[self._survey.is_whole] if result.setting.crowding > 1 else 0.95
+        handicap = _BARE_HANDICAP[self._summary.is_whole] if result.setting.density_class > 1 else 0.95
         return result.errors.distortion * excess**_ERROR_SLOPE * (handicap if result.setting.bare else 1)
 
     def _is_on_target(self, result: _Result) -> bool:

@@ -12,9 +12,9 @@ class Setting:
     anchor: Triple  # a point that stays at the same place in its cell, whatever the side
     place: tuple[int, ...] = (0, 0, 0)  # that place, in quarter cells
     mode: str = "cells"
-    grade: int = 0
+    quality: int = 0
     bare: bool = False  # no latents
-    crowding: int = 0  # kept while the side is adjusted, since the latents' bits jump when it changes
+    density_class: int = 0  # kept while the side is adjusted, since the latents' bits jump when it changes
     contrast: int = 0
     lattice: int = 0
     offset: Triple = ZERO
@@ -41,8 +41,8 @@ class Setting:
             points,
             frame,
             lattice=self.lattice,
-            crowding=self.crowding,
+            density_class=self.density_class,
             contrast=self.contrast,
-            grade=self.grade,
+            quality=self.quality,
             prefix=prefix,
         )

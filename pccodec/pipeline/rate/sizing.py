@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pccodec.pipeline.rate.setting import Setting
-from pccodec.pipeline.rate.survey import SMALLEST_SIDE, Census
+from pccodec.pipeline.rate.summary import SMALLEST_SIDE, OccupancyHistogram
 
 _OVERSHOOT = 1.035  # thinning a few latents costs little, and falling short costs a second pass
 _BARE_FILL = 0.985
@@ -22,26 +22,28 @@ class Bits(NamedTuple):
 
 @dataclass
 class Sizer:
-    census: Census
-    keeps_crowding: bool = True  # and so each cell's latents take about as many bits as before
+    histogram: OccupancyHistogram
+    keeps_density_class: bool = True  # and so each cell's latents take about as many bits as before
     _last: tuple[float, float] | None = field(default=None, init=False)  # a side, and the bits that it took
 
     def resized(self, setting: Setting, bits: Bits, budget: float) -> Setting:
-        """The census says how bits should change with the side, and the last two results how they really do."""
-        census, total = self.census, max(sum(bits), 1)
-        latents = census.cells if self.keeps_crowding else partial(census.latent_bits, grade=setting.grade)
-        scale = max(bits.scaffold, 1) / census.scaffold_bits(setting.side)
+        """The histogram says how bits should change with the side, and the last two results how they really do."""
+        histogram, total = self.histogram, max(sum(bits), 1)
+        latents = (
+            histogram.cells if self.keeps_density_class else partial(histogram.latent_bits, quality=setting.quality)
+        )
+        scale = max(bits.scaffold, 1) / histogram.scaffold_bits(setting.side)
         latent_scale = bits.latents / float(latents(setting.side))
 
         def modelled(sides: np.ndarray | float) -> np.ndarray:
-            return np.log(scale * census.scaffold_bits(sides) + latent_scale * latents(sides))
+            return np.log(scale * histogram.scaffold_bits(sides) + latent_scale * latents(sides))
 
         here, stretch = modelled(setting.side), 1.0
         if self._last and abs(expected := modelled(self._last[0]) - here) > 0.03:
             stretch = min(max(math.log(self._last[1] / total) / expected, 0.4), 2.5)
         self._last = setting.side, total
         aim = here + math.log(budget * (_BARE_FILL if setting.bare else _OVERSHOOT) / total) / stretch
-        low, high = setting.side / 2**40, min(setting.side * 2**24, census.widest)
+        low, high = setting.side / 2**40, min(setting.side * 2**24, histogram.widest)
         for _ in range(3):
             sides = low * (high / low) ** _TICKS
             too_narrow = np.count_nonzero(modelled(sides[1:-1]) > aim)

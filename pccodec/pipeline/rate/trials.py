@@ -1,4 +1,4 @@
-"""Settings tried on a survey's sample, all in one batch."""
+"""Settings tried on a summary's sample, all in one batch."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,10 +11,10 @@ from pccodec.models import Networks
 from pccodec.models.cells import Cells
 from pccodec.pipeline.rate.setting import Setting
 from pccodec.pipeline.rate.sizing import Bits
-from pccodec.pipeline.rate.survey import Census, Survey
+from pccodec.pipeline.rate.summary import OccupancyHistogram, Summary
 from pccodec.tiles.cells.binning import bin_points, tile_for
 from pccodec.tiles.cells.codec import cells_of
-from pccodec.tiles.cells.latents import analyse, round_latents, thinned
+from pccodec.tiles.cells.latents import analyse, rdoq, round_latents
 from pccodec.tiles.cells.placing import find_features, in_frame, no_latents, place_points
 from pccodec.tiles.frame import Box
 from pccodec.tiles.scaffold.stream import estimate_scaffolds
@@ -32,7 +32,7 @@ class Errors(NamedTuple):
 
     @classmethod
     def between(cls, original: Searchable, decoded: np.ndarray) -> "Errors":
-        """`decoded` is planes, with as many points as the original."""
+        """`decoded` is columns, with as many points as the original."""
         # A third of an object's points rank settings as well as all of them do.
         stride = 3 if len(original.xyz) in _OBJECTS else len(original.xyz) // _QUERIES | 1
         there, back = Searchable(decoded.T).nearest(original.xyz[::stride]), original.nearest(decoded.T[::stride])
@@ -45,11 +45,11 @@ class Errors(NamedTuple):
 
 
 class Trials:
-    def __init__(self, survey: Survey, settings: Sequence[Setting], networks: Networks) -> None:
-        self._survey, self.settings, self._networks = survey, settings, networks
-        box, points = Box.around(survey.sample), survey.sample.shape[1]
+    def __init__(self, summary: Summary, settings: Sequence[Setting], networks: Networks) -> None:
+        self._summary, self.settings, self._networks = summary, settings, networks
+        box, points = Box.around(summary.sample), summary.sample.shape[1]
         tiles = [setting.tile(box, points) for setting in settings]
-        binned = [bin_points(survey.sample, tile.frame) for tile in tiles]
+        binned = [bin_points(summary.sample, tile.frame) for tile in tiles]
         self._tiles = list(map(tile_for, binned, tiles))
         level_bits, self._leaves = zip(*estimate_scaffolds([(each.leaves, points) for each in binned], networks))
         self._cells = list(map(cells_of, self._leaves, self._tiles))
@@ -63,17 +63,19 @@ class Trials:
 
     def _scaled_up(self, tile: Tile, leaves: np.ndarray, level_bits: np.ndarray, latent_bits: float) -> Bits:
         """A cell of the whole cloud is taken to cost what one of the same size costs in the sample."""
-        if self._survey.is_whole:
+        if self._summary.is_whole:
             return Bits(float(level_bits.sum()), latent_bits)
         sides = tile.frame.side * 2.0 ** np.arange(tile.depth + 1)
-        scale = self._survey.census.cells(sides) / Census.of(leaves, tile.frame.side, tile.depth).cells(sides)
+        scale = self._summary.histogram.cells(sides) / OccupancyHistogram.of(leaves, tile.frame.side, tile.depth).cells(
+            sides
+        )
         return Bits(_INLAND * float(level_bits[: tile.depth][::-1] @ scale[:-1]), latent_bits * float(scale[0]))
 
     def errors(self, shares: Sequence[float]) -> list[Errors]:
         """Of each setting, with its latents thinned and cut to this share of their bits."""
         features = find_features([self._cut(at, share) for at, share in enumerate(shares)], self._networks)
         positions = place_points(list(zip(features, [x.corner for x in self._leaves], self._tiles)), self._networks)
-        return [Errors.between(self._survey.original, in_frame(x, t.frame)) for x, t in zip(positions, self._tiles)]
+        return [Errors.between(self._summary.original, in_frame(x, t.frame)) for x, t in zip(positions, self._tiles)]
 
     def _cut(self, at: int, share: float) -> tuple[Cells, np.ndarray, int]:
         cells, rounded = self._cells[at], self._rounded.get(at)
@@ -81,5 +83,5 @@ class Trials:
             return cells, no_latents(cells), 0
         if share >= 1:
             return cells, rounded.values, WHOLE
-        thin = thinned(self._networks, rounded, share * rounded.bits / 8, 0)
+        thin = rdoq(self._networks, rounded, share * rounded.bits / 8, 0)
         return cells, thin.values, thin.latents.prefix_within(share * rounded.bits)

@@ -8,12 +8,12 @@ import torch
 
 from pccodec import morton
 from pccodec.container.header import Frame, Tile
-from pccodec.models.cells import SPOTS, crowding_of, spots_of
+from pccodec.models.cells import SPOTS, density_class_of, spots_of
 from pccodec.models.octree import depth_of
 from pccodec.tiles.frame import corner_of
 
 _BLOCK = 1 << 15
-_LEEWAY = 2  # half octaves by which the crowding that was planned may differ from a tile's own
+_LEEWAY = 2  # half octaves by which the density class that was planned may differ from a tile's own
 
 
 class Binned(NamedTuple):
@@ -22,11 +22,11 @@ class Binned(NamedTuple):
     spots: np.ndarray  # of the points, cell after cell
 
 
-def bin_points(planes: np.ndarray, frame: Frame) -> Binned:
-    keys, spots, corner = np.empty(planes.shape[1], np.int64), np.empty(planes.shape[1], np.int32), corner_of(frame)
+def bin_points(columns: np.ndarray, frame: Frame) -> Binned:
+    keys, spots, corner = np.empty(columns.shape[1], np.int64), np.empty(columns.shape[1], np.int32), corner_of(frame)
     for start in range(0, len(keys), _BLOCK):
         block = slice(start, start + _BLOCK)
-        local = planes[:, block] - corner
+        local = columns[:, block] - corner
         local /= frame.side
         # Rounding can put a point just outside; far outside, if its coordinates are too large to resolve cells.
         cell = np.floor(local.clip(0, (1 << morton.DEEPEST) - 1, out=local))
@@ -37,13 +37,13 @@ def bin_points(planes: np.ndarray, frame: Frame) -> Binned:
 
 
 def tile_for(binned: Binned, tile: Tile) -> Tile:
-    """`tile`, which gives the frame, the grade and the lattice, with all that follows from the points."""
+    """`tile`, which gives the frame, the quality and the lattice, with all that follows from the points."""
     voxels = 0
     if tile.lattice:
         along = np.arange(SPOTS) * tile.lattice // SPOTS
         voxel_at = ((along[:, None, None] * tile.lattice + along[:, None]) * tile.lattice + along).astype(np.uint64)
         marks = (np.uint64(1) << voxel_at).take(binned.spots)
         voxels = int(np.bitwise_count(np.bitwise_or.reduceat(marks, binned.counts.cumsum() - binned.counts)).sum())
-    own = crowding_of(tile.points, len(binned.leaves))
-    crowding = min(max(tile.crowding, own - _LEEWAY), own + _LEEWAY)
-    return replace(tile, depth=depth_of(binned.leaves), voxels=voxels, crowding=crowding)
+    own = density_class_of(tile.points, len(binned.leaves))
+    density_class = min(max(tile.density_class, own - _LEEWAY), own + _LEEWAY)
+    return replace(tile, depth=depth_of(binned.leaves), voxels=voxels, density_class=density_class)

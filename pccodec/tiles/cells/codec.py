@@ -12,33 +12,33 @@ from pccodec.entropy.coder import Decoder, Encoder
 from pccodec.errors import CorruptStreamError
 from pccodec.lockstep import batched
 from pccodec.models import Networks
-from pccodec.models.cells import CHANNELS, Cells, crowding_of
+from pccodec.models.cells import CHANNELS, Cells, density_class_of
 from pccodec.models.octree import Leaves, leaves_of
 from pccodec.tiles.cells.binning import bin_points, tile_for
-from pccodec.tiles.cells.latents import analyse, read_latents, round_latents, thinned
+from pccodec.tiles.cells.latents import analyse, rdoq, read_latents, round_latents
 from pccodec.tiles.cells.placing import find_features, no_latents, place_points
-from pccodec.tiles.latents import Latents, Uncut
+from pccodec.tiles.latents import Latents, UntruncatedTile
 from pccodec.tiles.scaffold.stream import Scaffolding, code_scaffold, walk
 
 
 def cells_of(leaves: Leaves, tile: Tile) -> Cells:
-    return Cells.of(leaves, tile.crowding, tile.grade, tile.lattice)
+    return Cells.of(leaves, tile.density_class, tile.quality, tile.lattice)
 
 
-def encode_cells(planes: np.ndarray, tile: Tile, networks: Networks, room: float) -> Uncut:
+def encode_cells(columns: np.ndarray, tile: Tile, networks: Networks, room: float) -> UntruncatedTile:
     """Latents are thinned, within reason, to leave the tile's streams just under `room` bytes."""
-    binned, encoder = bin_points(planes, tile.frame), Encoder()
+    binned, encoder = bin_points(columns, tile.frame), Encoder()
     tile = tile_for(binned, tile)
     leaves = code_scaffold(Scaffolding(encoder, tile.depth, tile.points, binned.leaves), networks)
     coded = CodedTile(tile, encoder.finish())
     # Even where none were asked for, latents top up a scaffold that falls just short of filling its room.
     just_short = 0.93 * room - 16 < len(coded.geometry) < 0.992 * room
     if len(coded.geometry) > room or not (tile.prefix or just_short):
-        return Uncut(coded)
+        return UntruncatedTile(coded)
     rounded = round_latents(analyse([(binned, cells_of(leaves, tile))], networks), networks)[0]
     if not tile.prefix:
-        return Uncut(coded, rounded.latents)
-    return Uncut(coded, thinned(networks, rounded, room, len(coded.geometry)).latents, rounded.bits)
+        return UntruncatedTile(coded, rounded.latents)
+    return UntruncatedTile(coded, rdoq(networks, rounded, room, len(coded.geometry)).latents, rounded.bits)
 
 
 class ReadCells(NamedTuple):
@@ -49,7 +49,7 @@ class ReadCells(NamedTuple):
 
 
 def read_cells(coded: CodedTile, networks: Networks, original: np.ndarray | None = None) -> ReadCells:
-    """An encoder passes the `original` planes, which give the cells far sooner than their scaffold does."""
+    """An encoder passes the `original` columns, which give the cells far sooner than their scaffold does."""
     tile = coded.tile
     if original is None or not tile.depth:
         leaves = code_scaffold(Scaffolding(Decoder(coded.geometry), tile.depth, tile.points), networks)
@@ -87,7 +87,7 @@ def preview_cells(coded: CodedTile, networks: Networks, points: int) -> np.ndarr
     for descent in walk([Scaffolding(Decoder(coded.geometry), tile.depth, tile.points)], networks):
         if 8 * len(descent.level) > points:
             break
-    coarse = Tile("cells", points, crowding=crowding_of(points, len(descent.level)))
+    coarse = Tile("cells", points, density_class=density_class_of(points, len(descent.level)))
     cells = cells_of(leaves := descent.leaves[0], coarse)
     features = find_features([(cells, no_latents(cells), 0)], networks)[0]
     return place_points([(features, leaves.corner, coarse)], networks)[0] << tile.depth - descent.depth

@@ -17,7 +17,7 @@ from pccodec.models.exact import by_rows, joined
 from pccodec.tiles.cells.binning import Binned
 from pccodec.tiles.latents import Latents, code_symbols
 
-HIGHEST_PRICE = 0.1  # of a bit, in squared latent steps; beyond it, cutting latents does less harm
+HIGHEST_LAMBDA = 0.1  # of a bit, in squared latent steps; beyond it, cutting latents does less harm
 _ROUNDS = 5
 
 
@@ -54,7 +54,7 @@ def _cost_of_rounding_up() -> np.ndarray:
 
 @dataclass(frozen=True)
 class Rounded:
-    """Latents rounded at a price. `context` and `values` have a row a cell, and the rest a row a channel."""
+    """Latents rounded at a lambda. `context` and `values` have a row a cell, and the rest a row a channel."""
 
     wanted: np.ndarray
     context: Tensor
@@ -72,20 +72,20 @@ class Rounded:
     def bits(self) -> float:
         return float(self.latents.bits().sum(dtype=np.float64))
 
-    def price_to_save(self, bits: float) -> float:
-        """The price at which enough latents would round the cheaper way, if their predictions stayed as they are."""
+    def lambda_to_save(self, bits: float) -> float:
+        """The lambda at which enough latents would round the cheaper way, if their predictions stayed as they are."""
         lean, cost = self.lean.ravel(), self.cost.ravel()
-        dear = np.flatnonzero((lean * cost > 0) & (np.abs(lean) < HIGHEST_PRICE * np.abs(cost)))
-        prices = lean[dear] / cost[dear]
-        order = prices.argsort()
+        dear = np.flatnonzero((lean * cost > 0) & (np.abs(lean) < HIGHEST_LAMBDA * np.abs(cost)))
+        lambdas = lean[dear] / cost[dear]
+        order = lambdas.argsort()
         enough = np.searchsorted(np.abs(cost[dear])[order].cumsum(dtype=np.float64), bits)
-        return float(prices[order[enough]]) * 1.0001 if enough < len(dear) else HIGHEST_PRICE
+        return float(lambdas[order[enough]]) * 1.0001 if enough < len(dear) else HIGHEST_LAMBDA
 
 
 class Unrounded(NamedTuple):
     wanted: np.ndarray  # [CHANNELS, cells]
     context: Tensor
-    price: float = 0.0  # of a bit, in squared latent steps
+    rdo_lambda: float = 0.0  # of a bit, in squared latent steps
 
 
 @batched
@@ -100,10 +100,10 @@ def analyse(tiles: Sequence[tuple[Binned, Cells]], networks: Networks) -> list[U
 
 @batched
 def round_latents(tiles: Sequence[Unrounded], networks: Networks) -> list[Rounded]:
-    """Round towards the likelier value wherever the bits saved, at their price, outweigh the error added."""
+    """Round towards the likelier value wherever the bits saved, at their lambda, outweigh the error added."""
     wanted, context = np.hstack([tile.wanted for tile in tiles]), joined([tile.context for tile in tiles])
     sizes = [len(tile.context) for tile in tiles]
-    price = np.repeat(np.array([tile.price for tile in tiles], np.float32), sizes)
+    rdo_lambda = np.repeat(np.array([tile.rdo_lambda for tile in tiles], np.float32), sizes)
     values = np.zeros((len(context), CHANNELS), np.int8)
     rows, symbols = np.empty(wanted.shape, np.uint16), np.empty(wanted.shape, np.uint8)
     lean, cost = np.empty_like(wanted), np.empty_like(wanted)
@@ -113,7 +113,7 @@ def round_latents(tiles: Sequence[Unrounded], networks: Networks) -> list[Rounde
         below = exact.astype(np.uint8)
         lean[channel] = 2 * (exact - below) - 1
         cost[channel] = _cost_of_rounding_up().take(rows[channel] * SYMBOLS + below)
-        symbols[channel] = below + (lean[channel] > price * cost[channel])
+        symbols[channel] = below + (lean[channel] > rdo_lambda * cost[channel])
         values[:, channel] = symbols[channel] + lowest
     return [
         Rounded(tile.wanted, tile.context, values[at], *(x[:, at] for x in (rows, symbols, lean, cost)))
@@ -121,8 +121,8 @@ def round_latents(tiles: Sequence[Unrounded], networks: Networks) -> list[Rounde
     ]
 
 
-def thinned(networks: Networks, natural: Rounded, room: float, taken: float) -> Rounded:
-    """Raise the price until the latents fit what is not yet `taken` of `room` bytes.
+def rdoq(networks: Networks, natural: Rounded, room: float, taken: float) -> Rounded:
+    """Raise the lambda until the latents fit what is not yet `taken` of `room` bytes.
 
     This sheds the least useful bits of every channel, so it costs far less than cutting the same number off the end.
     """
@@ -131,11 +131,11 @@ def thinned(networks: Networks, natural: Rounded, room: float, taken: float) -> 
         return natural
     best, saving = natural, natural.bits - most + slack / 3
     for _ in range(_ROUNDS):
-        price = natural.price_to_save(saving)
-        rounded = round_latents([Unrounded(natural.wanted, natural.context, price)], networks)[0]
+        rdo_lambda = natural.lambda_to_save(saving)
+        rounded = round_latents([Unrounded(natural.wanted, natural.context, rdo_lambda)], networks)[0]
         if best.bits > most or best.bits < rounded.bits <= most:
             best = rounded
-        if most - slack <= best.bits <= most or (price == HIGHEST_PRICE and rounded.bits > most):
+        if most - slack <= best.bits <= most or (rdo_lambda == HIGHEST_LAMBDA and rounded.bits > most):
             break
         saving = max(saving + 0.8 * (rounded.bits - most + slack / 3), saving / 2)
     return best

@@ -32,7 +32,7 @@ def find_features(tiles: Sequence[tuple[Cells, np.ndarray, int]], networks: Netw
 
 @batched
 def place_points(tiles: Sequence[Placing], networks: Networks) -> list[np.ndarray]:
-    """Each tile's points as int64 planes, in `CELL`ths of a cell from its frame's corner."""
+    """Each tile's points as int64 columns, in `CELL`ths of a cell from its frame's corner."""
     synthesis, free = networks.cells.synthesis, [placing for placing in tiles if not placing[2].lattice]
     with networks.running():
         folded = iter(_folded(synthesis, free) if free else ())
@@ -65,6 +65,6 @@ def _on_voxels(synthesis: Synthesis, features: Tensor, corner: np.ndarray, tile:
 
 
 def in_frame(positions: np.ndarray, frame: Frame) -> np.ndarray:
-    planes = positions * (frame.side / CELL)
-    planes += corner_of(frame)
-    return planes
+    columns = positions * (frame.side / CELL)
+    columns += corner_of(frame)
+    return columns

@@ -1,8 +1,8 @@
 """Lossy coding of per-point fields within a budget. formats/fields.md specifies the stream."""
 
 from pccodec.tiles.fields.codec import decode_fields, encode_fields, smallest_size
-from pccodec.tiles.fields.nearest import transfer
+from pccodec.tiles.fields.nearest import recolour
 from pccodec.tiles.fields.quality import field_errors
-from pccodec.tiles.fields.tree import Tree
+from pccodec.tiles.fields.tree import RahtTree
 
-__all__ = ["Tree", "decode_fields", "encode_fields", "field_errors", "smallest_size", "transfer"]
+__all__ = ["RahtTree", "decode_fields", "encode_fields", "field_errors", "recolour", "smallest_size"]

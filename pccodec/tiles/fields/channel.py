@@ -8,18 +8,18 @@ from pccodec.tiles.fields.coefficients import CoefficientModel
 from pccodec.tiles.fields.tree import Batch, gather, total
 
 WEIGHT_ONE = 32
-_FIRST_HINT_WEIGHTS = (22, 14, -12, 10, 3, 0, 0, 22)
-_FIRST_SIGN_WEIGHTS = (0, 8, 5, 12, 4, 2)
+_FIRST_PREDICTOR_WEIGHTS = (22, 14, -12, 10, 3, 0, 0, 22)
+_FIRST_SCALE_WEIGHTS = (0, 8, 5, 12, 4, 2)
 _TINY = 2.0**-60
 
 Terms = list[np.ndarray | None]  # None where a term does not apply to the batch
 
 
-class Outlook(NamedTuple):
+class Context(NamedTuple):
     """A channel's view of a batch. `combine` weighs each list into one estimate."""
 
-    hints: Terms  # of the coefficient
-    signs: Terms  # of the size of the error in that estimate
+    predictors: Terms  # of the coefficient
+    scale_features: Terms  # of the size of the error in that estimate
     contrast: np.ndarray  # [6, n] neighbours' means less the node's, weighted by nearness
 
 
@@ -28,12 +28,12 @@ class Channel:
         self.mean, self._energy = np.zeros(size, dtype), np.zeros(size, dtype)
         self.mean[0] = root
         # Of nodes that have split at this level, else zero: right's mean less left's, and the unforeseen part of it.
-        self._difference, self._surprise = np.zeros(size, dtype), np.zeros(size, dtype)
-        self.hint_weights = np.array([_FIRST_HINT_WEIGHTS] * 2)  # a row for each phase
-        self.sign_weights = np.array([_FIRST_SIGN_WEIGHTS] * 2)
+        self._difference, self._residual = np.zeros(size, dtype), np.zeros(size, dtype)
+        self.predictor_weights = np.array([_FIRST_PREDICTOR_WEIGHTS] * 2)  # a row for each phase
+        self.scale_weights = np.array([_FIRST_SCALE_WEIGHTS] * 2)
         self.model = CoefficientModel()
 
-    def look_around(self, batch: Batch, step: float, lead: Outlook | None, residuals: list[np.ndarray]) -> Outlook:
+    def look_around(self, batch: Batch, step: float, lead: Context | None, residuals: list[np.ndarray]) -> Context:
         """`lead` is the first channel's view of this batch, and `residuals` those of the channels before this one."""
         gain, nearness = batch.gain, batch.nearness
         contrast = gather(self.mean, batch.links)
@@ -46,25 +46,25 @@ class Channel:
         per_weight = 1 / (total(nearness) + 0.25)
         energy = total(gather(self._energy, batch.links) * nearness) * per_weight
         per_weight *= gain
-        hints: Terms = [gradient, limited, None, None, None, None, None, None]
-        signs: Terms = [np.full_like(gradient, step / 8), energy, total(jumps) * per_weight, None, None, None]
+        predictors: Terms = [gradient, limited, None, None, None, None, None, None]
+        scale_features: Terms = [np.full_like(gradient, step / 8), energy, total(jumps) * per_weight, None, None, None]
         if batch.phase:
-            surprise = gather(self._surprise, batch.links) * nearness
+            nearby_residual = gather(self._residual, batch.links) * nearness
             beside = gather(self._difference, batch.links[2:]) * nearness[2:]
-            hints[2:5] = total(surprise[:2]) * gain, total(surprise[2:]) * gain, total(beside) * gain
-            signs[3] = total(np.abs(surprise)) * per_weight
+            predictors[2:5] = total(nearby_residual[:2]) * gain, total(nearby_residual[2:]) * gain, total(beside) * gain
+            scale_features[3] = total(np.abs(nearby_residual)) * per_weight
         for back, residual in enumerate(residuals[:-3:-1]):
-            hints[5 + back], signs[4 + back] = residual, np.abs(residual)
+            predictors[5 + back], scale_features[4 + back] = residual, np.abs(residual)
         if lead:  # this channel follows the first here as it does among the neighbours
             noise = step / 4 / gain
             variance = total(lead.contrast * lead.contrast) + noise * noise
-            hints[7] = total(contrast * lead.contrast) / variance * residuals[0]
-        return Outlook(hints, signs, contrast)
+            predictors[7] = total(contrast * lead.contrast) / variance * residuals[0]
+        return Context(predictors, scale_features, contrast)
 
     def record(self, batch: Batch, prediction: np.ndarray, residual: np.ndarray) -> None:
         # True differences are below 1. The limit keeps a hostile stream from overflowing.
         self._difference[batch.left] = np.clip((prediction + residual) / batch.gain, -2, 2)
-        self._surprise[batch.left] = residual / batch.gain
+        self._residual[batch.left] = residual / batch.gain
         energy = gather(self._energy, batch.left) * 0.25 + np.abs(residual) * 0.75
         self._energy[batch.left] = self._energy[batch.right] = energy
 
@@ -73,7 +73,7 @@ class Channel:
         difference = gather(self._difference, batch.left)
         left_mean = gather(self.mean, batch.left) - difference * batch.right_share
         self.mean[batch.left], self.mean[batch.right] = left_mean, left_mean + difference
-        self._difference[batch.left] = self._surprise[batch.left] = 0
+        self._difference[batch.left] = self._residual[batch.left] = 0
 
 
 def present(terms: Terms) -> dict[int, np.ndarray]:

@@ -15,7 +15,7 @@ from pccodec.tiles.fields.labels import code_labels, encode_labels
 from pccodec.tiles.fields.literals import longest, read_rows, to_literals
 from pccodec.tiles.fields.quantities import decode_quantity, encode_quantity
 from pccodec.tiles.fields.scaling import cast_within, unit_length
-from pccodec.tiles.fields.tree import Tree
+from pccodec.tiles.fields.tree import RahtTree
 
 _SAMPLE = 4096  # rows that a constant is chosen from
 
@@ -39,9 +39,9 @@ def smallest_size(fields: Fields) -> int:
     return sum(1 + longest(group.gather(fields)) for group in find_groups(fields))
 
 
-def encode_fields(tree: Tree, fields: Fields, budget: int) -> list[bytes]:
+def encode_fields(tree: RahtTree, fields: Fields, budget: int) -> list[bytes]:
     """One part for each field, of `budget` bytes in all. A group's bytes are all in its first field's part."""
-    jobs = [_Job(group, group.gather(fields), tree) for group in find_groups(fields)]
+    jobs = [_GroupCoder(group, group.gather(fields), tree) for group in find_groups(fields)]
     spare = budget - sum(len(job.part.data) for job in jobs)
     if spare < 0:
         raise InputError(f"these fields need at least {budget - spare} bytes, not {budget}")
@@ -60,7 +60,7 @@ def decode_fields(parts: Sequence[bytes], positions: np.ndarray, templates: Fiel
     """`templates` has an empty array for each field, with its type and trailing shape."""
     if len(parts) != len(templates):
         raise CorruptStreamError(f"there are {len(parts)} parts for {len(templates)} fields")
-    tree, part_of = cache(lambda: Tree(positions)), dict(zip(templates, parts))
+    tree, part_of = cache(lambda: RahtTree(positions)), dict(zip(templates, parts))
     decoded: dict[str, np.ndarray] = {}
     for group in find_groups(templates):
         data, *others = (bytes(part) for name, part in part_of.items() if name in group.names)
@@ -70,7 +70,7 @@ def decode_fields(parts: Sequence[bytes], positions: np.ndarray, templates: Fiel
     return {name: decoded[name] for name in templates}
 
 
-def _decode_rows(data: bytes, group: Group, count: int, tree: Callable[[], Tree]) -> np.ndarray:
+def _decode_rows(data: bytes, group: Group, count: int, tree: Callable[[], RahtTree]) -> np.ndarray:
     mode, body = data[0], data[1:]
     if not group.columns * group.dtype.itemsize:
         return np.zeros((count, group.columns), group.dtype)
@@ -85,10 +85,10 @@ def _decode_rows(data: bytes, group: Group, count: int, tree: Callable[[], Tree]
     raise CorruptStreamError(f"the field {group.names[0]!r} has the unknown mode {mode}")
 
 
-class _Job:
+class _GroupCoder:
     """A group and its best part so far, which starts as a constant."""
 
-    def __init__(self, group: Group, rows: np.ndarray, tree: Tree) -> None:
+    def __init__(self, group: Group, rows: np.ndarray, tree: RahtTree) -> None:
         self.group, self._rows, self._tree = group, rows, tree
         self.labels = group.holds_labels(rows)
         self.weight = _weight(group)

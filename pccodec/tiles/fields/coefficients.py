@@ -54,13 +54,13 @@ class CoefficientModel:
         coded[signed] *= 1 - 2 * negative
         return coded
 
-    def quantise(self, context: np.ndarray, scaled: np.ndarray, price: float) -> tuple[np.ndarray, np.ndarray]:
-        """The integers with the least squared error plus `price` for each bit, and their bits."""
+    def quantise(self, context: np.ndarray, scaled: np.ndarray, rdo_lambda: float) -> tuple[np.ndarray, np.ndarray]:
+        """The integers with the least squared error plus `rdo_lambda` for each bit, and their bits."""
         table = self._small.costs()
         table[:, 1:] += 1
         # Rounding up must gain more than the extra bits cost. The last column serves all larger magnitudes.
         thresholds = np.full(table.shape, 0.5, np.float32)
-        thresholds[:, :LARGE] = np.clip(0.5 + price / 2 * np.diff(table), 0.5, 1.5)
+        thresholds[:, :LARGE] = np.clip(0.5 + rdo_lambda / 2 * np.diff(table), 0.5, 1.5)
         sizes, row = np.abs(scaled), context * (LARGE + 1)
         costs, values = table.take(row), np.zeros(len(scaled), np.int64)
         at = np.flatnonzero(sizes > thresholds.take(row))

@@ -1,4 +1,4 @@
-"""Adaptive frequencies that hold still for a batch, so that the encoder knows each symbol's price beforehand."""
+"""Adaptive frequencies that hold still for a batch, so that the encoder knows each symbol's cost beforehand."""
 
 import numpy as np
 

@@ -12,7 +12,7 @@ from pccodec.errors import CorruptStreamError
 from pccodec.tiles.fields.counts import Counts
 from pccodec.tiles.fields.literals import from_literals, lengths, to_literals
 from pccodec.tiles.fields.signals import affordable, code_count, room
-from pccodec.tiles.fields.tree import Batch, Tree
+from pccodec.tiles.fields.tree import Batch, RahtTree
 
 _LEFT, _RIGHT = 1, 2  # the child that changes; 0 for neither
 _NEIGHBOUR, _NEW, _FIRST_KNOWN, _SOURCES = 0, 1, 2, 16  # where the changed label comes from
@@ -20,7 +20,7 @@ _LISTED = _SOURCES - _FIRST_KNOWN - 1  # palette entries with a symbol of their 
 _CONTEXTS = 2 * 2 * 3 * 4 * 2
 
 
-class _Plan(NamedTuple):
+class _LabelChanges(NamedTuple):
     """What the encoder has to say. Labels are numbered in the order in which the stream first uses them."""
 
     encoder: Encoder
@@ -29,7 +29,7 @@ class _Plan(NamedTuple):
     changes: list[tuple[np.ndarray, np.ndarray]]  # for each batch: which child changes, and to what
 
 
-def encode_labels(encoder: Encoder, limit: float, tree: Tree, rows: np.ndarray) -> np.ndarray:
+def encode_labels(encoder: Encoder, limit: float, tree: RahtTree, rows: np.ndarray) -> np.ndarray:
     """Codes rows, which are in the tree's order, until the stream has `limit` bits. Returns them as decoded."""
     width = rows.shape[1] * rows.itemsize
     keys = rows.view(f"u{width}" if width in (1, 2, 4, 8) else f"V{width}").ravel()
@@ -39,11 +39,11 @@ def encode_labels(encoder: Encoder, limit: float, tree: Tree, rows: np.ndarray) 
     by_first_use = np.argsort(np.unique(uses, return_index=True)[1])
     number = np.argsort(by_first_use)
     palette = to_literals(rows[examples[by_first_use]])
-    plan = _Plan(encoder, limit, palette, [(side, number.take(label)) for side, label in changes])
+    plan = _LabelChanges(encoder, limit, palette, [(side, number.take(label)) for side, label in changes])
     return code_labels(encoder, tree, rows.dtype, rows.shape[1], plan)
 
 
-def _vote(tree: Tree, labels: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+def _vote(tree: RahtTree, labels: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
     """From the leaves up, a node takes the label of the child with more votes. Leaves the root's in `labels[0]`."""
     votes, changes = np.ones(tree.size, np.int32), []
     for batch in reversed(tree.batches):
@@ -56,7 +56,9 @@ def _vote(tree: Tree, labels: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]
     return changes[::-1]
 
 
-def code_labels(coder: Coder, tree: Tree, dtype: np.dtype, columns: int, plan: _Plan | None = None) -> np.ndarray:
+def code_labels(
+    coder: Coder, tree: RahtTree, dtype: np.dtype, columns: int, plan: _LabelChanges | None = None
+) -> np.ndarray:
     stream = _Stream(coder, columns * dtype.itemsize, plan)
     labels, stopped = np.zeros(tree.size, np.int32), False
     for index, batch in enumerate(tree.batches):
@@ -79,7 +81,7 @@ def _look_around(batch: Batch, labels: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 class _Stream:
-    def __init__(self, coder: Coder, width: int, plan: _Plan | None) -> None:
+    def __init__(self, coder: Coder, width: int, plan: _LabelChanges | None) -> None:
         self._coder, self._width, self._plan = coder, width, plan
         self._sides = Counts(np.tile([256, 64, 64], (_CONTEXTS, 1)))
         self._sources = Counts(np.array([[1, 256] + [32] * (_LISTED + 1), [512, 128] + [16] * (_LISTED + 1)]))
@@ -108,7 +110,9 @@ class _Stream:
         labels[np.where(sides[at] == _LEFT, batch.left[at], batch.right[at])] = label
         return count
 
-    def _choose(self, plan: _Plan, index: int, context: np.ndarray, neighbour: np.ndarray) -> tuple[np.ndarray, ...]:
+    def _choose(
+        self, plan: _LabelChanges, index: int, context: np.ndarray, neighbour: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
         """The batch's symbols, as far as they fit."""
         sides, label = plan.changes[index]
         at = np.flatnonzero(sides)

@@ -10,7 +10,7 @@ _MIXERS = (0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93)
 _PROBES = 256
 
 
-def transfer(original_xyz: np.ndarray, fields: Fields, decoded_xyz: np.ndarray) -> dict[str, np.ndarray]:
+def recolour(original_xyz: np.ndarray, fields: Fields, decoded_xyz: np.ndarray) -> dict[str, np.ndarray]:
     """The fields' values at the decoded points."""
     if not fields:
         return {}

@@ -9,9 +9,9 @@ from pccodec.entropy.coder import Encoder
 from pccodec.tiles.fields.channel import WEIGHT_ONE, Terms, present
 from pccodec.tiles.fields.coefficients import STEPS, CoefficientModel, step_size
 from pccodec.tiles.fields.signals import LARGEST_SIGNED, affordable, room
-from pccodec.tiles.fields.tree import Batch, Tree, gather, total
+from pccodec.tiles.fields.tree import Batch, RahtTree, gather, total
 
-_PRICE = 0.1  # of a bit, in squared steps
+_LAMBDA = 0.1  # of a bit, in squared steps
 _SAMPLE = 2048  # of a batch, for fitting weights and forecasting bits
 _MARGIN = 0.005  # of the budget: coefficients dropped at the end cost far more than a few idle bits
 _MEMORY = 0.7  # the share of earlier batches that each one keeps, in correcting the forecast
@@ -26,7 +26,7 @@ _BITS = 0.575 * np.log2(1 + 16 * _SQUARES**3 / (_SQUARES + 0.25) ** 2)  # a bit 
 class Analysis:
     """The channels' Haar coefficients, and a forecast of each batch's bits at every step."""
 
-    def __init__(self, tree: Tree, channels: np.ndarray) -> None:
+    def __init__(self, tree: RahtTree, channels: np.ndarray) -> None:
         means = channels.copy()
         self.coefficients: list[list[np.ndarray]] = []
         histograms = [np.zeros(len(_BIN_SIZES))]  # for the end of the stream, which a lone point also has
@@ -52,8 +52,8 @@ def _histogram(batch: Batch, means: np.ndarray, coefficients: list[np.ndarray]) 
     sample, counts = _sample(len(batch.left)), np.zeros(len(_BIN_SIZES))
     for mean, coefficient in zip(means, coefficients):
         contrast = gather(mean, batch.links[:, sample]) - gather(mean, batch.left[sample])
-        miss = coefficient[sample] - total(contrast * batch.slope[:, sample]) * batch.gain[sample]
-        bins = (np.abs(miss).astype(np.float32).view(np.int32) >> 21) - _LOWEST_BIN
+        residual = coefficient[sample] - total(contrast * batch.slope[:, sample]) * batch.gain[sample]
+        bins = (np.abs(residual).astype(np.float32).view(np.int32) >> 21) - _LOWEST_BIN
         counts += np.bincount(np.minimum(bins[bins >= 0], len(counts) - 1), minlength=len(counts))
     return counts * sample.step
 
@@ -102,27 +102,29 @@ class Planner:
     def _target(self, channel: int) -> np.ndarray:
         return self._analysis.coefficients[self._batch][channel]
 
-    def fit_hints(self, channel: int, weights: np.ndarray, hints: Terms) -> np.ndarray:
+    def fit_predictors(self, channel: int, weights: np.ndarray, predictors: Terms) -> np.ndarray:
         """The change to the weights, if one pays for itself."""
         sample = _sample(len(self._target(channel)))
-        rows = np.array([hint[sample] for hint in present(hints).values()], np.float64)
-        miss = self._target(channel)[sample] - weights[list(present(hints))] / WEIGHT_ONE @ rows
+        rows = np.array([predictor[sample] for predictor in present(predictors).values()], np.float64)
+        residual = self._target(channel)[sample] - weights[list(present(predictors))] / WEIGHT_ONE @ rows
         # Less error saves bits where coefficients are coded, and is worth bits where they round to zero.
-        error_per_bit = 2 * np.log(2) * (miss @ miss) / len(miss) + _PRICE * step_size(self.step) ** 2
-        return self._fit(rows, miss, error_per_bit / sample.step)
+        error_per_bit = 2 * np.log(2) * (residual @ residual) / len(residual) + _LAMBDA * step_size(self.step) ** 2
+        return self._fit(rows, residual, error_per_bit / sample.step)
 
-    def fit_signs(self, channel: int, prediction: np.ndarray, weights: np.ndarray, signs: Terms) -> np.ndarray:
+    def fit_scale_features(
+        self, channel: int, prediction: np.ndarray, weights: np.ndarray, scale_features: Terms
+    ) -> np.ndarray:
         """One Newton step on the likelihood of geometric magnitudes, if it pays for itself."""
         sample, step = _sample(len(prediction)), step_size(self.step)
-        rows = np.array([sign[sample] for sign in present(signs).values()], np.float64) / step
+        rows = np.array([sign[sample] for sign in present(scale_features).values()], np.float64) / step
         sizes = np.floor(np.abs(self._target(channel)[sample] - prediction[sample]) / step + 0.3)
-        expected = weights[list(present(signs))] / WEIGHT_ONE @ rows
+        expected = weights[list(present(scale_features))] / WEIGHT_ONE @ rows
         floored = np.maximum(expected, 1 / 64)
         deviation = np.sqrt(floored * (floored + 1))
         return self._fit(rows / deviation, (sizes - expected) / deviation, 2 * np.log(2) / sample.step)
 
-    def _fit(self, rows: np.ndarray, miss: np.ndarray, error_per_bit: float) -> np.ndarray:
-        gram, pull = rows @ rows.T, rows @ miss
+    def _fit(self, rows: np.ndarray, residual: np.ndarray, error_per_bit: float) -> np.ndarray:
+        gram, pull = rows @ rows.T, rows @ residual
         ridge = np.eye(len(rows)) * (100 * error_per_bit + 1e-9 * gram.trace())  # large changes cost more to send
         change = np.rint(WEIGHT_ONE * np.linalg.solve(gram + ridge, pull)).clip(-LARGEST_SIGNED, LARGEST_SIGNED)
         saved = (2 * pull - gram @ change / WEIGHT_ONE) @ change / WEIGHT_ONE / error_per_bit
@@ -133,5 +135,5 @@ class Planner:
         self, channel: int, prediction: np.ndarray, model: CoefficientModel, context: np.ndarray
     ) -> np.ndarray:
         """The batch's quantised residuals, as far as they fit."""
-        values, costs = model.quantise(context, (self._target(channel) - prediction) / step_size(self.step), _PRICE)
+        values, costs = model.quantise(context, (self._target(channel) - prediction) / step_size(self.step), _LAMBDA)
         return values[: affordable(costs, self._room() - 1)]

@@ -11,14 +11,14 @@ from pccodec.tiles.fields.planner import Analysis, Planner
 from pccodec.tiles.fields.scaling import Scaling
 from pccodec.tiles.fields.signals import flag
 from pccodec.tiles.fields.transform import code_transform
-from pccodec.tiles.fields.tree import Tree
+from pccodec.tiles.fields.tree import RahtTree
 
 _SPECIALS = np.array([0, np.nan, np.inf, -np.inf])
 _SPECIAL_ODDS = 15
 _ATTEMPTS = 4  # a pass rarely falls short of the budget, except on small clouds, where passes are cheap
 
 
-def encode_quantity(tree: Tree, group: Group, rows: np.ndarray, budget: int) -> tuple[bytes, bool] | None:
+def encode_quantity(tree: RahtTree, group: Group, rows: np.ndarray, budget: int) -> tuple[bytes, bool] | None:
     """The bytes and whether they are exact, or None if `budget` is too small."""
     finite, specials = _split_specials(tree, rows)
     bounds = np.array([[column.min(), column.max()] for column in finite.T], group.dtype).T
@@ -43,7 +43,7 @@ def encode_quantity(tree: Tree, group: Group, rows: np.ndarray, budget: int) -> 
     return data, False
 
 
-def decode_quantity(tree: Tree, group: Group, data: bytes) -> np.ndarray:
+def decode_quantity(tree: RahtTree, group: Group, data: bytes) -> np.ndarray:
     head = 2 * group.columns * group.dtype.itemsize
     if len(data) < head or group.dtype.kind not in "iuf":
         raise CorruptStreamError("a field's range is missing")
@@ -56,7 +56,7 @@ def decode_quantity(tree: Tree, group: Group, data: bytes) -> np.ndarray:
     return _restore(scaling, code_transform(decoder, tree, len(scaling.coded), scaling.dtype), marks)
 
 
-def _split_specials(tree: Tree, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+def _split_specials(tree: RahtTree, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     """The rows with each NaN or infinity replaced by a nearby value, and their places in `_SPECIALS`, if any."""
     if rows.dtype.kind != "f" or np.isfinite(rows).all():
         return rows, None

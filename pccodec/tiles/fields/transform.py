@@ -7,17 +7,19 @@ import numpy as np
 
 from pccodec.entropy.coder import Coder
 from pccodec.errors import CorruptStreamError
-from pccodec.tiles.fields.channel import Channel, Outlook, Terms, combine, present
+from pccodec.tiles.fields.channel import Channel, Context, Terms, combine, present
 from pccodec.tiles.fields.coefficients import STEPS, UNIT_STEP, context_of, step_size
 from pccodec.tiles.fields.planner import Planner
 from pccodec.tiles.fields.signals import code_count, code_signed, flag
-from pccodec.tiles.fields.tree import Batch, Tree
+from pccodec.tiles.fields.tree import Batch, RahtTree
 
 _STEERED, _FITTED = 8, 128  # the smallest batches that may change the step, and the weights
 _CHANGE_ODDS = 3
 
 
-def code_transform(coder: Coder, tree: Tree, count: int, dtype: np.dtype, planner: Planner | None = None) -> np.ndarray:
+def code_transform(
+    coder: Coder, tree: RahtTree, count: int, dtype: np.dtype, planner: Planner | None = None
+) -> np.ndarray:
     """The `count` channels as decoded, [count, n], in the tree's order."""
     stream = _Stream(coder, planner)
     channels = [Channel(tree.size, root, dtype) for root in stream.code_roots(count, tree.size)]
@@ -46,12 +48,12 @@ class _Stream:
     def code_batch(self, batch: Batch, channels: list[Channel]) -> None:
         if channels and not self._stopped:
             self._code_step(len(batch.left))
-        lead: Outlook | None = None
+        lead: Context | None = None
         residuals: list[np.ndarray] = []
         for index, channel in enumerate(channels):
             outlook = channel.look_around(batch, step_size(self._step), lead, residuals)
             if self._stopped:  # prediction goes on, and fills the rest in smoothly
-                prediction = combine(channel.hint_weights[batch.phase], outlook.hints)
+                prediction = combine(channel.predictor_weights[batch.phase], outlook.predictors)
                 residual = np.zeros_like(prediction)
             else:
                 prediction, residual = self._code_residual(index, channel, batch, outlook)
@@ -67,17 +69,21 @@ class _Stream:
         if not 0 <= self._step < STEPS:
             raise CorruptStreamError("a field's quantiser step is out of range")
 
-    def _code_residual(self, index: int, channel: Channel, batch: Batch, outlook: Outlook) -> tuple[np.ndarray, ...]:
+    def _code_residual(self, index: int, channel: Channel, batch: Batch, outlook: Context) -> tuple[np.ndarray, ...]:
         planner, size, step = self._planner, len(batch.left), step_size(self._step)
-        hint_weights, sign_weights = channel.hint_weights[batch.phase], channel.sign_weights[batch.phase]
+        predictor_weights, scale_weights = channel.predictor_weights[batch.phase], channel.scale_weights[batch.phase]
         if size >= _FITTED:
-            change = planner.fit_hints(index, hint_weights, outlook.hints) if planner else None
-            self._code_weights(hint_weights, outlook.hints, change)
-        prediction = combine(hint_weights, outlook.hints)
+            change = planner.fit_predictors(index, predictor_weights, outlook.predictors) if planner else None
+            self._code_weights(predictor_weights, outlook.predictors, change)
+        prediction = combine(predictor_weights, outlook.predictors)
         if size >= _FITTED:
-            change = planner.fit_signs(index, prediction, sign_weights, outlook.signs) if planner else None
-            self._code_weights(sign_weights, outlook.signs, change)
-        context = context_of(combine(sign_weights, outlook.signs), step)
+            change = (
+                planner.fit_scale_features(index, prediction, scale_weights, outlook.scale_features)
+                if planner
+                else None
+            )
+            self._code_weights(scale_weights, outlook.scale_features, change)
+        context = context_of(combine(scale_weights, outlook.scale_features), step)
         values = planner.quantise(index, prediction, channel.model, context) if planner else None
         count = code_count(self._coder, size, None if values is None else len(values))
         self._stopped = count < size

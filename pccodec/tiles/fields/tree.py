@@ -44,7 +44,7 @@ class _Splits(NamedTuple):
     right_centre: np.ndarray
 
 
-class Tree:
+class RahtTree:
     def __init__(self, positions: np.ndarray) -> None:
         cells = positions >> max(int(positions.max()).bit_length() - morton.DEEPEST, 0)
         keys, order = morton.sort(morton.interleave(cells))

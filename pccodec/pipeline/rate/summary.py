@@ -21,17 +21,17 @@ SMALLEST_SIDE = 1e-150
 _OCTAVES = 2.0 ** np.arange(1, 64)
 # By log2 of its points: a node is dearest where they are too few to show a surface, but still fill several children.
 _NODE_BITS = (0, 1, 2.3, 3.3, 5), (3.0, 4.4, 4.8, 3.9, 3.2)
-_CELL_BITS, _GRADE_BITS = ((0, 1.3, 2, 3), (7.8, 5.3, 3.2, 1.7)), 3  # likewise: latents place a few points one by one
+_CELL_BITS, _QUALITY_BITS = ((0, 1.3, 2, 3), (7.8, 5.3, 3.2, 1.7)), 3  # likewise: latents place a few points one by one
 
 
 @dataclass(frozen=True)
-class Census:
+class OccupancyHistogram:
     """Occupied cells at each octave of cell side, for each of some clouds."""
 
     curves: tuple[tuple[np.ndarray, np.ndarray], ...]  # log2 of sides, rising, and log2 of counts
 
     @classmethod
-    def of(cls, keys: np.ndarray, finest: float, depth: int) -> "Census":
+    def of(cls, keys: np.ndarray, finest: float, depth: int) -> "OccupancyHistogram":
         """From the sorted Morton keys of cells of side `finest`."""
         differing = (keys[1:] ^ keys[:-1]).astype(np.float32).view(np.int32) >> 23  # 126 + the bit length, or 0
         at_least = np.bincount(differing, minlength=192)[::-1].cumsum()[::-1]
@@ -57,10 +57,10 @@ class Census:
         a_node = np.interp(np.log2(self.distinct / nodes), *_NODE_BITS)
         return ((nodes - len(self.curves)) * a_node).sum(-1) + 4
 
-    def latent_bits(self, sides: np.ndarray | float, grade: int) -> np.ndarray:
+    def latent_bits(self, sides: np.ndarray | float, quality: int) -> np.ndarray:
         """Roughly, for the cells of each side."""
         cells = self.cells(sides)
-        return cells * (np.interp(np.log2(self.distinct / cells), *_CELL_BITS) + _GRADE_BITS * grade)
+        return cells * (np.interp(np.log2(self.distinct / cells), *_CELL_BITS) + _QUALITY_BITS * quality)
 
     @cached_property
     def distinct(self) -> float:
@@ -73,11 +73,11 @@ class Voxels(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Survey:
+class Summary:
     box: Box
     points: int
-    census: Census
-    sample: np.ndarray  # planes
+    histogram: OccupancyHistogram
+    sample: np.ndarray  # columns
     voxels: Voxels | None
 
     @cached_property
@@ -87,27 +87,27 @@ class Survey:
     @cached_property
     def densest(self) -> Triple:
         """Where along each axis the most points lie: a floor, a wall or the sensor."""
-        planes = np.sort(self.sample[:, :: self.sample.shape[1] // 4096 | 1])
-        span = planes.shape[1] // 16
-        first = (planes[:, span:] - planes[:, : planes.shape[1] - span]).argmin(1)
-        return tuple(planes[range(3), first + span // 2].tolist())
+        columns = np.sort(self.sample[:, :: self.sample.shape[1] // 4096 | 1])
+        span = columns.shape[1] // 16
+        first = (columns[:, span:] - columns[:, : columns.shape[1] - span]).argmin(1)
+        return tuple(columns[range(3), first + span // 2].tolist())
 
     @property
     def is_whole(self) -> bool:
         return self.sample.shape[1] == self.points
 
 
-def survey(planes: np.ndarray, bpp: float, blocks: int) -> Survey:
+def summarise(columns: np.ndarray, bpp: float, blocks: int) -> Summary:
     """The sample is `blocks` runs of neighbouring cells, spread evenly along the Morton curve."""
-    box, points = Box.around(planes), planes.shape[1]
+    box, points = Box.around(columns), columns.shape[1]
     wanted = bpp * points / _BITS_A_CELL
     for depth in (14, morton.DEEPEST):  # shorter keys sort faster
         finest = max(box.extent * (1 + 1e-9) / 2**depth, SMALLEST_SIDE)
-        keys, order = morton.sort(morton.interleave(((planes - np.c_[list(box.low)]) / finest).astype(np.int32).T))
-        census = Census.of(keys, finest, depth)
-        if census.cells(finest) >= min(4 * wanted, 0.99 * points):
+        keys, order = morton.sort(morton.interleave(((columns - np.c_[list(box.low)]) / finest).astype(np.int32).T))
+        histogram = OccupancyHistogram.of(keys, finest, depth)
+        if histogram.cells(finest) >= min(4 * wanted, 0.99 * points):
             break
-    log_counts = census.curves[0][1][::2]
+    log_counts = histogram.curves[0][1][::2]
     octave = int(np.abs(log_counts - np.log2(max(wanted, 1))).argmin())
     counts = morton.runs(keys >> 3 * octave)[1]
     chosen, cells = np.arange(points), len(counts)
@@ -121,22 +121,22 @@ def survey(planes: np.ndarray, bpp: float, blocks: int) -> Survey:
         firsts = ((np.arange(blocks) + 0.5) * cells / max(blocks, 1) - run / 2).astype(int)
         chosen = np.concatenate([chosen[:0], *(chosen[edges[i] : edges[i + run]] for i in firsts)])
         cells = blocks * run
-    voxels = _find_voxels(planes.take(order[chosen[:20_000]], 1)) if len(chosen) else None
+    voxels = _find_voxels(columns.take(order[chosen[:20_000]], 1)) if len(chosen) else None
     if len(chosen) > 2 * _DENSEST * max(cells, 64):
         chosen = chosen[:: len(chosen) // (_DENSEST * max(cells, 64))]
-    return Survey(box, points, census, planes.take(order[chosen], 1), voxels)
+    return Summary(box, points, histogram, columns.take(order[chosen], 1), voxels)
 
 
-def _find_voxels(planes: np.ndarray) -> Voxels | None:
+def _find_voxels(columns: np.ndarray) -> Voxels | None:
     """The cubic grid that these neighbouring points lie on, if they fill it as a solid surface does."""
-    gaps = np.concatenate([np.diff(np.unique(plane)) for plane in planes])
-    if len(gaps) < 16 or len(gaps) > planes.shape[1] / 2:
+    gaps = np.concatenate([np.diff(np.unique(column)) for column in columns])
+    if len(gaps) < 16 or len(gaps) > columns.shape[1] / 2:
         return None
-    step, box = float(gaps[gaps < 1.5 * gaps.min()].mean()), Box.around(planes)
+    step, box = float(gaps[gaps < 1.5 * gaps.min()].mean()), Box.around(columns)
     if box.extent > step * 2**16:
         return None
     step = box.extent / round(box.extent / step)
-    steps = (planes - np.c_[list(box.low)]) / step
+    steps = (columns - np.c_[list(box.low)]) / step
     if np.abs(steps - steps.round()).max() > 0.05:
         return None
     keys = np.unique(morton.interleave(steps.round().T))
@@ -145,11 +145,11 @@ def _find_voxels(planes: np.ndarray) -> Voxels | None:
     return Voxels(step, tuple(low - round(low / step) * step - step / 2 for low in box.low))
 
 
-def merged(surveys: Sequence[Survey]) -> Survey:
-    """One survey of many tiles. Their samples stand side by side, however far apart the tiles are."""
-    if len(surveys) == 1:
-        return surveys[0]
-    sampled, samples, reach = [part for part in surveys if part.sample.size], [], 0.0
+def merged(summaries: Sequence[Summary]) -> Summary:
+    """One summary of many tiles. Their samples stand side by side, however far apart the tiles are."""
+    if len(summaries) == 1:
+        return summaries[0]
+    sampled, samples, reach = [part for part in summaries if part.sample.size], [], 0.0
     largest = max(sampled, key=lambda part: part.points)
     step, offset = largest.voxels or (SMALLEST_SIDE, (-SMALLEST_SIDE / 2,) * 3)
     for part in sampled:
@@ -157,10 +157,10 @@ def merged(surveys: Sequence[Survey]) -> Survey:
         samples[-1] += step / 2
         extent = 1.5 * Box.around(part.sample).extent
         reach += extent - extent % step
-    return Survey(
+    return Summary(
         largest.box,
-        sum(part.points for part in surveys),
-        Census(tuple(curve for part in surveys for curve in part.census.curves)),
+        sum(part.points for part in summaries),
+        OccupancyHistogram(tuple(curve for part in summaries for curve in part.histogram.curves)),
         np.hstack(samples),
         largest.voxels,
     )
