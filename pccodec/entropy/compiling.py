@@ -91,7 +91,9 @@ class _Cache(caching.FunctionCache):
         variant = repr((tuple(getattr(sig, "args", sig)), codegen.magic_tuple(), numba.config.BOUNDSCHECK))
         name = f"{self._py_func.__module__}.{self._py_func.__name__}-{sys.implementation.cache_tag}"
         name += "-" + hashlib.sha256(variant.encode()).hexdigest()[:12]
-        self._cache_file = caching.IndexDataCacheFile(self._cache_path, name, _stamp(self._py_func.__code__.co_filename))
+        self._cache_file = caching.IndexDataCacheFile(
+            self._cache_path, name, _stamp(self._py_func.__code__.co_filename)
+        )
 
 
 @functools.cache
@@ -99,7 +101,9 @@ def _stamp(path: str) -> str:
     """A digest of a source file and of the compiled modules that it imports."""
     source = Path(path).read_bytes()
     imported = [_ROOT / f"{name.decode().replace('.', '/')}.py" for name in _IMPORT.findall(source)]
-    return hashlib.sha256(source + "".join(_stamp(str(file)) for file in imported if file.exists()).encode()).hexdigest()
+    return hashlib.sha256(
+        source + "".join(_stamp(str(file)) for file in imported if file.exists()).encode()
+    ).hexdigest()
 
 
 @functools.cache

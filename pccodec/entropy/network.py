@@ -118,7 +118,7 @@ def shape(net: Any) -> None:
 
 
 def _below(net: Any, edges: Lanes) -> Lanes:
-    """The mixture's mass under each edge, out of SHARED. Rounding may leave a later one lower, but by less than FLOOR."""
+    """The mixture's mass under each edge, out of SHARED. Rounding may lower a later one, by less than FLOOR."""
     terms = [
         _twice_above_half(((edges - 0.5 - net.mean[part]) * net.sharpness[part]).clip(-4096, 4096)) * net.share[part]
         for part in range(PARTS)
@@ -152,7 +152,9 @@ def learn(net: Any, offset: Lanes) -> None:
     blame = mass / mass.fold()
     likelier = ((shares > 2.0**-15) | (blame > 2.0**-10)).where(blame - shares, 0)
     zero = constant(offset, 0, F32)
-    gradient = gather([each[k] for each in (likelier, wider * blame, further * blame) for k in range(PARTS)] + [zero] * 4)
+    gradient = gather(
+        [each[k] for each in (likelier, wider * blame, further * blame) for k in range(PARTS)] + [zero] * 4
+    )
     rate = net.rate[0] * (1 + 4096 / (net.coded[0].to(F32) + 1024))
     gradient = (abs(gradient) > 2.0**-20).where(gradient.clip(-4, 4) * rate, 0)
     net.gradient.store(gradient)

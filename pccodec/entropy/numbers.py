@@ -78,9 +78,9 @@ def _level(net: Any) -> Lanes:
 
 @linked(types.int64(State, Net, types.int64))
 def code_number(coder: Any, net: Any, value: int) -> int:
-    """Any int64. The caller has set `net.x`, and each part's `centre` and `base`; a fast coder reads the first part only.
+    """Any int64. The caller has set `net.x`, and each part's `centre` and `base`; if fast, only the first part's.
 
-    Keep the inputs within about +-4, and x[0] at 1. Centres lose precision past 2**53, so code large values as differences.
+    Keep the inputs within about +-4, and x[0] at 1. Centres lose precision past 2**53: code differences.
     """
     expected = nearest(net.centre[0])
     if net.streak >= STREAK and code_flag(coder, net.chances, 0, value == expected):
@@ -89,7 +89,10 @@ def code_number(coder: Any, net: Any, value: int) -> int:
     if coder.fast:
         level = _level(net)
         table = net.tables[min(level, LEVELS - 2)]
-        net.best, value = net.centre[0], expected + code_residual(coder, table, max(level - 5, 0) >> 1, value - expected)
+        net.best, value = (
+            net.centre[0],
+            expected + code_residual(coder, table, max(level - 5, 0) >> 1, value - expected),
+        )
     else:
         shape(net)
         offset = _search(coder, net, value - net.start)

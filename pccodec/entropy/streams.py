@@ -1,4 +1,4 @@
-"""A stream of the compiled range coder, as Python sees it: its buffer, and the side information that goes with a model."""
+"""A stream of the compiled range coder, as Python sees it: its buffer, and side information."""
 
 from typing import Any
 

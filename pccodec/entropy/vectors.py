@@ -1,7 +1,7 @@
 """Explicit vector arithmetic for compiled code, since numba leaves short fixed loops scalar, five times slower.
 
 The body of a `vectorised` function runs once, while its caller compiles, and writes instructions: its loops unroll, and
-it cannot branch on a value. LLVM splits the vectors to fit any CPU, and every operation is IEEE's, in the order written.
+it cannot branch on a value. LLVM splits the vectors to fit any CPU. Each operation is IEEE's, in the order written.
 """
 
 from collections.abc import Callable, Sequence
@@ -87,7 +87,9 @@ class Lanes:
         pair = chosen.paired(otherwise) if isinstance(chosen, Lanes) else otherwise.paired(chosen)[::-1]
         first, second = (Lanes(self.builder, each) for each in pair)
         width = self.width or first.width
-        return Lanes(self.builder, self.builder.select(self.value, first.spread(width).value, second.spread(width).value))
+        return Lanes(
+            self.builder, self.builder.select(self.value, first.spread(width).value, second.spread(width).value)
+        )
 
     def at_least(self, low: Any) -> "Lanes":
         """NaN becomes `low`."""
@@ -157,7 +159,9 @@ class Memory:
     def _at(self, start: Any, width: int) -> Any:
         place = start.to(I64).value if isinstance(start, Lanes) else I64(start)
         element = self.builder.gep(self.pointer, [place])
-        return self.builder.bitcast(element, ir.VectorType(element.type.pointee, width).as_pointer()) if width else element
+        return (
+            self.builder.bitcast(element, ir.VectorType(element.type.pointee, width).as_pointer()) if width else element
+        )
 
 
 def vectorised(returns: Any = types.void) -> Callable[[Callable[..., Any]], Any]:
