@@ -12,7 +12,8 @@ from pypcd4.pypcd4 import DEFAULT_VIEWPOINT, PCD_TYPE_TO_NUMPY_TYPE, Encoding, M
 
 from pccodec.cloud import PointCloud
 from pccodec.errors import InputError
-from pccodec.io import ply_ascii
+from pccodec.io import ascii_rows
+from pccodec.io.ascii_rows import Declaration, Table
 from pccodec.io.columns import (
     Columns,
     check_distinct,
@@ -26,7 +27,6 @@ from pccodec.io.columns import (
     refuse_text,
     widely_known,
 )
-from pccodec.io.ply_header import Declaration, Table
 from pccodec.io.source import Source
 from pccodec.metadata import Element, Metadata, Property, type_code
 
@@ -80,7 +80,7 @@ def _parse_header(lines: list[str]) -> tuple[MetaData, list[np.dtype]]:
 def _ascii_rows(data: bytes, types: list[np.dtype], count: int) -> list[np.ndarray]:
     widths = [dtype.itemsize // dtype.base.itemsize for dtype in types]
     declared = [Declaration("value", dtype.base) for dtype, width in zip(types, widths) for _ in range(width)]
-    (element,) = ply_ascii.read_elements(data, [Table("point", count, declared)])
+    (element,) = ascii_rows.read_elements(data, [Table("point", count, declared)])
     values = (column.values for column in element.properties)
     return [
         np.stack([next(values) for _ in range(width)], axis=1) if dtype.shape else next(values)
@@ -169,7 +169,7 @@ def write(
         columns = columns_to_write(chunk)
         if ascii:
             parts = (Property("value", part) for values in columns.values() for part in np.atleast_2d(values.T))
-            file.write(ply_ascii.element_bytes(Element("point", len(chunk), tuple(parts))))
+            file.write(ascii_rows.element_bytes(Element("point", len(chunk), tuple(parts))))
         else:
             file.write(records_of(columns).view(np.uint8).data)
     return notes

@@ -1,15 +1,19 @@
 """PLY: the vertex element is the cloud, and every other element is metadata."""
 
-import io
+import os
+import shutil
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import BinaryIO
 
 import numpy as np
 
 from pccodec.cloud import PointCloud
 from pccodec.errors import InputError
-from pccodec.io import ply_ascii, ply_binary
+from pccodec.io import ascii_rows, ply_binary
+from pccodec.io.ascii_rows import Table
 from pccodec.io.columns import (
     Columns,
     check_holds,
@@ -21,7 +25,7 @@ from pccodec.io.columns import (
     refuse_text,
     stream_records,
 )
-from pccodec.io.ply_header import Header, Table, format_header, read_header
+from pccodec.io.ply_header import Header, format_header, read_header
 from pccodec.io.source import Source
 from pccodec.metadata import Element, Metadata, Property
 
@@ -33,23 +37,23 @@ def open_file(path: Path) -> Source:
     with path.open("rb") as file:
         header = read_header(file)
         index = _vertex_index(header)
-        before, points, after = header.tables[:index], header.tables[index], header.tables[index + 1 :]
+        points = header.tables[index]
         if not header.byte_order or points.has_lists:
-            return _read_whole(header, file.read())
-        row = ply_binary.row_type(points, header.byte_order)
-        points_size, size = points.count * row.itemsize, path.stat().st_size - header.size
-        check_holds(size, points_size, points.rows)
-        leading, start = _binary_elements(file.read(size - points_size if before else 0), before, header)
-        file.seek(header.size + start + points_size)
-        metadata = _metadata(header, leading + _last_binary_elements(file.read(), after, header))
-    return stream_records(
-        path, header.size + start, row, points.count, lambda records: cloud_of(columns_in(records), metadata)
-    )
+            return _read_whole(header, file)
+        row, end = ply_binary.row_type(points, header.byte_order), path.stat().st_size
+        leading = [ply_binary.read_element(file, end, table, header.byte_order) for table in header.tables[:index]]
+        start = file.tell()
+        check_holds(end - start, points.count * row.itemsize, points.rows)
+        file.seek(start + points.count * row.itemsize)
+        metadata = _metadata(header, leading + _last_elements(file, header.tables[index + 1 :], header))
+    return stream_records(path, start, row, points.count, lambda records: cloud_of(columns_in(records), metadata))
 
 
 def open_stream(stream: BinaryIO) -> Source:
-    file = io.BytesIO(stream.read())
-    return _read_whole(read_header(file), file.read())
+    with TemporaryFile() as file:  # plyfile is quick only on what it can map
+        shutil.copyfileobj(stream, file)
+        file.seek(0)
+        return _read_whole(read_header(file), file)
 
 
 def _vertex_index(header: Header) -> int:
@@ -64,12 +68,13 @@ def _metadata(header: Header, elements: list[Element]) -> Metadata:
     return Metadata(header.comments, elements=tuple(elements), elements_before_points=_vertex_index(header))
 
 
-def _read_whole(header: Header, data: bytes) -> Source:
+def _read_whole(header: Header, file: BinaryIO) -> Source:
+    file.seek(header.size)
     index = _vertex_index(header)
     if header.byte_order:
-        elements = _last_binary_elements(data, header.tables, header)
+        elements = _last_elements(file, header.tables, header)
     else:
-        elements = ply_ascii.read_elements(data, header.tables)
+        elements = ascii_rows.read_elements(file.read(), header.tables)
     columns = _vertex_columns(elements.pop(index))
     axes, declared = find_axes(list(columns)), {column.name: column.dtype for column in header.tables[index].columns}
     if not header.byte_order and any(columns[name].dtype != declared[name] for name in axes):
@@ -77,23 +82,15 @@ def _read_whole(header: Header, data: bytes) -> Source:
         wide = np.result_type(*(columns[name] for name in axes))
         table = header.tables[index]
         table.columns = [column._replace(dtype=wide) if column.name in axes else column for column in table.columns]
-        return _read_whole(header, data)
+        return _read_whole(header, file)
     return Source.of(cloud_of(columns, _metadata(header, elements)))
 
 
-def _binary_elements(data: bytes, tables: list[Table], header: Header) -> tuple[list[Element], int]:
-    elements, at = [], 0
-    for table in tables:
-        element, size = ply_binary.read_element(memoryview(data)[at:], table, header.byte_order)
-        elements.append(element)
-        at += size
-    return elements, at
-
-
-def _last_binary_elements(data: bytes, tables: list[Table], header: Header) -> list[Element]:
-    elements, end = _binary_elements(data, tables, header)
-    if data[end:].strip(b"\0\r\n \x1a"):
-        raise InputError(f"{len(data) - end:,} bytes follow the rows that the header declares; its counts are wrong")
+def _last_elements(file: BinaryIO, tables: list[Table], header: Header) -> list[Element]:
+    end = os.fstat(file.fileno()).st_size
+    elements = [ply_binary.read_element(file, end, table, header.byte_order) for table in tables]
+    if (rest := file.read()).strip(b"\0\r\n \x1a"):
+        raise InputError(f"{len(rest):,} bytes follow the rows that the header declares; its counts are wrong")
     return elements
 
 
@@ -140,11 +137,12 @@ def write(
 ) -> list[str]:
     refuse_text(template, "PLY")
     metadata = template.metadata
-    element_bytes = ply_ascii.element_bytes if ascii else ply_binary.element_bytes
+    element_bytes = ascii_rows.element_bytes if ascii else ply_binary.element_bytes
     points, notes = _vertex_element(columns_of(template, metadata))
     counted = [(element, element.count) for element in metadata.elements]
     counted.insert(metadata.elements_before_points, (points, count))
-    file.write(format_header(metadata.comments, counted, ascii))
+    tables = [replace(ply_binary.table_of(element), count=rows) for element, rows in counted]
+    file.write(format_header(metadata.comments, tables, ascii))
     for element, _ in counted:
         if element is points:
             for chunk in chunks:

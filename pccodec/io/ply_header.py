@@ -1,46 +1,26 @@
-"""The PLY header, as real tools write it."""
+"""PLY headers through plyfile.
 
+plyfile takes only distinct ASCII names and the specification's types, and real files have others. So it is shown
+quoted names, tagged after a colon with what it must not see, and stand-in types.
+"""
+
+import io
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import BinaryIO, NamedTuple
+from urllib.parse import quote, unquote
 
 import numpy as np
+from plyfile import PlyData, PlyElement, PlyHeaderParseError, PlyListProperty, PlyProperty
 
 from pccodec.errors import InputError
 from pccodec.io import READ_SUFFIXES
+from pccodec.io.ascii_rows import Declaration, Table
 from pccodec.io.columns import check_distinct
-from pccodec.metadata import Element, check_name, type_code
+from pccodec.metadata import check_name, type_code
 
 _MAX_HEADER_BYTES = 1 << 20
-_BYTE_ORDERS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
-_TYPE_NAMES = {
-    **{"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int", "u4": "uint"},
-    **{"f4": "float", "f8": "double"},
-    **{"i8": "int64", "u8": "uint64", "b1": "bool"},  # beyond the specification, but in use
-}
-_TYPES = {name: np.dtype(code) for code, short in _TYPE_NAMES.items() for name in (short, np.dtype(code).name)}
-
-
-class Declaration(NamedTuple):
-    name: str
-    dtype: np.dtype
-    length_dtype: np.dtype | None = None  # set for lists
-
-
-@dataclass
-class Table:
-    name: str
-    count: int
-    columns: list[Declaration]
-
-    @property
-    def has_lists(self) -> bool:
-        return any(column.length_dtype is not None for column in self.columns)
-
-    @property
-    def rows(self) -> str:
-        return f"{self.count:,} {self.name} rows"
+_STAND_INS = {"bool": "uint8", "int64": "float64", "uint64": "float64"}
 
 
 class Header(NamedTuple):
@@ -68,43 +48,79 @@ def read_header(file: BinaryIO) -> Header:
 
 
 def _parse(lines: list[str]) -> tuple[str, tuple[str, ...], list[Table]]:
-    byte_order = None
-    comments = []
-    tables: list[Table] = []
-    for number, line in enumerate(lines, 2):
-        match line.split():
-            case []:
-                pass
-            case [word, *_] if word.startswith(("comment", "obj_info")):
-                comments.append(line.lstrip())
-            case ["format", format, _] if format in _BYTE_ORDERS:
-                byte_order = _BYTE_ORDERS[format]
-            case ["element", name, count] if re.fullmatch("[0-9]{1,18}", count):
-                check_name(name)
-                tables.append(Table(name, int(count), []))
-            case ["property", "list", length, item, name] if tables and item in _TYPES and _is_integer(length):
-                tables[-1].columns.append(Declaration(name, _TYPES[item], _TYPES[length]))
-            case ["property", item, name] if tables and item in _TYPES:
-                tables[-1].columns.append(Declaration(name, _TYPES[item]))
-            case _:
-                raise InputError(f"line {number} of the PLY header is not valid: {line[:80]!r}")
-    if byte_order is None:
-        raise InputError("the PLY header has no format line")
+    comments = tuple(filter(_is_comment, map(str.lstrip, lines)))
+    text = "\n".join(["ply", *(_for_plyfile(line, index) for index, line in enumerate(lines)), "end_header\n"])
+    try:
+        ply = PlyData._parse_header(io.StringIO(text))  # `read` would go on to allocate what the counts claim
+    except PlyHeaderParseError as error:
+        raise InputError(
+            f"line {error.line} of the PLY header is not valid: {unquote(error.message)[:80]!r}"
+        ) from error
+    except ValueError as error:
+        raise InputError("two columns of one element have the same name") from error
+    tables = [Table(_name(part.name), part.count, list(map(_declaration, part.properties))) for part in ply]
     for table in tables:
+        check_name(table.name)
         check_distinct(column.name for column in table.columns)
-    return byte_order, tuple(comments), tables
+    return "" if ply.text else ply.byte_order, comments, tables
 
 
-def _is_integer(type_name: str) -> bool:
-    return type_name in _TYPES and _TYPES[type_name].kind in "iu"
+def _is_comment(line: str) -> bool:
+    return line.startswith(("comment", "obj_info"))
 
 
-def format_header(comments: Iterable[str], elements: Iterable[tuple[Element, int]], ascii: bool) -> bytes:
-    """The header for elements, each with its number of rows."""
+def _for_plyfile(line: str, index: int) -> str:
+    words = [] if _is_comment(line.lstrip()) else [quote(word, errors="surrogateescape") for word in line.split()]
+    match words:
+        case ["format", _, _]:
+            words[2] = "1.0"
+        case ["element", name, count]:
+            words[1:] = f"{name}:{index}", count if len(count) <= 18 and count.isdecimal() else "invalid"
+        case ["property", *types, name]:
+            words[1:] = *(_STAND_INS.get(word, word) for word in types), ":".join([name, *types])
+    return " ".join(words) or " "  # to plyfile, an empty line is the end of the file
+
+
+def _name(tagged: str) -> str:
+    return unquote(tagged.split(":")[0], errors="surrogateescape")
+
+
+def _declaration(column: PlyProperty) -> Declaration:
+    codes = [column.val_dtype, column.len_dtype] if isinstance(column, PlyListProperty) else [column.val_dtype]
+    types = [np.dtype(word if word in _STAND_INS else code) for word, code in zip(column.name.split(":")[::-1], codes)]
+    if any(dtype.kind not in "iu" for dtype in types[1:]):
+        raise InputError(f"the lengths of list {_name(column.name)!r} are not of an integer type")
+    return Declaration(_name(column.name), *types)
+
+
+class _AnyScalar(PlyProperty):
+    val_dtype = ""  # in place of the setter that refuses other types
+
+
+class _AnyList(PlyListProperty):
+    val_dtype = len_dtype = ""
+
+
+def plyfile_element(table: Table) -> PlyElement:
+    """For reading and writing rows: the true types, and the columns' places for names."""
+    columns = [
+        _AnyScalar(str(place), type_code(dtype))
+        if length is None
+        else _AnyList(str(place), type_code(length), type_code(dtype))
+        for place, (_, dtype, length) in enumerate(table.columns)
+    ]
+    return PlyElement("table", columns, table.count)
+
+
+def format_header(comments: Iterable[str], tables: Iterable[Table], ascii: bool) -> bytes:
     lines = ["ply", f"format {'ascii' if ascii else 'binary_little_endian'} 1.0", *comments]
-    for element, count in elements:
-        lines.append(f"element {element.name} {count}")
-        for column in element.properties:
-            prefix = "" if column.lengths is None else f"list {_TYPE_NAMES[type_code(column.lengths.dtype)]} "
-            lines.append(f"property {prefix}{_TYPE_NAMES[type_code(column.values.dtype)]} {column.name}")
+    for table in tables:
+        lines.append(f"element {table.name} {table.count}")
+        for name, dtype, length in table.columns:
+            prefix = "" if length is None else f"list {_type_name(length)} "
+            lines.append(f"property {prefix}{_type_name(dtype)} {name}")
     return "\n".join([*lines, "end_header\n"]).encode(errors="surrogateescape")
+
+
+def _type_name(dtype: np.dtype) -> str:
+    return dtype.name if dtype.name in _STAND_INS else str(PlyProperty("name", dtype.name)).split()[1]

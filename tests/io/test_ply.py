@@ -134,7 +134,7 @@ BINARY = "binary_little_endian"
         (ply(f"element vertex 4000000000\n{XYZ}", b"1 2 3\n"), "4,000,000,000 vertex rows"),
         (ply(f"element vertex 0\n{XYZ}element face 4000000000\n{FACES}", bytes(9), BINARY), "face rows"),
         (ply(f"element vertex 0\n{XYZ}element face 1\nproperty list uint int i\n", b"\xff" * 9, BINARY), "face rows"),
-        (ply(f"element vertex 0\n{XYZ}element face 1\nproperty list char int i\n", b"\xff" * 9, BINARY), "negative"),
+        (ply(f"element vertex 0\n{XYZ}element face 1\nproperty list char int i\n", b"\xff" * 9, BINARY), "face rows"),
         (ply(f"element vertex 0\n{XYZ}element face 1\n{FACES}", b"4000000000 1 2\n"), "face row 1"),
         (ply(f"element vertex 1\n{XYZ}", b"\1" * 24, BINARY), "12 bytes follow"),
         (ply(f"element vertex 1\n{XYZ}", b"1 2 3\n4 5 6\n"), "2 lines follow"),

@@ -1,14 +1,35 @@
-"""The rows of an ASCII PLY element, one a line."""
+"""Declared tables as text, one row a line, as ASCII PLY and PCD store them."""
 
+from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from pccodec.errors import InputError
 from pccodec.io.decimals import as_declared, texts
-from pccodec.io.ply_binary import spans
-from pccodec.io.ply_header import Table
 from pccodec.metadata import Element, Property
+
+
+class Declaration(NamedTuple):
+    name: str
+    dtype: np.dtype
+    length_dtype: np.dtype | None = None  # set for lists
+
+
+@dataclass
+class Table:
+    name: str
+    count: int
+    columns: list[Declaration]
+
+    @property
+    def has_lists(self) -> bool:
+        return any(column.length_dtype is not None for column in self.columns)
+
+    @property
+    def rows(self) -> str:
+        return f"{self.count:,} {self.name} rows"
 
 
 def read_elements(data: bytes, tables: list[Table]) -> list[Element]:
@@ -38,7 +59,7 @@ def _read_element(lines: list[bytes], table: Table) -> Element:
         if column.length_dtype is not None:
             counts = numbers[at]
             _check_rows((counts >= 0) & (counts < ends - at) & (counts == np.floor(counts)), table)
-            lengths, where = as_declared(counts, column.length_dtype), spans(at + 1, counts.astype(np.int64))
+            lengths, where = as_declared(counts, column.length_dtype), _spans(at + 1, counts.astype(np.int64))
             at = at + lengths.astype(np.int64)
         at = at + 1
         values = numbers[where]
@@ -47,6 +68,11 @@ def _read_element(lines: list[bytes], table: Table) -> Element:
         properties.append(Property(column.name, as_declared(values, column.dtype), lengths))
     _check_rows(at == ends, table)
     return Element(table.name, table.count, tuple(properties))
+
+
+def _spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The indices of each run in turn."""
+    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
 
 
 def _parse(lines: list[bytes], has_lists: bool) -> tuple[np.ndarray, np.ndarray]:
