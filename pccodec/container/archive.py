@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 from pccodec.container.bits import BitReader, Bits, BitWriter, require
 from pccodec.container.envelope import Opened, seal, unseal
-from pccodec.container.file import CodedTile, EncodedFile, Stream, VpcFile, code_part_sizes, reader_of
-from pccodec.container.header import ARCHIVE, TILE_POINTS, Header, IsArchiveError, Tile, code_header
+from pccodec.container.file import FIELDS, CodedTile, EncodedFile, Stream, VpcFile, code_part_sizes, reader_of
+from pccodec.container.header import ARCHIVE, TILE_POINTS, Header, IsArchiveError, Tile
 from pccodec.container.names import unpack_names
+from pccodec.container.versions import code_header
 from pccodec.errors import InputError
+from pccodec.tiles.modes import ShapeTile
 
 BLOCK_CLOUDS = 64
 _METADATA, _NAMES, _FIRST_BLOCK = range(3)
@@ -34,9 +36,16 @@ class Shared(NamedTuple):
     cuts: tuple[Cut, ...] = ()
     all_usual: bool = False
 
+    @property
+    def blank(self) -> Header:
+        """What every cloud's header has: a cloud that is taken out keeps the archive's version and weights."""
+        return Header(version=self.header.version, weight_set=self.header.weight_set)
+
     def usual(self, cut: Cut) -> EncodedFile:
-        tile = Tile("shape", self.usual_points, quality=cut.quality, prefix=cut.prefix)
-        return EncodedFile(Header(type=self.header.type, weights=self.header.weights), self.metadata, [CodedTile(tile)])
+        tile = ShapeTile(self.usual_points, quality=cut.quality, prefix=cut.prefix)
+        return EncodedFile(
+            replace(self.blank, type=self.header.type, weights=self.header.weights), self.metadata, [CodedTile(tile)]
+        )
 
     def usual_cut(self, cloud: EncodedFile) -> Cut | None:
         if not is_shape(cloud):
@@ -51,7 +60,7 @@ def is_shape(cloud: EncodedFile) -> bool:
 
 
 def _is_shape(header: Header, tiles: Sequence[Tile]) -> bool:
-    return [tile.mode for tile in tiles] == ["shape"] and not header.fields
+    return [type(tile) for tile in tiles] == [ShapeTile] and not header.fields
 
 
 class Block(NamedTuple):
@@ -63,6 +72,14 @@ class Head(NamedTuple):
     shared: Shared = Shared()
     points: int = 0
     counts: tuple[int, ...] = ()  # of each block's clouds
+
+    @classmethod
+    def blank(cls, version: int) -> "Head":
+        return cls(Shared(Header(version=version)))
+
+    @property
+    def version(self) -> int:
+        return self.shared.header.version
 
 
 def _layout(bits: Bits, head: Head, sizes: Sequence[int], segmented: bool) -> tuple[Head, list[int]]:
@@ -100,7 +117,7 @@ def _code_entry(bits: Bits, shared: Shared, cloud: EncodedFile) -> tuple[Header,
     """A cloud's header, whether it has the shared metadata, and the sizes of its own parts."""
     cut, common = shared.usual_cut(cloud), shared.header
     if shared.all_usual or (shared.cuts and bits.flag(cut)):
-        return shared.usual(bits.choice(shared.cuts, cut or shared.cuts[0])).contents()[0], True, [0] * 3
+        return shared.usual(bits.choice(shared.cuts, cut or shared.cuts[0])).contents()[0], True, [0] * (1 + FIELDS)
     header, parts = cloud.contents()
     has_fields = bool(common.fields) and bits.flag(header.fields == common.fields)
     has_metadata = bool(shared.metadata) and bits.flag(cloud.metadata == shared.metadata)
@@ -111,12 +128,12 @@ def _code_entry(bits: Bits, shared: Shared, cloud: EncodedFile) -> tuple[Header,
         metadata_bytes=0 if has_metadata else header.metadata_bytes,
     )
     own = code_header(bits, own, with_bounds=True)
-    require(own.weights is None, "a cloud in an archive names its own weights")
+    require(own.weights is None and own.weight_set == common.weight_set, "a cloud in an archive names its own weights")
     require(not (has_fields and own.fields) and not (has_metadata and own.metadata_bytes), "a part is given twice")
     require(common.promise == "rate" or _promise(own) == _promise(common), "a cloud breaks the archive's promise")
     header = replace(own, weights=common.weights, fields=common.fields if has_fields else own.fields)
     if _is_shape(header, header.tiles):
-        return header, has_metadata, [header.metadata_bytes, 0, 0]
+        return header, has_metadata, [header.metadata_bytes, *[0] * FIELDS]
     sizes = [len(part) for part in parts] if cloud.tiles else []
     return header, has_metadata, code_part_sizes(bits, header, sizes, open_ended=False)
 
@@ -135,7 +152,7 @@ def _block_bytes(shared: Shared, block: Block) -> bytes:
 
 def _read_block(data: bytes, shared: Shared, count: int) -> Block:
     bits = BitReader(data)
-    entries = [_code_entry(bits, shared, EncodedFile(Header())) for _ in range(count)]
+    entries = [_code_entry(bits, shared, EncodedFile(shared.blank)) for _ in range(count)]
     ends = list(accumulate((size for _, _, sizes in entries for size in sizes), initial=bits.bytes_used))
     require(ends[-1] <= len(data), "a block's clouds do not fit in it")
     parts, clouds = (data[start:end] for start, end in pairwise(ends)), []
@@ -182,7 +199,7 @@ class ArchiveFile:
 
 
 def open_archive(stream: Stream) -> ArchiveFile:
-    return ArchiveFile(unseal(_layout, Head(), *reader_of(stream)))
+    return ArchiveFile(unseal(_layout, Head.blank, *reader_of(stream)))
 
 
 def open_either(stream: Stream) -> VpcFile | ArchiveFile:
@@ -190,4 +207,4 @@ def open_either(stream: Stream) -> VpcFile | ArchiveFile:
     try:
         return VpcFile.read_by(*reader)
     except IsArchiveError:
-        return ArchiveFile(unseal(_layout, Head(), *reader))
+        return ArchiveFile(unseal(_layout, Head.blank, *reader))

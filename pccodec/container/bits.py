@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from pccodec.errors import CorruptStreamError
+from pccodec.errors import CorruptStreamError, UnsupportedError
 
 T = TypeVar("T")
 _LONGEST = 1200  # bits in a number: enough for the largest double counted in the smallest cells
@@ -18,6 +18,12 @@ _LONGEST = 1200  # bits in a number: enough for the largest double counted in th
 def require(condition: object, what: str) -> None:
     if not condition:
         raise CorruptStreamError(f"the header is invalid: {what}")
+
+
+def require_known(condition: object, what: str) -> None:
+    """For codes that are left free for later releases. The checksum has passed, so this is not damage."""
+    if not condition:
+        raise UnsupportedError(f"it needs a newer pccodec: it uses {what} that this release does not know")
 
 
 class Bits(ABC):

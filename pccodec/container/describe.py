@@ -4,9 +4,8 @@ from collections import Counter
 from typing import Any
 
 from pccodec.container.archive import ArchiveFile, open_either
-from pccodec.container.envelope import VERSION
-from pccodec.container.file import Stream, VpcFile
-from pccodec.container.header import EXACT_MODES, Field, Header
+from pccodec.container.file import FIELDS, Stream, VpcFile
+from pccodec.container.header import Field, Header
 from pccodec.errors import naming
 
 _KINDS = {"f": "float", "i": "int", "u": "uint"}
@@ -31,7 +30,7 @@ def info(data: Stream, *, names: bool = False) -> dict[str, Any]:
 
 def _either(header: Header, points: int, size: int) -> dict[str, Any]:
     return {
-        "version": VERSION,
+        "version": header.version,
         "points": points,
         "bytes": size,
         "bpp": 8 * size / points if points else None,
@@ -50,8 +49,9 @@ def _field(field: Field) -> dict[str, Any]:
 def _cloud(file: VpcFile) -> dict[str, Any]:
     header, size, spans = file.header, file.opened.size, file.opened.spans
     each_tile = [[spans[part].size for part in file.part_numbers(tile)] for tile in range(len(header.tiles))]
-    geometry, latents, *fields = [sum(sizes) for sizes in zip(*each_tile)] or [0] * (2 + len(header.fields))
-    overviews = sum(sizes[1] for tile, sizes in zip(header.tiles, each_tile) if tile.mode in EXACT_MODES)
+    geometry, latents, overviews, *fields = [sum(sizes) for sizes in zip(*each_tile)] or [0] * (
+        FIELDS + len(header.fields)
+    )
     return _either(header, header.points, size) | {
         "mode": "+".join(Counter(tile.mode for tile in header.tiles)) or None,
         "tiles": len(header.tiles),
@@ -60,7 +60,7 @@ def _cloud(file: VpcFile) -> dict[str, Any]:
             "header": size - sum(span.size for span in spans),
             "metadata": spans[0].size,
             "geometry": geometry,
-            "latents": latents - overviews,
+            "latents": latents,
             "overviews": overviews,
             "fields": sum(fields),
         },

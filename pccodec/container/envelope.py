@@ -7,13 +7,20 @@ their own, so that a part can be read, checked or given up on alone.
 import binascii
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from pccodec.container.bits import BitReader, Bits, BitWriter, require
+from pccodec.container.versions import VERSIONS
 from pccodec.errors import CorruptStreamError, UnsupportedError
 
-T = TypeVar("T")
-MAGIC, VERSION = 0xB9C, 1
+
+class Versioned(Protocol):
+    @property
+    def version(self) -> int: ...
+
+
+T = TypeVar("T", bound=Versioned)
+MAGIC = 0xB9C
 SEGMENTED_FROM = 1 << 16  # bytes of parts
 _SHORT = 256  # smaller files have a 16-bit checksum
 _DAMAGED = "the file is damaged or cut short"
@@ -34,7 +41,7 @@ def _crc16(data: bytes | memoryview) -> bytes:
 
 def _head(layout: Layout[T], head: T, sizes: Sequence[int]) -> tuple[bytes, bool]:
     segmented, bits = sum(sizes) >= SEGMENTED_FROM, BitWriter()
-    bits.fixed(17, (MAGIC << 4 | VERSION) << 1 | segmented)
+    bits.fixed(17, (MAGIC << 4 | head.version) << 1 | segmented)
     if segmented:
         bits.fixed(39, 0)  # room for the head's length
     layout(bits, head, sizes, segmented)
@@ -96,13 +103,15 @@ class Opened(Generic[T]):
             raise CorruptStreamError(f"it has {self.size:,} bytes, but its header describes {end:,}; {_DAMAGED}")
 
 
-def unseal(layout: Layout[T], blank: T, read_at: ReadAt, size: int) -> Opened[T]:
-    """Check the head's checksum before believing any of it."""
+def unseal(layout: Layout[T], blank: Callable[[int], T], read_at: ReadAt, size: int) -> Opened[T]:
+    """Check the head's checksum before believing any of it. `blank` gives an empty head of a version."""
     start = read_at(0, 7)
     if len(start) < 2 or int.from_bytes(start[:2]) >> 4 != MAGIC:
         raise CorruptStreamError("not a .vpc file" if start else "the file is empty")
-    if (version := start[1] & 15) != VERSION:
-        raise UnsupportedError(f"format version {version} needs a newer pccodec (this reads {VERSION}), or is damage")
+    if (version := start[1] & 15) not in VERSIONS:
+        raise UnsupportedError(
+            f"format version {version} needs a newer pccodec (this reads up to {max(VERSIONS)}), or is damage"
+        )
     segmented = start[2:] >= b"\x80"
     end = int.from_bytes(start[3:]) + 4 if segmented else size
     checksum, width = (_crc16, 2) if not segmented and size < _SHORT else (_crc32, 4)
@@ -111,7 +120,7 @@ def unseal(layout: Layout[T], blank: T, read_at: ReadAt, size: int) -> Opened[T]
         raise CorruptStreamError(f"{'the header' if segmented else 'it'} fails its checksum; {_DAMAGED}")
     bits = BitReader(memoryview(data)[:-width])
     bits.fixed(56 if segmented else 17, 0)
-    head, sizes = layout(bits, blank, (), segmented)
+    head, sizes = layout(bits, blank(version), (), segmented)
     position = end if segmented else bits.bytes_used
     if not segmented:
         rest = size - width - position - sum(size for size in sizes if size != REST)

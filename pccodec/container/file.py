@@ -4,26 +4,29 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from pccodec.container.bits import Bits
 from pccodec.container.envelope import REST, Opened, ReadAt, seal, sealed_size, unseal
-from pccodec.container.header import Header, Tile, code_header
+from pccodec.container.header import Header, Tile
+from pccodec.container.versions import code_header
 from pccodec.errors import InputError
 
 Stream = bytes | bytearray | memoryview | str | os.PathLike[str]  # a file's bytes, or its path
-GEOMETRY_PARTS = 2
+GEOMETRY, LATENTS, OVERVIEW, FIELDS = range(4)  # the places of a tile's parts
+Mode = TypeVar("Mode", bound=Tile)
 
 
-class CodedTile(NamedTuple):
-    tile: Tile
+class CodedTile(NamedTuple, Generic[Mode]):
+    tile: Mode
     geometry: bytes = b""
-    latents: bytes = b""  # or the overview of a grid or exact tile
+    latents: bytes = b""
+    overview: bytes = b""
     fields: tuple[bytes, ...] = ()
 
     @property
     def parts(self) -> tuple[bytes, ...]:
-        return self.geometry, self.latents, *self.fields
+        return self.geometry, self.latents, self.overview, *self.fields
 
 
 def _layout(bits: Bits, header: Header, sizes: Sequence[int], segmented: bool) -> tuple[Header, list[int]]:
@@ -36,7 +39,7 @@ def code_part_sizes(bits: Bits, header: Header, sizes: Sequence[int], *, open_en
     present = [
         flag
         for tile in header.tiles
-        for flag in (tile.mode != "shape", tile.prefix > 0, *(True for _ in header.fields))
+        for flag in (tile.has_geometry, tile.prefix > 0, tile.overview > 0, *(True for _ in header.fields))
     ]
     last = max((index for index, flag in enumerate(present) if flag and open_ended), default=-1)
     coded = [header.metadata_bytes]
@@ -48,26 +51,27 @@ def code_part_sizes(bits: Bits, header: Header, sizes: Sequence[int], *, open_en
 
 @dataclass(frozen=True)
 class EncodedFile:
-    """A file that is yet to be written. The header's tiles and metadata size are filled in on writing."""
+    """A file in memory, as its parts. The header's tiles and metadata size are filled in on writing."""
 
     header: Header
     metadata: bytes = b""
-    tiles: Sequence[CodedTile] = ()
+    tiles: Sequence[CodedTile[Any]] = ()
 
     @classmethod
     def of(cls, header: Header, parts: Sequence[bytes]) -> "EncodedFile":
         """The inverse of `contents`."""
-        count = GEOMETRY_PARTS + len(header.fields)
+        count = FIELDS + len(header.fields)
         groups = (parts[start : start + count] for start in range(1, len(parts), count))
         tiles = [
-            CodedTile(tile, own[0], own[1], tuple(own[GEOMETRY_PARTS:])) for tile, own in zip(header.tiles, groups)
+            CodedTile(tile, own[GEOMETRY], own[LATENTS], own[OVERVIEW], tuple(own[FIELDS:]))
+            for tile, own in zip(header.tiles, groups)
         ]
         return cls(replace(header, metadata_bytes=0, tiles=()), parts[0], tiles)
 
     def contents(self) -> tuple[Header, list[bytes]]:
         """The whole header, and the parts: the metadata, then each tile's."""
         header = replace(self.header, metadata_bytes=len(self.metadata), tiles=tuple(t.tile for t in self.tiles))
-        count = GEOMETRY_PARTS + len(header.fields)
+        count = FIELDS + len(header.fields)
         parts = [part for tile in self.tiles for part in (*tile.parts, *[b""] * count)[:count]]
         return header, [self.metadata, *parts]
 
@@ -95,9 +99,9 @@ class VpcFile:
 
     @classmethod
     def read_by(cls, read_at: ReadAt, size: int) -> "VpcFile":
-        return cls(unseal(_layout, Header(), read_at, size))
+        return cls(unseal(_layout, lambda version: Header(version=version), read_at, size))
 
-    def draft(self) -> EncodedFile:
+    def read_whole(self) -> EncodedFile:
         return EncodedFile.of(self.header, [self.opened.part(part) for part in range(len(self.opened.spans))])
 
     @property
@@ -108,14 +112,14 @@ class VpcFile:
         return self.opened.part(0)
 
     def part_numbers(self, tile: int) -> range:
-        count = GEOMETRY_PARTS + len(self.header.fields)
+        count = FIELDS + len(self.header.fields)
         return range(1 + tile * count, 1 + (tile + 1) * count)
 
-    def tile(self, index: int, *, with_fields: bool = True) -> CodedTile:
-        geometry, latents, *fields = map(
-            self.opened.part, self.part_numbers(index)[: None if with_fields else GEOMETRY_PARTS]
+    def tile(self, index: int, *, with_fields: bool = True) -> CodedTile[Any]:
+        geometry, latents, overview, *fields = map(
+            self.opened.part, self.part_numbers(index)[: None if with_fields else FIELDS]
         )
-        return CodedTile(self.header.tiles[index], geometry, latents, tuple(fields))
+        return CodedTile(self.header.tiles[index], geometry, latents, overview, tuple(fields))
 
 
 def reader_of(stream: Stream) -> tuple[ReadAt, int]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pccodec.container.header import NEWEST_WEIGHT_SET
 from pccodec.errors import InputError, UnsupportedError
 
 if TYPE_CHECKING:
@@ -22,10 +23,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Networks:
-    """`weights` is a file that replaces some or all of the bundled networks."""
+    """`weights` is a file that replaces some or all of the bundled networks of `weight_set`."""
 
     device_name: str = "cpu"
     weights: Path | None = None
+    weight_set: int = NEWEST_WEIGHT_SET
 
     @classmethod
     def checked(cls, device_name: str, weights: Path | None) -> "Networks":
@@ -35,7 +37,7 @@ class Networks:
         return networks
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Networks, (self.device_name, self.weights)  # a worker loads its own copy
+        return Networks, (self.device_name, self.weights, self.weight_set)  # a worker loads its own copy
 
     @cached_property
     def device(self) -> "torch.device":

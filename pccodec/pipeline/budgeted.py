@@ -1,45 +1,35 @@
 """The promise of a rate: the whole file, fields included, fits a budget."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from fractions import Fraction
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
+from pccodec.budget import Attempt, budget_of, is_full, lowest_rate, search_budget
 from pccodec.cloud import PointCloud
 from pccodec.container.file import CodedTile, EncodedFile
-from pccodec.container.header import TILE_POINTS, Frame, Tile
+from pccodec.container.header import TILE_POINTS
 from pccodec.errors import BudgetError, InputError
 from pccodec.models.cells import density_class_of
+from pccodec.pipeline.rate import tuning
 from pccodec.pipeline.rate.finish import finish
-from pccodec.pipeline.rate.fit import fit, is_full
+from pccodec.pipeline.rate.fit import Fit
 from pccodec.pipeline.rate.setting import Setting
-from pccodec.pipeline.rate.summary import BLOCKS, SMALL, SMALLEST_SIDE, Summary, merged, summarise
-from pccodec.pipeline.tiles import Exactly, add_fields, encode_exactly, encode_geometry
+from pccodec.pipeline.rate.summary import SMALLEST_SIDE, Summary, merged, summarise
+from pccodec.pipeline.tiles import add_fields, encode_geometry
 from pccodec.pipeline.tiling import Piece
 from pccodec.pipeline.work import Work
+from pccodec.tiles.exact.encoding import ExactEncoder
 from pccodec.tiles.fields import smallest_size
 from pccodec.tiles.frame import columns_of
 from pccodec.tiles.latents import UntruncatedTile
+from pccodec.tiles.modes import CellsTile, Frame
 from pccodec.tiles.overview import needs_overviews
 
 _SMALLEST = 1e-100  # squared distances must not underflow
-
-
-def budget_of(bpp: float, points: int) -> int:
-    """The most bytes whose rate is at most `bpp`, whichever way round a user works it out in floats."""
-    budget = math.floor(min(bpp, 1e12) * points / 8)
-    return budget - (8 * budget / points > bpp)
-
-
-def lowest_rate(size: int, points: int) -> float:
-    """The lowest rate of three significant digits whose budget is `size`."""
-    unit = Fraction(10) ** (math.floor(math.log10(8 * size / points)) - 2)
-    rates = (float(units * unit) for units in itertools.count(Fraction(8 * size, points) // unit))
-    return next(rate for rate in rates if budget_of(rate, points) >= size)
 
 
 def encode_within(
@@ -60,34 +50,37 @@ def encode_within(
     exact = cache(partial(_exactly, pieces, head, work, fields=False))
     if _might_be_exact(whole, budget) and _holds_fields(budget, pieces):
         everything = _exactly(pieces, head, work, fields=True) if has_fields else exact()
-        everything = replace(everything, header=replace(head.header, promise="lossless"))
+        everything = replace(everything, header=replace(head.header, holds_everything=has_fields))
         if everything.size <= budget:
             return everything
 
-    def geometry_within(room: int, loose: bool = False) -> EncodedFile:
-        if _might_be_exact(whole, room) and exact().size <= room:
-            draft = exact()
-        else:
-            draft = _geometry(pieces, head, whole, room, smallest, loose, work)
-        excess = _with_field_sizes(draft, least_fields).size - budget  # the fields' checksums grow with the file
-        return draft if excess <= 0 else geometry_within(max(draft.size - excess, smallest.size))
+    def geometry_within(room: float, loose: bool = False) -> Attempt[EncodedFile]:
+        is_exact = _might_be_exact(whole, int(room)) and exact().size <= room
+        file = exact() if is_exact else _geometry(pieces, head, whole, int(room), smallest, loose, work)
+        spare = budget - _with_field_sizes(file, least_fields).size  # the fields' checksums grow with the file
+        return Attempt(file, spare, file.size + spare - room, is_exact and spare >= 0)
 
     if not has_fields:
-        return geometry_within(budget)
-    room = budget - reserve - int((budget - smallest.size - reserve) * field_share)
-    draft = _add_fields(geometry := geometry_within(room, loose=True), pieces, least_fields, budget, work)
-    for _ in range(3):  # the fields may have had no use for their share, or have been unable to fill it
-        if is_full(draft.size, budget) or geometry.tiles[0].tile.mode == "exact" or room == budget - reserve:
-            break
-        room = min(geometry.size + budget - draft.size - (draft.size - geometry.size) // 100, budget - reserve)
-        draft = _add_fields(geometry := geometry_within(room), pieces, least_fields, budget, work)
-    return draft
+        return geometry_within(budget).result
+    first_room = budget - reserve - int((budget - smallest.size - reserve) * field_share)
+
+    def with_fields(room: float) -> Attempt[EncodedFile]:
+        """The fields may have no use for their share, or be unable to fill it."""
+        geometry = search_budget(partial(geometry_within, loose=room == first_room), room, least=smallest.size)
+        file = _add_fields(geometry.result, pieces, least_fields, budget, work)
+        spare, fields = budget - file.size, file.size - geometry.result.size
+        step = max(budget - fields - fields // 100 - room, 1)
+        return Attempt(file, spare, step, is_full(file.size, budget) or geometry.is_final)
+
+    return search_budget(with_fields, first_room, 4, smallest.size, budget - reserve).result
 
 
 def _summaries(pieces: Sequence[Piece], bpp: float, work: Work) -> list[Summary]:
     """Pieces share the sample's blocks by their points. A larger cloud can afford more blocks."""
     reached = np.cumsum([0, *(piece.points for piece in pieces)])
-    blocks = np.diff(np.rint(reached * (BLOCKS * min(1 + reached[-1] // TILE_POINTS, 8)) / reached[-1])).astype(int)
+    blocks = np.diff(
+        np.rint(reached * (tuning.SAMPLE_BLOCKS * min(1 + reached[-1] // TILE_POINTS, 8)) / reached[-1])
+    ).astype(int)
     tasks = ((columns_of(piece.load().xyz), bpp, int(count)) for piece, count in zip(pieces, blocks))
     summaries = list(work.map("analysing", summarise, tasks, len(pieces)))
     if 0 < max(abs(x) for part in summaries for corner in part.box for x in corner) < _SMALLEST:
@@ -95,26 +88,24 @@ def _summaries(pieces: Sequence[Piece], bpp: float, work: Work) -> list[Summary]
     return summaries
 
 
-def _one_cell(part: Summary) -> CodedTile:
+def _one_cell(part: Summary) -> CodedTile[CellsTile]:
     """The smallest tile that there is: one cell around all the points."""
     reach = max(part.box.extent, *(abs(x) / 4 for x in part.box.low), SMALLEST_SIDE)
     side = 2.0 ** math.ceil(math.log2(reach * 4 / 3))
     centre = tuple((low + high) / 2 - 3 * side / 8 for low, high in zip(*part.box))
     frame = Frame(side, tuple(math.floor(4 * x / side) for x in centre))
     box = part.box.widened(2 * side)
-    return CodedTile(
-        Tile("cells", part.points, frame, density_class=density_class_of(part.points, 1), bounds=(box.low, box.high))
-    )
+    return CodedTile(CellsTile(part.points, frame, density_class=density_class_of(part.points, 1), bounds=box.bounds))
 
 
-def _with_field_sizes(draft: EncodedFile, sizes: Sequence[int]) -> EncodedFile:
-    """A stand-in at least as large as the draft would be with fields of these sizes, however they divide them."""
-    count = len(draft.header.fields)
+def _with_field_sizes(file: EncodedFile, sizes: Sequence[int]) -> EncodedFile:
+    """A stand-in at least as large as the file would be with fields of these sizes, however they divide them."""
+    count = len(file.header.fields)
     return replace(
-        draft,
+        file,
         tiles=[
             tile._replace(fields=tuple(bytes(-(-size // count)) for _ in range(count)))
-            for tile, size in zip(draft.tiles, sizes)
+            for tile, size in zip(file.tiles, sizes)
         ],
     )
 
@@ -145,9 +136,9 @@ def _holds_fields(budget: int, pieces: Sequence[Piece]) -> bool:
 
 
 def _exactly(pieces: Sequence[Piece], head: EncodedFile, work: Work, *, fields: bool) -> EncodedFile:
-    exactly = Exactly(False, needs_overviews(sum(piece.points for piece in pieces)), work.networks)
-    tasks = ((piece.load() if fields else PointCloud(piece.load().xyz), exactly) for piece in pieces)
-    return replace(head, tiles=list(work.map("trying exactly", encode_exactly, tasks, len(pieces))))
+    encoder = ExactEncoder(work.networks, needs_overviews(sum(piece.points for piece in pieces)))
+    tasks = ((piece.load() if fields else PointCloud(piece.load().xyz),) for piece in pieces)
+    return replace(head, tiles=list(work.map("trying exactly", encoder.encode, tasks, len(pieces))))
 
 
 def _geometry(
@@ -161,32 +152,32 @@ def _geometry(
 ) -> EncodedFile:
     overviews = needs_overviews(whole.points)
 
-    def code(setting: Setting, rooms: Sequence[float]) -> list[UntruncatedTile]:
+    def code(setting: Setting, rooms: Sequence[float]) -> list[UntruncatedTile[Any]]:
         tasks = ((piece.load().xyz, setting, share, overviews, work.networks) for piece, share in zip(pieces, rooms))
         return list(work.map("encoding", encode_geometry, tasks, len(pieces)))
 
-    draft = fit(head, whole, room, [piece.points for piece in pieces], code, work.networks, loose) or smallest
-    if len(pieces) == 1 and whole.points <= SMALL and (whole.is_whole or draft.tiles[0].tile.contrast):
-        return finish(head, draft, pieces[0].load().xyz, room, work.networks)
-    return draft
+    file = Fit(head, whole, room, [piece.points for piece in pieces], code, loose).best(work.networks) or smallest
+    tile = file.tiles[0].tile
+    is_small = len(pieces) == 1 and whole.points <= tuning.SMALL_CLOUD
+    if is_small and isinstance(tile, CellsTile) and (whole.is_whole or tile.contrast):
+        return finish(head, file, pieces[0].load().xyz, room, work.networks)
+    return file
 
 
 def _add_fields(
-    draft: EncodedFile, pieces: Sequence[Piece], least: Sequence[int], budget: int, work: Work
+    geometry: EncodedFile, pieces: Sequence[Piece], least: Sequence[int], budget: int, work: Work
 ) -> EncodedFile:
     """Fields take all that the geometry left, shared among the tiles by their points."""
-    points, spare = sum(piece.points for piece in pieces), budget - _with_field_sizes(draft, least).size
+    points = sum(piece.points for piece in pieces)
 
-    def shares() -> list[int]:
-        return [size + max(spare, 0) * piece.points // points for size, piece in zip(least, pieces)]
+    def attempt(extra: float) -> Attempt[EncodedFile]:
+        shares = [size + int(extra) * piece.points // points for size, piece in zip(least, pieces)]
+        file = _with_field_sizes(geometry, shares)
+        if file.size <= budget or not extra:  # only then is it worth coding them
+            tasks = (
+                (tile, piece.load(), share, work.networks) for tile, piece, share in zip(geometry.tiles, pieces, shares)
+            )
+            file = replace(geometry, tiles=list(work.map("encoding fields", add_fields, tasks, len(pieces))))
+        return Attempt(file, budget - file.size, budget - file.size)
 
-    while spare > 0 and (excess := _with_field_sizes(draft, shares()).size - budget) > 0:
-        spare -= excess
-    while True:
-        tasks = (
-            (tile, piece.load(), share, work.networks) for tile, piece, share in zip(draft.tiles, pieces, shares())
-        )
-        whole = replace(draft, tiles=list(work.map("encoding fields", add_fields, tasks, len(pieces))))
-        if whole.size <= budget or spare <= 0:
-            return whole
-        spare -= whole.size - budget
+    return search_budget(attempt, max(budget - _with_field_sizes(geometry, least).size, 0), least=0).result

@@ -15,9 +15,9 @@ from pccodec.io import Source
 from pccodec.metadata_bytes import MAX_UNPACKED_BYTES, unpack_metadata
 from pccodec.models import Networks
 from pccodec.pipeline.encoding import positive
-from pccodec.pipeline.preview import preview_points, preview_tile, preview_type
+from pccodec.pipeline.preview import coarse_points, preview_tile, preview_type
 from pccodec.pipeline.salvage import Salvage, decode_salvaged
-from pccodec.pipeline.tiles import decode_tile, empty_fields
+from pccodec.pipeline.tiles import decode_tile, template_of
 from pccodec.pipeline.work import Work
 
 _ALWAYS_ALLOWED, _GREATEST_EXPANSION = 1 << 30, 1 << 17
@@ -58,12 +58,11 @@ EVERYTHING = Selection()
 
 def matching(header: Header, networks: Networks) -> Networks:
     """The networks that the file was made with."""
-    if header.weights is None:
-        return networks if networks.weights is None else Networks(networks.device_name)
-    if header.weights != networks.fingerprint:
+    if header.weights not in (None, networks.fingerprint):
         given = f", not {networks.weights} ({networks.fingerprint:08x})" if networks.weights else ""
         raise UnsupportedError(f"it needs `weights`: the file whose SHA-256 starts with {header.weights:08x}{given}")
-    return networks
+    wanted = Networks(networks.device_name, None if header.weights is None else networks.weights, header.weight_set)
+    return networks if wanted == networks else wanted  # the one in hand has hashed its file already
 
 
 class Decoded(NamedTuple):
@@ -105,13 +104,13 @@ def decode_source(file: VpcFile, work: Work, selection: Selection = EVERYTHING) 
     dtype, counts = np.dtype(header.type), [file.header.tiles[index].points for index in wanted]
     if bpp := selection.bpp:
         header, decode, dtype = replace(header, fields=()), partial(preview_tile, bpp=bpp), preview_type(header)
-        counts = [preview_points(read(index, with_fields=False), bpp) for index in wanted]
+        counts = [coarse_points(read(index, with_fields=False), bpp) or whole for index, whole in zip(wanted, counts)]
     metadata = unpack_metadata(packed, min(limit, MAX_UNPACKED_BYTES))
     if selection.box is not None or selection.bpp or len(wanted) < len(file.header.tiles):
         metadata = metadata.for_moved_points()
-    template = PointCloud(np.zeros((0, 3), dtype), empty_fields(header), metadata)
+    template = PointCloud(np.zeros((0, 3), dtype), template_of(header).fields, metadata)
 
-    if header.promise != "rate" and not selection.bpp:
+    if header.exact_fields and not selection.bpp:
         work = work.side_by_side(sum(counts))
 
     def tiles(_: int = 0) -> Iterator[PointCloud]:

@@ -1,4 +1,4 @@
-"""From a source of points and a request to a file's draft."""
+"""From a source of points and a request to a file."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -15,6 +15,7 @@ from pccodec.errors import InputError
 from pccodec.io import Source
 from pccodec.metadata import Metadata
 from pccodec.metadata_bytes import pack_metadata
+from pccodec.models import Networks
 from pccodec.pipeline.one_for_one import encode_one_for_one
 from pccodec.pipeline.tiles import describe_fields
 from pccodec.pipeline.tiling import regions
@@ -57,41 +58,48 @@ class Request:
 
 
 class Encoded(NamedTuple):
-    draft: EncodedFile
+    file: EncodedFile
     notes: list[str]  # what was left out
 
 
 def encode_source(source: Source, request: Request, work: Work) -> Encoded:
-    metadata, source = source.template.metadata, _chosen(source, request)
-    if request.any_order and request.promise != "rate" and metadata.indexes_points:
-        names = ", ".join(metadata.indexing_elements)
-        raise InputError(f"`any_order` would scramble what refers to the points by their order: {names}")
-    header = Header(
-        promise=request.promise,
-        type=source.template.xyz.dtype.str[1:],
-        ordered=request.promise != "rate" and not request.any_order,
-        max_error=request.max_error or 1.0,
-        weights=work.networks.fingerprint,
-        fields=describe_fields(source.template),
-    )
+    metadata, source = source.template.metadata, chosen(source, request)
     if request.bpp:
         from pccodec.pipeline.budgeted import encode_within  # imports torch, which the other promises may not need
 
         with regions(source, keep_non_finite=False) as pieces:
-            kept = _affordable(metadata.for_moved_points(), request.bpp * sum(piece.points for piece in pieces) / 8)
-            draft = encode_within(
-                pieces, EncodedFile(header, pack_metadata(kept)), request.bpp, request.field_share, work
-            )
-    else:
-        draft = encode_one_for_one(source, EncodedFile(header), metadata, work)
-        kept = metadata if draft.points == source.count else metadata.for_moved_points()
-        if request.max_error:
-            kept = replace(kept, axes=metadata.for_moved_points().axes)
-        draft = replace(draft, metadata=pack_metadata(kept))
-    return Encoded(draft, _notes(source.count - draft.points, metadata, kept))
+            head, notes = lossy_head(source, metadata, sum(piece.points for piece in pieces), request, work.networks)
+            return Encoded(encode_within(pieces, head, request.bpp, request.field_share, work), notes)
+    if request.any_order and metadata.indexes_points:
+        names = ", ".join(metadata.indexing_elements)
+        raise InputError(f"`any_order` would scramble what refers to the points by their order: {names}")
+    file = encode_one_for_one(source, EncodedFile(_header(source, request, work.networks)), metadata, work)
+    kept = metadata if file.points == source.count else metadata.for_moved_points()
+    if request.max_error:
+        kept = replace(kept, axes=metadata.for_moved_points().axes)
+    return Encoded(replace(file, metadata=pack_metadata(kept)), _notes(source.count - file.points, metadata, kept))
 
 
-def _chosen(source: Source, request: Request) -> Source:
+def lossy_head(source: Source, metadata: Metadata, finite: int, request: Request, networks: Networks) -> Encoded:
+    """All of a `chosen` source's file at a rate but its tiles, which will hold its `finite` points."""
+    kept = _affordable(metadata.for_moved_points(), (request.bpp or 0) * finite / 8)
+    head = EncodedFile(_header(source, request, networks), pack_metadata(kept))
+    return Encoded(head, _notes(source.count - finite, metadata, kept))
+
+
+def _header(source: Source, request: Request, networks: Networks) -> Header:
+    return Header(
+        promise=request.promise,
+        type=source.template.xyz.dtype.str[1:],
+        ordered=request.promise != "rate" and not request.any_order,
+        max_error=request.max_error or 1.0,
+        weights=networks.fingerprint,
+        fields=describe_fields(source.template),
+        weight_set=networks.weight_set,
+    )
+
+
+def chosen(source: Source, request: Request) -> Source:
     """The fields asked for, and coordinates of the type that decoding will give. Metadata stays behind."""
     template, keep = source.template, [request.keep] if isinstance(request.keep, str) else request.keep
     if missing := [name for name in keep or () if name not in template.fields]:

@@ -1,49 +1,46 @@
 """The two promises under which every point comes back: lossless, and within a given error."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from pccodec.cloud import PointCloud, is_finite
 from pccodec.container import header
-from pccodec.container.file import CodedTile, EncodedFile
-from pccodec.container.header import ZERO, Triple
+from pccodec.container.file import EncodedFile
 from pccodec.io import Source
 from pccodec.metadata import Metadata
-from pccodec.pipeline.tiles import Exactly, encode_exactly, encode_on_grid
 from pccodec.pipeline.tiling import regions
 from pccodec.pipeline.work import Work
+from pccodec.tiles.exact.encoding import ExactEncoder
 from pccodec.tiles.frame import shortened
+from pccodec.tiles.modes import Grid
 from pccodec.tiles.overview import needs_overviews
 
 
-def error_grid(max_error: float, metadata: Metadata) -> tuple[Triple, Triple]:
-    """Steps and offset. They do not depend on the points, so separately coded neighbours share the grid."""
+def error_grid(max_error: float, metadata: Metadata) -> Grid:
+    """It does not depend on the points, so separately coded neighbours share it."""
     reach = min(max_error, 1e300) / math.sqrt(3) * (1 - 1e-6)
     if metadata.grid is None:
         # With so few bits in the step, float32 holds the grid's points exactly as far out as it resolves them well.
-        return (shortened(2 * reach, 6),) * 3, ZERO
+        return Grid((shortened(2 * reach, 6),) * 3)
     # Odd multiples of LAS's scale put the grid on values that LAS can store, so writing it adds no error.
     scale, offset = np.abs(metadata.grid[0]), metadata.grid[1]
     remainder = offset - np.rint(offset / scale) * scale
     remainder[np.abs(remainder) < scale * 1e-4] = 0
-    return tuple(((2 * np.floor(reach / scale) + 1) * scale).tolist()), tuple(remainder.tolist())
+    return Grid(tuple(((2 * np.floor(reach / scale) + 1) * scale).tolist()), tuple(remainder.tolist()))
 
 
 def encode_one_for_one(source: Source, head: EncodedFile, metadata: Metadata, work: Work) -> EncodedFile:
     promise, keep_order = head.header.promise, head.header.ordered
     work = work.side_by_side(source.count)
-    exactly = Exactly(keep_order, needs_overviews(source.count), work.networks)
-    code: Callable[..., CodedTile] = partial(encode_exactly, exactly=exactly)
+    encoder = ExactEncoder(work.networks, needs_overviews(source.count), keep_order)
     if promise == "error":
-        steps, offset = error_grid(head.header.max_error, metadata)
-        code = partial(encode_on_grid, steps=steps, offset=offset, max_error=head.header.max_error, exactly=exactly)
+        encoder = encoder._replace(grid=error_grid(head.header.max_error, metadata), max_error=head.header.max_error)
 
     def coded(clouds: Iterator[PointCloud], count: int) -> EncodedFile:
-        return replace(head, tiles=list(work.map("encoding", code, ((c,) for c in clouds if len(c)), count)))
+        return replace(head, tiles=list(work.map("encoding", encoder.encode, ((c,) for c in clouds if len(c)), count)))
 
     if keep_order:
         runs = source.chunks(header.TILE_POINTS)

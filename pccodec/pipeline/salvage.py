@@ -5,13 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from pccodec.cloud import PointCloud
-from pccodec.container.file import CodedTile, VpcFile
-from pccodec.container.header import EXACT_MODES, Header
+from pccodec.container.file import FIELDS, GEOMETRY, LATENTS, OVERVIEW, CodedTile, VpcFile
+from pccodec.container.header import Header, Tile
 from pccodec.errors import CorruptStreamError
 from pccodec.models import Networks
-from pccodec.pipeline.tiles import decode_tile, empty_fields
-
-GEOMETRY, LATENTS, FIELDS = range(3)
+from pccodec.pipeline.tiles import decode_tile, template_of
 
 
 class Salvage:
@@ -21,10 +19,10 @@ class Salvage:
         self._file = file
         self._damaged: dict[int, int] = {}  # each damaged tile's first damaged layer
         self._without_overview: set[int] = set()
-        for index, tile in enumerate(file.header.tiles):
+        for index in range(len(file.header.tiles)):
             layers = [layer for layer, part in enumerate(file.part_numbers(index)) if not self._is_intact(part)]
-            if tile.mode in EXACT_MODES and LATENTS in layers:  # an overview, which nothing else needs
-                layers.remove(LATENTS)
+            if OVERVIEW in layers:  # which nothing else needs
+                layers.remove(OVERVIEW)
                 self._without_overview.add(index)
             if layers:
                 self._damaged[index] = min(layers[0], FIELDS)
@@ -40,21 +38,28 @@ class Salvage:
     def has(self, tile: int) -> bool:
         return self._damaged.get(tile) != GEOMETRY
 
-    def tile(self, index: int, *, with_fields: bool = True) -> CodedTile:
-        parts, tile = self._file.part_numbers(index), self._file.header.tiles[index]
-        geometry, latents = self._file.opened.part(parts[GEOMETRY]), b""
-        if self._damaged.get(index) == LATENTS or index in self._without_overview:
+    def tile(self, index: int, *, with_fields: bool = True) -> CodedTile[Tile]:
+        parts, tile, read = self._file.part_numbers(index), self._file.header.tiles[index], self._file.opened.part
+        if self._damaged.get(index) == LATENTS:
             tile = replace(tile, prefix=0)
-        else:
-            latents = self._file.opened.part(parts[LATENTS])
+        if index in self._without_overview:
+            tile = replace(tile, overview=0)
+        latents, overview = (
+            read(parts[LATENTS]) if tile.prefix else b"",
+            read(parts[OVERVIEW]) if tile.overview else b"",
+        )
         fields = parts[FIELDS:] if with_fields and index not in self._damaged else ()
-        return CodedTile(tile, geometry, latents, tuple(map(self._file.opened.part, fields)))
+        return CodedTile(tile, read(parts[GEOMETRY]), latents, overview, tuple(map(read, fields)))
 
     def missing(self) -> list[str]:
         header = self._file.header
         zeroed = " and have zeros for fields" if header.fields else ""
         notes = ["the metadata is lost"] if self.metadata is None else []
-        for layer, fate in enumerate(("are lost", f"are coarser{zeroed}", "have zeros for fields")):
+        for layer, fate in {
+            GEOMETRY: "are lost",
+            LATENTS: f"are coarser{zeroed}",
+            FIELDS: "have zeros for fields",
+        }.items():
             if tiles := [tile for tile, first in self._damaged.items() if first == layer]:
                 points = sum(header.tiles[tile].points for tile in tiles)
                 notes.append(f"{points:,} points in {len(tiles)} of {len(header.tiles)} tiles {fate}")
@@ -63,10 +68,10 @@ class Salvage:
         return notes
 
 
-def decode_salvaged(coded: CodedTile, header: Header, networks: Networks) -> PointCloud:
+def decode_salvaged(coded: CodedTile[Tile], header: Header, networks: Networks) -> PointCloud:
     if coded.fields:
         return decode_tile(coded, header, networks)
     xyz = decode_tile(coded, replace(header, fields=()), networks).xyz
     return PointCloud(
-        xyz, {name: np.zeros((len(xyz), *x.shape[1:]), x.dtype) for name, x in empty_fields(header).items()}
+        xyz, {name: np.zeros((len(xyz), *x.shape[1:]), x.dtype) for name, x in template_of(header).fields.items()}
     )

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pccodec.container.header import ZERO, Frame, Triple
+from pccodec.container.header import ZERO, Triple
+from pccodec.tiles.modes import Frame, Grid
 
 
 class Box(NamedTuple):
@@ -20,6 +21,11 @@ class Box(NamedTuple):
     @property
     def extent(self) -> float:
         return max(high - low for low, high in zip(self.low, self.high))
+
+    @property
+    def bounds(self) -> tuple[Triple, Triple] | None:
+        """As a tile's header has them: only if they are finite."""
+        return (self.low, self.high) if np.isfinite(self).all() else None
 
     def widened(self, margin: float) -> "Box":
         return Box(tuple(x - margin for x in self.low), tuple(x + margin for x in self.high))
@@ -45,3 +51,14 @@ def corner_of(frame: Frame) -> np.ndarray:
     """[3, 1]"""
     above, below = frame.side.as_integer_ratio()  # integers divide to the nearest double, however long they are
     return np.array([[origin * above / (4 * below) + shift] for origin, shift in zip(frame.origin, frame.offset)])
+
+
+def stored_as(xyz: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Doubles, which are changed, as the nearest finite values of a float type."""
+    largest = float(np.finfo(dtype).max)
+    return xyz.clip(-largest, largest, out=xyz).astype(dtype, order="C", copy=False)
+
+
+@np.errstate(over="ignore")
+def off_grid(integers: np.ndarray, grid: Grid, dtype: np.dtype) -> np.ndarray:
+    return stored_as(integers * np.array(grid.steps) + np.array(grid.offset), dtype)

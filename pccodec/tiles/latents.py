@@ -1,12 +1,13 @@
 """Ordered latents, ready to be cut at any length."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, Generic
 
 import numpy as np
 
-from pccodec.container.file import CodedTile
-from pccodec.container.header import EXACT_MODES, WHOLE
+from pccodec.budget import Attempt, search_budget
+from pccodec.container.file import CodedTile, EncodedFile, Mode
 from pccodec.entropy.coder import PRECISION, Coder, Encoder, pick
 
 _BATCH = 1 << 14
@@ -51,18 +52,33 @@ NO_LATENTS = Latents(np.zeros((1, 1), np.float32), np.zeros(0, np.uint16), np.ze
 
 
 @dataclass(frozen=True)
-class UntruncatedTile:
+class UntruncatedTile(Generic[Mode]):
     """A tile whose geometry is written, and whose latents are not yet."""
 
-    coded: CodedTile
+    coded: CodedTile[Mode]
     latents: Latents = NO_LATENTS
-    natural_bits: float = 0.0  # that the latents would take if they had not been thinned
+    natural_bits: float = 0.0  # that the latents would take without rate-distortion optimised quantisation
 
-    def cut(self, prefix: int) -> CodedTile:
-        tile = self.coded.tile
-        if tile.mode in EXACT_MODES:
-            return self.coded
-        whole = prefix == len(self.latents) > 0 and tile.prefix == WHOLE
-        return self.coded._replace(
-            tile=tile if whole else replace(tile, prefix=prefix), latents=self.latents.to_bytes(prefix)
-        )
+    def truncated(self, prefix: int) -> CodedTile[Mode]:
+        tile = self.coded.tile.truncated(prefix, len(self.latents))
+        return self.coded._replace(tile=tile, latents=self.latents.to_bytes(prefix) if prefix else b"")
+
+
+def truncate_to_fit(head: EncodedFile, tiles: Sequence[UntruncatedTile[Any]], budget: int) -> EncodedFile | None:
+    """The file with the longest prefixes that fit, or None if even none do. Tiles keep equal shares of their bits."""
+    bare = replace(head, tiles=[tile.truncated(0) for tile in tiles])
+    room, worth = 8.0 * (budget - bare.size), [float(tile.latents.bits().sum()) for tile in tiles]
+    if room < 0:
+        return None
+    if sum(worth) < room + 16:  # "all of them" is shorter to say than a count
+        whole = replace(head, tiles=[tile.truncated(len(tile.latents)) for tile in tiles])
+        if whole.size <= budget:
+            return whole
+
+    def attempt(bits: float) -> Attempt[EncodedFile]:
+        prefixes = [tile.latents.prefix_within(bits * own / sum(worth)) for tile, own in zip(tiles, worth)]
+        file = replace(head, tiles=[tile.truncated(prefix) for tile, prefix in zip(tiles, prefixes)])
+        return Attempt(file, spare := budget - file.size, 8 * spare + 5)  # the last byte over may hold a single bit
+
+    best = search_budget(attempt, min(room, sum(worth)), least=0) if any(worth) else None
+    return best.result if best and best.spare >= 0 else bare

@@ -6,8 +6,8 @@ from functools import lru_cache
 import numpy as np
 import torch
 
+from pccodec.cloud import PointCloud
 from pccodec.container.file import CodedTile
-from pccodec.container.header import UNIT_SPHERE, Frame, Tile
 from pccodec.entropy.coder import Decoder, Encoder, normalise
 from pccodec.entropy.tables import logistic_masses
 from pccodec.errors import CorruptStreamError
@@ -15,8 +15,10 @@ from pccodec.lockstep import batched
 from pccodec.models import Networks
 from pccodec.models.exact import by_rows
 from pccodec.models.shape import LARGEST_SYMBOL, POINTS, ShapeModel, farthest_first
-from pccodec.tiles.frame import corner_of, shortened
+from pccodec.tiles.codec import DecodedTile, TileCodec
+from pccodec.tiles.frame import corner_of, shortened, stored_as
 from pccodec.tiles.latents import Latents, UntruncatedTile
+from pccodec.tiles.modes import UNIT_SPHERE, Frame, ShapeTile
 
 MOST_POINTS = 4 * POINTS
 STEPS = (1024, 724, 512, 362, 256, 182, 128, 90)  # of each quality, in 1024ths
@@ -57,13 +59,13 @@ def _latents(networks: Networks, quality: int, symbols: np.ndarray) -> Latents:
     return Latents(_weights(networks.shape, quality), np.arange(len(symbols), dtype=np.uint16), symbols)
 
 
-def encode_shape(latent: np.ndarray, tile: Tile, networks: Networks) -> UntruncatedTile:
+def encode_shape(latent: np.ndarray, tile: ShapeTile, networks: Networks) -> UntruncatedTile[ShapeTile]:
     """`tile` gives the frame and the quality."""
     symbols = np.rint(latent * 1024 / STEPS[tile.quality]).clip(-LARGEST_SYMBOL, LARGEST_SYMBOL) + LARGEST_SYMBOL
     return UntruncatedTile(CodedTile(tile), _latents(networks, tile.quality, symbols.astype(np.uint8)))
 
 
-def write_shapes(shapes: Sequence[tuple[Tile, Latents]]) -> bytes:
+def write_shapes(shapes: Sequence[tuple[ShapeTile, Latents]]) -> bytes:
     """One stream for all the shapes' prefixes."""
     encoder = Encoder()
     for tile, latents in shapes:
@@ -71,7 +73,7 @@ def write_shapes(shapes: Sequence[tuple[Tile, Latents]]) -> bytes:
     return encoder.finish()
 
 
-def read_shapes(decoder: Decoder, tiles: Sequence[Tile], networks: Networks) -> list[Latents]:
+def read_shapes(decoder: Decoder, tiles: Sequence[ShapeTile], networks: Networks) -> list[Latents]:
     if any(tile.prefix > networks.shape.prior.shape[1] or tile.points > MOST_POINTS for tile in tiles):
         raise CorruptStreamError("a shape has too many latents or points")
     symbols = decoder.symbols(np.vstack([_weights(networks.shape, tile.quality)[: tile.prefix] for tile in tiles]))
@@ -79,12 +81,17 @@ def read_shapes(decoder: Decoder, tiles: Sequence[Tile], networks: Networks) -> 
     return [_latents(networks, tile.quality, own) for tile, own in zip(tiles, each)]
 
 
-def read_shape(decoder: Decoder, tile: Tile, networks: Networks) -> UntruncatedTile:
-    return UntruncatedTile(CodedTile(tile), read_shapes(decoder, [tile], networks)[0])
+class ShapeCodec(TileCodec[ShapeTile]):
+    def decode(self, coded: CodedTile[ShapeTile], template: PointCloud, networks: Networks) -> DecodedTile:
+        columns = synthesise_shapes([(coded.tile, self.untruncated(coded, networks).latents)], networks)[0]
+        return DecodedTile(stored_as(columns.T, template.xyz.dtype), {})
+
+    def untruncated(self, coded: CodedTile[ShapeTile], networks: Networks) -> UntruncatedTile[ShapeTile]:
+        return UntruncatedTile(CodedTile(coded.tile), read_shapes(Decoder(coded.latents), [coded.tile], networks)[0])
 
 
 @batched
-def synthesise_shapes(shapes: Sequence[tuple[Tile, Latents]], networks: Networks) -> list[np.ndarray]:
+def synthesise_shapes(shapes: Sequence[tuple[ShapeTile, Latents]], networks: Networks) -> list[np.ndarray]:
     """Each tile's columns, from the prefix of its latents that it names."""
     latent = np.zeros((len(shapes), networks.shape.prior.shape[1]), np.float32)
     for row, (tile, latents) in zip(latent, shapes):

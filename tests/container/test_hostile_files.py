@@ -15,12 +15,14 @@ from support.small_files import small_file, with_checksum
 import pccodec
 from pccodec.container import bits, header
 from pccodec.container.file import CodedTile, EncodedFile
-from pccodec.container.header import Field, Frame, Header, Tile
+from pccodec.container.header import Field, Header
 from pccodec.metadata import Metadata
 from pccodec.metadata_bytes import pack_metadata
+from pccodec.tiles.modes import CellsTile, Frame, Grid, ShapeTile
+from pccodec.version1.header import ExactTile, GridTile
 
 MILLION = 1 << 20
-CELLS = Tile("cells", 100, Frame())
+CELLS = CellsTile(100, Frame())
 
 # Caps are set after a first decode, and on top of what that took, because torch's own needs vary with its build.
 CAPPED = """
@@ -68,10 +70,10 @@ HOSTILE = {
     "absurd depth.vpc": (forged(replace(CELLS, depth=10**9)), "too deep"),
     "a scaffold in no bytes.vpc": (forged(replace(CELLS, points=MILLION, depth=21)), "octree"),
     "a full scaffold.vpc": (forged(replace(CELLS, points=MILLION, depth=21), geometry=b"\xff" * 7), "stream"),
-    "an exact tile in no bytes.vpc": (forged(Tile("exact", MILLION), promise="lossless"), ""),
+    "an exact tile in no bytes.vpc": (forged(ExactTile(MILLION), promise="lossless"), ""),
     "a billion latents.vpc": (forged(replace(CELLS, prefix=10**9)), "more latents"),
     "more voxels than cells hold.vpc": (forged(replace(CELLS, lattice=2, voxels=100)), "voxels"),
-    "a shape of a million points.vpc": (forged(Tile("shape", MILLION)), "too many"),
+    "a shape of a million points.vpc": (forged(ShapeTile(MILLION)), "too many"),
     "a newline in a name.vpc": (forged(CELLS, fields=(Field("a\nelement face 9"),)), "plain text"),
     "an escape in a name.vpc": (forged(CELLS, fields=(Field("\x1b[2J"),)), "plain text"),
     "a billion columns.vpc": (forged(CELLS, fields=(Field("a", "f8", 10**9),)), "too many fields"),
@@ -111,8 +113,8 @@ def test_it_is_refused_in_one_line(outcomes, name):
 
 OVERFLOWING = {
     "origin": forged(replace(CELLS, frame=Frame(1.0, (1 << 1100,) * 3))),
-    "steps": forged(Tile("grid", steps=(1.7e308,) * 3), geometry=b"\x01" * 24),
-    "fields on NaN": forged(Tile("exact"), geometry=b"\xff" * 12, fields=(Field("red"),)),
+    "steps": forged(GridTile(grid=Grid((1.7e308,) * 3)), geometry=b"\x01" * 24),
+    "fields on NaN": forged(ExactTile(), geometry=b"\xff" * 12, fields=(Field("red"),)),
 }
 
 

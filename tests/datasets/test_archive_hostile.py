@@ -15,8 +15,9 @@ from pccodec.cli import run
 from pccodec.container import envelope
 from pccodec.container.archive import Block, Cut, Shared, open_archive, seal_archive
 from pccodec.container.file import CodedTile, EncodedFile, open_vpc
-from pccodec.container.header import Header, Tile
+from pccodec.container.header import Header
 from pccodec.container.names import pack_names
+from pccodec.tiles.modes import CellsTile
 
 HOSTILE = [
     "../../x",
@@ -46,7 +47,7 @@ def shape_archive():
 
 
 def with_names(text, count):
-    cloud = open_vpc(pccodec.encode(np.eye(3))).draft()
+    cloud = open_vpc(pccodec.encode(np.eye(3))).read_whole()
     return seal_archive(Shared(cloud.header), zlib.compress(text, 9, -15), [Block([cloud] * count, b"")])
 
 
@@ -128,13 +129,13 @@ def test_claims_are_limited_over_the_whole_archive():
     pccodec.verify(crowd, quick=True)
     with pytest.raises(UnsupportedError, match="256 clouds claim more"):
         pccodec.verify(crowd, max_bytes=1 << 20)
-    large = EncodedFile(Header(), b"", [CodedTile(Tile("cells", 1 << 20))] * 4)
+    large = EncodedFile(Header(), b"", [CodedTile(CellsTile(1 << 20))] * 4)
     with pytest.raises(UnsupportedError, match="`max_bytes`"):
         pccodec.verify(seal_archive(Shared(), b"", [Block([large] * 64, b"")]))
 
 
 def test_a_lossy_cloud_cannot_hide_in_a_lossless_archive():
-    cloud = open_vpc(pccodec.encode(np.eye(3), max_error=0.1)).draft()
+    cloud = open_vpc(pccodec.encode(np.eye(3), max_error=0.1)).read_whole()
     with pytest.raises(CorruptStreamError, match="promise"):
         seal_archive(Shared(replace(cloud.header, promise="lossless")), pack_names(["a"]), [Block([cloud], b"")])
 

@@ -67,7 +67,7 @@ def test_scaffolds_of_any_depth_with_masks_learning_and_fields_are_read_together
 
 
 def test_a_bad_stream_in_a_shared_pass_is_named_and_leaves_torch_as_it_was():
-    draft = open_vpc(small_file("cells")).draft()
+    draft = open_vpc(small_file("cells")).read_whole()
     bad = replace(draft, tiles=[draft.tiles[0]._replace(geometry=b"")]).to_bytes()
     with pytest.raises(CorruptStreamError, match=r"^file 1: "):
         decode_batch([small_file("voxels"), bad, small_file("cells")])

@@ -12,9 +12,10 @@ from support.clouds import blob, chamfer, coloured, voxels
 import pccodec
 from pccodec import PointCloud
 from pccodec.container.file import EncodedFile
-from pccodec.container.header import Header, Tile
+from pccodec.container.header import Header
 from pccodec.models import Networks
 from pccodec.tiles import shape
+from pccodec.tiles.modes import ShapeTile
 
 
 def through(points, bpp, **options):
@@ -58,9 +59,9 @@ def test_a_tiny_budget_for_an_object_is_spent_on_a_shape():
 @pytest.mark.parametrize("count", [300, 2048, 5000])
 def test_a_shape_has_as_many_points_as_its_cloud(count):
     networks, xyz = Networks(), blob(count) * 3 + 10
-    tile = Tile("shape", count, shape.shape_frame(xyz.T), quality=5)
+    tile = ShapeTile(count, shape.shape_frame(xyz.T), quality=5)
     uncut = shape.encode_shape(shape.analyse_shapes([(xyz.T, tile.frame)], networks)[0], tile, networks)
-    decoded = pccodec.decode(EncodedFile(Header(), tiles=[uncut.cut(256)]).to_bytes())
+    decoded = pccodec.decode(EncodedFile(Header(), tiles=[uncut.truncated(256)]).to_bytes())
     assert len(decoded) == count and len(np.unique(decoded.xyz, axis=0)) > 0.8 * count
     assert chamfer(xyz, decoded) < 0.3
 

@@ -7,10 +7,11 @@ from typing import TypeVar
 
 from pccodec.container.archive import BLOCK_CLOUDS, Block, Shared, is_shape, seal_archive
 from pccodec.container.file import CodedTile, EncodedFile, open_vpc
-from pccodec.container.header import UNIT_SPHERE
+from pccodec.container.header import ONE
 from pccodec.entropy.coder import Decoder
 from pccodec.models import Networks
 from pccodec.tiles.latents import Latents
+from pccodec.tiles.modes import UNIT_SPHERE
 
 T = TypeVar("T", bound=Hashable)
 _BLOCK_BYTES = 1 << 16  # so that fetching one cloud never reads much of others
@@ -18,7 +19,7 @@ _BLOCK_BYTES = 1 << 16  # so that fetching one cloud never reads much of others
 
 def pack(clouds: Sequence[EncodedFile], promise: str, names: bytes, networks: Networks) -> bytes:
     # Through their bytes, so that headers hold only what a file says, and can be compared.
-    stored = [open_vpc(cloud.to_bytes()).draft() for cloud in clouds]
+    stored = [open_vpc(cloud.to_bytes()).read_whole() for cloud in clouds]
     blocks = [_block(run, networks) for run in _runs(stored)]
     return seal_archive(_shared([cloud for block in blocks for cloud in block.clouds], promise), names, blocks)
 
@@ -39,9 +40,9 @@ def _runs(clouds: Sequence[EncodedFile]) -> Iterator[list[EncodedFile]]:
 def _block(clouds: Sequence[EncodedFile], networks: Networks) -> Block:
     if not (shapes := [cloud.tiles[0] for cloud in clouds if is_shape(cloud)]):
         return Block(clouds, b"")
-    from pccodec.tiles.shape import read_shape, write_shapes
+    from pccodec.tiles.shape import ShapeCodec, write_shapes
 
-    stream = write_shapes([(x.tile, read_shape(Decoder(x.latents), x.tile, networks).latents) for x in shapes])
+    stream = write_shapes([(x.tile, ShapeCodec().untruncated(x, networks).latents) for x in shapes])
     return Block([replace(x, tiles=[CodedTile(x.tiles[0].tile)]) if is_shape(x) else x for x in clouds], stream)
 
 
@@ -52,7 +53,7 @@ def _commonest(values: Iterable[T]) -> T:
 def _shared(clouds: Sequence[EncodedFile], promise: str) -> Shared:
     kind, fields = _commonest((cloud.header.type, cloud.header.fields) for cloud in clouds)
     shared = Shared(
-        replace(clouds[0].header, promise=promise, type=kind, fields=fields),
+        replace(clouds[0].header, promise=promise, type=kind, fields=fields, holds_everything=False, units=ONE),
         _commonest(cloud.metadata for cloud in clouds),
     )
     if points := [cloud.points for cloud in clouds if is_shape(cloud) and cloud.tiles[0].tile.frame == UNIT_SPHERE]:

@@ -10,14 +10,14 @@ import numpy as np
 
 from pccodec.container.archive import Cut
 from pccodec.datasets.batch.inputs import Input
-from pccodec.datasets.batch.objects import QUALITIES, Object, errors_of
+from pccodec.datasets.batch.objects import Object, errors_of
 from pccodec.lockstep import batches
 from pccodec.models import Networks
 from pccodec.pipeline.encoding import Encoded
+from pccodec.pipeline.rate.shapes import QUALITIES, rank_qualities
 from pccodec.pipeline.work import Work
 
 _SHARES = (0.3, 0.5, 0.72, 0.92, 1.12, 1.4, 1.75, 2.2)  # of the mean, that the cuts tried should cost
-_UNDERSPENT = 0.9  # a coarse quality kept whole beats the next cut short, even with only this share of its bits
 _CUT_BITS = 9  # about what the head spends on each cut
 _SAMPLE = 128
 
@@ -40,10 +40,9 @@ class Pool(NamedTuple):
         choices = allocate_bits(menu.bits, menu.errors, bits - _naming_bits(len(menu.cuts), len(self.objects)))
         return [self._encoded(each, menu.cuts[choice]) for each, choice in zip(self.objects, choices)]
 
-    def _encoded(self, shape: Object, cut: Cut) -> Encoded:
-        return Encoded(
-            replace(shape.head, tiles=[shape.at(cut.quality, self.work.networks).cut(cut.prefix)]), shape.notes
-        )
+    def _encoded(self, each: Object, cut: Cut) -> Encoded:
+        tile = each.shape.at(cut.quality, self.work.networks).truncated(cut.prefix)
+        return Encoded(replace(each.head, tiles=[tile]), each.notes)
 
     def menu(self, bits: float) -> Menu:
         """Decode every object at several cuts, and keep the set of cuts that makes the most of `bits`."""
@@ -68,10 +67,12 @@ def _naming_bits(cuts: int, objects: int) -> int:
 
 
 def _cuts_around(bits: float, sample: Sequence[Object], networks: Networks) -> list[Cut]:
-    reached = [np.mean([x.at(quality, networks).latents.bits() for x in sample], 0).cumsum() for quality in QUALITIES]
+    reached = [
+        np.mean([x.shape.at(quality, networks).latents.bits() for x in sample], 0).cumsum() for quality in QUALITIES
+    ]
     cuts = set()
     for aim in bits * np.array(_SHARES):
-        quality = next((quality for quality in QUALITIES if reached[quality][-1] >= _UNDERSPENT * aim), QUALITIES[-1])
+        quality = rank_qualities([each[-1] for each in reached], aim)[0]
         # The last latents are idle, and a shorter prefix is quicker to read.
         cuts.add(Cut(quality, int(np.searchsorted(reached[quality], min(aim, 0.998 * reached[quality][-1]), "right"))))
     return sorted(cuts)
@@ -80,7 +81,10 @@ def _cuts_around(bits: float, sample: Sequence[Object], networks: Networks) -> l
 def _measure(objects: Sequence[Object], inputs: Sequence[Input], cuts: Sequence[Cut], networks: Networks) -> np.ndarray:
     """Bits and Chamfer distances, [2, objects, cuts]."""
     trials = [
-        [(replace(x.tile, quality=quality, prefix=prefix), x.at(quality, networks).latents) for quality, prefix in cuts]
+        [
+            (replace(x.shape.tile, quality=quality, prefix=prefix), x.shape.at(quality, networks).latents)
+            for quality, prefix in cuts
+        ]
         for x in objects
     ]
     bits = [[latents.bits()[: tile.prefix].sum() for tile, latents in own] for own in trials]

@@ -39,11 +39,11 @@ def encode_clouds(inputs: Sequence[Input], names: Sequence[str] | None, request:
     if request.bpp:
         from pccodec.datasets.archive.budget import share_budget  # imports torch, which the other promises may not need
 
-        clouds = share_budget(inputs, request, len(packed_names), lambda drafts: len(packer(drafts)), work)
+        clouds = share_budget(inputs, request, len(packed_names), lambda files: len(packer(files)), work)
     else:
         clouds = encode_each([(input, request) for input in inputs], work)
     notes = tallied(note for cloud in clouds for note in cloud.notes)
-    return Written(packer([cloud.draft for cloud in clouds]), sum(cloud.draft.points for cloud in clouds), notes)
+    return Written(packer([cloud.file for cloud in clouds]), sum(cloud.file.points for cloud in clouds), notes)
 
 
 def tallied(notes: Iterable[str]) -> list[str]:

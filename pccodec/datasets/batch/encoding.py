@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from itertools import islice
 
+from pccodec.budget import budget_of
 from pccodec.container.file import EncodedFile
 from pccodec.datasets.batch import SMALL
 from pccodec.datasets.batch.inputs import Input
@@ -11,21 +12,17 @@ from pccodec.lockstep import in_lockstep
 from pccodec.models import Networks
 from pccodec.pipeline.encoding import Encoded, Request
 from pccodec.pipeline.work import Work
-from pccodec.tiles.latents import Latents
-
-if TYPE_CHECKING:
-    from pccodec.datasets.batch.objects import Object
 
 Encode = Callable[[Input, Request, Networks], Encoded]
 Order = tuple[Input, Request]
 
 
 def encode_inputs(inputs: Sequence[Input], request: Request, work: Work) -> list[bytes]:
-    drafts: list[EncodedFile | None] = [None] * len(inputs)
+    files: list[EncodedFile | None] = [None] * len(inputs)
     if request.bpp:
-        drafts = work.map_batches("encoding objects", _encode_objects, inputs, request, work.networks)
-    rest = iter(encode_each([(input, request) for input, draft in zip(inputs, drafts) if draft is None], work))
-    return [(draft or next(rest).draft).to_bytes() for draft in drafts]
+        files = work.map_batches("encoding objects", _encode_objects, inputs, request, work.networks)
+    rest = iter(encode_each([(input, request) for input, file in zip(inputs, files) if file is None], work))
+    return [(file or next(rest).file).to_bytes() for file in files]
 
 
 def encode_each(orders: Sequence[Order], work: Work, encode: Encode = Input.encode) -> list[Encoded]:
@@ -46,30 +43,17 @@ def _encode_small(orders: Sequence[Order], encode: Encode, networks: Networks) -
 
 
 def _encode_objects(inputs: Sequence[Input], request: Request, networks: Networks) -> list[EncodedFile | None]:
+    """Each object takes the better of its two likeliest quality levels."""
     from pccodec.datasets.batch.objects import analyse_objects, errors_of
 
-    objects = analyse_objects(inputs, request, networks)
-    tried = {
-        at: own for at, x in enumerate(objects) if x and (own := _nearest_qualities(x, request.bpp or 0, networks))
-    }
-    trials = [[(draft.tiles[0].tile, latents) for draft, latents in own] for own in tried.values()]
-    drafts: list[EncodedFile | None] = [None] * len(inputs)
+    tried = {}
+    for at, each in enumerate(analyse_objects(inputs, request, networks)):
+        if each:
+            budget = budget_of(request.bpp or 0, each.shape.tile.points)
+            if candidates := list(islice(each.shape.candidates(each.head, budget, networks), 2)):
+                tried[at] = candidates
+    trials = [[candidate.shape for candidate in own] for own in tried.values()]
+    files: list[EncodedFile | None] = [None] * len(inputs)
     for at, errors in zip(tried, errors_of([inputs[at] for at in tried], trials, networks)):
-        drafts[at] = tried[at][errors.index(min(errors, key=lambda each: each.distortion))][0]
-    return drafts
-
-
-def _nearest_qualities(shape: "Object", bpp: float, networks: Networks) -> list[tuple[EncodedFile, Latents]]:
-    """The finest quality that the budget holds whole, and the first that it cuts short."""
-    from pccodec.datasets.batch.objects import QUALITIES
-    from pccodec.pipeline.budgeted import budget_of
-    from pccodec.pipeline.rate.fit import cut_to_fit
-
-    fitting = []
-    for uncut in (shape.at(quality, networks) for quality in QUALITIES):
-        if not (draft := cut_to_fit(shape.head, [uncut], budget_of(bpp, shape.tile.points))):
-            break
-        fitting.append((draft, uncut.latents))
-        if uncut.latents.bits()[draft.tiles[0].tile.prefix :].sum() > 8:
-            break
-    return fitting[-2:]
+        files[at] = tried[at][errors.index(min(errors, key=lambda each: each.distortion))].file
+    return files

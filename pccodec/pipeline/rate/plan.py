@@ -7,22 +7,13 @@ from typing import NamedTuple
 from pccodec import morton
 from pccodec.models import Networks
 from pccodec.models.cells import QUALITIES, density_class_of
+from pccodec.pipeline.rate import tuning
 from pccodec.pipeline.rate.placement import SPREAD_PLACES, aligned
 from pccodec.pipeline.rate.setting import Setting
 from pccodec.pipeline.rate.sizing import Bits, Sizer
 from pccodec.pipeline.rate.summary import SMALLEST_SIDE, Summary
 from pccodec.pipeline.rate.trials import Errors, Trials
 from pccodec.tiles.frame import Box
-
-_ISOLATED = 0.97  # with this many cells a distinct point, synthesis has nothing left to add
-_ERROR_SLOPE = 0.75  # squared error falls about as this power of the bits
-_NEAR = 0.15  # of the budget: an estimate that misses by less needs no second look
-_PROMISING = 0.85  # a quality with at most this share of the last one's error makes the next worth trying
-_SHIFTED_POINTS = 220_000  # that may be spent on trying shifted grids
-# With no latents to thin, a file falls further short of its budget and takes more passes. A sample flatters it too,
-# by missing the rare places where latents matter most.
-_BARE_HANDICAP = {True: 1.04, False: 1.1}  # by whether the sample is the whole cloud
-_UNLUCKY = 1.15  # a grid that must be resized will fall anew, so its trial's luck does not count
 
 
 class _Result(NamedTuple):
@@ -31,7 +22,7 @@ class _Result(NamedTuple):
     errors: Errors
 
 
-class Plan:
+class RatePlan:
     """`best` is the setting that trials favour for a budget of bits."""
 
     def __init__(self, summary: Summary, budget: float, networks: Networks) -> None:
@@ -41,22 +32,22 @@ class Plan:
         start = Setting(max(summary.box.extent / 64, SMALLEST_SIDE), summary.densest, (2, 2, 2), bare=True)
         guess = Bits(float(summary.histogram.scaffold_bits(start.side)), 0)
         self._start = Sizer(summary.histogram).resized(start, guess, budget)
-        isolated = summary.histogram.cells(2 * self._start.side) >= _ISOLATED * summary.histogram.distinct
+        isolated = summary.histogram.cells(2 * self._start.side) >= tuning.ISOLATED * summary.histogram.distinct
         if isolated or self._start.side < self._finest:
-            self.best = replace(self._start, mode="grid")
+            self.best = replace(self._start, on_grid=True)
         else:
             self._choose()
 
     def correct(self, real: Bits) -> bool:
         """Choose again if what `best` really took shows that the sample misleads. Returns whether `best` changed."""
-        if self.best.mode == "grid":
+        if self.best.on_grid:
             return False
         histogram, (tried, bits, _) = self._summary.histogram, self._chosen
         fill = sum(real) / self._budget
         if tried.lattice:
             missed = real.scaffold > self._budget or (fill < 0.97 and self._bias == (1, 1))
         else:
-            missed = abs(fill - 1) > 1.5 * _NEAR and not self._summary.is_whole
+            missed = abs(fill - 1) > 1.5 * tuning.NEAR and not self._summary.is_whole
         if not missed:
             return False
         nodes = float(histogram.scaffold_bits(self.best.side) / histogram.scaffold_bits(tried.side))
@@ -84,8 +75,13 @@ class Plan:
         finalists = [self._resized(result.setting, result.bits) for result in known[:2]]
         shifted = [replace(finalists[i % 3 // 2], place=place) for i, place in enumerate(SPREAD_PLACES)]
         settings = [*(aligned(setting, self._summary.sample) for setting in finalists), *shifted]
-        results = [*known, *self._judged(*self._estimate(settings[: 1 + _SHIFTED_POINTS // self._summary.points]))]
-        self._chosen = min(results, key=lambda x: self._distortion(x) * (1 if self._is_on_target(x) else _UNLUCKY))
+        results = [
+            *known,
+            *self._judged(*self._estimate(settings[: 1 + tuning.SHIFTED_POINTS // self._summary.points])),
+        ]
+        self._chosen = min(
+            results, key=lambda x: self._distortion(x) * (1 if self._is_on_target(x) else tuning.UNLUCKY)
+        )
         self.best = self._final(self._chosen, keep_side=self._is_on_target(self._chosen))
 
     def _next_quality(self, setting: Setting, bits: Bits, quality: int) -> Setting:
@@ -103,7 +99,7 @@ class Plan:
             return on_voxels
         for quality in range(QUALITIES):
             results.append(self._sized(self._next_quality(results[-1].setting, results[-1].bits, quality)))
-            if self._distortion(results[-1]) > _PROMISING * self._distortion(results[-2]):
+            if self._distortion(results[-1]) > tuning.PROMISING * self._distortion(results[-2]):
                 break
         return results
 
@@ -111,8 +107,8 @@ class Plan:
         """The setting, tried at a side at which it nearly meets the budget."""
         sizer = Sizer(self._summary.histogram, keeps_density_class=False)
         for _ in range(3):
-            trials, bits = self._estimate([setting := self._crowded(setting)])
-            if abs(sum(bits[0]) / self._budget - 1) < _NEAR:
+            trials, bits = self._estimate([setting := self._with_density(setting)])
+            if abs(sum(bits[0]) / self._budget - 1) < tuning.NEAR:
                 break
             setting = self._resized(setting, bits[0], sizer)
         return self._judged(trials, bits)[0]
@@ -132,14 +128,14 @@ class Plan:
                 setting = Setting(
                     lattice * step, self._summary.densest, quality=quality, lattice=lattice, offset=offset
                 )
-                estimates.append(self._estimate([self._crowded(setting)]))
+                estimates.append(self._estimate([self._with_density(setting)]))
                 if sum(bits := estimates[-1][1][0]) > self._budget:
                     break
             if bits.scaffold < most:
                 results += [self._judged(*estimate)[0] for estimate in estimates[-2:]]
         return results
 
-    def _crowded(self, setting: Setting) -> Setting:
+    def _with_density(self, setting: Setting) -> Setting:
         return replace(
             setting,
             density_class=density_class_of(self._summary.points, int(self._summary.histogram.cells(setting.side))),
@@ -163,9 +159,9 @@ class Plan:
     def _distortion(self, result: _Result) -> float:
         """A side that can change is judged as if it met the budget exactly."""
         excess = 1 if result.setting.lattice else max(sum(result.bits), 1) / self._budget
-        # With under two points a cell there is no handicap: the real scaffold, which adapts, beats its estimate.
-        handicap = _BARE_HANDICAP[self._summary.is_whole] if result.setting.density_class > 1 else 0.95
-        return result.errors.distortion * excess**_ERROR_SLOPE * (handicap if result.setting.bare else 1)
+        is_sparse = result.setting.density_class <= 1
+        handicap = tuning.SPARSE_BARE_HANDICAP if is_sparse else tuning.BARE_HANDICAP[self._summary.is_whole]
+        return result.errors.distortion * excess**tuning.ERROR_SLOPE * (handicap if result.setting.bare else 1)
 
     def _is_on_target(self, result: _Result) -> bool:
         return math.ceil(100 * sum(result.bits) / self._budget) in result.setting.window

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from pccodec.container.header import WHOLE, ZERO, Tile, Triple
+from pccodec.container.header import ZERO, Triple
 from pccodec.tiles.frame import Box, frame_around, shortened
+from pccodec.tiles.modes import WHOLE, CellsTile
 
 
 @dataclass(frozen=True)
@@ -11,7 +12,7 @@ class Setting:
     side: float
     anchor: Triple  # a point that stays at the same place in its cell, whatever the side
     place: tuple[int, ...] = (0, 0, 0)  # that place, in quarter cells
-    mode: str = "cells"
+    on_grid: bool = False  # each point is rounded to a grid of this side and kept, with no cells or latents
     quality: int = 0
     bare: bool = False  # no latents
     density_class: int = 0  # kept while the side is adjusted, since the latents' bits jump when it changes
@@ -32,12 +33,11 @@ class Setting:
         """The hundredths of a budget that the streams may naturally take, and still be made to fill it well."""
         return range(96, 101) if self.bare else range(98, 111)
 
-    def tile(self, box: Box, points: int) -> Tile:
+    def tile(self, box: Box, points: int) -> CellsTile:
         phase = (0, 0, 0) if self.lattice else self.phase
         frame = frame_around(box, self.side, phase, self.offset)
         prefix = 0 if self.bare else WHOLE
-        return Tile(
-            "cells",
+        return CellsTile(
             points,
             frame,
             lattice=self.lattice,

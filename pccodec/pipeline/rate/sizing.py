@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pccodec.pipeline.rate import tuning
 from pccodec.pipeline.rate.setting import Setting
 from pccodec.pipeline.rate.summary import SMALLEST_SIDE, OccupancyHistogram
 
-_OVERSHOOT = 1.035  # thinning a few latents costs little, and falling short costs a second pass
-_BARE_FILL = 0.985
 _TICKS = np.linspace(0, 1, 33)
 
 
@@ -42,7 +41,7 @@ class Sizer:
         if self._last and abs(expected := modelled(self._last[0]) - here) > 0.03:
             stretch = min(max(math.log(self._last[1] / total) / expected, 0.4), 2.5)
         self._last = setting.side, total
-        aim = here + math.log(budget * (_BARE_FILL if setting.bare else _OVERSHOOT) / total) / stretch
+        aim = here + math.log(budget * (tuning.BARE_FILL if setting.bare else tuning.OVERSHOOT) / total) / stretch
         low, high = setting.side / 2**40, min(setting.side * 2**24, histogram.widest)
         for _ in range(3):
             sides = low * (high / low) ** _TICKS

@@ -10,18 +10,11 @@ import numpy as np
 from pccodec import morton
 from pccodec.container.header import Triple
 from pccodec.distances import Searchable
+from pccodec.pipeline.rate import tuning
 from pccodec.tiles.frame import Box
 
-BLOCKS = 10
-_BLOCK_CELLS, _BLOCK_POINTS = 320, 5000  # the most; but a block has at least half as many cells
-SMALL = 1 << 17  # points: up to this many, trying things on the whole cloud is affordable
-_BITS_A_CELL = 4  # roughly, to know at which size to sample
-_DENSEST = 96  # points a cell in the sample; the networks tell no greater densities apart
 SMALLEST_SIDE = 1e-150
 _OCTAVES = 2.0 ** np.arange(1, 64)
-# By log2 of its points: a node is dearest where they are too few to show a surface, but still fill several children.
-_NODE_BITS = (0, 1, 2.3, 3.3, 5), (3.0, 4.4, 4.8, 3.9, 3.2)
-_CELL_BITS, _QUALITY_BITS = ((0, 1.3, 2, 3), (7.8, 5.3, 3.2, 1.7)), 3  # likewise: latents place a few points one by one
 
 
 @dataclass(frozen=True)
@@ -54,13 +47,13 @@ class OccupancyHistogram:
     def scaffold_bits(self, sides: np.ndarray | float) -> np.ndarray:
         """Roughly, for a scaffold down to each side. It pays for each node that splits."""
         nodes = self.cells(np.multiply.outer(sides, _OCTAVES))
-        a_node = np.interp(np.log2(self.distinct / nodes), *_NODE_BITS)
+        a_node = np.interp(np.log2(self.distinct / nodes), *tuning.NODE_BITS)
         return ((nodes - len(self.curves)) * a_node).sum(-1) + 4
 
     def latent_bits(self, sides: np.ndarray | float, quality: int) -> np.ndarray:
         """Roughly, for the cells of each side."""
         cells = self.cells(sides)
-        return cells * (np.interp(np.log2(self.distinct / cells), *_CELL_BITS) + _QUALITY_BITS * quality)
+        return cells * (np.interp(np.log2(self.distinct / cells), *tuning.CELL_BITS) + tuning.BITS_A_QUALITY * quality)
 
     @cached_property
     def distinct(self) -> float:
@@ -100,7 +93,7 @@ class Summary:
 def summarise(columns: np.ndarray, bpp: float, blocks: int) -> Summary:
     """The sample is `blocks` runs of neighbouring cells, spread evenly along the Morton curve."""
     box, points = Box.around(columns), columns.shape[1]
-    wanted = bpp * points / _BITS_A_CELL
+    wanted = bpp * points / tuning.BITS_A_CELL
     for depth in (14, morton.DEEPEST):  # shorter keys sort faster
         finest = max(box.extent * (1 + 1e-9) / 2**depth, SMALLEST_SIDE)
         keys, order = morton.sort(morton.interleave(((columns - np.c_[list(box.low)]) / finest).astype(np.int32).T))
@@ -112,18 +105,18 @@ def summarise(columns: np.ndarray, bpp: float, blocks: int) -> Summary:
     counts = morton.runs(keys >> 3 * octave)[1]
     chosen, cells = np.arange(points), len(counts)
     # Where one cell holds much of the cloud, as next to a spinning LiDAR, no sample can stand for the whole.
-    affordable = 1 if points > SMALL else 8 if counts.max() > points / 32 else 1.5
-    if cells > affordable * blocks * _BLOCK_CELLS:
+    affordable = 1 if points > tuning.SMALL_CLOUD else 8 if counts.max() > points / 32 else 1.5
+    if cells > affordable * blocks * tuning.BLOCK_CELLS:
         edges, run = (
             np.append(0, counts.cumsum()),
-            min(max(_BLOCK_POINTS * cells // points, _BLOCK_CELLS // 2), _BLOCK_CELLS),
+            min(max(tuning.BLOCK_POINTS * cells // points, tuning.BLOCK_CELLS // 2), tuning.BLOCK_CELLS),
         )
         firsts = ((np.arange(blocks) + 0.5) * cells / max(blocks, 1) - run / 2).astype(int)
         chosen = np.concatenate([chosen[:0], *(chosen[edges[i] : edges[i + run]] for i in firsts)])
         cells = blocks * run
     voxels = _find_voxels(columns.take(order[chosen[:20_000]], 1)) if len(chosen) else None
-    if len(chosen) > 2 * _DENSEST * max(cells, 64):
-        chosen = chosen[:: len(chosen) // (_DENSEST * max(cells, 64))]
+    if len(chosen) > 2 * tuning.DENSEST * max(cells, 64):
+        chosen = chosen[:: len(chosen) // (tuning.DENSEST * max(cells, 64))]
     return Summary(box, points, histogram, columns.take(order[chosen], 1), voxels)
 
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pccodec.container.header import WHOLE, Tile
 from pccodec.distances import Searchable
 from pccodec.models import Networks
 from pccodec.models.cells import Cells
+from pccodec.pipeline.rate import tuning
 from pccodec.pipeline.rate.setting import Setting
 from pccodec.pipeline.rate.sizing import Bits
 from pccodec.pipeline.rate.summary import OccupancyHistogram, Summary
@@ -17,11 +17,11 @@ from pccodec.tiles.cells.codec import cells_of
 from pccodec.tiles.cells.latents import analyse, rdoq, round_latents
 from pccodec.tiles.cells.placing import find_features, in_frame, no_latents, place_points
 from pccodec.tiles.frame import Box
+from pccodec.tiles.modes import WHOLE, CellsTile
 from pccodec.tiles.scaffold.stream import estimate_scaffolds
 
 _QUERIES = 6000
 _OBJECTS = range(1500, 4500)  # points, in the usual samplings of CAD models
-_INLAND = 0.88  # a sample's blocks have edges that the cloud has not, and edges are dear to a scaffold
 
 
 class Errors(NamedTuple):
@@ -53,15 +53,15 @@ class Trials:
         self._tiles = list(map(tile_for, binned, tiles))
         level_bits, self._leaves = zip(*estimate_scaffolds([(each.leaves, points) for each in binned], networks))
         self._cells = list(map(cells_of, self._leaves, self._tiles))
-        graded = [at for at, tile in enumerate(tiles) if tile.prefix]
-        unrounded = analyse([(binned[at], self._cells[at]) for at in graded], networks)
-        self._rounded = dict(zip(graded, round_latents(unrounded, networks)))
+        with_latents = [at for at, tile in enumerate(tiles) if tile.prefix]
+        unrounded = analyse([(binned[at], self._cells[at]) for at in with_latents], networks)
+        self._rounded = dict(zip(with_latents, round_latents(unrounded, networks)))
         self.bits = [  # estimates for the whole cloud
             self._scaled_up(tile, binned[at].leaves, level_bits[at], self._rounded[at].bits if tile.prefix else 0)
             for at, tile in enumerate(self._tiles)
         ]
 
-    def _scaled_up(self, tile: Tile, leaves: np.ndarray, level_bits: np.ndarray, latent_bits: float) -> Bits:
+    def _scaled_up(self, tile: CellsTile, leaves: np.ndarray, level_bits: np.ndarray, latent_bits: float) -> Bits:
         """A cell of the whole cloud is taken to cost what one of the same size costs in the sample."""
         if self._summary.is_whole:
             return Bits(float(level_bits.sum()), latent_bits)
@@ -69,10 +69,13 @@ class Trials:
         scale = self._summary.histogram.cells(sides) / OccupancyHistogram.of(leaves, tile.frame.side, tile.depth).cells(
             sides
         )
-        return Bits(_INLAND * float(level_bits[: tile.depth][::-1] @ scale[:-1]), latent_bits * float(scale[0]))
+        return Bits(
+            tuning.SAMPLE_EDGE_FACTOR * float(level_bits[: tile.depth][::-1] @ scale[:-1]),
+            latent_bits * float(scale[0]),
+        )
 
     def errors(self, shares: Sequence[float]) -> list[Errors]:
-        """Of each setting, with its latents thinned and cut to this share of their bits."""
+        """Of each setting, with its latents requantised and cut to this share of their bits."""
         features = find_features([self._cut(at, share) for at, share in enumerate(shares)], self._networks)
         positions = place_points(list(zip(features, [x.corner for x in self._leaves], self._tiles)), self._networks)
         return [Errors.between(self._summary.original, in_frame(x, t.frame)) for x, t in zip(positions, self._tiles)]

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 
 from pccodec import morton
-from pccodec.container.header import Frame, Tile
 from pccodec.models.cells import SPOTS, density_class_of, spots_of
 from pccodec.models.octree import depth_of
 from pccodec.tiles.frame import corner_of
+from pccodec.tiles.modes import CellsTile, Frame
 
 _BLOCK = 1 << 15
 _LEEWAY = 2  # half octaves by which the density class that was planned may differ from a tile's own
@@ -36,7 +36,7 @@ def bin_points(columns: np.ndarray, frame: Frame) -> Binned:
     return Binned(*morton.runs(keys), spots[order])
 
 
-def tile_for(binned: Binned, tile: Tile) -> Tile:
+def tile_for(binned: Binned, tile: CellsTile) -> CellsTile:
     """`tile`, which gives the frame, the quality and the lattice, with all that follows from the points."""
     voxels = 0
     if tile.lattice:

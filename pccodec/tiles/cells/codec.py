@@ -1,13 +1,14 @@
 """The cells mode: a scaffold of occupied cells, then ordered latents that say where the points lie in each."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
+from pccodec.cloud import PointCloud
 from pccodec.container.file import CodedTile
-from pccodec.container.header import WHOLE, Tile
 from pccodec.entropy.coder import Decoder, Encoder
 from pccodec.errors import CorruptStreamError
 from pccodec.lockstep import batched
@@ -16,17 +17,22 @@ from pccodec.models.cells import CHANNELS, Cells, density_class_of
 from pccodec.models.octree import Leaves, leaves_of
 from pccodec.tiles.cells.binning import bin_points, tile_for
 from pccodec.tiles.cells.latents import analyse, rdoq, read_latents, round_latents
-from pccodec.tiles.cells.placing import find_features, no_latents, place_points
+from pccodec.tiles.cells.placing import find_features, in_frame, no_latents, place_points
+from pccodec.tiles.codec import DecodedTile, TileCodec
+from pccodec.tiles.frame import columns_of, stored_as
 from pccodec.tiles.latents import Latents, UntruncatedTile
+from pccodec.tiles.modes import WHOLE, CellsTile
 from pccodec.tiles.scaffold.stream import Scaffolding, code_scaffold, walk
 
+_FEWEST_PREVIEWED = 8  # points: the root's children must each have one
 
-def cells_of(leaves: Leaves, tile: Tile) -> Cells:
+
+def cells_of(leaves: Leaves, tile: CellsTile) -> Cells:
     return Cells.of(leaves, tile.density_class, tile.quality, tile.lattice)
 
 
-def encode_cells(columns: np.ndarray, tile: Tile, networks: Networks, room: float) -> UntruncatedTile:
-    """Latents are thinned, within reason, to leave the tile's streams just under `room` bytes."""
+def encode_cells(columns: np.ndarray, tile: CellsTile, networks: Networks, room: float) -> UntruncatedTile[CellsTile]:
+    """RDOQ sheds the latents' bits, within reason, to leave the tile's streams just under `room` bytes."""
     binned, encoder = bin_points(columns, tile.frame), Encoder()
     tile = tile_for(binned, tile)
     leaves = code_scaffold(Scaffolding(encoder, tile.depth, tile.points, binned.leaves), networks)
@@ -48,7 +54,7 @@ class ReadCells(NamedTuple):
     latents: Latents
 
 
-def read_cells(coded: CodedTile, networks: Networks, original: np.ndarray | None = None) -> ReadCells:
+def read_cells(coded: CodedTile[CellsTile], networks: Networks, original: np.ndarray | None = None) -> ReadCells:
     """An encoder passes the `original` columns, which give the cells far sooner than their scaffold does."""
     tile = coded.tile
     if original is None or not tile.depth:
@@ -69,25 +75,44 @@ def _known_leaves(clouds: Sequence[np.ndarray], networks: Networks) -> list[Leav
 
 
 def read_features(
-    coded: CodedTile, networks: Networks, original: np.ndarray | None = None
+    coded: CodedTile[CellsTile], networks: Networks, original: np.ndarray | None = None
 ) -> tuple[Tensor, np.ndarray]:
     """Each cell's features and corner, for `place_points`."""
     corner, cells, values, _ = read_cells(coded, networks, original)
     return find_features([(cells, values, coded.tile.prefix)], networks)[0], corner
 
 
-def decode_cells(coded: CodedTile, networks: Networks, original: np.ndarray | None = None) -> np.ndarray:
-    """Positions as `place_points` gives them."""
-    return place_points([(*read_features(coded, networks, original), coded.tile)], networks)[0]
+def _synthesised(
+    coded: CodedTile[CellsTile], dtype: np.dtype, networks: Networks, original: np.ndarray | None = None
+) -> DecodedTile:
+    positions = place_points([(*read_features(coded, networks, original), coded.tile)], networks)[0]
+    return DecodedTile(stored_as(in_frame(positions, coded.tile.frame).T, dtype), {}, positions.T)
 
 
-def preview_cells(coded: CodedTile, networks: Networks, points: int) -> np.ndarray:
-    """Positions of fewer points, from the top of the scaffold alone: down to a level that cannot outnumber them."""
-    tile = coded.tile
-    for descent in walk([Scaffolding(Decoder(coded.geometry), tile.depth, tile.points)], networks):
-        if 8 * len(descent.level) > points:
-            break
-    coarse = Tile("cells", points, density_class=density_class_of(points, len(descent.level)))
-    cells = cells_of(leaves := descent.leaves[0], coarse)
-    features = find_features([(cells, no_latents(cells), 0)], networks)[0]
-    return place_points([(features, leaves.corner, coarse)], networks)[0] << tile.depth - descent.depth
+class CellsCodec(TileCodec[CellsTile]):
+    def decode(self, coded: CodedTile[CellsTile], template: PointCloud, networks: Networks) -> DecodedTile:
+        return _synthesised(coded, template.xyz.dtype, networks)
+
+    def reconstruct(self, coded: CodedTile[CellsTile], original: np.ndarray, networks: Networks) -> DecodedTile:
+        return _synthesised(coded, original.dtype, networks, columns_of(original))
+
+    def preview_points(self, tile: CellsTile, bpp: float) -> int:
+        """A scaffold takes a few bits a cell and a cell takes a few points, so that makes about a point a bit."""
+        return tile.depth and min(max(math.ceil(bpp * tile.points), _FEWEST_PREVIEWED), tile.points)
+
+    def preview(self, coded: CodedTile[CellsTile], points: int, networks: Networks) -> np.ndarray:
+        """From the top of the scaffold alone: down to a level that cannot outnumber the points."""
+        tile = coded.tile
+        for descent in walk([Scaffolding(Decoder(coded.geometry), tile.depth, tile.points)], networks):
+            if 8 * len(descent.level) > points:
+                break
+        coarse = CellsTile(points, density_class=density_class_of(points, len(descent.level)))
+        cells = cells_of(leaves := descent.leaves[0], coarse)
+        features = find_features([(cells, no_latents(cells), 0)], networks)[0]
+        positions = place_points([(features, leaves.corner, coarse)], networks)[0] << tile.depth - descent.depth
+        return in_frame(positions, tile.frame).T
+
+    def untruncated(self, coded: CodedTile[CellsTile], networks: Networks) -> UntruncatedTile[CellsTile]:
+        return (
+            UntruncatedTile(coded, read_cells(coded, networks).latents) if coded.tile.prefix else UntruncatedTile(coded)
+        )

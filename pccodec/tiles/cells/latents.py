@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
+from pccodec.budget import Attempt, search_budget
 from pccodec.entropy.coder import Decoder
 from pccodec.entropy.tables import BELOW, LOG_SCALES, SYMBOLS, gaussian_weights
 from pccodec.lockstep import batched, slices
@@ -122,20 +123,19 @@ def round_latents(tiles: Sequence[Unrounded], networks: Networks) -> list[Rounde
 
 
 def rdoq(networks: Networks, natural: Rounded, room: float, taken: float) -> Rounded:
-    """Raise the lambda until the latents fit what is not yet `taken` of `room` bytes.
+    """Rate-distortion optimised quantisation, to fit what is not yet `taken` of `room` bytes.
 
     This sheds the least useful bits of every channel, so it costs far less than cutting the same number off the end.
     """
     most, slack = 8 * (room - taken) - 2, max(0.02 * 8 * room, 12)
     if natural.bits <= most:
         return natural
-    best, saving = natural, natural.bits - most + slack / 3
-    for _ in range(_ROUNDS):
-        rdo_lambda = natural.lambda_to_save(saving)
+
+    def attempt(bits: float) -> Attempt[Rounded]:
+        rdo_lambda = natural.lambda_to_save(natural.bits - bits)
         rounded = round_latents([Unrounded(natural.wanted, natural.context, rdo_lambda)], networks)[0]
-        if best.bits > most or best.bits < rounded.bits <= most:
-            best = rounded
-        if most - slack <= best.bits <= most or (rdo_lambda == HIGHEST_LAMBDA and rounded.bits > most):
-            break
-        saving = max(saving + 0.8 * (rounded.bits - most + slack / 3), saving / 2)
-    return best
+        spare = most - rounded.bits
+        is_final = spare <= slack if spare >= 0 else rdo_lambda == HIGHEST_LAMBDA
+        return Attempt(rounded, spare, min(0.8 * (spare - slack / 3), (natural.bits - bits) / 2), is_final)
+
+    return search_budget(attempt, most - slack / 3, _ROUNDS).result

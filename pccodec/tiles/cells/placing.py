@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from torch import Tensor
 
-from pccodec.container.header import Frame, Tile
 from pccodec.lockstep import batched, slices
 from pccodec.models import Networks
 from pccodec.models.cells import CHANNELS, Cells
 from pccodec.models.exact import joined
 from pccodec.models.synthesis import CELL, Synthesis, allot, kept_prefix
 from pccodec.tiles.frame import corner_of
+from pccodec.tiles.modes import CellsTile, Frame
 
-Placing = tuple[Tensor, np.ndarray, Tile]  # the cells' features and corners, and their tile
+Placing = tuple[Tensor, np.ndarray, CellsTile]  # the cells' features and corners, and their tile
 
 
 def no_latents(cells: Cells) -> np.ndarray:
@@ -49,7 +49,7 @@ def _folded(synthesis: Synthesis, placings: Sequence[Placing]) -> list[np.ndarra
     return [positions[:, at] for at in slices(tile.points for tile in tiles)]
 
 
-def _on_voxels(synthesis: Synthesis, features: Tensor, corner: np.ndarray, tile: Tile) -> np.ndarray:
+def _on_voxels(synthesis: Synthesis, features: Tensor, corner: np.ndarray, tile: CellsTile) -> np.ndarray:
     logits = synthesis.voxel_logits(features, tile.lattice).cpu().numpy()
     logits[np.arange(len(logits)), logits.argmax(1)] += 1 << 24  # no cell stays empty, or small parts would vanish
     logits = logits.ravel()

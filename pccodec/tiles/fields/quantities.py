@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pccodec.budget import Attempt, search_budget
 from pccodec.entropy.coder import Decoder, Encoder
 from pccodec.errors import CorruptStreamError
 from pccodec.tiles.fields.groups import Group
@@ -27,20 +28,20 @@ def encode_quantity(tree: RahtTree, group: Group, rows: np.ndarray, budget: int)
     if limit < 20 + 2 * len(scaling.coded):
         return None
     analysis = Analysis(tree, scaling.to_channels(finite))
-    excess = 0
-    for _ in range(_ATTEMPTS):
+
+    def attempt(excess: float) -> Attempt[tuple[bytes, bool]]:
         encoder, marks = Encoder(), None
         if flag(encoder, _SPECIAL_ODDS, specials is not None) and specials is not None:
             marks = encode_labels(encoder, limit / 2, tree, specials)
         planner = Planner(encoder, limit, analysis, scaling.finest_step(), excess)
         channels = code_transform(encoder, tree, len(scaling.coded), scaling.dtype, planner)
         data = head + encoder.finish()
-        if budget - len(data) <= max(1, budget // 55):
-            return (data, False) if len(data) <= budget else None
-        if _restore(scaling, channels, marks).tobytes() == rows.tobytes():
-            return data, True
-        excess = 2 * excess + 8 * (budget - len(data))
-    return data, False
+        is_full = (spare := budget - len(data)) <= max(1, budget // 55)
+        is_exact = not is_full and _restore(scaling, channels, marks).tobytes() == rows.tobytes()
+        return Attempt((data, is_exact), spare, excess + 8 * spare, is_full or is_exact)
+
+    best = search_budget(attempt, 0, _ATTEMPTS)
+    return best.result if best.spare >= 0 else None
 
 
 def decode_quantity(tree: RahtTree, group: Group, data: bytes) -> np.ndarray:

@@ -1,0 +1,73 @@
+"""The table of format versions: each one's layout of the header, and its modes."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from pccodec.container.bits import Bits, require, require_known
+from pccodec.container.header import NEWEST_WEIGHT_SET, ONE, TILE_POINTS, ZERO, Header, Tile, code_options
+from pccodec.tiles.modes import CellsTile, ShapeTile
+from pccodec.version1 import header as version1
+
+
+class Version(NamedTuple):
+    code_options: Callable[[Bits, Header], Header]  # left out of the header of a plain object
+    code_weight_set: Callable[[Bits, int], int]
+    code_mode: Callable[[Bits, int], int]
+    modes: tuple[type[Tile], ...]
+
+
+def _code_options(bits: Bits, header: Header) -> Header:
+    coded = code_options(bits, header)
+    holds_everything = coded.promise == "rate" and bits.flag(header.holds_everything)
+    units = tuple(map(bits.positive, header.units)) if bits.flag(header.units != ONE) else ONE
+    require(units == ONE or (coded.type == "f8" and all(1e-6 < x < 1e6 for x in units)), "the units are out of range")
+    require_known(not bits.natural(0, 0), "an option")
+    return replace(coded, holds_everything=holds_everything, units=units)
+
+
+VERSIONS = {
+    1: Version(
+        code_options,
+        code_weight_set=lambda bits, number: 0,
+        code_mode=lambda bits, index: bits.fixed(2, index),
+        modes=(CellsTile, ShapeTile, version1.GridTile, version1.ExactTile),
+    ),
+    2: Version(
+        _code_options,
+        code_weight_set=lambda bits, number: bits.natural(1, number),
+        code_mode=lambda bits, index: bits.natural(1, index),
+        modes=(CellsTile, ShapeTile, version1.GridTile, version1.ExactTile),
+    ),
+}
+
+
+def code_header(bits: Bits, header: Header, with_bounds: bool) -> Header:
+    """In the layout of `header.version`, which a reader takes from the envelope."""
+    version = VERSIONS[header.version]
+    plain = Header(type="f8" if header.type == "f8" else "f4", version=header.version, weight_set=header.weight_set)
+    if bits.flag(len(header.tiles) == 1 and replace(header, tiles=()) == plain):  # an object may have 25 bytes in all
+        coded, count = Header(type=bits.choice(("f4", "f8"), plain.type)), 1
+    else:
+        coded, count = version.code_options(bits, header), bits.natural(1, len(header.tiles))
+    weight_set = version.code_weight_set(bits, header.weight_set)
+    require_known(weight_set <= NEWEST_WEIGHT_SET, "a set of bundled weights")
+    tiles = bits.each(count, partial(_code_tile, bits, version, with_bounds and count > 1), header.tiles, CellsTile())
+    require(coded.type in ("f4", "f8") or not any(tile.needs_floats for tile in tiles), "lossy points must be floats")
+    require(not coded.exact_fields or all(tile.keeps_points for tile in tiles), "a tile is lossy")
+    return replace(coded, tiles=tiles, version=header.version, weight_set=weight_set)
+
+
+def _code_tile(bits: Bits, version: Version, with_bounds: bool, tile: Tile) -> Tile:
+    index = version.code_mode(bits, version.modes.index(type(tile)))
+    require_known(index < len(version.modes), "a mode")
+    length = bits.fixed(5, tile.points.bit_length() - 1)
+    points = 1 << length | (bits.flag(tile.points.bit_count() > 1) and bits.fixed(length, tile.points))
+    require(points <= TILE_POINTS, "a tile has too many points")
+    mode = version.modes[index]
+    coded = replace(tile if type(tile) is mode else mode(), points=points, bounds=None).code_parameters(bits)
+    if with_bounds and bits.flag(tile.bounds):
+        low, high = (tuple(map(bits.real, corner)) for corner in tile.bounds or (ZERO, ZERO))
+        coded = replace(coded, bounds=(low, high))
+    return coded

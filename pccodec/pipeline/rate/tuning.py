@@ -1,0 +1,40 @@
+"""The rate control's tuned constants. None is part of the format."""
+
+# The sample on which settings are tried is some runs of neighbouring cells.
+SAMPLE_BLOCKS = 10  # for each tile's worth of points
+BLOCK_CELLS, BLOCK_POINTS = 320, 5000  # the most in a run; but it has at least half as many cells
+BITS_A_CELL = 4  # roughly, to know at which cell size to sample
+DENSEST = 96  # points a cell in the sample; the networks tell no greater densities apart
+SMALL_CLOUD = 1 << 17  # points: up to this many, trying things on the whole cloud is affordable
+SAMPLE_EDGE_FACTOR = 0.88  # a sample's runs have edges that the cloud has not, and edges are dear to an octree
+
+# First guesses of bits, fitted on the training scans and objects: (log2 of the points in a node or cell, its bits).
+# An octree node is dearest where its points are too few to show a surface, but still fill several children.
+NODE_BITS = (0, 1, 2.3, 3.3, 5), (3.0, 4.4, 4.8, 3.9, 3.2)
+# A cell's latents are dearest where it has few points, since they then encode each one's position, not a surface.
+CELL_BITS = (0, 1.3, 2, 3), (7.8, 5.3, 3.2, 1.7)
+BITS_A_QUALITY = 3  # that each quality level adds to a cell
+
+# Choosing among settings
+ISOLATED = 0.97  # with this many cells a distinct point, synthesis has nothing left to add
+ERROR_SLOPE = 0.75  # squared error falls about as this power of the bits
+NEAR = 0.15  # of the budget: an estimate that misses by less needs no second look
+PROMISING = 0.85  # a quality level with at most this share of the last one's error makes the next worth trying
+SHIFTED_POINTS = 220_000  # that may be spent on trying shifted grids
+UNLUCKY = 1.15  # a grid that must be resized will fall anew, so its trial's luck does not count
+# A setting with no latents has no RDOQ to fill its budget with, so it falls further short and takes more passes.
+# A sample flatters it too, by missing the rare places where latents matter most.
+BARE_HANDICAP = {True: 1.04, False: 1.1}  # by whether the sample is the whole cloud
+SPARSE_BARE_HANDICAP = 0.95  # under two points a cell, the real octree coder, which adapts, beats its estimate
+
+# Meeting the budget
+OVERSHOOT = 1.035  # shedding a few bits by RDOQ costs little, and falling short costs a second pass
+BARE_FILL = 0.985  # with no latents to shed, aim just under
+PASSES = 8  # the most, once a file fits; twice as many for files of under 1,000 bytes, which vary more
+LOOSE_AIM, LOOSE_FILL = 0.94, (0.72, 1.1)  # where fields take what the geometry leaves, nearly any pass will do
+
+# Shapes
+SHAPE_BYTES = 200  # a shape stops improving well before this, and cells go on
+OBJECT_BYTES = 32  # up to this, cells are not worth trying beside a shape
+SHAPE_OVERSHOOT = 1.07  # the best quality level is the one whose latents take about this share of the room
+CLOSE_CONTEST = 1.2  # further quality levels are tried if the likeliest has at most this share of cells' error

@@ -1,0 +1,106 @@
+"""Each mode's parameters, as a tile's header holds them."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+from pccodec.container.bits import Bits, require
+from pccodec.container.header import ZERO, Tile, Triple
+
+if TYPE_CHECKING:
+    from pccodec.tiles.codec import TileCodec
+
+DEEPEST = 21
+HIGHEST_CONTRAST = 7
+WHOLE = 1 << 30  # the prefix that holds every latent
+
+
+class Frame(NamedTuple):
+    """Cell (0, 0, 0) has its lowest corner at `origin / 4 * side + offset`."""
+
+    side: float = 1.0
+    origin: tuple[int, ...] = (0, 0, 0)
+    offset: Triple = ZERO
+
+    def code(self, bits: Bits) -> "Frame":
+        """All but the offset."""
+        side = bits.positive(self.side)
+        # A centred object's origin is a small negative number.
+        near = bits.flag(all(-64 < value <= 0 for value in self.origin))
+        origin = tuple(-bits.fixed(6, -x) if near else bits.signed(bits.large, x) for x in self.origin)
+        require(max(x.bit_length() for x in origin) + math.frexp(side)[1] <= 400, "a frame is out of range")
+        return Frame(side, origin)
+
+
+UNIT_SPHERE = Frame(0.25)  # a shape's radius is four sides
+
+
+@dataclass(frozen=True)
+class CellsTile(Tile):
+    """An octree of occupied cells, and a prefix of each cell's ordered latents."""
+
+    mode = "cells"
+
+    frame: Frame = UNIT_SPHERE
+    depth: int = 0
+    lattice: int = 0  # 2 or 4 if a cell is that many voxels wide
+    voxels: int = 0  # how many of them are occupied
+    density_class: int = 0  # the points a cell that the networks are told, in half octaves
+    contrast: int = 0  # predicted densities are raised to the power 1 + contrast / 8
+    quality: int = 0  # the latents' precision
+
+    def code_parameters(self, bits: Bits) -> Self:
+        frame, depth = self.frame.code(bits), bits.natural(2, self.depth)
+        require(depth <= DEEPEST, "the octree is too deep")
+        density_class, lattice, voxels, contrast = bits.fixed(4, self.density_class), 0, 0, 0
+        if bits.flag(self.lattice):
+            lattice = 4 if bits.flag(self.lattice == 4) else 2
+            voxels = self.points - bits.natural(0, max(self.points - self.voxels, 0))
+            require(voxels > 0, "a tile has no voxels")
+            frame = frame._replace(offset=tuple(map(bits.real, self.frame.offset)))
+        else:
+            contrast = bits.fixed(3, self.contrast)
+        level = bits.fixed(2, self.quality + 1 if self.prefix else 0)
+        prefix = level and (WHOLE if bits.flag(self.prefix == WHOLE) else bits.natural(8, self.prefix))
+        quality = max(level - 1, 0)
+        return type(self)(self.points, frame, depth, lattice, voxels, density_class, contrast, quality, prefix=prefix)
+
+    def truncated(self, prefix: int, latents: int) -> Self:
+        """Saying "all of them" is shorter than a count."""
+        return self if prefix == latents > 0 and self.prefix == WHOLE else replace(self, prefix=prefix)
+
+    def codec(self) -> "TileCodec[CellsTile]":
+        from pccodec.tiles.cells.codec import CellsCodec
+
+        return CellsCodec()
+
+
+@dataclass(frozen=True)
+class ShapeTile(Tile):
+    """A whole small object as a prefix of one latent vector."""
+
+    mode, has_geometry = "shape", False
+
+    frame: Frame = UNIT_SPHERE
+    quality: int = 0  # the latents' precision
+
+    def code_parameters(self, bits: Bits) -> Self:
+        frame = UNIT_SPHERE if bits.flag(self.frame == UNIT_SPHERE) else self.frame.code(bits)
+        return replace(self, frame=frame, quality=bits.fixed(3, self.quality), prefix=bits.natural(5, self.prefix))
+
+    def codec(self) -> "TileCodec[ShapeTile]":
+        from pccodec.tiles.shape import ShapeCodec
+
+        return ShapeCodec()
+
+
+class Grid(NamedTuple):
+    """A point is its integers times the steps, plus the offset."""
+
+    steps: Triple = (1.0, 1.0, 1.0)
+    offset: Triple = ZERO
+
+    def code(self, bits: Bits) -> "Grid":
+        cubic = bits.flag(len(set(self.steps)) == 1)
+        steps = (bits.positive(self.steps[0]),) * 3 if cubic else tuple(map(bits.positive, self.steps))
+        return Grid(steps, tuple(map(bits.real, self.offset)))

@@ -1,0 +1,1 @@
+"""What only files of format version 1 need. It decodes, and never changes."""

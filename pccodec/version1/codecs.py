@@ -1,0 +1,24 @@
+"""Version 1's exact modes, behind the interface of all tile codecs."""
+
+import numpy as np
+
+from pccodec.cloud import PointCloud
+from pccodec.container.file import CodedTile
+from pccodec.models import Networks
+from pccodec.tiles.codec import DecodedTile, TileCodec
+from pccodec.tiles.exact import decode_exact
+from pccodec.tiles.frame import off_grid
+from pccodec.version1.header import ExactTile, GridTile
+
+
+class ExactCodec(TileCodec[ExactTile]):
+    def decode(self, coded: CodedTile[ExactTile], template: PointCloud, networks: Networks) -> DecodedTile:
+        parts, count = list(coded.fields), coded.tile.points
+        return DecodedTile(*decode_exact(coded.geometry, parts, count, template.xyz.dtype, template.fields, networks))
+
+
+class GridCodec(TileCodec[GridTile]):
+    def decode(self, coded: CodedTile[GridTile], template: PointCloud, networks: Networks) -> DecodedTile:
+        parts, count = list(coded.fields), coded.tile.points
+        integers, fields = decode_exact(coded.geometry, parts, count, np.dtype(np.int64), template.fields, networks)
+        return DecodedTile(off_grid(integers, coded.tile.grid, template.xyz.dtype), fields)
