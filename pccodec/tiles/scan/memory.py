@@ -1,0 +1,82 @@
+"""Where a model's networks and counts start from: what the frame before left, or the trained networks."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import load
+
+from pccodec.entropy.network import new_nets
+from pccodec.entropy.range_coder import aligned_zeros
+from pccodec.entropy.residuals import new_tables
+from pccodec.entropy.symbols import new_counts
+
+STARTING_NETWORKS = Path(__file__).with_name("starting_networks.safetensors")
+TRAINED_PARTS = ("first", "second", "bias")
+TRAINED_RATE = 2.0**-9  # half an untrained network's
+
+
+class Memory:
+    """What one frame reads of the frame before, and leaves for the next. Encoder and decoder each have their own.
+
+    Coding never changes what it reads, so a trial or a damaged frame spoils nothing. Key frames start from `Memory()`.
+    """
+
+    def __init__(self, earlier: dict[str, Any] | None = None) -> None:
+        self._earlier = earlier or {}
+        self.kept: dict[str, Any] = {}
+
+    def next_frame(self) -> "Memory":
+        return Memory(self.kept)
+
+    def trial(self) -> "Memory":
+        """For one attempt at this frame. Pass the attempt that wins to `adopt`."""
+        return Memory(self._earlier)
+
+    def adopt(self, trial: "Memory") -> None:
+        self.kept.update(trial.kept)
+
+    def recall(self, name: str) -> Any:
+        """What the frame before kept under this name, or None. Do not change it."""
+        return self._earlier.get(name)
+
+    def keep(self, name: str, value: Any) -> None:
+        self.kept[name] = value
+
+    def net(self, name: str, trained_as: str | None = None) -> Any:
+        """The network that has learned under this name. At first it is the trained one of that role, if any."""
+        return self._learner(name, lambda: starting_net(trained_as or name))[0]
+
+    def counts(self, name: str, values: int) -> Any:
+        return self._learner(name, lambda: new_counts(1, values))[0]
+
+    def tables(self, name: str, count: int) -> np.ndarray:
+        return self._learner(f"{name}/{count}", lambda: new_tables(count))
+
+    def chances(self, name: str, count: int) -> np.ndarray:
+        return self._learner(f"{name}/{count}", lambda: np.zeros(count, np.int32))
+
+    def _learner(self, name: str, make: Callable[[], np.ndarray]) -> np.ndarray:
+        if name not in self.kept:
+            if (earlier := self.recall(name)) is None:
+                self.kept[name] = make()
+            else:
+                self.kept[name] = aligned_zeros(len(earlier), earlier.dtype)
+                self.kept[name].view(np.uint8)[:] = earlier.view(np.uint8)
+        return self.kept[name]
+
+
+def starting_net(role: str) -> np.ndarray:
+    nets, trained = new_nets(1), trained_weights()
+    if f"{role}.bias" in trained:
+        for part in TRAINED_PARTS:
+            nets[part] = trained[f"{role}.{part}"]
+        nets["second_t"], nets["rate"] = nets["second"].transpose(0, 2, 1), TRAINED_RATE
+    return nets
+
+
+@functools.cache
+def trained_weights() -> dict[str, np.ndarray]:
+    return load(STARTING_NETWORKS.read_bytes())
