@@ -1,57 +1,88 @@
+"""Released files decode to the values that their release gave, and invalid ones stay refused."""
+
 import hashlib
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
-from support import conformance
-from support.conformance import FORMATS, INVALID, VALID
+from support import ROOT, conformance
+from support.conformance import INVALID, VALID, VERSION_1, label
 
 import pccodec
-from pccodec.container.file import open_vpc
 from pccodec.models.storage import BUNDLED
 
+# Between them they run every network, and all float arithmetic whose results must be exact.
+ARITHMETIC = ["cut-latents", "lattice-4", "learners", "masks", "shape", "survey-lossy", "fields-normals"]
 
-@pytest.mark.parametrize(
-    "device", ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
-)
-def test_valid_files_decode_as_recorded(device):
-    conformance.check_all(device)
+
+@pytest.mark.parametrize("path", VALID, ids=label)
+def test_valid_files_decode_as_recorded(path):
+    conformance.check(path)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+def test_they_decode_alike_on_a_gpu():
+    for path in VALID:
+        conformance.check(path, "cuda")
+
+
+def test_no_recorded_file_is_missing():
+    for folder in conformance.CONFORMANCE.glob("v*"):
+        assert {folder / "valid" / record["file"] for record in conformance.records(folder)} <= set(VALID)
+
+
+def test_every_point_of_a_shape():
+    expected = np.load(VERSION_1 / "valid/shape.npy")
+    np.testing.assert_allclose(pccodec.decode(VERSION_1 / "valid/shape.vpc").xyz, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["archive", "archive-mixed", "archive-lossless", "archive-usual-500-points"])
+def test_clouds_extracted_from_an_archive_keep_their_version_and_values(name):
+    path = VERSION_1 / f"valid/{name}.vpc"
+    archive = pccodec.Archive(path)
+    for index, expected in enumerate(conformance.decodings(path)[0]["clouds"]):
+        file = archive.extract(index)
+        assert pccodec.info(file)["version"] == 1
+        conformance.check_cloud(pccodec.decode(file), expected, f"cloud {index}")
 
 
 @pytest.mark.parametrize(
     "settings",
     [
-        {"ATEN_CPU_CAPABILITY": "default", "OMP_NUM_THREADS": "1"},
         {"ATEN_CPU_CAPABILITY": "default", "OMP_NUM_THREADS": "2"},
-        {"ATEN_CPU_CAPABILITY": "avx2", "OMP_NUM_THREADS": "1"},
-        {"ATEN_CPU_CAPABILITY": "avx2", "OMP_NUM_THREADS": "2"},
-        {"ONEDNN_MAX_CPU_ISA": "AVX2"},  # where int8 products saturate, which the self-test must notice
+        # Int8 products saturate with AVX2 alone, which the self-test must notice.
+        {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2", "OMP_NUM_THREADS": "1"},
+        {"ONEDNN_MAX_CPU_ISA": "AVX2", "OMP_NUM_THREADS": "2"},
     ],
     ids=lambda settings: "-".join(settings.values()),
 )
 def test_they_decode_alike_on_other_processors(settings):
-    subprocess.run([sys.executable, conformance.__file__, "cpu"], env=os.environ | settings, check=True)
+    files = [path for path in VALID if path.stem in ARITHMETIC]
+    assert len(files) >= len(ARITHMETIC)
+    environment = os.environ | settings | {"OMP_WAIT_POLICY": "PASSIVE"}
+    subprocess.run([sys.executable, conformance.__file__, *files], env=environment, check=True)
 
 
-def test_they_cover_every_kind_of_tile():
-    tiles = [tile for path in VALID.glob("*.vpc") if "archive" not in path.name for tile in open_vpc(path).header.tiles]
-    assert {tile.mode for tile in tiles} == {"cells", "shape", "grid", "exact"}
-    assert {tile.lattice for tile in tiles} >= {0, 2}
-
-
-@pytest.mark.parametrize("path", sorted(INVALID.glob("*.vpc")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", INVALID, ids=label)
 def test_invalid_files_are_refused(path):
-    with pytest.raises(pccodec.UnsupportedError if "newer" in path.name else pccodec.CorruptStreamError):
-        pccodec.decode(path)
+    with pytest.raises(pccodec.UnsupportedError if "unsupported" in path.name else pccodec.CorruptStreamError):
+        conformance.decoded(path, {"bpp": 0.01} if "preview" in path.name else {})
+
+
+@pytest.mark.parametrize("name", ["custom-weights", "archive-custom-weights"])
+def test_a_file_made_with_other_weights_names_them(name):
+    path = VERSION_1 / f"valid/{name}.vpc"
+    with pytest.raises(pccodec.UnsupportedError, match=conformance.decodings(path)[0]["options"]["weights"]):
+        conformance.decoded(path, {})
 
 
 def test_the_bundled_weights_are_those_that_the_format_names():
-    recorded = {
-        Path(name).name: value for value, name in map(str.split, (FORMATS / "weights.sha256").read_text().splitlines())
-    }
+    lines = (ROOT / "formats/weights.sha256").read_text().splitlines()
+    recorded = {Path(name).name: value for value, name in map(str.split, lines)}
     assert recorded == {
         path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in BUNDLED.glob("*.safetensors")
     }

@@ -5,9 +5,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from support import plain_decoder
+from support.conformance import VERSION_1
 
+import pccodec
 from pccodec.entropy.coder import Decoder, normalise
-from pccodec.tiles.fields import Tree, decode_fields, encode_fields
 
 f32 = np.float32
 
@@ -237,48 +239,32 @@ def read_quantity(data, tree, stored, columns, kind):
 
 
 @pytest.fixture(scope="module")
-def cloud():
+def pinned():
     """A wavy sheet, dense enough for batches that change their weights, with a few points that share cells."""
-    random = np.random.default_rng(0)
-    x, y = np.mgrid[:32, :28].reshape(2, -1)
-    xyz = np.stack([x, y, 4 + 3 * np.sin(x / 6)], 1) + random.random((len(x), 3)) * 0.3
-    xyz = random.permutation(np.vstack([xyz, xyz[:3].repeat(4, 0)]))
-    positions = (xyz * 2**20).astype(np.int64)
-    return xyz, positions, build_tree(positions)
-
-
-def example(name, xyz):
-    x, y, _ = xyz.T
-    noise = np.random.default_rng(1).normal(size=len(xyz))
-    normals = np.stack([np.sin(x / 6), np.cos(y / 9), np.ones(len(x))], 1)
-    return {
-        "rgb": (120 + np.outer(np.sin(x * y / 60) + noise, [20, 25, -15]) + xyz).astype(np.uint8),
-        "normals": (normals / np.linalg.norm(normals, axis=1, keepdims=True)).astype(f32),
-        "time": np.where(x > 28, np.nan, 4e8 + x * y + noise),
-        "segment": (x // 5 * 300 + y // 6 + (noise > 2)).astype(np.int16),
-    }[name]
+    path = VERSION_1 / "valid/fields-transform-and-labels.vpc"
+    plain, cloud = plain_decoder.read_file(path.read_bytes()), pccodec.decode(path)
+    positions = (cloud.xyz - cloud.xyz.min(0)).astype(np.int64)  # its points are whole voxels
+    return dict(zip(cloud.fields, plain.tiles[0].parts[2:])), cloud.fields, build_tree(positions)
 
 
 @pytest.mark.parametrize(
-    ("name", "kind", "budget"),
+    ("name", "kind"),
     [
-        ("rgb", "colour", 14),
-        ("rgb", "colour", 700),
-        ("normals", "normal", 150),
-        ("time", "plain", 3000),
-        ("segment", "labels", 200),
-        ("segment", "labels", 900),
+        ("rgb", "colour"),  # stops early
+        ("colour", "colour"),
+        ("normals", "normal"),
+        ("time", "plain"),
+        ("segment", "labels"),  # stops early
+        ("class", "labels"),
     ],
 )
-def test_the_specification_gives_the_same_values(cloud, name, kind, budget):
-    xyz, positions, tree = cloud
-    values = example(name, xyz)
-    [part] = encode_fields(Tree(positions), {name: values}, budget)
+def test_the_specification_gives_the_same_values(pinned, name, kind):
+    parts, fields, tree = pinned
+    part, values = parts[name], fields[name]
     stored = values.dtype.newbyteorder(">" if values.dtype.kind == "f" else "<")
     assert part[0] == (2 if kind == "labels" else 3)
     if kind == "labels":
         rows = np.frombuffer(read_labels(Reader(part[1:]), tree, stored.itemsize), stored)
     else:
         rows = read_quantity(part[1:], tree, stored, values[0].size, kind)
-    decoded = decode_fields([part], positions, {name: values[:0]})[name]
-    np.testing.assert_array_equal(rows.reshape(values.shape), decoded)
+    np.testing.assert_array_equal(rows.reshape(values.shape), values)

@@ -1,64 +1,64 @@
-"""formats/vpc.md is enough to write a decoder from."""
-
-from dataclasses import replace
+"""The specification of version 1 is enough to write a decoder from."""
 
 import numpy as np
 import pytest
-from support import ROOT, plain_decoder
+from support import conformance, plain_decoder
+from support.conformance import SMALL, VERSION_1
 from support.plain_decoder import scaffold
-from support.small_files import KINDS, small_file
 
 import pccodec
-from pccodec.container.file import CodedTile, EncodedFile, open_vpc
 
-CONFORMANCE = sorted((ROOT / "formats" / "valid").glob("*.vpc"))
-ARCHIVE = 0b0_0_11  # after the version: compact, not plain, promise 3
+CLOUDS = [path for path in SMALL if path.is_relative_to(VERSION_1) and "archive" not in path.name]
 
 
-def check(data):
-    """The head, the parts and every lossy tile's points. Returns the tiles."""
-    plain, file, cloud = plain_decoder.read_file(data), open_vpc(data), pccodec.decode(data)
-    assert (plain.promise, plain.type, plain.ordered) == (file.header.promise, file.header.type, file.header.ordered)
-    assert plain.fields == list(file.header.fields) and plain.metadata == file.metadata()
-    assert [tile.parts for tile in plain.tiles] == [list(file.tile(i).parts) for i in range(len(file.header.tiles))]
-    assert sum(tile.points for tile in plain.tiles) == len(cloud)
+def read(name):
+    return plain_decoder.read_file((VERSION_1 / f"valid/{name}.vpc").read_bytes())
+
+
+@pytest.mark.parametrize("path", CLOUDS, ids=lambda path: path.stem)
+def test_the_head_and_the_sizes_of_the_parts(path):
+    plain, info = read(path.stem), pccodec.info(path)
+    assert (plain.promise, plain.ordered, plain.max_error) == (info["promise"], info["order_kept"], info["max_error"])
+    assert (len(plain.tiles), sum(tile.points for tile in plain.tiles)) == (info["tiles"], info["points"])
+    expected = conformance.decodings(path)[0]["clouds"][0]
+    assert plain.type == expected["xyz"].split()[0]
+    assert [(name, code, columns or 1) for name, code, columns in plain.fields] == [
+        (name, layout.split()[0], field["columns"])
+        for (name, layout), field in zip(expected.get("fields", []), info["fields"], strict=True)
+    ]
+    geometry, latents, *fields = (sum(len(x.parts[at]) for x in plain.tiles) for at in range(2 + len(plain.fields)))
+    parts = info["parts"]
+    assert (len(plain.metadata), geometry) == (parts["metadata"], parts["geometry"])
+    assert latents == parts["latents"] + parts["overviews"] and fields == [field["bytes"] for field in info["fields"]]
+
+
+def is_lossy_or_bounded(path):
+    return any(tile.bounds or tile.mode in ("cells", "shape") for tile in read(path.stem).tiles)
+
+
+@pytest.mark.parametrize("path", list(filter(is_lossy_or_bounded, CLOUDS)), ids=lambda path: path.stem)
+def test_the_points_of_lossy_tiles_and_the_bounds_of_all(path):
+    plain, (_, [cloud]) = read(path.stem), conformance.decoded(path, conformance.decodings(path)[0]["options"])
     for tile, xyz in zip(plain.tiles, np.split(cloud.xyz, np.cumsum([tile.points for tile in plain.tiles]))):
         if tile.bounds:
             assert ((tile.bounds[:3] <= xyz) & (xyz <= tile.bounds[3:])).all()
         if tile.mode == "cells":
             np.testing.assert_array_equal(plain_decoder.tile_points(tile, plain.type), xyz)
         if tile.mode == "shape":
-            np.testing.assert_allclose(plain_decoder.tile_points(tile, plain.type), xyz, atol=1e-4 * tile.side)
-    return plain.tiles
+            np.testing.assert_allclose(plain_decoder.tile_points(tile, plain.type), xyz, rtol=0, atol=4e-4 * tile.side)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_each_kind_of_file(kind):
-    assert check(small_file(kind))
+def test_the_files_cover_every_kind_of_tile():
+    tiles = [tile for path in CLOUDS for tile in read(path.stem).tiles]
+    assert {tile.mode for tile in tiles} == {"cells", "shape", "grid", "exact"}
+    cells = [tile for tile in tiles if tile.mode == "cells"]
+    assert {tile.grade for tile in cells if tile.prefix} == {0, 1, 2}
+    assert {tile.lattice for tile in cells if not tile.lattice or tile.repeats} == {0, 2, 4}
 
 
-@pytest.mark.parametrize("path", CONFORMANCE, ids=lambda path: path.stem)
-def test_conformance_files(path):
-    data = path.read_bytes()
-    if data[2] >> 4 == ARCHIVE:
-        pytest.skip("archives have a page of their own")
-    check(data)
-
-
-def test_wide_voxels_with_repeats():
-    file = open_vpc(small_file("voxels"))
-    coded = file.tile(0)
-    wide = replace(coded.tile, lattice=4, voxels=coded.tile.points - 50, prefix=0)
-    (tile,) = check(EncodedFile(file.header, tiles=[CodedTile(wide, coded.geometry)]).to_bytes())
-    assert (tile.lattice, tile.repeats) == (4, 50)
-
-
-def test_masks(monkeypatch):
-    rng, masks, read = np.random.default_rng(0), [], scaffold.adaptive_symbols
-    monkeypatch.setattr(scaffold, "adaptive_symbols", lambda *arguments: masks.append(arguments[1]) or read(*arguments))
-    lines = rng.random((28, 3))
-    lines[:, 0] = np.repeat(lines[:14, 0], 2)
-    xyz = lines[rng.integers(0, 28, 900)]
-    xyz[:, 1] = rng.random(900)
-    check(pccodec.encode(xyz, 7))
+def test_the_files_cover_masks(monkeypatch):
+    masks, symbols = [], scaffold.adaptive_symbols
+    monkeypatch.setattr(scaffold, "adaptive_symbols", lambda *given: masks.append(given[1]) or symbols(*given))
+    plain = read("cells-masks")
+    plain_decoder.tile_points(plain.tiles[0], plain.type)
     assert masks

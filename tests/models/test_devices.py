@@ -20,9 +20,12 @@ def test_the_stand_in_refuses_what_cuda_would():
             there.numpy()
 
 
-def test_conformance_files_decode():
+@pytest.mark.parametrize(
+    "name", ["archive-mixed", "archive-learners", "cut-latents", "lattice-4", "masks", "shape-many-points", "segmented"]
+)
+def test_conformance_files_decode(name):
     with pretend_gpu():
-        conformance.check_all("cuda")
+        conformance.check(conformance.VERSION_1 / f"valid/{name}.vpc", "cuda")
 
 
 @pytest.mark.parametrize(

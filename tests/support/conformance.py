@@ -1,30 +1,127 @@
-"""What the conformance files decode to. Run as a script, it checks them all on the device named."""
+"""What the conformance files decode to, through the public interface alone.
+
+formats/conformance/README.md describes the records. Run as a script, this checks the files that it is given.
+"""
 
 import hashlib
 import json
 import sys
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 import pccodec
 
-FORMATS = Path(__file__).parents[2] / "formats"
-VALID, INVALID = FORMATS / "valid", FORMATS / "invalid"
+CONFORMANCE = Path(__file__).parents[2] / "formats" / "conformance"
+VERSION_1 = CONFORMANCE / "v1"
+VALID = sorted(CONFORMANCE.glob("v*/valid/*.vpc"))
+INVALID = sorted(CONFORMANCE.glob("v*/invalid/*.vpc"))
+SMALL = [path for path in VALID if not path.name.startswith("large-")]
+_SAMPLE = 8  # points of a shape that are recorded
+_TOLERANCE = 1e-4  # of a shape's extent
 
 
-def digest(path, device="cpu"):
-    clouds = pccodec.Archive(path, device=device) if "archive" in path.name else [pccodec.decode(path, device=device)]
-    arrays = [array for cloud in clouds for array in (cloud.xyz, *cloud.fields.values())]
-    return hashlib.sha256(b"".join(x.astype(x.dtype.newbyteorder("<")).tobytes() for x in arrays)).hexdigest()
+def label(path):
+    return f"{path.parents[1].name}-{path.stem}"
 
 
-def check_all(device):
-    found = {path.name: digest(path, device) for path in VALID.glob("*.vpc") if path.name != "shape.vpc"}
-    assert found == json.loads((VALID / "digests.json").read_text())
-    shape = pccodec.decode(VALID / "shape.vpc", device=device).xyz
-    np.testing.assert_allclose(shape, np.load(VALID / "shape.npy"), atol=1e-4)
+def _digest(data):
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+def _layout(array):
+    return f"{array.dtype.str[1:]} {'x'.join(map(str, array.shape))}"
+
+
+def _array(array):
+    return f"{_layout(array)} {_digest(array.astype(array.dtype.newbyteorder('<')).tobytes())}"
+
+
+def _metadata(metadata):
+    """Version 1's attributes by name, so that a record outlives additions to Metadata. Defaults are left out."""
+
+    def element(table):
+        columns = [[x.name, _array(x.values), x.lengths is not None and _array(x.lengths)] for x in table.properties]
+        return [table.name, table.count, columns]
+
+    axes = [[axis.name, axis.position, axis.type] for axis in metadata.axes]
+    stated = {
+        "comments": list(metadata.comments),
+        "axes": axes != [["x", 0, ""], ["y", 1, ""], ["z", 2, ""]] and axes,
+        "elements": [element(table) for table in metadata.elements],
+        "elements_before_points": metadata.elements_before_points,
+        "las_header": metadata.las_header and _digest(metadata.las_header),
+        "las_records": [
+            [x.user_id, x.record_id, x.description, x.extended, _digest(x.data)] for x in metadata.las_records
+        ],
+        "image_size": list(metadata.image_size),
+        "viewpoint": list(metadata.viewpoint),
+        "packed_colour": list(metadata.packed_colour),
+    }
+    return {name: value for name, value in stated.items() if value}
+
+
+def _outline(xyz):
+    """Points spread over the rows, then the mean, the least and the greatest of all."""
+    xyz = xyz.astype(np.float64)
+    return np.vstack([xyz[np.linspace(0, len(xyz) - 1, _SAMPLE).astype(int)], xyz.mean(0), xyz.min(0), xyz.max(0)])
+
+
+def record_of(cloud, is_shape):
+    """A shape decodes in floats that vary with the machine, so it has an outline in place of a digest."""
+    record = {
+        "xyz": _layout(cloud.xyz) if is_shape else _array(cloud.xyz),
+        "fields": [[name, _array(values)] for name, values in cloud.fields.items()],
+        "metadata": _metadata(cloud.metadata),
+        "outline": is_shape and _outline(cloud.xyz).tolist(),
+    }
+    return {key: value for key, value in record.items() if value}
+
+
+def _bundled_weights(fingerprint):
+    files = Path(pccodec.__file__).parent.rglob("*.safetensors")
+    return next(path for path in files if _digest(path.read_bytes()).startswith(fingerprint))
+
+
+def decoded(path, options, device="cpu"):
+    """The names, which only an archive can have, and the clouds."""
+    if "weights" in options:
+        options = options | {"weights": _bundled_weights(options["weights"])}
+    if "archive" in path.name:
+        archive = pccodec.Archive(path, device=device, **options)
+        return archive.names and list(archive.names), list(archive)
+    return None, [pccodec.decode(path, device=device, **options)]
+
+
+@cache
+def records(folder):
+    return [json.loads(line) for line in (folder / "expected.jsonl").read_text().splitlines()]
+
+
+def decodings(path):
+    """A file's records: the whole of it first, then any previews and boxes."""
+    found = [record for record in records(path.parents[1]) if record["file"] == path.name]
+    assert found, f"{path.name} has no record"
+    return found
+
+
+def check_cloud(cloud, expected, where):
+    found, expected = record_of(cloud, "outline" in expected), dict(expected)
+    if outline := expected.pop("outline", None):
+        tolerance = _TOLERANCE * np.ptp(outline, axis=0).max()
+        np.testing.assert_allclose(found.pop("outline"), outline, rtol=0, atol=tolerance, err_msg=where)
+    assert found == expected, where
+
+
+def check(path, device="cpu"):
+    for decoding in decodings(path):
+        names, clouds = decoded(path, decoding["options"], device)
+        assert names == decoding.get("names"), path.name
+        for index, (cloud, expected) in enumerate(zip(clouds, decoding["clouds"], strict=True)):
+            check_cloud(cloud, expected, f"{path.name} {decoding['options']}, cloud {index}")
 
 
 if __name__ == "__main__":
-    check_all(sys.argv[1])
+    for name in sys.argv[1:]:
+        check(Path(name))
