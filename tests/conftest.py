@@ -1,8 +1,11 @@
+import os
 from contextlib import ExitStack
 
 import pytest
 
 pytest.register_assert_rewrite("support")
+# Otherwise a test's `python -c` would import the checkout from the working folder, not the installed package.
+os.environ["PYTHONSAFEPATH"] = "1"
 
 
 @pytest.fixture

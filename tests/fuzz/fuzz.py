@@ -8,23 +8,35 @@ decoding is reached. To repeat a fault, give the `crash-...` file that libFuzzer
 """
 
 import io
+import os
 import sys
 import warnings
 from contextlib import suppress
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import atheris
 import numpy as np
 
+os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")  # compiled code would otherwise overrun an array unseen
 sys.path.insert(0, str(Path(__file__).parents[1]))
-with atheris.instrument_imports(include=["pccodec"]):
-    import pccodec.dataset
+
+PACKAGE = Path(find_spec("pccodec").origin).parent
+MODULES = {".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}
+# numba cannot compile instrumented bytecode.
+COMPILED = [name for name, path in MODULES.items() if b"compiling import" in path.read_bytes()]
+
+with atheris.instrument_imports(include=["pccodec"], exclude=COMPILED):
+    # The package imports most of itself lazily, which would be too late to instrument it.
+    for name in sorted(MODULES):
+        if not {"__init__", "__main__", "cli", "show", "training"} & set(name.split(".")):
+            import_module(name)
     from support.clouds import blob, coloured
+    from support.conformance import SMALL
     from support.small_files import KINDS, small_file, with_checksum
 
     import pccodec
-    import pccodec.io.ply
-    import pccodec.pipeline.truncation
     from pccodec.io import read_ply_stream, write_chunks
     from pccodec.metadata_bytes import pack_metadata, unpack_metadata
 
@@ -42,6 +54,11 @@ def without_checksum(data):
     return data[: -2 if len(data) < 256 else -4]
 
 
+def conformance_seeds(archives):
+    """Released versions, which the encoder may no longer write."""
+    return [without_checksum(path.read_bytes()) for path in SMALL if ("archive" in path.name) == archives]
+
+
 def vpc(body):
     data = with_checksum(body)
     points = pccodec.info(data)["points"]
@@ -52,7 +69,7 @@ def vpc(body):
 
 
 def vpc_seeds():
-    return [without_checksum(small_file(kind)) for kind in KINDS]
+    return [without_checksum(small_file(kind)) for kind in KINDS] + conformance_seeds(archives=False)
 
 
 def archive(body):
@@ -72,7 +89,8 @@ def archive_seeds():
         (named, {"bpp": 12}),
         ([blob(2048), blob(2048) / 2], {"bpp": 0.1}),
     ]
-    return [without_checksum(pccodec.encode_archive(clouds, **options)) for clouds, options in made]
+    fresh = [without_checksum(pccodec.encode_archive(clouds, **options)) for clouds, options in made]
+    return fresh + conformance_seeds(archives=True)
 
 
 def ply(data):

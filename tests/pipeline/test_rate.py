@@ -26,9 +26,7 @@ def test_files_fill_their_budget_and_improve_with_it():
     xyz, errors = blob(8000), []
     for bpp in (0.05, 0.35, 2, 6, 20):
         data = pccodec.encode(xyz, bpp=bpp)
-        assert (
-            min(0.97 * bpp * 1000, bpp * 1000 - 2) <= len(data) <= bpp * 1000 or pccodec.info(data)["mode"] == "shape"
-        )
+        assert min(0.97 * bpp * 1000, bpp * 1000 - 2) <= len(data) <= bpp * 1000
         decoded = pccodec.decode(data)
         assert decoded.xyz.shape == xyz.shape
         errors.append(chamfer(xyz, decoded))
@@ -52,7 +50,7 @@ def test_a_tiny_budget_for_an_object_is_spent_on_a_shape():
     xyz = np.random.default_rng(0).uniform(-1, 1, (2048, 3))
     xyz = xyz / np.abs(xyz).max(1, keepdims=True) * [0.8, 0.3, 0.5]
     data = pccodec.encode(xyz, bpp=0.06)
-    assert pccodec.info(data)["mode"] == "shape"
+    assert pccodec.info(data)["mode"] == "shape" and len(data) <= 0.06 * 2048 / 8
     assert chamfer(xyz, pccodec.decode(data)) < 0.02
 
 
