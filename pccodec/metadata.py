@@ -2,11 +2,14 @@
 
 import re
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from pccodec.cloud_values import Values
+from pccodec.crs import CoordinateSystem, coordinate_system, is_crs_record
 from pccodec.errors import InputError
 
 NUMBER_TYPES = ("b1", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8")
@@ -93,11 +96,18 @@ class LasRecord(NamedTuple):
 
     @property
     def is_crs(self) -> bool:
-        return self.user_id == "LASF_Projection" or (self.user_id, self.record_id) == ("liblas", 2112)
+        return is_crs_record(self.user_id, self.record_id)
 
     @property
     def describes_extra_bytes(self) -> bool:
         return (self.user_id, self.record_id) == ("LASF_Spec", 4)
+
+
+class Verbatim(NamedTuple):
+    """Bytes of the original file that its format's writer would not produce. The writer checks that they apply."""
+
+    format: str = ""
+    parts: tuple[bytes, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -110,11 +120,17 @@ class Metadata:
     elements_before_points: int = 0
     las_header: bytes = b""  # LAS's public header block, with counts and bounds zeroed
     las_records: tuple[LasRecord, ...] = ()
-    image_size: tuple[int, ...] = ()  # width and height of an organised PCD cloud
+    image_size: tuple[int, ...] = ()  # width and height of an organised cloud
     viewpoint: tuple[float, ...] = ()  # PCD's sensor pose, unless it is the identity
     packed_colour: tuple[str, ...] = ()  # name and type of the PCD column that held red, green, blue and alpha
+    values: Values = Values()  # noqa: RUF009 (it is read-only)
+    origin: str = ""  # the format read, only where its writer would otherwise change names, types or shape
+    verbatim: Verbatim = Verbatim()  # noqa: RUF009
 
     def __post_init__(self) -> None:
+        if not isinstance(self.values, Values):
+            object.__setattr__(self, "values", Values(self.values))
+        require_valid(isinstance(self.origin, str) and isinstance(self.verbatim.format, str), "the original format")
         require_valid(all(map(_COMMENT.fullmatch, self.comments)), "a comment")
         require_valid(len(self.axes) == len({axis.name for axis in self.axes}) == 3, "the axes")
         for axis in self.axes:
@@ -134,6 +150,17 @@ class Metadata:
         packings = [(), *((name, code) for name in ("rgb", "rgba") for code in ("f4", "u4", "i4"))]
         require_valid(self.packed_colour in packings, "the packing of colour")
 
+    def __getitem__(self, name: str) -> Any:
+        """One of the values for the whole cloud."""
+        return self.values[name]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.values
+
+    @property
+    def crs(self) -> CoordinateSystem | None:
+        return coordinate_system({record.record_id: record.data for record in self.las_records if record.is_crs})
+
     @property
     def grid(self) -> tuple[np.ndarray, np.ndarray] | None:
         """LAS's scale and offset for each axis: a coordinate is exactly `integer * scale + offset` in float64."""
@@ -152,21 +179,33 @@ class Metadata:
     def indexes_points(self) -> bool:
         return bool(self.indexing_elements)
 
+    def for_changed_points(self) -> "Metadata":
+        """What is still true once values have changed, or fields were left out."""
+        return replace(self, verbatim=Verbatim())
+
     def for_moved_points(self) -> "Metadata":
         """What is still true once points have been moved and reordered."""
-        before = self.elements[: self.elements_before_points]
+        axes = tuple(axis._replace(type="") for axis in self.axes)
+        return replace(self.for_selection(lambda _: None), axes=axes)
+
+    def for_selection(self, renumbered: Callable[[Element], Element | None]) -> "Metadata":
+        """What is true of some of the points, given what becomes of an element that indexes them."""
+        if not self.indexes_points and not self.verbatim.format:
+            return self
+        elements = [renumbered(element) if element.indexes_points else element for element in self.elements]
         return replace(
             self,
-            axes=tuple(axis._replace(type="") for axis in self.axes),
-            elements=tuple(element for element in self.elements if not element.indexes_points),
-            elements_before_points=sum(not element.indexes_points for element in before),
+            elements=tuple(filter(None, elements)),
+            elements_before_points=sum(map(bool, elements[: self.elements_before_points])),
             image_size=(),
+            verbatim=Verbatim(),
         )
 
     def essential(self) -> "Metadata":
-        """Only what gives the values their meaning: LAS's header, coordinate system and extra dimensions."""
+        """The whole cloud's values, and what gives the points theirs: LAS's header, CRS and extra dimensions."""
         records = tuple(record for record in self.las_records if record.is_crs or record.describes_extra_bytes)
-        return Metadata(las_header=self.las_header, las_records=records)
+        origin = self.origin if self.origin == "bin" else ""  # without it, a wide .bin could not be written back
+        return Metadata(las_header=self.las_header, las_records=records, values=self.values, origin=origin)
 
 
 def is_count(value: object) -> bool:

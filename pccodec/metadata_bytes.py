@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pccodec.cloud_values import Values
 from pccodec.errors import CorruptStreamError, InputError
 from pccodec.metadata import (
     NUMBER_TYPES,
@@ -14,14 +15,14 @@ from pccodec.metadata import (
     LasRecord,
     Metadata,
     Property,
+    Verbatim,
     is_count,
     require_valid,
     type_code,
 )
+from pccodec.metadata_outline import DAMAGE, LONGEST_OUTLINE, LZMA
 
 MAX_UNPACKED_BYTES = 1 << 30  # about 80 million triangles
-_LONGEST_OUTLINE = 1 << 23  # parsed JSON can take over 20 times the memory of its text
-_LZMA = {"id": lzma.FILTER_LZMA2, "dict_size": 1 << 22}
 
 
 def pack_metadata(metadata: Metadata) -> bytes:
@@ -35,6 +36,8 @@ def pack_metadata(metadata: Metadata) -> bytes:
             return [value.name, value.count, value.properties]
         if isinstance(value, Property):
             return [value.name, value.values, value.lengths]
+        if isinstance(value, Values):
+            return _tagged(dict(value))["dict"]
         if isinstance(value, bytes):
             arrays.append(value)
             return len(value)
@@ -45,8 +48,8 @@ def pack_metadata(metadata: Metadata) -> bytes:
     default = vars(Metadata())
     stated = {name: value for name, value in vars(metadata).items() if value != default[name]}
     outline = json.dumps(stated, default=describe, separators=(",", ":")).encode()
-    if len(outline) > _LONGEST_OUTLINE:
-        raise InputError(f"comments and names take {len(outline):,} bytes; the limit is {_LONGEST_OUTLINE:,}")
+    if len(outline) > LONGEST_OUTLINE:
+        raise InputError(f"comments and names take {len(outline):,} bytes; the limit is {LONGEST_OUTLINE:,}")
     plain = b"".join([outline, b"\n", *arrays])
     if len(plain) > MAX_UNPACKED_BYTES:
         raise InputError(f"faces and other metadata take {len(plain):,} bytes; the limit is {MAX_UNPACKED_BYTES:,}")
@@ -58,15 +61,15 @@ def unpack_metadata(data: bytes, limit: int = MAX_UNPACKED_BYTES) -> Metadata:
     if not data:
         return Metadata()
     try:
-        decompressor = lzma.LZMADecompressor(lzma.FORMAT_RAW, filters=[_LZMA])
+        decompressor = lzma.LZMADecompressor(lzma.FORMAT_RAW, filters=[LZMA])
         plain = decompressor.decompress(data, limit + 1)
         if len(plain) > limit:
             raise ValueError(f"it unpacks to more than {limit:,} bytes")
         require_valid(decompressor.eof and not decompressor.unused_data, "its length")
-        end = plain.find(b"\n", 0, _LONGEST_OUTLINE + 1)
+        end = plain.find(b"\n", 0, LONGEST_OUTLINE + 1)
         require_valid(end >= 0, "the length of its outline")
         return _Unpacker(memoryview(plain)[end + 1 :]).metadata(json.loads(plain[:end]))
-    except (lzma.LZMAError, ValueError, TypeError, AttributeError, RecursionError) as error:
+    except DAMAGE as error:
         raise CorruptStreamError(f"the metadata is damaged: {error}") from error
 
 
@@ -87,13 +90,35 @@ class _Unpacker:
                 return tuple(Axis(*axis) for axis in value)
             case "elements":
                 return tuple(Element(n, count, tuple(self.column(*c) for c in columns)) for n, count, columns in value)
-            case "elements_before_points":
+            case "values":
+                return Values(self.untagged({"dict": value}))
+            case "verbatim":
+                return Verbatim(value[0], tuple(map(self.take, value[1])))
+            case "elements_before_points" | "origin":
                 return value
             case "las_header":
                 return self.take(value)
             case "las_records":
                 return tuple(LasRecord._make([*record, self.take(size)]) for *record, size in value)
         return tuple(value)
+
+    def untagged(self, value: Any) -> Any:
+        """The inverse of `_tagged`."""
+        match value:
+            case {"dict": items}:
+                return {name: self.untagged(item) for name, item in items.items()}
+            case {"tuple": items}:
+                return tuple(map(self.untagged, items))
+            case {"array": [str(code), shape, size]}:
+                return np.frombuffer(self.take(size), code).reshape(shape)
+            case {"scalar": [code, size]}:
+                return self.untagged({"array": [code, [], size]})[()]
+            case {"bytes": size}:
+                return self.take(size)
+            case [*items]:
+                return list(map(self.untagged, items))
+        require_valid(not isinstance(value, dict), "a value")
+        return value
 
     def column(self, name: str, values: list[Any], lengths: list[Any] | None) -> Property:
         return Property(name, self.array(*values), None if lengths is None else self.array(*lengths))
@@ -110,9 +135,23 @@ class _Unpacker:
         return bytes(taken)
 
 
+def _tagged(value: Any) -> Any:
+    """A value of the whole cloud in JSON's terms, with blobs for what JSON would change."""
+    if isinstance(value, np.ndarray | np.generic):
+        array = np.asarray(value)
+        code, data = array.dtype.newbyteorder("<").str, _little_endian(array).tobytes()
+        return {"array": [code, array.shape, data]} if isinstance(value, np.ndarray) else {"scalar": [code, data]}
+    if isinstance(value, dict):
+        return {"dict": {name: _tagged(item) for name, item in value.items()}}
+    if isinstance(value, list | tuple):
+        items = list(map(_tagged, value))
+        return items if isinstance(value, list) else {"tuple": items}
+    return {"bytes": value} if isinstance(value, bytes) else value
+
+
 def _compress(plain: bytes) -> bytes:
     preset = 6 if len(plain) < 1 << 20 else 1  # the thorough preset takes seconds on a large mesh
-    return lzma.compress(plain, lzma.FORMAT_RAW, filters=[{**_LZMA, "preset": preset}])
+    return lzma.compress(plain, lzma.FORMAT_RAW, filters=[{**LZMA, "preset": preset}])
 
 
 def _little_endian(values: np.ndarray) -> np.ndarray:

@@ -6,8 +6,9 @@ import pytest
 
 from pccodec.cloud import PointCloud, concatenate
 from pccodec.errors import CorruptStreamError, InputError
-from pccodec.metadata import Axis, Element, LasRecord, Metadata, Property
+from pccodec.metadata import Axis, Element, LasRecord, Metadata, Property, Verbatim
 from pccodec.metadata_bytes import pack_metadata, unpack_metadata
+from pccodec.metadata_outline import summarise_metadata
 
 XYZ = np.arange(12, dtype=np.float32).reshape(4, 3)
 
@@ -75,7 +76,57 @@ def test_selection_takes_fields_and_metadata(which):
     part = PointCloud(XYZ, {"name": list("abcd")}, RICH)[which]
     assert np.array_equal(part, XYZ[1:3])
     assert part.fields["name"].tolist() == ["b", "c"]
-    assert part.metadata is RICH
+    assert (part.metadata.comments, part.metadata.image_size) == (RICH.comments, ())
+
+
+def test_selection_renumbers_faces_and_edges_and_drops_other_indices():
+    corners = Property("vertex_indices", np.int32([0, 1, 2, 3, 1, 2, 3, 3, 2, 9]), np.uint8([4, 3, 3]))
+    polygons = Element("face", 3, (corners, Property("quality", np.float32([1, 2, 3]))))
+    edges = Element("edge", 2, (Property("vertex1", np.int32([0, 1])), Property("vertex2", np.int32([1, 3]))))
+    strips = Element("tristrips", 1, (Property("vertex_indices", np.int32([0, 1, 2]), np.uint8([3])),))
+    mesh = PointCloud(XYZ, metadata=Metadata(elements=(strips, polygons, edges), verbatim=Verbatim("ply", (b"",))))
+    part = mesh[[3, 1, 2]].metadata
+    found = [[column.values.tolist() for column in element.properties] for element in part.elements]
+    assert found == [[[1, 2, 0], [2]], [[1], [0]]]
+    assert part.verbatim == Verbatim()
+    assert mesh[np.ones(4, bool)].metadata is mesh[:0].metadata is mesh.metadata
+
+
+def test_structured_arrays_and_images_are_clouds():
+    records = np.zeros((2, 5), [("t", "u4"), ("x", "f4"), ("y", "f4"), ("z", "f4")])
+    records["t"] = records["y"] = np.arange(10).reshape(2, 5)
+    image = np.stack([records[axis] for axis in "xyz"], -1)
+    for cloud in (PointCloud(records), PointCloud(image, {"t": records["t"]})):
+        assert cloud.xyz[:, 1].tolist() == cloud.fields["t"].tolist() == list(range(10))
+        assert cloud.metadata.image_size == (5, 2)
+    assert PointCloud(records[0]).metadata.image_size == ()
+
+
+VALUES = {
+    "label": 3,
+    "time": 1700000000123456789,
+    "name": "Größe",
+    "pose": np.eye(4, dtype=np.float32)[::-1],
+    "gain": np.float16(0.1),
+    "more": {"dict": [None, True, (-0.0, b"\xff"), np.zeros((0, 2), "u1"), np.array(2.5)]},
+}
+
+
+def test_values_for_the_whole_cloud_are_kept_exactly():
+    metadata = PointCloud(XYZ, metadata=VALUES).metadata.for_moved_points().essential()
+    back = unpack_metadata(pack_metadata(metadata))
+    assert repr(back.values) == repr(VALUES)
+    assert back == metadata != Metadata(values={**VALUES, "label": 3.0})
+    assert back["label"] == 3
+    assert summarise_metadata(pack_metadata(metadata))["values"]["pose"] == "4 x 4 f4"
+
+
+@pytest.mark.parametrize(
+    ("metadata", "message"), [("text", "map names"), ({1: 2}, "must be text"), ({"a": [{2}]}, r"\['a'\]\[0\].* set")]
+)
+def test_metadata_that_cannot_be_stored_is_explained(metadata, message):
+    with pytest.raises(InputError, match=message):
+        PointCloud(XYZ, metadata=metadata)
 
 
 def test_concatenate_needs_the_same_fields():

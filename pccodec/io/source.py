@@ -24,7 +24,7 @@ class Source:
     @classmethod
     def of(cls, cloud: PointCloud) -> Source:
         def chunks(size: int) -> Iterator[PointCloud]:
-            return (cloud[start : start + size] for start in range(0, len(cloud), size))
+            return (cloud.rows(slice(start, start + size), cloud.metadata) for start in range(0, len(cloud), size))
 
         return cls(len(cloud), cloud[:0], chunks)
 
