@@ -4,7 +4,7 @@ import json
 import lzma
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from unittest.mock import patch
 
@@ -13,11 +13,12 @@ import pytest
 from support.small_files import small_file, with_checksum
 
 import pccodec
-from pccodec.container import bits, header
+from pccodec.container import bits, header, versions
 from pccodec.container.file import CodedTile, EncodedFile
 from pccodec.container.header import Field, Header
 from pccodec.metadata import Metadata
 from pccodec.metadata_bytes import pack_metadata
+from pccodec.tiles import modes
 from pccodec.tiles.modes import CellsTile, Frame, Grid, ShapeTile
 from pccodec.version1.header import ExactTile, GridTile
 
@@ -48,7 +49,9 @@ for name in sys.argv[2:]:
 
 def forged(*tiles, geometry=b"", metadata=b"", **facts):
     """The encoder's own writer, with its checks off."""
-    with patch.object(header, "require"), patch.object(bits, "require"):
+    with ExitStack() as stack:
+        for module in (bits, header, versions, modes):
+            stack.enter_context(patch.object(module, "require"))
         return EncodedFile(Header(**facts), metadata, [CodedTile(tile, geometry) for tile in tiles]).to_bytes()
 
 

@@ -15,7 +15,7 @@ import pccodec
 from pccodec import Archive, BudgetError, InputError, PointCloud, encode_archive
 from pccodec.container.archive import open_archive
 from pccodec.datasets.archive import packing
-from pccodec.datasets.archive.pool import allot
+from pccodec.datasets.archive.pool import allocate_bits
 
 
 @pytest.fixture(scope="module")
@@ -35,9 +35,9 @@ def test_objects_fit_a_budget_that_no_single_file_could(shapes):
 
 def test_bits_go_where_they_help_most():
     bits, errors = np.array([[1.0, 5, 9]] * 3), np.array([[9.0, 8.9, 8.8], [9, 8, 1], [9, 5, 4.9]])
-    assert allot(bits, errors, 3) == [0, 0, 0]
-    assert allot(bits, errors, 7) == [0, 0, 1]
-    assert allot(bits, errors, 15) == [0, 2, 1]
+    assert allocate_bits(bits, errors, 3) == [0, 0, 0]
+    assert allocate_bits(bits, errors, 7) == [0, 0, 1]
+    assert allocate_bits(bits, errors, 15) == [0, 2, 1]
 
 
 def test_lossless_brings_back_everything_by_name_and_index():
