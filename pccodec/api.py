@@ -39,6 +39,7 @@ def encode(
     geometry_only: bool = False,
     keep: Sequence[str] | None = None,
     field_share: float = Request.field_share,
+    fast: bool = False,
     device: object = "auto",
     weights: PathLike | None = None,
     executor: Executor | None = None,
@@ -48,8 +49,9 @@ def encode(
     Give one of `bpp` (the whole file has at most that many bits a point), `max_error` (every point comes back
     within that distance) and `lossless`, which is the default. `any_order` lets the last two reorder points.
     Fields are all kept, unless `geometry_only` or `keep` says otherwise; under `bpp` they get `field_share` of it.
+    `fast` leaves the networks and costly searches out of the other two, for live sensors.
     """
-    request = Request(bpp, max_error, lossless, any_order, geometry_only, keep, field_share)
+    request = Request(bpp, max_error, lossless, any_order, geometry_only, keep, field_share, fast)
     work, source = work_on(device, weights, executor), source_of(points)
     with naming(points):
         return encode_source(source, request, work).file.to_bytes()

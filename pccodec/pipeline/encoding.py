@@ -40,6 +40,7 @@ class Request:
     geometry_only: bool = False
     keep: Sequence[str] | None = None
     field_share: float = 0.5
+    fast: bool = False
 
     def __post_init__(self) -> None:
         if (self.bpp is not None) + (self.max_error is not None) + bool(self.lossless) > 1:
@@ -47,6 +48,8 @@ class Request:
         for name in ("bpp", "max_error"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, positive(name, getattr(self, name)))
+        if self.fast and self.bpp:
+            raise InputError("`fast` is for `lossless` and `max_error`; `bpp` needs the networks")
         if self.geometry_only and self.keep:
             raise InputError("choose one of `geometry_only` and `keep`")
         if not positive("field_share", self.field_share) < 1:

@@ -83,7 +83,7 @@ def test_exact_tiles_are_previewed_from_their_overviews_alone(ground, options, m
     ground = ground[ground.xyz[:, 0].argsort()]
     data = pccodec.encode(ground, geometry_only=True, **options)
     assert len(pccodec.decode(data, bpp=999)) == COUNT
-    monkeypatch.setattr("pccodec.pipeline.tiles.decode_exact", None)
+    monkeypatch.setattr("pccodec.pipeline.preview.decode_tile", None)
     preview = pccodec.decode(data, bpp=0.1)
     assert 0 < len(preview) <= COUNT / 32
     assert chamfer(ground, preview) < 300

@@ -7,7 +7,7 @@ from pccodec.entropy.coder import Decoder, Encoder
 from pccodec.entropy.tables import BELOW, DECAY, LOG_SCALES, gaussian_weights
 from pccodec.models import Networks, octree
 from pccodec.models.octree import depth_of
-from pccodec.tiles import scaffold
+from pccodec.tiles.scaffold import stream as scaffold
 from pccodec.tiles.scaffold.stream import Scaffolding
 
 NETWORKS = Networks()

@@ -19,7 +19,6 @@ from pccodec.tiles.frame import shortened
 from pccodec.tiles.latents import UntruncatedTile, truncate_to_fit
 from pccodec.tiles.modes import WHOLE
 
-_LARGEST_SIDE = 1e120
 _LEAST_STEP = 0.01  # of the side: its eight bits show no less
 # Codes every tile with a setting, given the bytes that each one's streams may take.
 Code = Callable[[Setting, Sequence[float]], list[UntruncatedTile[Any]]]
@@ -80,7 +79,8 @@ class Fit:
             return Attempt(file, spare, step, is_final or (full and len(sides) > tuning.PASSES // 2))
 
         tries = 1 + tuning.PASSES * (2 if self._budget < 1000 else 1)
-        return search_budget(attempt, start, tries, -math.log(_LARGEST_SIDE), -math.log(SMALLEST_SIDE)).result
+        widest = 16 * max(self._summary.histogram.widest, first.side)  # by then the cloud is one cell, however it falls
+        return search_budget(attempt, start, tries, -math.log(widest), -math.log(SMALLEST_SIDE)).result
 
     def _pass(self, setting: Setting) -> _Pass:
         room = self._room(setting)
