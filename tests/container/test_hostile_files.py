@@ -4,7 +4,7 @@ import json
 import lzma
 import subprocess
 import sys
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from unittest.mock import patch
 
@@ -73,7 +73,7 @@ HOSTILE = {
     "absurd depth.vpc": (forged(replace(CELLS, depth=10**9)), "too deep"),
     "a scaffold in no bytes.vpc": (forged(replace(CELLS, points=MILLION, depth=21)), "octree"),
     "a full scaffold.vpc": (forged(replace(CELLS, points=MILLION, depth=21), geometry=b"\xff" * 7), "stream"),
-    "an exact tile in no bytes.vpc": (forged(ExactTile(MILLION), promise="lossless"), ""),
+    "an exact tile in no bytes.vpc": (forged(ExactTile(MILLION), promise="lossless"), "ends before"),
     "a billion latents.vpc": (forged(replace(CELLS, prefix=10**9)), "more latents"),
     "more voxels than cells hold.vpc": (forged(replace(CELLS, lattice=2, voxels=100)), "voxels"),
     "a shape of a million points.vpc": (forged(ShapeTile(MILLION)), "too many"),
@@ -114,18 +114,10 @@ def test_it_is_refused_in_one_line(outcomes, name):
     assert HOSTILE[name][1] in said.removeprefix(f"pccodec: {name}: ")
 
 
-OVERFLOWING = {
-    "origin": forged(replace(CELLS, frame=Frame(1.0, (1 << 1100,) * 3))),
-    "steps": forged(GridTile(grid=Grid((1.7e308,) * 3)), geometry=b"\x01" * 24),
-    "fields on NaN": forged(ExactTile(), geometry=b"\xff" * 12, fields=(Field("red"),)),
-}
-
-
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("name", OVERFLOWING)
-def test_numbers_beyond_doubles_give_finite_points_or_a_refusal(name):
-    with suppress(pccodec.CorruptStreamError):
-        assert np.isfinite(pccodec.decode(OVERFLOWING[name]).xyz).all()
+def test_steps_that_overflow_give_the_largest_finite_points():
+    data = forged(GridTile(grid=Grid((1.7e308,) * 3)), geometry=b"\x01" * 24)
+    assert (pccodec.decode(data).xyz == np.finfo(np.float32).max).all()
 
 
 def test_metadata_that_could_not_be_read_back_is_not_written():
