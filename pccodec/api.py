@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from pccodec.cloud import PointCloud
-from pccodec.container.archive import ArchiveFile, open_either
+from pccodec.container.archive import ArchiveFile
 from pccodec.container.file import Stream, open_vpc
+from pccodec.container.opening import open_either
 from pccodec.datasets.archive.reading import Reader
 from pccodec.datasets.archive.writing import encode_clouds, listed
 from pccodec.datasets.batch.decoding import decode_files

@@ -10,8 +10,9 @@ from typing import BinaryIO, NamedTuple
 from pccodec.cli.console import Done, Report
 from pccodec.cli.many import Conversion, convert_all, jobs_for
 from pccodec.cli.streams import PIPE, derived_name, is_folder, make_folder, output, refuse_replacing, shown, vpc_input
-from pccodec.container.archive import ArchiveFile, open_either
+from pccodec.container.archive import ArchiveFile
 from pccodec.container.file import VpcFile, open_vpc
+from pccodec.container.opening import open_either
 from pccodec.datasets.archive.folders import file_name, file_names
 from pccodec.datasets.archive.reading import Reader
 from pccodec.datasets.archive.writing import tallied

@@ -8,12 +8,12 @@ from itertools import accumulate, islice, pairwise
 from typing import NamedTuple
 
 from pccodec.container.bits import BitReader, Bits, BitWriter, require
-from pccodec.container.envelope import Opened, seal, unseal
-from pccodec.container.file import FIELDS, CodedTile, EncodedFile, Stream, VpcFile, code_part_sizes, reader_of
-from pccodec.container.header import ARCHIVE, TILE_POINTS, Header, IsArchiveError, Tile
+from pccodec.container.envelope import Opened, ReadAt, seal, unseal
+from pccodec.container.file import FIELDS, CodedTile, EncodedFile, Stream, code_part_sizes, reader_of
+from pccodec.container.header import TILE_POINTS, Header, Tile
+from pccodec.container.kinds import code_kind
 from pccodec.container.names import unpack_names
 from pccodec.container.versions import code_header
-from pccodec.errors import InputError
 from pccodec.tiles.modes import ShapeTile
 
 BLOCK_CLOUDS = 64
@@ -83,8 +83,7 @@ class Head(NamedTuple):
 
 
 def _layout(bits: Bits, head: Head, sizes: Sequence[int], segmented: bool) -> tuple[Head, list[int]]:
-    if bits.fixed(3, ARCHIVE) != ARCHIVE:
-        raise InputError("it holds a single cloud, not an archive; use pccodec.decode")
+    code_kind(bits, head.version, "an archive")
     shared = _code_shared(bits, head.shared)
 
     def code_count(count: int) -> int:
@@ -176,6 +175,10 @@ class ArchiveFile:
         self.opened, self.head = opened, opened.head
         self._starts = list(accumulate(self.head.counts, initial=0))
 
+    @classmethod
+    def read_by(cls, read_at: ReadAt, size: int) -> "ArchiveFile":
+        return cls(unseal(_layout, Head.blank, read_at, size))
+
     def __len__(self) -> int:
         return self._starts[-1]
 
@@ -199,12 +202,4 @@ class ArchiveFile:
 
 
 def open_archive(stream: Stream) -> ArchiveFile:
-    return ArchiveFile(unseal(_layout, Head.blank, *reader_of(stream)))
-
-
-def open_either(stream: Stream) -> VpcFile | ArchiveFile:
-    reader = reader_of(stream)  # once, since a pipe cannot be read again
-    try:
-        return VpcFile.read_by(*reader)
-    except IsArchiveError:
-        return ArchiveFile(unseal(_layout, Head.blank, *reader))
+    return ArchiveFile.read_by(*reader_of(stream))

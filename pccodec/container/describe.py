@@ -3,9 +3,10 @@
 from collections import Counter
 from typing import Any
 
-from pccodec.container.archive import ArchiveFile, open_either
+from pccodec.container.archive import ArchiveFile
 from pccodec.container.file import FIELDS, Stream, VpcFile
 from pccodec.container.header import Field, Header
+from pccodec.container.opening import open_either
 from pccodec.errors import naming
 
 _KINDS = {"f": "float", "i": "int", "u": "uint"}
