@@ -39,6 +39,7 @@ def encode(
     any_order: bool = False,
     geometry_only: bool = False,
     keep: Sequence[str] | None = None,
+    drop: Sequence[str] | None = None,
     field_share: float = Request.field_share,
     fast: bool = False,
     device: object = "auto",
@@ -49,10 +50,11 @@ def encode(
 
     Give one of `bpp` (the whole file has at most that many bits a point), `max_error` (every point comes back
     within that distance) and `lossless`, which is the default. `any_order` lets the last two reorder points.
-    Fields are all kept, unless `geometry_only` or `keep` says otherwise; under `bpp` they get `field_share` of it.
+    Fields are all kept, unless `geometry_only`, `keep` or `drop` says otherwise; the last two take wildcards.
+    Under `bpp` they get `field_share` of it.
     `fast` leaves the networks and costly searches out of the other two, for live sensors.
     """
-    request = Request(bpp, max_error, lossless, any_order, geometry_only, keep, field_share, fast)
+    request = Request(bpp, max_error, lossless, any_order, geometry_only, keep, field_share, fast, drop)
     work, source = work_on(device, weights, executor), source_of(points)
     with naming(points):
         return encode_source(source, request, work).file.to_bytes()
@@ -71,7 +73,7 @@ def decode(
 ) -> PointCloud:
     """Decompress a .vpc file, given its bytes or its path.
 
-    `box` (x0, y0, z0, x1, y1, z1) keeps the points inside it, and reads only the tiles that it touches.
+    `box` (x0, y0, z0, x1, y1, z1) or (x0, y0, x1, y1) keeps the points inside it, and reads only the tiles there.
     `bpp` gives a quick, coarse preview of the geometry. `salvage` returns what is intact of a damaged large file,
     with a warning that says what is missing. `max_bytes` replaces the limit on the size of the result.
     """

@@ -16,7 +16,9 @@ from pccodec.cli.console import Report
     help="A file, whose suffix picks the format; a folder/; or - for a pipe.  [default: IN.ply]",
 )
 @click.option("--ascii", is_flag=True, help="Write text PLY or PCD.")
-@click.option("--box", callback=options.numbers, metavar="X0,Y0,Z0,X1,Y1,Z1", help="Only the points inside this box.")
+@click.option(
+    "--box", callback=options.numbers, metavar="X0,Y0,[Z0,]X1,Y1[,Z1]", help="Only the points in this box or rectangle."
+)
 @click.option(
     "--bpp", type=float, metavar="B", help="A quick, coarse preview of the geometry, from about B bits a point."
 )

@@ -17,8 +17,10 @@ from pccodec.cli.console import Report
 @click.option("--max-error", type=float, metavar="E", help="Bring every point back within distance E.")
 @click.option("--lossless", is_flag=True, help="Bring everything back bit for bit.  [default]")
 @click.option("--any-order", is_flag=True, help="Let --lossless and --max-error reorder points, which is smaller.")
+@click.option("--fast", is_flag=True, help="Leave the networks out of --lossless and --max-error: quicker, but larger.")
 @options.geometry_only
 @options.keep
+@options.drop
 @options.field_share
 @click.option("--no-names", is_flag=True, help="Leave the clouds' names out of an archive.")
 @options.jobs

@@ -18,7 +18,8 @@ def _names(context: click.Context, option: click.Parameter, text: str | None) ->
     return None if text is None else [name.strip() for name in text.split(",")]
 
 
-keep = click.option("--keep", callback=_names, metavar="A,B", help="Keep only these fields.")
+keep = click.option("--keep", callback=_names, metavar="A,B", help="Keep only these fields. * and ? are wildcards.")
+drop = click.option("--drop", callback=_names, metavar="A,B", help="Leave out these fields.")
 field_share = click.option(
     "--field-share", default=0.5, metavar="S", show_default=True, help="The fields' share of --bpp."
 )

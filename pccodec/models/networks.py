@@ -12,6 +12,7 @@ import numpy as np
 
 from pccodec.container.header import NEWEST_WEIGHT_SET
 from pccodec.errors import InputError, UnsupportedError
+from pccodec.models.fallback import automatic_device
 
 if TYPE_CHECKING:
     import torch
@@ -39,12 +40,14 @@ class Networks:
     def __reduce__(self) -> tuple[Any, ...]:
         return Networks, (self.device_name, self.weights, self.weight_set)  # a worker loads its own copy
 
-    @cached_property
+    @property
     def device(self) -> "torch.device":
+        return automatic_device() if self.device_name == "auto" else self._named_device
+
+    @cached_property
+    def _named_device(self) -> "torch.device":
         import torch
 
-        if self.device_name == "auto":
-            return torch.device("cuda" if torch.cuda.is_available() else "cpu")
         kind, _, number = self.device_name.partition(":")
         if kind not in ("cpu", "cuda") or not (number or "0").isdecimal():
             raise InputError(f"unknown device {self.device_name!r}: use auto, cpu or cuda")

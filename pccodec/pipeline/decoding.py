@@ -35,12 +35,13 @@ class Selection:
             positive("bpp", self.bpp)
         if self.max_bytes is not None:
             positive("max_bytes", self.max_bytes)
-        if self.box is not None and not (np.size(self.box) == 6 and np.less_equal(*self.corners).all()):
-            raise InputError("`box` must be six numbers, x0,y0,z0,x1,y1,z1, with the lower corner first")
+        if self.box is not None and not (np.size(self.box) in (4, 6) and np.less_equal(*self.corners).all()):
+            raise InputError("`box` must be x0,y0,z0,x1,y1,z1 or x0,y0,x1,y1, with the lower corner first")
 
     @property
     def corners(self) -> np.ndarray:
-        return np.array(self.box, np.float64).reshape(2, 3)
+        corners = np.array(self.box, np.float64).reshape(2, -1)
+        return corners if corners.shape[1] == 3 else np.c_[corners, [-np.inf, np.inf]]  # a rectangle on the map
 
     def touches(self, tile: Tile) -> bool:
         if self.box is None or tile.bounds is None:

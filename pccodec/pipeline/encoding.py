@@ -16,6 +16,7 @@ from pccodec.io import Source
 from pccodec.metadata import Metadata
 from pccodec.metadata_bytes import pack_metadata
 from pccodec.models import Networks
+from pccodec.pipeline.field_patterns import chosen_fields
 from pccodec.pipeline.one_for_one import encode_one_for_one
 from pccodec.pipeline.tiles import describe_fields
 from pccodec.pipeline.tiling import regions
@@ -41,6 +42,7 @@ class Request:
     keep: Sequence[str] | None = None
     field_share: float = 0.5
     fast: bool = False
+    drop: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         if (self.bpp is not None) + (self.max_error is not None) + bool(self.lossless) > 1:
@@ -104,10 +106,8 @@ def _header(source: Source, request: Request, networks: Networks) -> Header:
 
 def chosen(source: Source, request: Request) -> Source:
     """The fields asked for, and coordinates of the type that decoding will give. Metadata stays behind."""
-    template, keep = source.template, [request.keep] if isinstance(request.keep, str) else request.keep
-    if missing := [name for name in keep or () if name not in template.fields]:
-        raise InputError(f"there is no field {missing[0]!r}; the fields are: {', '.join(template.fields) or 'none'}")
-    names = [] if request.geometry_only else [name for name in template.fields if keep is None or name in keep]
+    template = source.template
+    names = [] if request.geometry_only else chosen_fields(list(template.fields), request.keep, request.drop)
     lossy = request.promise != "lossless"
 
     def choose(cloud: PointCloud) -> PointCloud:
