@@ -8,9 +8,9 @@ import numpy as np
 from pccodec import morton
 from pccodec.container import header
 from pccodec.entropy.coder import Coder, Decoder, Encoder
+from pccodec.entropy.scalars import code_list, code_real
 from pccodec.errors import CorruptStreamError
 from pccodec.tiles.exact.grid_search import tame
-from pccodec.tiles.exact.scalars import code_list, code_real
 
 _SAMPLE = 1 << 17
 _BYTES_A_CELL = 150  # of the tile's, so that the overview adds at most about 0.5%
@@ -26,7 +26,7 @@ def needs_overviews(points: int) -> bool:
 def _code(coder: Coder, count: int, frame: Sequence[float | None], keys: np.ndarray | None) -> np.ndarray:
     """The cells' centres, from the lowest corner and the side, and the gaps between the cells' keys."""
     *corner, side = (code_real(coder, value) for value in frame)
-    gaps = code_list(coder, None if keys is None else np.diff(keys, prepend=0), count)
+    gaps = code_list(coder, count, None if keys is None else np.diff(keys, prepend=0))
     return (morton.deinterleave(gaps.cumsum().view(np.int64)) + 0.5) * side + corner
 
 

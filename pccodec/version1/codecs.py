@@ -6,8 +6,8 @@ from pccodec.cloud import PointCloud
 from pccodec.container.file import CodedTile
 from pccodec.models import Networks
 from pccodec.tiles.codec import DecodedTile, TileCodec
-from pccodec.tiles.exact import decode_exact
 from pccodec.tiles.frame import off_grid
+from pccodec.version1.exact.tile import decode_exact
 from pccodec.version1.header import ExactTile, GridTile
 
 

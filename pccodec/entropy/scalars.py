@@ -1,0 +1,25 @@
+"""Side information for the range coder: a few numbers at a time. Each function takes None when decoding."""
+
+import numpy as np
+
+from pccodec.entropy.adaptive import AdaptiveIntegers
+from pccodec.entropy.coder import Coder
+
+
+def code_flag(coder: Coder, flag: bool | None = None) -> bool:
+    return bool(coder.number(2, flag))
+
+
+def code_real(coder: Coder, value: float | None = None) -> float:
+    """A float64's bits, without its trailing zero bytes."""
+    leading = None if value is None else np.array([value], np.float64).view(np.uint64).byteswap()
+    length = coder.number(9, None if leading is None else (int(leading[0]).bit_length() + 7) // 8)
+    return float(coder.bits(np.array([8 * length]), leading).byteswap().view(np.float64)[0])
+
+
+def code_list(coder: Coder, count: int, values: np.ndarray | None = None) -> np.ndarray:
+    """`count` unsigned integers from one distribution, which is learned on the way."""
+    if not count:
+        return np.zeros(0, np.uint64)
+    integers = AdaptiveIntegers(coder, 1, None if values is None else int(values.max()))
+    return integers.code(np.zeros(count, np.intp), values)

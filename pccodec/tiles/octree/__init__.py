@@ -1,0 +1,1 @@
+"""Exact points as a set, through the learned octree coder."""
