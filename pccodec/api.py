@@ -57,7 +57,7 @@ def encode(
     request = Request(bpp, max_error, lossless, any_order, geometry_only, keep, field_share, fast, drop)
     work, source = work_on(device, weights, executor), source_of(points)
     with naming(points):
-        return encode_source(source, request, work).file.to_bytes()
+        return work.run(encode_source, source, request, work).file.to_bytes()
 
 
 def decode(
@@ -180,4 +180,4 @@ def truncate(
 
     request, work = Request(positive("bpp", bpp), geometry_only=geometry_only), work_on(device, weights, executor)
     with naming(data):
-        return truncate_file(open_vpc(data), request, work).file.to_bytes()
+        return work.run(truncate_file, open_vpc(data), request, work).file.to_bytes()

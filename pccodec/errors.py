@@ -1,8 +1,17 @@
 """Every error that pccodec raises on purpose is a `PccodecError`."""
 
+import errno
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+# How torch, C++, the loader of libraries and the starter of threads say it.
+_NO_MEMORY = re.compile(
+    r"(can't|cannot|failed to|not enough memory to) allocate|out of memory|not enough memory|bad_alloc"
+    "|failed to map segment|can't start new thread",
+    re.IGNORECASE,
+)
 
 
 class PccodecError(Exception):
@@ -28,8 +37,18 @@ class CorruptStreamError(PccodecError):
     """The bytes are not a whole, valid .vpc file."""
 
 
+class MismatchError(PccodecError):
+    """A whole, valid file does not keep its promise for the original that it was checked against."""
+
+
 class UnsupportedError(PccodecError):
     """The request is valid, but needs a newer release, other weights, an extra or a device that is not here."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM):
+        return True
+    return not isinstance(error, PccodecError) and bool(_NO_MEMORY.search(str(error)))
 
 
 @contextmanager

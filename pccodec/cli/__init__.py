@@ -3,7 +3,6 @@
 import atexit
 import gc
 import os
-import signal
 import sys
 from collections.abc import Sequence
 
@@ -15,12 +14,13 @@ from pccodec.cli.console import complain
 from pccodec.cli.decode import decode
 from pccodec.cli.encode import encode
 from pccodec.cli.info import info
+from pccodec.cli.signals import end_tidily_on_signals
 from pccodec.cli.sweep import sweep
 from pccodec.cli.train import train
 from pccodec.cli.truncate import truncate
 from pccodec.cli.verify import verify
 from pccodec.cli.view import view
-from pccodec.errors import PccodecError
+from pccodec.errors import PccodecError, is_out_of_memory
 
 
 @click.group(
@@ -47,13 +47,15 @@ def run(arguments: Sequence[str] | None = None) -> int:
         return 130
     except PccodecError as error:
         complain(str(error))
-    except MemoryError:
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
         complain("out of memory")
     return 1
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # unwind, so that no half-written file stays
+    end_tidily_on_signals()
     gc.set_threshold(1_000_000)  # collections while torch is imported would take a while and free nothing
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or its idle threads spin while the rest is imported
     finished: list[int] = []

@@ -43,7 +43,7 @@ def _encode_file(request: Request, source: str, target: str, force: bool, work: 
     began = time.perf_counter()
     with output(target, source, force) as file, naming(shown(source, "standard input")):
         points = Source.of(read_ply_stream(sys.stdin.buffer)) if source == PIPE else open_cloud(source)
-        encoded, notes = encode_source(points, request, work)
+        encoded, notes = work.run(encode_source, points, request, work)
         file.writelines(encoded.pieces())
     return Done(encoded.points, encoded.size, time.perf_counter() - began, notes)
 

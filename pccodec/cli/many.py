@@ -14,7 +14,7 @@ from pccodec.cli.streams import PIPE, derived_name, make_folder
 from pccodec.cli.workers import for_workers
 from pccodec.datasets.archive.folders import clouds_in
 from pccodec.errors import InputError, PccodecError
-from pccodec.pipeline.work import Work, outcome, submitted
+from pccodec.pipeline.work import Work
 
 
 class Job(NamedTuple):
@@ -79,7 +79,7 @@ def _results(
     if work.executor is None or len(jobs) == 1:  # then the workers, if any, take its tiles
         return (partial(_convert, job, conversion, force, replace(work, progress=None)) for job in jobs)
     tasks = ((Job(*(for_workers(path, work) for path in job)), conversion, force, Work(work.networks)) for job in jobs)
-    return (partial(outcome, future) for future in submitted(work.executor, _convert, tasks))
+    return work.outcomes(_convert, tasks)
 
 
 def _convert(job: Job, conversion: Conversion, force: bool, work: Work) -> Done | None:

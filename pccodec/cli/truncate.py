@@ -38,6 +38,6 @@ def truncate(
         request, work = Request(bpp, geometry_only=geometry_only), options.work_for(device, weights, report)
         target = target or derived_name(source, f".{bpp:g}bpp.vpc")
         with output(target, source, force) as file, naming(shown(source, "standard input")):
-            encoded, notes = truncate_file(open_vpc(vpc_input(source)), request, work)
+            encoded, notes = work.run(truncate_file, open_vpc(vpc_input(source)), request, work)
             file.writelines(encoded.pieces())
         report.summarise(source, target, encoded.points, encoded.size, notes)

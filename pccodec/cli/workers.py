@@ -6,18 +6,17 @@ from collections.abc import Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import cache
 from multiprocessing import get_context, parent_process
 from pathlib import Path
 from threading import Thread
 
 from pccodec.cli.console import Report
 from pccodec.cli.options import work_for
+from pccodec.cli.signals import end_at_once, end_tidily_on_signals
 from pccodec.errors import InputError, UnsupportedError
-from pccodec.pipeline.work import Work
+from pccodec.pipeline.work import Work, cores
 
 _CONNECT_SECONDS = 10
-_UNASKED = 2  # processes: more could take over 4 GB together
 
 
 @contextmanager
@@ -32,8 +31,8 @@ def working(
             work = replace(work, executor=stack.enter_context(_cluster(scheduler)))
         elif jobs and jobs > 1:
             work = replace(work, executor=stack.enter_context(_processes(jobs)))
-        elif not jobs and _cores() > 1:
-            work = replace(work, reserve=cache(lambda: stack.enter_context(_processes(_UNASKED))))
+        elif jobs:
+            work = replace(work, most_threads=1)
         try:
             yield work
         except OSError as error:
@@ -49,14 +48,10 @@ def for_workers(path: str, work: Work) -> str:
     )
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @contextmanager
 def _processes(jobs: int) -> Iterator[Executor]:
     # Spawned, since a fork of a process that has used CUDA or OpenMP can hang.
-    pool = ProcessPoolExecutor(jobs, get_context("spawn"), _start_worker, (max(_cores() // jobs, 1),))
+    pool = ProcessPoolExecutor(jobs, get_context("spawn"), _start_worker, (max(cores() // jobs, 1),))
     try:
         yield pool
     finally:
@@ -66,6 +61,7 @@ def _processes(jobs: int) -> Iterator[Executor]:
 def _start_worker(threads: int) -> None:
     os.environ.setdefault("OMP_NUM_THREADS", str(threads))  # torch reads it when a task first imports it
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle, in one line
+    end_tidily_on_signals(end_at_once)
     Thread(target=_end_with_parent, daemon=True).start()
 
 
@@ -73,7 +69,7 @@ def _end_with_parent() -> None:
     """A pool's workers would wait for ever on a parent that was killed."""
     if parent := parent_process():
         parent.join()
-        os._exit(1)
+        end_at_once(1)
 
 
 @contextmanager

@@ -9,6 +9,14 @@ from typing import BinaryIO
 
 from pccodec.errors import InputError
 
+_drafts: set[Path] = set()
+
+
+def remove_drafts() -> None:
+    """For a process that is about to end without unwinding its threads."""
+    for draft in list(_drafts):
+        draft.unlink(missing_ok=True)
+
 
 @contextmanager
 def replacing(path: str | os.PathLike[str], *, overwrite: bool) -> Iterator[BinaryIO]:
@@ -39,6 +47,7 @@ def _draft_of(path: Path, overwrite: bool) -> Iterator[BinaryIO]:
         refuse_existing(path)
     target = Path(os.path.realpath(path))  # write through a symbolic link, as `open` does
     draft = target.with_name(f".pccodec-{os.urandom(8).hex()}.part")
+    _drafts.add(draft)
     try:
         with draft.open("xb") as file:
             with suppress(OSError):  # there may be no old file, or no permissions on this file system
@@ -49,3 +58,4 @@ def _draft_of(path: Path, overwrite: bool) -> Iterator[BinaryIO]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+        _drafts.discard(draft)

@@ -1,20 +1,29 @@
 """Where and with what a job's tiles are coded."""
 
+import os
+import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, islice
 from typing import Any, TypeVar
 
-from pccodec.container.header import TILE_POINTS
-from pccodec.errors import PccodecError
+from pccodec.errors import PccodecError, is_out_of_memory
 from pccodec.lockstep import batches
 from pccodec.models import Networks
+from pccodec.models.fallback import falling_back
 
 T = TypeVar("T")
-_WORTH_STARTING = 3 * TILE_POINTS // 2
 Progress = Callable[[str, int, int], None]  # the stage, and how many of how many tiles it has done
+_WORTH_THREADS = 1 << 14  # points: less is mostly Python, which threads only take turns at
+_here = threading.local()
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)
@@ -22,28 +31,69 @@ class Work:
     networks: Networks
     executor: Executor | None = None
     progress: Progress | None = None
-    reserve: Callable[[], Executor] | None = None  # starts processes, where the caller has left that choice to us
+    most_threads: int = 2  # without an executor: more tiles at once could take over 4 GB together
+    threads: int = 1
 
-    def side_by_side(self, points: int) -> "Work":
-        """For exact tiles, each of which keeps only one core busy."""
-        return replace(self, executor=self.reserve()) if self.reserve and points > _WORTH_STARTING else self
+    def side_by_side(self, points: float) -> "Work":
+        """For exact tiles, each of which keeps one core busy in compiled code, outside the interpreter's lock."""
+        return replace(self, threads=min(self.most_threads, cores())) if points > _WORTH_THREADS else self
+
+    def run(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Here and now, with the care that a task gets."""
+        return _guarded(self.networks.device_name, function, *arguments)
 
     def map(self, stage: str, function: Callable[..., T], tasks: Iterable[tuple[Any, ...]], count: int) -> Iterator[T]:
         """`function(*task)` for each task, in order."""
         report = self.progress or (lambda *_: None)
         report(stage, 0, count)
-        if self.executor is None:
-            results: Iterator[T] = (function(*task) for task in tasks)
-        else:
-            results = map(outcome, submitted(self.executor, function, tasks))
-        for done, result in enumerate(results, 1):
-            report(stage, done, count)
-            yield result
+        with closing(self.outcomes(function, tasks)) as outcomes:
+            for done, outcome in enumerate(outcomes, 1):
+                result = outcome()
+                report(stage, done, count)
+                yield result
+
+    def outcomes(self, function: Callable[..., T], tasks: Iterable[tuple[Any, ...]]) -> Generator[Callable[[], T]]:
+        """For each task in order, a call that gives its result or raises its error."""
+        executor, tasks = self.executor, iter(tasks)
+        with ExitStack() as stack:
+            if executor is None and self.threads > 1 and not hasattr(_here, "is_worker"):
+                first = list(islice(tasks, 2))
+                if len(first) > 1:
+                    executor = stack.enter_context(ThreadPoolExecutor(self.threads))
+                tasks = chain((first.pop(0) for _ in range(len(first))), tasks)  # popped, so that they can be freed
+            if executor is None:
+                yield from (partial(self.run, function, *task) for task in tasks)
+            else:
+                sent = ((os.getpid(), self.networks.device_name, function, *task) for task in tasks)
+                futures = stack.enter_context(closing(_submitted(executor, _as_worker, sent)))
+                yield from (partial(_outcome, future) for future in futures)
 
     def map_batches(self, stage: str, function: Callable[..., list[T]], items: Iterable[Any], *common: Any) -> list[T]:
         """A result for each item, from `function(batch, *common)`."""
         tasks = [(batch, *common) for batch in batches(items)]
         return [result for results in self.map(stage, function, tasks, len(tasks)) for result in results]
+
+
+def _guarded(device_name: str, function: Callable[..., T], *arguments: Any) -> T:
+    try:
+        return falling_back(device_name, partial(function, *arguments))
+    except RuntimeError as error:
+        if is_out_of_memory(error):
+            raise MemoryError(str(error)) from error
+        raise
+
+
+def _as_worker(sender: int, device_name: str, function: Callable[..., T], *arguments: Any) -> T:
+    if sender != os.getpid():
+        # A forked process inherits OpenMP's record of the forking thread's team, but not the team, and would wait
+        # for it for ever. A new thread has no such record.
+        with ThreadPoolExecutor(1) as fresh:
+            return fresh.submit(_as_worker, os.getpid(), device_name, function, *arguments).result()
+    _here.is_worker = True  # the cores are shared out already, so it starts no threads for its own tiles
+    try:
+        return _guarded(device_name, function, *arguments)
+    finally:
+        vars(_here).clear()
 
 
 def _workers(executor: Executor) -> int:
@@ -54,7 +104,9 @@ def _workers(executor: Executor) -> int:
     return sum(threads.values()) or 8
 
 
-def submitted(executor: Executor, function: Callable[..., T], tasks: Iterable[tuple[Any, ...]]) -> Iterator[Future[T]]:
+def _submitted(
+    executor: Executor, function: Callable[..., T], tasks: Iterable[tuple[Any, ...]]
+) -> Generator[Future[T]]:
     """Futures in order, two a worker at a time. `Executor.map` takes every task at once: a whole cloud's memory."""
     in_flight = 2 * _workers(executor)
     pending: deque[Future[T]] = deque()
@@ -71,7 +123,7 @@ def submitted(executor: Executor, function: Callable[..., T], tasks: Iterable[tu
             future.cancel()
 
 
-def outcome(future: Future[T]) -> T:
+def _outcome(future: Future[T]) -> T:
     with _workers_alive():
         return future.result()
 

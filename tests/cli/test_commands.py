@@ -123,15 +123,16 @@ def test_truncate_then_compare(capsys):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM", "SIGHUP"])
 def test_an_interrupted_encode_leaves_the_old_file(stop):
+    stop = getattr(signal, stop)
     Path("out.vpc").write_text("old")
     before = files()
     with subprocess.Popen(
         [*PROGRAM, "encode", "-", "-o", "out.vpc", "-f"],
         stdin=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background shell ignores it
+        preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL),  # a background shell may ignore it
     ) as process:
         while files() == before and process.poll() is None:
             time.sleep(0.02)

@@ -1,13 +1,15 @@
 """The command line on folders: archives, and a file for each input."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import pccodec
-from pccodec.cli import run, workers
+from pccodec.cli import run
+from pccodec.pipeline import work
 
 NAMES = ["a.ply", "b.npy", "sub/c.ply"]
 
@@ -130,12 +132,12 @@ def test_two_inputs_never_share_an_output(cli):
 
 @pytest.mark.parametrize(("options", "pools"), [("", 2), ("--jobs 1", 0)])
 def test_exact_tiles_go_side_by_side_unless_told_not_to(cli, monkeypatch, tile_points, options, pools):
-    started, start = [], workers._processes
     tile_points(8)
-    monkeypatch.setattr("pccodec.pipeline.work._WORTH_STARTING", 12)
-    monkeypatch.setattr(workers, "_cores", lambda: 64)
-    monkeypatch.setattr(workers, "_processes", lambda jobs: started.append(jobs) or start(jobs))
+    expected, started = pccodec.encode("in/a.ply"), []
+    monkeypatch.setattr(work, "_WORTH_THREADS", 12)
+    monkeypatch.setattr(work, "cores", lambda: 64)
+    monkeypatch.setattr(work, "ThreadPoolExecutor", lambda count: started.append(count) or ThreadPoolExecutor(count))
     assert cli(f"encode in/a.ply -o a.vpc {options}")[0] == cli(f"decode a.vpc {options}")[0] == 0
     assert started == [2] * pools
-    assert Path("a.vpc").read_bytes() == pccodec.encode("in/a.ply")
+    assert Path("a.vpc").read_bytes() == expected
     assert Path("a.ply").read_bytes() == Path("in/a.ply").read_bytes()
