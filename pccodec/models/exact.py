@@ -13,6 +13,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from pccodec.models.threads import side_by_side
+
 ONE = 16  # as a code
 UNIT = 2048  # as a sum
 _ROWS = 4096  # at a time, so that a chain of layers stays in the CPU's cache
@@ -159,8 +161,12 @@ def by_rows(work: Callable[[slice], Tensor], count: int, device: torch.device, c
     first = work(slice(0, step))
     whole = first.new_empty(count, *first.shape[1:])
     whole[:step] = first
-    for start in range(step, count, step):
-        whole[start : start + step] = work(slice(start, min(start + step, count)))
+
+    def fill(rows: slice) -> None:
+        whole[rows] = work(rows)
+
+    pieces = [slice(start, min(start + step, count)) for start in range(step, count, step)]
+    side_by_side(fill, pieces, device)
     return whole
 
 

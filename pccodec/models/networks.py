@@ -67,10 +67,12 @@ class Networks:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """No gradients, and no autocast, which would break exactness. Both are per thread and are restored."""
+        """No gradients, no autocast, which would break exactness, and no spinning. All are per thread, and restored."""
         import torch
 
-        with torch.inference_mode(), torch.autocast(self.device.type, enabled=False):
+        from pccodec.models.threads import one_thread
+
+        with torch.inference_mode(), torch.autocast(self.device.type, enabled=False), one_thread():
             yield
 
     def tensor(self, arrays: Sequence[np.ndarray]) -> "torch.Tensor":

@@ -13,6 +13,7 @@ from pccodec.models.exact import Linear, Table
 from pccodec.models.scaffold import Scaffold
 from pccodec.models.shape import PAPER, ShapeModel
 from pccodec.models.synthesis import CellModel
+from pccodec.models.threads import one_thread
 
 BUNDLED = Path(__file__).parent / "weights"
 KINDS: dict[str, type[nn.Module]] = {"scaffold": Scaffold, "cells": CellModel, "shape": ShapeModel}
@@ -51,6 +52,7 @@ def _network(name: str, state: dict[str, Tensor], path: Path) -> nn.Module:
     is_paper = name == "shape" and "decoder.dense.weight" in state
     with torch.device("meta"):  # no time spent on initial values, and no random numbers drawn
         network = ShapeModel(PAPER) if is_paper else KINDS[name]()
+    network = network.float()  # whatever default type the caller has set
     try:
         network.load_state_dict(state, assign=True)
     except RuntimeError as error:
@@ -73,4 +75,5 @@ def load_network(name: str, weights: Path | None = None) -> nn.Module:
 @lru_cache(maxsize=12)
 def shared_network(name: str, device: torch.device, weights: Path | None, fingerprint: int | None) -> nn.Module:
     """The copy that all calls share. `fingerprint` tells apart the contents that one path has had."""
-    return load_network(name, weights).to(device).eval().requires_grad_(False)
+    with one_thread():
+        return load_network(name, weights).to(device).eval().requires_grad_(False)

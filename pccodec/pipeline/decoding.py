@@ -9,7 +9,7 @@ import numpy as np
 
 from pccodec.cloud import PointCloud, concatenate
 from pccodec.container.file import VpcFile
-from pccodec.container.header import Header, Tile
+from pccodec.container.header import ONE, Header, Tile, Triple
 from pccodec.errors import InputError, UnsupportedError
 from pccodec.io import Source
 from pccodec.metadata_bytes import MAX_UNPACKED_BYTES, unpack_metadata
@@ -43,10 +43,20 @@ class Selection:
         corners = np.array(self.box, np.float64).reshape(2, -1)
         return corners if corners.shape[1] == 3 else np.c_[corners, [-np.inf, np.inf]]  # a rectangle on the map
 
-    def touches(self, tile: Tile) -> bool:
+    def forgiving(self, template: PointCloud) -> "Selection":
+        """With room for rounding, so that a point whose decimal digits lie on the box's face is inside it."""
+        if self.box is None:
+            return self
+        dtype, grid = template.xyz.dtype, template.metadata.grid
+        rounding = np.finfo(dtype).eps * (2 if dtype.itemsize == 8 else 0.5) if dtype.kind == "f" else 0.0
+        margin = np.nan_to_num(np.abs(self.corners)) * rounding + (0 if grid is None else np.abs(grid[0]) / 1000)
+        return replace(self, box=(self.corners + margin * [[-1], [1]]).ravel().tolist())
+
+    def touches(self, tile: Tile, units: Triple = ONE) -> bool:
         if self.box is None or tile.bounds is None:
             return True
-        return bool((tile.bounds[0] <= self.corners[1]).all() and (tile.bounds[1] >= self.corners[0]).all())
+        low, high = np.divide(tile.bounds, units)
+        return bool((low <= self.corners[1]).all() and (high >= self.corners[0]).all())
 
     def inside(self, cloud: PointCloud) -> PointCloud:
         if self.box is None:
@@ -93,7 +103,7 @@ def decode_source(file: VpcFile, work: Work, selection: Selection = EVERYTHING) 
     limit = byte_limit(file.opened.size, selection.max_bytes)
     refuse_beyond(limit, file.header)
     header, networks = replace(file.header, tiles=()), matching(file.header, work.networks)
-    wanted = [index for index, tile in enumerate(file.header.tiles) if selection.touches(tile)]
+    wanted = list(range(len(file.header.tiles)))
     decode: Callable[..., PointCloud]
     if selection.salvage:
         salvage = Salvage(file)
@@ -102,22 +112,26 @@ def decode_source(file: VpcFile, work: Work, selection: Selection = EVERYTHING) 
     else:
         file.opened.check_length()
         read, packed, missing, decode = file.tile, file.metadata(), [], decode_tile
-    dtype, counts = np.dtype(header.type), [file.header.tiles[index].points for index in wanted]
-    if bpp := selection.bpp:
-        header, decode, dtype = replace(header, fields=()), partial(preview_tile, bpp=bpp), preview_type(header)
-        counts = [coarse_points(read(index, with_fields=False), bpp) or whole for index, whole in zip(wanted, counts)]
     metadata = unpack_metadata(packed, min(limit, MAX_UNPACKED_BYTES))
     if selection.box is not None or selection.bpp or len(wanted) < len(file.header.tiles):
         metadata = metadata.for_moved_points()
-    template = PointCloud(np.zeros((0, 3), dtype), template_of(header).fields, metadata)
-
+    if selection.bpp:
+        header, decode = replace(header, fields=()), partial(preview_tile, bpp=selection.bpp)
+    xyz = np.zeros((0, 3), preview_type(header) if selection.bpp else header.type)
+    template = PointCloud(xyz, template_of(header).fields, metadata)
+    selection = selection.forgiving(template)
+    wanted = [index for index in wanted if selection.touches(file.header.tiles[index], header.units)]
+    counts = [file.header.tiles[index].points for index in wanted]
+    if bpp := selection.bpp:
+        counts = [coarse_points(read(index, with_fields=False), bpp) or whole for index, whole in zip(wanted, counts)]
     if header.exact_fields and not selection.bpp:
         work = work.side_by_side(sum(counts))
 
     def tiles(_: int = 0) -> Iterator[PointCloud]:
         tasks = ((read(index, with_fields=bool(header.fields)), header, networks) for index in wanted)
         for cloud in work.map("decoding", decode, tasks, len(wanted)):
-            yield selection.inside(PointCloud(cloud.xyz, cloud.fields, metadata))
+            xyz = cloud.xyz if header.units == ONE else cloud.xyz / header.units
+            yield selection.inside(PointCloud(xyz, cloud.fields, metadata))
 
     source = Source(sum(counts), template, tiles)
     # A writer must know the count first, and only decoding tells how many points are in a box.

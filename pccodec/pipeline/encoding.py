@@ -10,13 +10,14 @@ import numpy as np
 
 from pccodec.cloud import PointCloud
 from pccodec.container.file import EncodedFile
-from pccodec.container.header import LONGEST_TEXT, MOST_COLUMNS, Header
+from pccodec.container.header import LONGEST_TEXT, MOST_COLUMNS, ONE, Header
 from pccodec.errors import InputError
 from pccodec.io import Source
 from pccodec.metadata import Metadata
 from pccodec.metadata_bytes import pack_metadata
 from pccodec.models import Networks
 from pccodec.pipeline.field_patterns import chosen_fields
+from pccodec.pipeline.ground import FINEST_ERROR, ground_units
 from pccodec.pipeline.one_for_one import encode_one_for_one
 from pccodec.pipeline.tiles import describe_fields
 from pccodec.pipeline.tiling import regions
@@ -67,61 +68,71 @@ class Encoded(NamedTuple):
     notes: list[str]  # what was left out
 
 
-def encode_source(source: Source, request: Request, work: Work) -> Encoded:
-    metadata, source = source.template.metadata, chosen(source, request)
+class Chosen(NamedTuple):
+    """What is to be coded of a cloud."""
+
+    source: Source  # the fields asked for, and the coordinates as tiles hold them. It has no metadata.
+    header: Header
+    metadata: Metadata  # the original's
+
+
+def encode_source(original: Source, request: Request, work: Work) -> Encoded:
+    source, header, metadata = chosen = choose(original, request, work.networks)
     if request.bpp:
         from pccodec.pipeline.budgeted import encode_within  # imports torch, which the other promises may not need
 
         with regions(source, keep_non_finite=False) as pieces:
-            head, notes = lossy_head(source, metadata, sum(piece.points for piece in pieces), request, work.networks)
+            head, notes = lossy_head(chosen, sum(piece.points for piece in pieces), request.bpp)
             return Encoded(encode_within(pieces, head, request.bpp, request.field_share, work), notes)
     if request.any_order and metadata.indexes_points:
         names = ", ".join(metadata.indexing_elements)
         raise InputError(f"`any_order` would scramble what refers to the points by their order: {names}")
-    file = encode_one_for_one(source, EncodedFile(_header(source, request, work.networks)), metadata, work)
+    file = encode_one_for_one(source, EncodedFile(header), metadata, work)
     kept = metadata if file.points == source.count else metadata.for_moved_points()
     if request.max_error:
         kept = replace(kept, axes=metadata.for_moved_points().axes)
+    if request.max_error or request.any_order or len(header.fields) < len(original.template.fields):
+        kept = kept.for_changed_points()
     return Encoded(replace(file, metadata=pack_metadata(kept)), _notes(source.count - file.points, metadata, kept))
 
 
-def lossy_head(source: Source, metadata: Metadata, finite: int, request: Request, networks: Networks) -> Encoded:
-    """All of a `chosen` source's file at a rate but its tiles, which will hold its `finite` points."""
-    kept = _affordable(metadata.for_moved_points(), (request.bpp or 0) * finite / 8)
-    head = EncodedFile(_header(source, request, networks), pack_metadata(kept))
-    return Encoded(head, _notes(source.count - finite, metadata, kept))
+def lossy_head(chosen: Chosen, finite: int, bpp: float) -> Encoded:
+    """All of a file at a rate but its tiles, which will hold the `finite` points."""
+    kept = _affordable(chosen.metadata.for_moved_points(), bpp * finite / 8)
+    notes = _notes(chosen.source.count - finite, chosen.metadata, kept)
+    return Encoded(EncodedFile(chosen.header, pack_metadata(kept)), notes)
 
 
-def _header(source: Source, request: Request, networks: Networks) -> Header:
-    return Header(
-        promise=request.promise,
-        type=source.template.xyz.dtype.str[1:],
-        ordered=request.promise != "rate" and not request.any_order,
-        max_error=request.max_error or 1.0,
-        weights=networks.fingerprint,
-        fields=describe_fields(source.template),
-        weight_set=networks.weight_set,
-    )
-
-
-def chosen(source: Source, request: Request) -> Source:
-    """The fields asked for, and coordinates of the type that decoding will give. Metadata stays behind."""
-    template = source.template
-    names = [] if request.geometry_only else chosen_fields(list(template.fields), request.keep, request.drop)
+def choose(source: Source, request: Request, networks: Networks) -> Chosen:
+    names = [] if request.geometry_only else chosen_fields(list(source.template.fields), request.keep, request.drop)
     lossy = request.promise != "lossless"
+    units = ground_units(source, at_most=not request.bpp) if lossy else ONE
+    if units != ONE and (request.max_error or 1) < FINEST_ERROR:
+        raise InputError(f"`max_error` is in metres for a survey in degrees; below {FINEST_ERROR:g}, use `lossless`")
 
-    def choose(cloud: PointCloud) -> PointCloud:
-        return PointCloud(_as_floats(cloud.xyz) if lossy else cloud.xyz, {name: cloud.fields[name] for name in names})
+    def to_code(cloud: PointCloud) -> PointCloud:
+        xyz = _as_floats(cloud.xyz) if lossy else cloud.xyz
+        return PointCloud(xyz if units == ONE else xyz * units, {name: cloud.fields[name] for name in names})
 
     def chunks(size: int) -> Iterator[PointCloud]:
-        return map(choose, source.chunks(size))
+        return map(to_code, source.chunks(size))
 
-    fields = describe_fields(choose(template))
+    fields = describe_fields(template := to_code(source.template))
     if sum(field.columns or 1 for field in fields) > MOST_COLUMNS:
         raise InputError(f"a point can have at most {MOST_COLUMNS:,} values in its fields")
     if any(field.type[0] == "U" and int(field.type[1:]) > LONGEST_TEXT for field in fields):
         raise InputError(f"a text field's values can have at most {LONGEST_TEXT:,} characters")
-    return Source(source.count, choose(template), chunks)
+    header = Header(
+        promise=request.promise,
+        type=template.xyz.dtype.str[1:],
+        ordered=request.promise != "rate" and not request.any_order,
+        max_error=request.max_error or 1.0,
+        weights=networks.fingerprint,
+        fields=fields,
+        weight_set=networks.weight_set,
+        units=units,
+    )
+    return Chosen(Source(source.count, template, chunks), header, source.template.metadata)
 
 
 def _as_floats(xyz: np.ndarray) -> np.ndarray:

@@ -9,6 +9,8 @@ import numpy as np
 from pccodec.container.header import ZERO, Triple
 from pccodec.tiles.modes import Frame, Grid
 
+_LEAST_NORMAL = 2.0**-1022
+
 
 class Box(NamedTuple):
     low: Triple
@@ -24,8 +26,11 @@ class Box(NamedTuple):
 
     @property
     def bounds(self) -> tuple[Triple, Triple] | None:
-        """As a tile's header has them: only if they are finite."""
-        return (self.low, self.high) if np.isfinite(self).all() else None
+        """As a tile's header can have them: only if they are finite, and widened past the denormal numbers."""
+        if not np.isfinite(self).all():
+            return None
+        low = tuple(-_LEAST_NORMAL if 0 < abs(x) < _LEAST_NORMAL else x for x in self.low)
+        return low, tuple(_LEAST_NORMAL if 0 < abs(x) < _LEAST_NORMAL else x for x in self.high)
 
     def widened(self, margin: float) -> "Box":
         return Box(tuple(x - margin for x in self.low), tuple(x + margin for x in self.high))

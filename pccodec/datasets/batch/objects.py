@@ -12,7 +12,7 @@ from pccodec.distances import Searchable
 from pccodec.errors import naming
 from pccodec.lockstep import batches
 from pccodec.models import Networks
-from pccodec.pipeline.encoding import Encoded, Request, chosen, lossy_head
+from pccodec.pipeline.encoding import Encoded, Request, choose, lossy_head
 from pccodec.pipeline.rate import tuning
 from pccodec.pipeline.rate.shapes import Shape, can_be_shape
 from pccodec.pipeline.rate.trials import Errors
@@ -37,11 +37,11 @@ def _as_object(input: Input, request: Request, networks: Networks) -> tuple[Enco
     if source.count > MOST_POINTS or not 0 < (request.bpp or 0) * source.count <= 8 * tuning.OBJECT_BYTES:
         return None
     with naming(input.label):
-        metadata, source = source.template.metadata, chosen(source, request)
-        columns = _finite_columns(source.read().xyz)
-    if source.template.fields or not can_be_shape(columns):
+        chosen = choose(source, request, networks)
+        columns = _finite_columns(chosen.source.read().xyz)
+    if chosen.header.fields or not can_be_shape(columns):
         return None
-    return lossy_head(source, metadata, columns.shape[1], request, networks), columns
+    return lossy_head(chosen, columns.shape[1], request.bpp or 0), columns
 
 
 def analyse_objects(inputs: Sequence[Input], request: Request, networks: Networks) -> list[Object | None]:

@@ -9,6 +9,7 @@ import torch
 from pccodec import morton
 from pccodec.models.cells import SPOTS, density_class_of, spots_of
 from pccodec.models.octree import depth_of
+from pccodec.models.threads import one_thread
 from pccodec.tiles.frame import corner_of
 from pccodec.tiles.modes import CellsTile, Frame
 
@@ -31,7 +32,8 @@ def bin_points(columns: np.ndarray, frame: Frame) -> Binned:
         # Rounding can put a point just outside; far outside, if its coordinates are too large to resolve cells.
         cell = np.floor(local.clip(0, (1 << morton.DEEPEST) - 1, out=local))
         keys[block] = morton.interleave(cell.T)
-        spots[block] = spots_of(torch.from_numpy((local - cell).astype(np.float32)).T).numpy()
+        with one_thread():
+            spots[block] = spots_of(torch.from_numpy((local - cell).astype(np.float32)).T).numpy()
     keys, order = morton.sort(keys)
     return Binned(*morton.runs(keys), spots[order])
 

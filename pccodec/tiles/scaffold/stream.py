@@ -105,7 +105,7 @@ def _saving(model: Scaffold, hidden: Tensor, truth: np.ndarray) -> Callable[[np.
         features = hidden[sample].contiguous()
         given = model.given(features, torch.from_numpy(low).to(hidden.device))
         logits = model.low(features), model.high(given)
-        return [(sums / UNIT).softmax(1).T.cpu().numpy() for sums in logits]
+        return [(sums.float() / UNIT).softmax(1).T.cpu().numpy() for sums in logits]
 
     def saving(allowed: np.ndarray) -> float:
         children = allowed[sample].astype(np.int32)

@@ -37,7 +37,7 @@ class Trace:
         self._earlier = []
 
     def look(self, step: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The nearest neighbour's index; the terms whose weighted sum is added to it, the guess first; and context features."""
+        """The nearest neighbour's index; terms whose weighted sum is added to it, the guess first; context features."""
         neighbours = self._points.neighbours[:, step].astype(np.intp)
         around = self.indices.take(neighbours)
         nearest = around[0]
