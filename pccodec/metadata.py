@@ -109,6 +109,11 @@ class Verbatim(NamedTuple):
     format: str = ""
     parts: tuple[bytes, ...] = ()
 
+    def of(self, format: str, count: int) -> tuple[bytes, ...]:
+        """The `count` parts, if they are this format's."""
+        require_valid(self.format != format or len(self.parts) == count, "the original file's parts")
+        return self.parts if self.format == format else ()
+
 
 @dataclass(frozen=True)
 class Metadata:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from pccodec.cloud import PointCloud
     from pccodec.metadata import Metadata
 
-__all__ = ["READ_SUFFIXES", "Source", "open_cloud", "read", "read_ply_stream", "write", "write_chunks"]
+__all__ = ["READ_SUFFIXES", "Source", "open_cloud", "read", "read_ply_stream", "suffix_of", "write", "write_chunks"]
 
 _FORMATS = {
     ".ply": "ply",
@@ -26,6 +26,7 @@ _FORMATS = {
     ".laz": "las",
     ".pcd": "pcd",
     ".npy": "npy",
+    ".npz": "npz",
     ".bin": "kitti",
     ".xyz": "text",
     ".csv": "text",
@@ -35,19 +36,31 @@ _FORMATS = {
     ".asc": "text",
 }
 READ_SUFFIXES = tuple(_FORMATS)
+NUSCENES_SUFFIX = ".pcd.bin"
+_EXTRAS = ("las", "pcd", "e57")
 _WRITE_CHUNK = 1 << 18
 
 
-def open_cloud(path: str | os.PathLike[str]) -> Source:
-    """Open a file for reading in chunks. One with an unknown suffix is read as PLY, as it is written."""
+def suffix_of(path: str | os.PathLike[str]) -> str:
+    """The end of a file's name that picks its format."""
+    return NUSCENES_SUFFIX if Path(path).name.lower().endswith(NUSCENES_SUFFIX) else Path(path).suffix.lower()
+
+
+def open_cloud(path: str | os.PathLike[str], *, columns: str | Sequence[str] | None = None) -> Source:
+    """Open a file for reading in chunks. One with an unknown suffix is read as PLY.
+
+    `columns` names the columns of a .bin or text file in order, x, y and z among them. Other formats name their own.
+    """
     file = Path(path)
     with _naming(path):
         if file.is_fifo() or file.is_char_device():  # can be read only once
             with file.open("rb") as stream:
-                return _module(".ply").open_stream(stream)
+                return _module("ply").open_stream(stream)
         if not file.stat().st_size and file.suffix.lower() != ".bin":
             raise InputError("the file is empty")
-        source: Source = _module(file.suffix).open_file(file.absolute())
+        format = _format(suffix_of(file)) or "ply"
+        options = {"columns": _column_names(columns)} if columns is not None and format in ("kitti", "text") else {}
+        source: Source = _module(format).open_file(file.absolute(), **options)
 
     def chunks(size: int) -> Iterator[PointCloud]:
         with _naming(path):
@@ -56,63 +69,61 @@ def open_cloud(path: str | os.PathLike[str]) -> Source:
     return Source(source.count, source.template, chunks)
 
 
-def read(path: str | os.PathLike[str]) -> PointCloud:
+def read(path: str | os.PathLike[str], *, columns: str | Sequence[str] | None = None) -> PointCloud:
     """Read a whole file."""
-    return open_cloud(path).read()
+    return open_cloud(path, columns=columns).read()
 
 
 def read_ply_stream(file: BinaryIO, name: str = "standard input") -> PointCloud:
     """Read PLY from a stream that need not be seekable."""
     with _naming(name):
-        return _module(".ply").open_stream(file).read()
+        return _module("ply").open_stream(file).read()
 
 
 def write(path: str | os.PathLike[str], cloud: PointCloud, *, ascii: bool = False) -> list[str]:
     """Write or replace a file atomically. Returns the notes of `write_chunks`."""
     source = Source.of(cloud)
     with replacing(path, overwrite=True) as file, _naming(path):
-        chunks = source.chunks(_WRITE_CHUNK)
-        return write_chunks(file, Path(path).suffix, source.template, source.count, chunks, ascii=ascii)
+        chunks = list(source.chunks(_WRITE_CHUNK))
+        return write_chunks(file, suffix_of(path), source.template, source.count, chunks, ascii=ascii)
 
 
 def write_chunks(
     file: BinaryIO, suffix: str, template: PointCloud, count: int, chunks: Iterable[PointCloud], *, ascii: bool = False
 ) -> list[str]:
-    """Write `count` points, which have the types, fields and metadata of `template`. An unknown suffix writes PLY.
+    """Write `count` points, which have the types, fields and metadata of `template`. No suffix means PLY.
 
     Returns notes for the user on what the format made it leave out, rename or round.
     """
+    from pccodec.io.outgoing import Outgoing
+
     suffix = suffix.lower()
-    notes = _module(suffix).write(file, suffix, template, count, _as_promised(chunks, template, count), ascii)
-    return [*notes, *_left_out(template.metadata, _FORMATS.get(suffix, "ply"))]
+    if not (format := _format(suffix or ".ply")):
+        raise InputError(f"{suffix} files cannot be written; the formats are {' '.join(READ_SUFFIXES)}")
+    with ExitStack() as cleanup:
+        points = Outgoing.of(template, count, chunks, cleanup)
+        _module(format).write(file, suffix, points, ascii)
+    return [*points.notes, *_left_out(template.metadata, format)]
 
 
-def _module(suffix: str) -> ModuleType:
-    name = _FORMATS.get(suffix.lower(), "ply")
+def _format(suffix: str) -> str | None:
+    return _FORMATS.get(".bin" if suffix == NUSCENES_SUFFIX else suffix)
+
+
+def _module(format: str) -> ModuleType:
     try:
-        return import_module(f"pccodec.io.{name}")
+        return import_module(f"pccodec.io.{format}")
     except ModuleNotFoundError as error:
-        if name not in ("las", "pcd"):
+        if format not in _EXTRAS:
             raise
-        raise UnsupportedError(f"{suffix} files need {error.name}: pip install 'pccodec[{name}]'") from error
+        raise UnsupportedError(f"{format.upper()} files need {error.name}: pip install 'pccodec[{format}]'") from error
 
 
-def _as_promised(chunks: Iterable[PointCloud], template: PointCloud, count: int) -> Iterator[PointCloud]:
-    """Headers are written first, so chunks that differ from the template would make a corrupt file."""
-
-    def layout(cloud: PointCloud) -> list[object]:
-        columns = {"xyz coordinates": cloud.xyz, **cloud.fields}.items()
-        return [(name, "text" if v.dtype.kind == "U" else v.dtype.name, v.shape[1:]) for name, v in columns]
-
-    written = 0
-    for chunk in chunks:
-        if layout(chunk) != layout(template):
-            raise InputError(f"a chunk has the columns {layout(chunk)}, but the template has {layout(template)}")
-        written += len(chunk)
-        if len(chunk):
-            yield chunk
-    if written != count:
-        raise InputError(f"{count:,} points were promised, but {written:,} were given")
+def _column_names(columns: str | Sequence[str]) -> list[str]:
+    names = [name.strip() for name in columns.split(",")] if isinstance(columns, str) else list(columns)
+    if not all(isinstance(name, str) and name for name in names) or len(set(names)) < len(names):
+        raise InputError(f"`columns` must be different names, such as x,y,z,intensity, not {columns!r}")
+    return names
 
 
 def _left_out(metadata: Metadata, format: str) -> list[str]:
@@ -123,10 +134,12 @@ def _left_out(metadata: Metadata, format: str) -> list[str]:
         parts.append(("LAS records", "las"))
     if any(record.is_crs for record in metadata.las_records):
         parts.append(("coordinate system", "las"))
-    if metadata.image_size:
+    if metadata.image_size and format not in ("npy", "npz"):
         parts.append(("image layout", "pcd"))
     if metadata.viewpoint:
         parts.append(("viewpoint", "pcd"))
+    if metadata.values:
+        parts.append((f"{', '.join(metadata.values)} of the whole cloud", "npz"))
     return [f"{part} left out (kept in .{home})" for part, home in parts if home != format]
 
 

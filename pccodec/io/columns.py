@@ -1,15 +1,13 @@
 """Between a cloud and the named columns that most formats store."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from pccodec.cloud import PointCloud
 from pccodec.errors import InputError
-from pccodec.io.source import Source
 from pccodec.metadata import Axis, Metadata, type_code
 
 Columns = dict[str, np.ndarray]
@@ -136,25 +134,6 @@ def check_holds(available: int, needed: int, what: str) -> None:
             f"the header promises {what} in at least {needed:,} bytes, but {max(available, 0):,} remain; "
             "the file is cut short or damaged"
         )
-
-
-def stream_records(
-    path: Path, start: int, dtype: np.dtype, count: int, convert: Callable[[np.ndarray], PointCloud]
-) -> Source:
-    """A source over fixed-size records. It reads, because mapped pages would count towards the process's memory."""
-    check_holds(path.stat().st_size - start, count * dtype.itemsize, f"{count:,} points")
-
-    def chunks(size: int) -> Iterator[PointCloud]:
-        with path.open("rb") as file:
-            file.seek(start)
-            for first in range(0, count, size):
-                wanted = min(size, count - first)
-                records = np.fromfile(file, dtype, wanted)
-                if len(records) < wanted:
-                    raise InputError("the file shrank while it was being read")
-                yield convert(records)
-
-    return Source(count, convert(np.empty(0, dtype)), chunks)
 
 
 def comment_of(line: str) -> str:

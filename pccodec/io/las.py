@@ -1,156 +1,115 @@
-"""LAS and LAZ through laspy. Every dimension of the point format is a field."""
+"""Reading LAS and LAZ."""
 
-import io
-import struct
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from itertools import chain, islice
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import repeat
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import BinaryIO
 
-import laspy
-import lazrs
 import numpy as np
-from laspy.vlrs.vlrlist import VLRList
 
-from pccodec.cloud import PointCloud, concatenate
+from pccodec.cloud import PointCloud
 from pccodec.errors import InputError
-from pccodec.io.columns import check_holds, refuse_text
-from pccodec.io.las_header import read_metadata
-from pccodec.io.las_layout import Layout, is_scaled
+from pccodec.io import las_points, laz
+from pccodec.io.columns import check_holds
+from pccodec.io.las_errors import plain_errors
+from pccodec.io.las_header import Header, Placed, describes_layout, read_extended, read_front
+from pccodec.io.las_original import SAMPLE, Original, compression_in, crc_of, metadata_crc
+from pccodec.io.las_writer import write
+from pccodec.io.records import is_blank_or_text, read_records, regrouped
 from pccodec.io.source import Source
 from pccodec.metadata import Metadata
 
-# A LAZ header's count cannot be checked in advance, so memory is taken only as points really arrive.
-_MOST_POINTS_A_READ = 1 << 20
-_LAYERS = {6: 9, 7: 10, 8: 11, 9: 10, 10: 12}  # by point format; each extra byte adds one
+__all__ = ["open_file", "write"]
 
 
 def open_file(path: Path) -> Source:
-    size = path.stat().st_size
-    with path.open("rb") as file, _plain_errors("the file is damaged"):
-        metadata = read_metadata(file, size)
-        file.seek(0)
-        header = laspy.LasHeader.read_from(file)
-        count = header.point_count
-        if not header.are_points_compressed:
-            check_holds(size - header.offset_to_point_data, count * header.point_format.size, f"{count:,} points")
-        elif count:
-            _check_chunk_table(file, header, size)
-        template = _cloud_of(laspy.PackedPointRecord.zeros(0, header.point_format), header, metadata)
+    with path.open("rb") as file, plain_errors("the file is damaged"):
+        header, records = read_front(file, path.stat().st_size)
+        records += read_extended(file, header, path.stat().st_size)
+        kept = tuple(placed.record for placed in records if not describes_layout(placed.record))
+        is_copc = any(placed.record.user_id == "copc" for placed in records)
+        metadata = Metadata(las_header=header.without_summary(), las_records=kept, origin="copc" * is_copc)
+        dimensions = las_points.standard_dimensions(header.point_format)
+        if (room := header["point_size"] - las_points.row_type(dimensions).itemsize) < 0:
+            raise InputError(f"points of format {header.point_format} do not fit in {header['point_size']} bytes")
+        dimensions += las_points.extra_dimensions(dimensions, las_points.descriptors_in(kept), room)
+        block = _Block(path, file, header, records)
+        metadata = replace(metadata, verbatim=block.original(file, records, metadata).verbatim())
+    row, grid = las_points.row_type(dimensions), (header["scale"], header["offset"])
+
+    def cloud_of(raw: np.ndarray) -> PointCloud:
+        return PointCloud(*las_points.values_in(raw.reshape(-1).view(row), dimensions, grid), metadata)
 
     def chunks(size: int) -> Iterator[PointCloud]:
-        with _plain_errors("the points are damaged or cut short"), laspy.open(path, read_evlrs=False) as reader:
-            for first in range(0, count, size):
-                wanted = min(size, count - first)
-                reads = (min(_MOST_POINTS_A_READ, wanted - done) for done in range(0, wanted, _MOST_POINTS_A_READ))
-                chunk = concatenate(_cloud_of(reader.read_points(n), header, metadata) for n in reads)
-                if len(chunk) < wanted:
-                    raise InputError("the file shrank while it was being read")
-                yield chunk
+        with plain_errors("the points are damaged or cut short"):
+            yield from map(cloud_of, block.records(size))
 
-    return Source(count, template, chunks)
+    return Source(block.count, cloud_of(np.empty(0, np.uint8)), chunks)
 
 
-def _check_chunk_table(file: BinaryIO, header: laspy.LasHeader, file_size: int) -> None:
-    """lazrs allocates whatever the table claims, and a failed allocation ends the process."""
-    file.seek(header.offset_to_point_data)
-    (start,) = struct.unpack("<q", file.read(8))
-    if start == -1:  # the writer could not seek back, and put the position last
-        file.seek(-8, io.SEEK_END)
-        (start,) = struct.unpack("<q", file.read(8))
-    check_holds(file_size, start + 8, "compressed points")
-    file.seek(start + 4)
-    check_holds(file_size, int.from_bytes(file.read(4), "little"), "its chunks")
-    file.seek(header.offset_to_point_data)
-    compression = lazrs.LazVlr(header.vlrs[header.vlrs.index("LasZipVlr")].record_data_bytes())
-    table = lazrs.read_chunk_table(file, compression)
-    check_holds(file_size, sum(size for _, size in table), "its chunks")
-    counts = [points for points, _ in table]
-    if sum(counts) < header.point_count or max(counts) > max(header.point_count, 1 << 24):
-        raise InputError(f"the compressed chunks do not match the {header.point_count:,} points of the header")
-    if compression.item_size() != header.point_format.size:
-        raise InputError("the compressed points are not the size that the header gives")
-    if header.point_format.id in _LAYERS:
-        _check_layers(file, header, [size for _, size in table])
+class _Block:
+    """The points of a file: where they lie, and how many there really are."""
+
+    def __init__(self, path: Path, file: BinaryIO, header: Header, records: list[Placed]) -> None:
+        self._path, self._width, self._start = path, header["point_size"], header["points_start"]
+        places = [header["waveforms_start"], *(placed.start for placed in records)]
+        limit = min([path.stat().st_size, *(place for place in places if place >= self._start)])
+        self._compression = compression_in(records) if header.is_compressed else None
+        if self._compression:
+            self._chunks = laz.find_chunks(file, header, self._compression, limit)
+            self._start = min(self._start + 8 * self._compression.has_table, limit)
+            self.count = sum(chunk.points for chunk in self._chunks)
+            self._end = self._start + sum(chunk.size for chunk in self._chunks)
+        elif header.is_compressed:
+            raise InputError("the points are compressed, but no record says how")
+        else:
+            check_holds(path.stat().st_size - self._start, header.count * self._width, f"{header.count:,} points")
+            self.count = header.count + _uncounted(file, header, limit)
+            self._end = self._start + self.count * self._width
+
+    def records(self, size: int) -> Iterator[np.ndarray]:
+        if not self._compression:
+            yield from read_records(self._path, self._start, np.dtype(("u1", (self._width,))), self.count, size)
+            return
+        with self._path.open("rb") as file:
+            file.seek(self._start)
+            yield from regrouped(laz.decompress(file, self._compression, self._chunks, self._width), repeat(size))
+
+    def original(self, file: BinaryIO, records: list[Placed], metadata: Metadata) -> Original:
+        file.seek(0)
+        front, chunk_points = file.read(self._start), []
+        if self._compression and self._chunks:
+            sample = next(laz.decompress_run(file, self._compression, min(SAMPLE, self._chunks[0].points), self._width))
+            chunk_points = [] if self._compression.chunk_size else [chunk.points for chunk in self._chunks]
+        else:
+            sample = np.frombuffer(file.read(min(SAMPLE, self.count) * self._width), np.uint8)
+        block = read_records(self._path, self._start, np.dtype("u1"), self._end - self._start, 1 << 18)
+        checks = crc_of(part.data for part in block), crc_of([sample.data])
+        file.seek(self._end)
+        gaps = []
+        for placed in records:
+            if placed.record.extended and not describes_layout(placed.record):
+                if placed.start < self._end:
+                    raise InputError("the header's count of points runs into the records that follow them")
+                gaps.append(file.read(placed.data_start - file.tell()))
+                file.seek(placed.end)
+        identity = metadata_crc(metadata.las_header, metadata.las_records)
+        return Original(front, self.count, *checks, identity, chunk_points, (*gaps, file.read()))
 
 
-def _check_layers(file: BinaryIO, header: laspy.LasHeader, chunk_sizes: list[int]) -> None:
-    """A chunk starts with one raw point, its count, and the size of each layer, which lazrs allocates too."""
-    layers = struct.Struct(f"<{_LAYERS[header.point_format.id] + header.point_format.num_extra_bytes}I")
-    start = header.offset_to_point_data + 8
-    for size in chunk_sizes:
-        file.seek(start + header.point_format.size + 4)
-        if size > header.point_format.size:  # writers may end with an empty chunk
-            check_holds(size, sum(layers.unpack(file.read(layers.size))), "a chunk of points")
-        start += size
-
-
-def _cloud_of(points: laspy.PackedPointRecord, header: laspy.LasHeader, metadata: Metadata) -> PointCloud:
-    xyz = np.empty((len(points), 3))
-    for axis, name in enumerate("XYZ"):
-        xyz[:, axis] = points.array[name] * header.scales[axis] + header.offsets[axis]
-    fields = {}
-    for dimension in header.point_format.dimensions[3:]:
-        values = np.array((points if dimension.is_standard else points.array)[dimension.name])
-        fields[dimension.name] = values * dimension.scales + dimension.offsets if is_scaled(dimension) else values
-    return PointCloud(xyz, fields, metadata)
-
-
-def write(
-    file: BinaryIO, suffix: str, template: PointCloud, count: int, chunks: Iterable[PointCloud], ascii: bool
-) -> list[str]:
-    refuse_text(template, "LAS")
-    if not file.seekable():
-        raise InputError("LAS and LAZ cannot be written to a pipe")
-    with _previewed(template, count, iter(chunks)) as (preview, points), _plain_errors("LAS cannot hold this cloud"):
-        layout = Layout(template, preview)
-        compress = suffix == ".laz"
-        writer = laspy.LasWriter(file, layout.header, compress, closefd=False, encoding_errors="surrogateescape")
-        for chunk in points:
-            writer.write_points(layout.records_of(chunk))
-        if layout.extended_records:
-            writer.write_evlrs(VLRList(layout.extended_records))
-        writer.close()
-    return layout.notes()
-
-
-@contextmanager
-def _previewed(
-    template: PointCloud, count: int, chunks: Iterator[PointCloud]
-) -> Iterator[tuple[Iterable[PointCloud], Iterable[PointCloud]]]:
-    """Points from which to choose the header, and then all the points. Without a header to follow, all are seen."""
-    first = list(islice(chunks, 1))
-    if template.metadata.las_header or sum(map(len, first)) == count:
-        yield first, chain(first, chunks)
-        return
-    with TemporaryFile() as spool:
-
-        def save() -> Iterator[PointCloud]:
-            for chunk in chain(first, chunks):
-                for values in (chunk.xyz, *chunk.fields.values()):
-                    np.save(spool, values)
-                yield chunk
-
-        def load() -> Iterator[PointCloud]:
-            end = spool.tell()
-            spool.seek(0)
-            while spool.tell() < end:
-                yield PointCloud(np.load(spool), {name: np.load(spool) for name in template.fields})
-
-        yield save(), load()
-
-
-@contextmanager
-def _plain_errors(cause: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except (laspy.LaspyException, lazrs.LazrsError, ValueError, LookupError, ArithmeticError, struct.error) as error:
-        raise InputError(f"{cause} ({type(error).__name__}: {error})") from error
-    except BaseException as error:
-        if type(error).__name__ != "PanicException":  # Rust's panics have no class that can be imported
-            raise
-        raise InputError(f"{cause} ({error})") from error
+def _uncounted(file: BinaryIO, header: Header, limit: int) -> int:
+    """The points after those that the header counts, as a writer that was stopped leaves them."""
+    width = header["point_size"]
+    start = file.seek(header["points_start"] + header.count * width)
+    rows, left_over = divmod(limit - start, width)
+    if rows < 1 or is_blank_or_text(data := file.read(min(rows, SAMPLE) * width)):
+        return 0
+    first = np.frombuffer(data, "<i4", 3) * np.array(header["scale"]) + header["offset"]
+    high, low = np.reshape(header["bounds"], (3, 2)).T
+    reach = 10 * (high - low).max() + 1000 * np.abs(header["scale"])
+    if not header.count or ((low - reach <= first) & (first <= high + reach)).all():
+        return int(rows)
+    if not left_over:
+        raise InputError(f"{rows:,} more points may follow the {header.count:,} of the header, but outside its bounds")
+    return 0

@@ -1,175 +1,160 @@
-"""The Point Cloud Library's PCD. pypcd4 handles the header; its rows lose digits in ASCII, so they are read here."""
+"""The Point Cloud Library's PCD."""
 
-import re
-import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
-import lzf
 import numpy as np
-from pypcd4.pypcd4 import DEFAULT_VIEWPOINT, PCD_TYPE_TO_NUMPY_TYPE, Encoding, MetaData
 
 from pccodec.cloud import PointCloud
-from pccodec.errors import InputError
-from pccodec.io import ascii_rows
-from pccodec.io.ascii_rows import Declaration, Table
+from pccodec.io import conversions, pcd_rows
 from pccodec.io.columns import (
     Columns,
-    check_distinct,
-    check_holds,
     cloud_of,
+    columns_in,
     columns_of,
-    comment_of,
-    hash_comments,
+    find_axes,
     one_word_names,
-    records_of,
+    record_type,
     refuse_text,
     widely_known,
 )
+from pccodec.io.outgoing import Outgoing
+from pccodec.io.pcd_header import MAX_HEADER_BYTES, Header, format_header, parse_header
+from pccodec.io.records import padded_records, padding_of, read_records, stream_records, trailer
 from pccodec.io.source import Source
-from pccodec.metadata import Element, Metadata, Property, type_code
+from pccodec.metadata import Metadata, Verbatim
 
-_SIGNATURE = "# .PCD v0.7 - Point Cloud Data file format"
-_PADDING = "pcd.padding"
-_SHIFTS = {"red": 16, "green": 8, "blue": 0, "alpha": 24}
-_MAX_VALUES_A_POINT = 1 << 16
-_MOST_LZF_EXPANSION = 88
+_NORMALS = ("normal_x", "normal_y", "normal_z")
+_INTEGER_COLOUR = b"i"
+
+
+class _Kept(NamedTuple):
+    """The parts of `Metadata.verbatim`."""
+
+    header: bytes
+    trailer: bytes = b""
+    padding: bytes = b""
+    detail: bytes = b""  # the checksum of compressed points, or _INTEGER_COLOUR in ASCII
 
 
 def open_file(path: Path) -> Source:
-    content = path.read_bytes()
-    end = re.search(rb"^DATA[ \t]+\w+[ \t]*(\r?\n|\Z)", content, re.MULTILINE)
-    if not end:
-        raise InputError("not a PCD file: its header has no DATA line")
-    lines = [line.decode("utf-8-sig", "surrogateescape").strip() for line in content[: end.end()].splitlines()]
-    header, types = _parse_header(lines)
-    read_rows = {Encoding.ASCII: _ascii_rows, Encoding.BINARY: _binary_rows}.get(header.data, _compressed_rows)
-    arrays = read_rows(content[end.end() :], types, header.points)
-    named = [(name, values) for name, values in zip(header.fields, arrays) if name != _PADDING]
-    check_distinct(name for name, _ in named)
-    columns, packed_colour = _unpack_colour(dict(named))
-    is_image = header.height > 1 and header.width * header.height == header.points
-    metadata = Metadata(
-        comments=tuple(comment_of(line) for line in lines if line.startswith("#") and not line.startswith("# .PCD")),
-        image_size=(header.width, header.height) if is_image else (),
-        viewpoint=() if header.viewpoint == DEFAULT_VIEWPOINT else header.viewpoint,
-        packed_colour=packed_colour,
-    )
-    return Source.of(cloud_of(columns, metadata))
+    with path.open("rb") as file:
+        header = parse_header(file.read(MAX_HEADER_BYTES))
+        start, row = file.seek(len(header.text)), header.row
+        data = b"" if header.encoding == "binary" else file.read()
+    if header.encoding == "binary":
+        rest = trailer(path, start, row, header.count)
+        kept = _Kept(header.text, rest, padding_of(row, read_records(path, start, row, header.count)))
+        is_usual = kept == _Kept(_usual_header(columns_in(np.empty(0, row)), header.count, "binary", header.metadata))
+        chunks = map(columns_in, read_records(path, start, row, header.count))
+        reader = _Reader(header, columns_in(np.empty(0, row)), chunks, None if is_usual else kept)
+        return stream_records(path, start, row, header.count, lambda records: reader.cloud(columns_in(records)))
+    if header.encoding == "ascii":
+        columns, integer_colour = pcd_rows.read_text(data, header)
+        kept = _Kept(header.text, detail=_INTEGER_COLOUR * integer_colour)
+        # Text is the only form in which other tools would read these columns as they read the original's.
+        is_widened = any(values.dtype != row[name].base for name, values in columns.items())
+        needs_text = integer_colour or is_widened or bool(_not_floats(columns))
+        return Source.of(_Reader(header, columns, [columns], kept if needs_text else None).cloud(columns))
+    records, size = pcd_rows.decompress(data, header)
+    kept = _Kept(header.text, data[size:], padding_of(row, [records]), pcd_rows.checksum(data[:size]))
+    columns = columns_in(records)
+    return Source.of(_Reader(header, columns, [columns], kept).cloud(columns))
 
 
-def _parse_header(lines: list[str]) -> tuple[MetaData, list[np.dtype]]:
-    """The header, and each column's type with its shape."""
-    entries = {words[0]: words[1:] for words in map(str.split, lines) if words and words[0] != "VERSION"}
-    # pypcd4 gives padding a random name, and insists on two lines that are optional before version 0.7.
-    entries["FIELDS"] = [_PADDING if name == "_" else name for name in entries.get("FIELDS", [])]
-    entries.setdefault("COUNT", ["1"] * len(entries["FIELDS"]))
-    entries.setdefault("WIDTH", entries.get("POINTS", []))
-    try:
-        header = MetaData.parse_header([" ".join([key, *words]) for key, words in entries.items()])
-        columns = list(zip(header.fields, header.type, header.size, header.count, strict=True))
-        if sum(header.count) > _MAX_VALUES_A_POINT:
-            raise ValueError(f"more than {_MAX_VALUES_A_POINT:,} values a point")
-        bases = [np.dtype(PCD_TYPE_TO_NUMPY_TYPE[kind, size]).newbyteorder("<") for _, kind, size, _ in columns]
-    except (ValueError, KeyError, IndexError) as error:
-        raise InputError(f"the PCD header is not valid: {' '.join(str(error).splitlines()[:3])}") from error
-    return header, [base if count == 1 else np.dtype((base, (count,))) for base, count in zip(bases, header.count)]
+class _Reader:
+    def __init__(self, header: Header, template: Columns, chunks: Iterable[Columns], kept: _Kept | None) -> None:
+        packing = pcd_rows.packing_of(template)
+        self._with_alpha = bool(packing) and pcd_rows.uses_alpha(packing[0], chunks)
+        verbatim = Verbatim("pcd", tuple(kept)) if kept else Verbatim()
+        self._metadata = replace(header.metadata, packed_colour=packing, verbatim=verbatim)
+        empty = self.cloud({name: values[:0] for name, values in template.items()})
+        if conversions.would_convert(empty, "pcd") or (header.encoding != "ascii" and _not_floats(template)):
+            self._metadata = replace(self._metadata, origin="pcd")
+
+    def cloud(self, columns: Columns) -> PointCloud:
+        if self._metadata.packed_colour:
+            columns = pcd_rows.unpack_colour(columns, self._metadata.packed_colour[0], self._with_alpha)
+        return cloud_of(columns, self._metadata)
 
 
-def _ascii_rows(data: bytes, types: list[np.dtype], count: int) -> list[np.ndarray]:
-    widths = [dtype.itemsize // dtype.base.itemsize for dtype in types]
-    declared = [Declaration("value", dtype.base) for dtype, width in zip(types, widths) for _ in range(width)]
-    (element,) = ascii_rows.read_elements(data, [Table("point", count, declared)])
-    values = (column.values for column in element.properties)
-    return [
-        np.stack([next(values) for _ in range(width)], axis=1) if dtype.shape else next(values)
-        for dtype, width in zip(types, widths)
-    ]
+def _not_floats(columns: Columns) -> list[str]:
+    """The coordinates and normals that PCL and Open3D would not read from a binary file."""
+    names = [*find_axes(list(columns)), *(name for name in _NORMALS if name in columns)]
+    return [name for name in names if columns[name].dtype != np.float32]
 
 
-def _binary_rows(data: bytes, types: list[np.dtype], count: int) -> list[np.ndarray]:
-    row = np.dtype([(str(index), dtype) for index, dtype in enumerate(types)])
-    check_holds(len(data), count * row.itemsize, f"{count:,} points")
-    records = np.frombuffer(data, row, count)
-    return [records[str(index)].copy() for index in range(len(types))]
+def _usual_header(columns: Columns, count: int, encoding: str, metadata: Metadata) -> bytes:
+    row = record_type(columns)
+    return format_header([(name, row[name]) for name in columns], count, encoding, metadata)
 
 
-def _compressed_rows(data: bytes, types: list[np.dtype], count: int) -> list[np.ndarray]:
-    """After two sizes comes LZF of one whole column after another."""
-    if not count:
-        return _binary_rows(b"", types, 0)
-    starts = [0]
-    for dtype in types:
-        starts.append(starts[-1] + count * dtype.itemsize)
-    check_holds(len(data), 8 + starts[-1] // _MOST_LZF_EXPANSION, f"{count:,} points")
-    packed_size, size = struct.unpack_from("<II", data)
-    try:
-        plain = lzf.decompress(data[8 : 8 + packed_size], size) if size == starts[-1] else None
-    except ValueError as error:
-        raise InputError("the compressed points are damaged or cut short") from error
-    if plain is None or len(plain) != size:
-        raise InputError(f"the compressed data is not the size of the {count:,} points that the header promises")
-    return [np.frombuffer(plain, dtype, count, start).copy() for dtype, start in zip(types, starts)]
-
-
-def _unpack_colour(columns: Columns) -> tuple[Columns, tuple[str, ...]]:
-    """PCL packs colour into the bits of one number, which no codec could treat as colour."""
-    names = [name for name in ("rgb", "rgba") if name in columns]
-    if len(names) != 1 or columns.keys() & _SHIFTS or columns[names[0]].ndim > 1 or columns[names[0]].itemsize != 4:
-        return columns, ()
-    (packed,) = names
-    channels = {name: (columns[packed].view(np.uint32) >> shift).astype(np.uint8) for name, shift in _SHIFTS.items()}
-    if packed == "rgb" and not channels["alpha"].any():
-        del channels["alpha"]
-    unpacked: Columns = {}
-    for name, values in columns.items():
-        unpacked |= channels if name == packed else {name: values}
-    return unpacked, (packed, type_code(columns[packed].dtype))
-
-
-def _pack_colour(columns: Columns, packed_colour: tuple[str, ...], ascii: bool) -> Columns:
-    channels = [name for name in _SHIFTS if name in columns and columns[name].dtype == "u1" and columns[name].ndim == 1]
-    if channels[:3] != ["red", "green", "blue"] or columns.keys() & {"rgb", "rgba"}:
-        return columns
-    packed, code = packed_colour or (("rgba", "u4") if "alpha" in channels else ("rgb", "f4"))
-    bits = np.bitwise_or.reduce([columns[name].astype(np.uint32) << _SHIFTS[name] for name in channels])
-    # As a float, an opaque colour may be a NaN, whose bits text cannot hold. PCL writes integers too.
-    colour = bits if ascii and code == "f4" else bits.view(code)
-    kept = (name for name in columns if name not in channels[1:])
-    return dict((packed, colour) if name == "red" else (name, columns[name]) for name in kept)
-
-
-def write(
-    file: BinaryIO, suffix: str, template: PointCloud, count: int, chunks: Iterable[PointCloud], ascii: bool
-) -> list[str]:
-    refuse_text(template, "PCD")
-    metadata = template.metadata
-
-    def columns_to_write(cloud: PointCloud) -> Columns:
-        columns = _pack_colour(columns_of(cloud, metadata), metadata.packed_colour, ascii)
-        return {name: widely_known(values) for name, values in columns.items()}
-
-    columns = columns_to_write(template)
-    names, notes = one_word_names(columns, unwanted=r"[^\w.\-]|^_$")
-    fits_image = metadata.image_size and metadata.image_size[0] * metadata.image_size[1] == count
-    width, height = metadata.image_size if fits_image else (count, 1)
-    header = {
-        "fields": names,
-        "size": [values.itemsize for values in columns.values()],
-        "type": [values.dtype.kind.upper() for values in columns.values()],
-        "count": [values.shape[1] if values.ndim > 1 else 1 for values in columns.values()],
-        "viewpoint": metadata.viewpoint or DEFAULT_VIEWPOINT,
-    }
-    text = MetaData(**header, points=count, width=width, height=height).compose_header(  # type: ignore[arg-type]
-        Encoding.ASCII if ascii else Encoding.BINARY
-    )
-    file.write("\n".join([_SIGNATURE, *hash_comments(metadata), text]).encode(errors="surrogateescape"))
+def _stored(chunks: Iterable[PointCloud], metadata: Metadata, integer_colour: bool) -> Iterator[Columns]:
     for chunk in chunks:
-        columns = columns_to_write(chunk)
-        if ascii:
-            parts = (Property("value", part) for values in columns.values() for part in np.atleast_2d(values.T))
-            file.write(ascii_rows.element_bytes(Element("point", len(chunk), tuple(parts))))
-        else:
-            file.write(records_of(columns).view(np.uint8).data)
-    return notes
+        columns = pcd_rows.pack_colour(columns_of(chunk, metadata), metadata.packed_colour, integer_colour)
+        yield {name: widely_known(values) for name, values in columns.items()}
+
+
+def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
+    refuse_text(points.template, "PCD")
+    if kept := _original(points, ascii):
+        chunks = _stored(points, points.metadata, kept.detail == _INTEGER_COLOUR)
+    else:
+        kept, chunks = _converted(points, ascii)
+    header = parse_header(kept.header)
+    file.write(kept.header)
+    if header.encoding == "ascii":
+        file.writelines(pcd_rows.text_of(columns, header) for columns in chunks)
+        return
+    renamed = (dict(zip(header.row.names or (), columns.values())) for columns in chunks)
+    rows = padded_records(header.row, kept.padding, points.count, renamed)
+    if header.encoding == "binary":
+        file.writelines(raw.data for raw in rows)
+    else:
+        file.write(block := pcd_rows.compress(list(rows), header, kept.detail))
+        if pcd_rows.checksum(block) != kept.detail:
+            points.notes.append("every value is as given, but the LZF-compressed bytes are not the original's")
+    file.write(kept.trailer)
+
+
+def _original(points: Outgoing, ascii: bool) -> _Kept | None:
+    """The original's parts, if its header still describes the points."""
+    metadata = points.metadata
+    if not (parts := metadata.verbatim.of("pcd", len(_Kept._fields))):
+        return None
+    header = parse_header(parts[0])
+    (columns,) = _stored([points.template], metadata, False)
+    stated = columns_in(np.empty(0, header.row))
+    if header.encoding == "ascii":  # whose digits may have outgrown the declared types
+        stated = {name: values.astype(columns.get(name, values).dtype) for name, values in stated.items()}
+    elif ascii:
+        return None
+    same = _usual_header(stated, header.count, "", header.metadata) == _usual_header(
+        columns, points.count, "", metadata
+    )
+    return _Kept(*parts) if same else None
+
+
+def _converted(points: Outgoing, ascii: bool) -> tuple[_Kept, Iterator[Columns]]:
+    metadata, types = points.metadata, {}
+    if metadata.origin != "pcd":
+        points = conversions.with_8_bit_colour(conversions.with_usual_names(points, "pcd"))
+        (columns,) = _stored([points.template], metadata, ascii)
+        wide = _not_floats(columns)
+        types = conversions.first_exact_types(dict.fromkeys(wide, ("f4",)), _stored(points.preview(), metadata, ascii))
+        if left := [name for name in wide if name not in types]:
+            ascii = True  # Open3D reads binary doubles as zeros, and text with all its digits
+            axes = find_axes(list(columns))
+            types = {name: code for name, code in types.items() if name not in axes or not set(left) & set(axes)}
+            points.notes.append(
+                f"float32 cannot hold {', '.join(left)}, so the file is ASCII; PCL's float point types will not load it"
+            )
+    # As a float, an opaque colour may be a NaN, whose bits text cannot hold. PCL writes integers too.
+    (columns,) = _stored([points.template], metadata, integer_colour=ascii)
+    names, notes = one_word_names(columns, unwanted=r"[^\w.\-]|^_$")
+    points.notes.extend(notes)
+    template = dict(zip(names, conversions.in_types(columns, types).values()))
+    chunks = (conversions.in_types(columns, types) for columns in _stored(points, metadata, ascii))
+    return _Kept(_usual_header(template, points.count, "ascii" if ascii else "binary", metadata)), chunks

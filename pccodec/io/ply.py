@@ -1,9 +1,9 @@
 """PLY: the vertex element is the cloud, and every other element is metadata."""
 
+import io
 import os
 import shutil
-from collections.abc import Iterable
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import BinaryIO
@@ -12,25 +12,18 @@ import numpy as np
 
 from pccodec.cloud import PointCloud
 from pccodec.errors import InputError
-from pccodec.io import ascii_rows, ply_binary
+from pccodec.io import ascii_rows, conversions, ply_binary
 from pccodec.io.ascii_rows import Table
-from pccodec.io.columns import (
-    Columns,
-    check_holds,
-    cloud_of,
-    columns_in,
-    columns_of,
-    find_axes,
-    one_word_names,
-    refuse_text,
-    stream_records,
-)
+from pccodec.io.columns import Columns, check_holds, cloud_of, columns_in, columns_of, find_axes, refuse_text
+from pccodec.io.outgoing import Outgoing
 from pccodec.io.ply_header import Header, format_header, read_header
+from pccodec.io.ply_vertices import vertex_columns, vertex_element
+from pccodec.io.records import checked_trailer, is_blank_or_text, stream_records
 from pccodec.io.source import Source
-from pccodec.metadata import Element, Metadata, Property
+from pccodec.metadata import Element, Metadata, Verbatim, type_code
 
-_LENGTH_SUFFIX = ".length"
-_MOST_PADDING = 256
+# Types outside the specification, which most readers refuse, and what may take their place.
+_STANDARD_TYPES = {"b1": ("u1",), "i8": ("i4", "u4", "f8"), "u8": ("u4", "f8")}
 
 
 def open_file(path: Path) -> Source:
@@ -45,7 +38,8 @@ def open_file(path: Path) -> Source:
         start = file.tell()
         check_holds(end - start, points.count * row.itemsize, points.rows)
         file.seek(start + points.count * row.itemsize)
-        metadata = _metadata(header, leading + _last_elements(file, header.tables[index + 1 :], header))
+        following, rest = _last_elements(file, header.tables[index + 1 :], header)
+    metadata = _metadata(header, leading + following, rest, columns_in(np.empty(0, row)))
     return stream_records(path, start, row, points.count, lambda records: cloud_of(columns_in(records), metadata))
 
 
@@ -64,18 +58,29 @@ def _vertex_index(header: Header) -> int:
     raise InputError("the PLY header has no vertex element")
 
 
-def _metadata(header: Header, elements: list[Element]) -> Metadata:
-    return Metadata(header.comments, elements=tuple(elements), elements_before_points=_vertex_index(header))
+def _metadata(header: Header, elements: list[Element], rest: bytes, columns: Columns) -> Metadata:
+    template = cloud_of({name: values[:0] for name, values in columns.items()}, Metadata())
+    would_convert = conversions.would_convert(template, "ply") or _replacement_types(columns)
+    is_usual = not header.byte_order or (
+        not rest and header.text == format_header(header.comments, header.tables, False)
+    )
+    return Metadata(
+        header.comments,
+        elements=tuple(elements),
+        elements_before_points=_vertex_index(header),
+        origin="ply" if would_convert else "",
+        verbatim=Verbatim() if is_usual else Verbatim("ply", (header.text, rest)),
+    )
 
 
 def _read_whole(header: Header, file: BinaryIO) -> Source:
-    file.seek(header.size)
+    file.seek(len(header.text))
     index = _vertex_index(header)
     if header.byte_order:
-        elements = _last_elements(file, header.tables, header)
+        elements, rest = _last_elements(file, header.tables, header)
     else:
-        elements = ascii_rows.read_elements(file.read(), header.tables)
-    columns = _vertex_columns(elements.pop(index))
+        elements, rest = ascii_rows.read_elements(file.read(), header.tables), b""
+    columns = vertex_columns(elements.pop(index))
     axes, declared = find_axes(list(columns)), {column.name: column.dtype for column in header.tables[index].columns}
     if not header.byte_order and any(columns[name].dtype != declared[name] for name in axes):
         # One axis outgrew its type, as a survey's northings do. The others are parsed again so that all match.
@@ -83,70 +88,65 @@ def _read_whole(header: Header, file: BinaryIO) -> Source:
         table = header.tables[index]
         table.columns = [column._replace(dtype=wide) if column.name in axes else column for column in table.columns]
         return _read_whole(header, file)
-    return Source.of(cloud_of(columns, _metadata(header, elements)))
+    return Source.of(cloud_of(columns, _metadata(header, elements, rest, columns)))
 
 
-def _last_elements(file: BinaryIO, tables: list[Table], header: Header) -> list[Element]:
+def _last_elements(file: BinaryIO, tables: list[Table], header: Header) -> tuple[list[Element], bytes]:
+    """The elements that end a binary file, and the bytes after them."""
     end = os.fstat(file.fileno()).st_size
     elements = [ply_binary.read_element(file, end, table, header.byte_order) for table in tables]
-    if (rest := file.read()).strip(b"\0\r\n \x1a"):
-        raise InputError(f"{len(rest):,} bytes follow the rows that the header declares; its counts are wrong")
-    return elements
+    rest = file.read()
+    if not is_blank_or_text(rest):
+        row_sizes = [sum(column.dtype.itemsize for column in table.columns) for table in header.tables]
+        # Beside lists, whose rows have no one size, any remainder as long as a row may be rows.
+        has_lists = any(table.has_lists for table in header.tables)
+        checked_trailer(rest, [1] if has_lists and len(rest) >= row_sizes[_vertex_index(header)] else row_sizes)
+    return elements, rest
 
 
-def _vertex_columns(element: Element) -> Columns:
-    """A list becomes an (N, k) column. Uneven lists are padded with zeros, and a second column has their lengths."""
-    columns = {}
-    for column in element.properties:
-        if column.lengths is None:
-            columns[column.name] = column.values
-            continue
-        width = max(int(column.lengths.max(initial=0)), 1)
-        if element.count * width > _MOST_PADDING * (element.count + len(column.values)):
-            raise InputError(f"the lists in vertex property {column.name!r} are too uneven: one has {width:,} items")
-        columns[column.name] = np.zeros((element.count, width), column.values.dtype)
-        columns[column.name][np.arange(width) < column.lengths[:, None]] = column.values
-        if (column.lengths != width).any() or column.lengths.dtype != np.min_scalar_type(width):
-            columns[column.name + _LENGTH_SUFFIX] = column.lengths
-    return columns
+def _replacement_types(columns: Columns) -> dict[str, tuple[str, ...]]:
+    codes = {name: type_code(values.dtype) for name, values in columns.items()}
+    return {name: _STANDARD_TYPES[code] for name, code in codes.items() if code in _STANDARD_TYPES}
 
 
-def _vertex_element(columns: Columns) -> tuple[Element, list[str]]:
-    """The inverse of `_vertex_columns`, and notes on names that had to change."""
-    count = len(next(iter(columns.values())))
-    list_lengths = {}
-    for name, values in list(columns.items()):
-        if values.ndim == 2:
-            width, stated = values.shape[1], columns.get(name + _LENGTH_SUFFIX)
-            if stated is not None and stated.ndim == 1 and stated.dtype.kind in "iu":
-                list_lengths[name] = np.clip(columns.pop(name + _LENGTH_SUFFIX), 0, width)
-            else:
-                list_lengths[name] = np.full(count, width, np.min_scalar_type(width))
-    words, notes = one_word_names(columns)
-    properties = []
-    for word, (name, values) in zip(words, columns.items()):
-        lengths = list_lengths.get(name)
-        if lengths is not None:
-            values = values[np.arange(values.shape[1]) < lengths[:, None]]
-        properties.append(Property(word, values.astype(np.float32) if values.dtype == np.float16 else values, lengths))
-    return Element("vertex", count, tuple(properties)), notes
+def _converted(points: Outgoing) -> tuple[Outgoing, dict[str, str]]:
+    """The points as other tools take them, and the types to write some columns in."""
+    points = conversions.with_8_bit_colour(conversions.with_usual_names(points, "ply"))
+    candidates = _replacement_types(columns_of(points.template, points.metadata))
+    types = conversions.first_exact_types(
+        candidates, (columns_of(chunk, points.metadata) for chunk in points.preview())
+    )
+    if left := [name for name in candidates if name not in types]:
+        points.notes.append(f"{', '.join(left)} written as 64-bit integers, which most other PLY readers refuse")
+    return points, types
 
 
-def write(
-    file: BinaryIO, suffix: str, template: PointCloud, count: int, chunks: Iterable[PointCloud], ascii: bool
-) -> list[str]:
-    refuse_text(template, "PLY")
-    metadata = template.metadata
-    element_bytes = ascii_rows.element_bytes if ascii else ply_binary.element_bytes
-    points, notes = _vertex_element(columns_of(template, metadata))
-    counted = [(element, element.count) for element in metadata.elements]
-    counted.insert(metadata.elements_before_points, (points, count))
-    tables = [replace(ply_binary.table_of(element), count=rows) for element, rows in counted]
-    file.write(format_header(metadata.comments, tables, ascii))
-    for element, _ in counted:
-        if element is points:
-            for chunk in chunks:
-                file.write(element_bytes(_vertex_element(columns_of(chunk, metadata))[0]))
-        else:
-            file.write(element_bytes(element))
-    return notes
+def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
+    refuse_text(points.template, "PLY")
+    metadata = points.metadata
+    points, types = (points, {}) if metadata.origin == "ply" else _converted(points)
+    if not points.count and any(element.indexes_points for element in metadata.elements):
+        metadata = metadata.for_selection(lambda _: None)
+
+    def vertices_of(chunk: PointCloud) -> tuple[Element, list[str]]:
+        return vertex_element(conversions.in_types(columns_of(chunk, metadata), types))
+
+    vertices, notes = vertices_of(points.template)
+    points.notes.extend(notes)
+    before, after = (
+        metadata.elements[: metadata.elements_before_points],
+        metadata.elements[metadata.elements_before_points :],
+    )
+    tables = list(map(ply_binary.table_of, [*before, vertices, *after]))
+    tables[len(before)].count = points.count
+    text, byte_order, rest = format_header(metadata.comments, tables, ascii), "<", b""
+    if not ascii and (kept := metadata.verbatim.of("ply", 2)):
+        original = read_header(io.BytesIO(kept[0]))
+        if original.byte_order and (original.comments, original.tables) == (metadata.comments, tables):
+            (text, rest), byte_order = kept, original.byte_order
+    element_bytes = ascii_rows.element_bytes if ascii else partial(ply_binary.element_bytes, byte_order=byte_order)
+    file.write(text)
+    file.writelines(map(element_bytes, before))
+    file.writelines(element_bytes(vertices_of(chunk)[0]) for chunk in points)
+    file.writelines(map(element_bytes, after))
+    file.write(rest)

@@ -61,28 +61,30 @@ def _property(values: np.ndarray, column: Declaration) -> Property:
     return Property(column.name, np.array(values, column.dtype).ravel(), lengths)
 
 
-def element_bytes(element: Element) -> memoryview:
-    """The rows, little-endian."""
+def element_bytes(element: Element, byte_order: str) -> memoryview:
     if not element.count or not element.properties:
         return memoryview(b"")
     columns = {}
     for place, column in enumerate(element.properties):
         if column.lengths is not None:
             if (column.lengths != column.lengths[0]).any():
-                return _uneven_rows(element)
+                return _uneven_rows(element, byte_order)
             columns[f"length {place}"] = column.lengths
         columns[str(place)] = column.values.reshape(element.count, -1)
-    return records_of(columns).view(np.uint8).data
+    records = records_of(columns)
+    return records.astype(records.dtype.newbyteorder(byte_order), copy=False).view(np.uint8).data
 
 
-def _uneven_rows(element: Element) -> memoryview:
+def _uneven_rows(element: Element, byte_order: str) -> memoryview:
     theirs = plyfile_element(table_of(element))
     rows = np.empty(element.count, theirs.dtype())
     for place, column in enumerate(element.properties):
         values = column.values
         if column.lengths is not None:
             values = np.fromiter(np.split(values, np.cumsum(column.lengths[:-1], dtype=np.int64)), object)
+        elif byte_order == ">":
+            values = values.byteswap()  # plyfile writes scalars beside lists in the machine's order
         rows[str(place)] = values
     theirs.data, file = rows, io.BytesIO()
-    theirs._write(file, False, "<")
+    theirs._write(file, False, byte_order)
     return file.getbuffer()

@@ -27,7 +27,7 @@ class Header(NamedTuple):
     byte_order: str  # empty for ASCII
     comments: tuple[str, ...]
     tables: list[Table]
-    size: int
+    text: bytes
 
 
 def read_header(file: BinaryIO) -> Header:
@@ -44,7 +44,7 @@ def read_header(file: BinaryIO) -> Header:
     file.seek(end.end())
     # Comments come in any encoding: escaping gives their bytes back unchanged.
     lines = [line.decode(errors="surrogateescape") for line in start[magic.end() : end.start()].splitlines()]
-    return Header(*_parse(lines), size=end.end())
+    return Header(*_parse(lines), text=start[: end.end()])
 
 
 def _parse(lines: list[str]) -> tuple[str, tuple[str, ...], list[Table]]:

@@ -1,176 +1,99 @@
-"""Delimited text: .xyz, .csv and the like."""
+"""Reading delimited text: .xyz, .csv, .pts and the like."""
 
 import csv
-import io
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 
 from pccodec.cloud import PointCloud
 from pccodec.errors import InputError
-from pccodec.io.columns import (
-    cast_if_exact,
-    check_distinct,
-    cloud_of,
-    columns_of,
-    comment_of,
-    default_names,
-    flattened,
-    hash_comments,
-    refuse_text,
-)
-from pccodec.io.decimals import texts
+from pccodec.io.columns import cast_if_exact, check_distinct, cloud_of, comment_of, exactly
 from pccodec.io.source import Source
-from pccodec.io.text_table import WHITESPACE, Table, find_table, is_blank, is_comment, is_number, split_rows
+from pccodec.io.text_cells import Cells, narrowest, read_cells
+from pccodec.io.text_spelling import Spelling
+from pccodec.io.text_style import SCAN, Style, implied_names
+from pccodec.io.text_table import COLUMNS_ADVICE, Table, find_table, is_comment
+from pccodec.io.text_writer import write
 from pccodec.metadata import Metadata
 
-_MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"])
-_INTEGER = re.compile(r"[+-]?\d+")
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-_MOST_TEXT_PADDING = 256
-_UNUSED = np.empty(0)  # a column with no name and no values, as a trailing delimiter makes
+__all__ = ["open_file", "write"]
 
 
-def open_file(path: Path) -> Source:
+def open_file(path: Path, columns: Sequence[str] | None = None) -> Source:
     try:
         with path.open(encoding="utf-8-sig") as file:
             lines = file.readlines()
-        table = find_table(lines)
-        comments = list(table.titles)
-        arrays = _plain_numbers(lines, table) or _any_cells(lines, table, comments)
+            newline = file.newlines if isinstance(file.newlines, str) else "\n"
+        table = find_table(lines, columns)
+        cells = read_cells(lines, table)
     except UnicodeDecodeError as error:
         raise InputError("the text is not UTF-8; save it in that encoding") from error
     except csv.Error as error:
         raise InputError(f"not delimited text ({error})") from error
-    coordinates = [arrays[axis] for axis in table.axes]
-    whole = [cast_if_exact(values, np.dtype(np.int32)) for values in coordinates if values.dtype.kind != "f"]
-    dtype = np.int32 if len(whole) == 3 and all(values is not None for values in whole) else np.float64
+    suffix = path.suffix.lower()
+    cloud, used = _cloud_of(cells, table, suffix)
+    scans = _scan_sizes(table, cells, len(cloud))
+    style = Style(
+        head="".join(line if line.endswith("\n") else f"{line}\n" for line in lines[: table.first_row]),
+        delimiter=table.delimiter,
+        newline=newline,
+        decimal_comma=cells.decimal_comma and table.delimiter != ",",
+        unused=[place for place, values in enumerate(cells.columns) if values is None],
+        between=cells.between,
+        scans=scans,
+        spellings=_spellings(cells, list(used.values())),
+    )
+    if scans:
+        check_distinct([*used, SCAN])
+        cloud.fields[SCAN] = narrowest(np.repeat(np.arange(len(scans)), scans))
+    would_be_reordered = suffix == ".pts" and bool(table.names)
+    if would_be_reordered or style != Style.usual(suffix, used, len(cloud), scans, cloud.metadata):
+        names = [*used, *[SCAN] * bool(scans)]
+        cloud.metadata = replace(cloud.metadata, verbatim=style.verbatim(suffix, names, len(cloud)))
+    return Source.of(cloud)
+
+
+def _cloud_of(cells: Cells, table: Table, suffix: str) -> tuple[PointCloud, dict[str, np.ndarray]]:
+    """The cloud, and its columns in the file's order."""
+    arrays = [np.empty(0) if values is None else values for values in cells.columns]
+    if not table.names and _starts_with_point_numbers(arrays, cells):
+        raise InputError(f"the first column looks like point numbers, not x; {COLUMNS_ADVICE}")
+    names = [name or f"column_{number}" for number, name in enumerate(table.names, 1)] or implied_names(suffix, arrays)
+    whole = [cast_if_exact(arrays[axis], np.dtype(np.int32)) for axis in table.axes if arrays[axis].dtype.kind != "f"]
+    dtype = np.dtype(np.int32 if len(whole) == 3 and all(values is not None for values in whole) else np.float64)
     for axis in table.axes:
-        arrays[axis] = arrays[axis].astype(dtype, copy=False)
-    names = [name or f"column_{number}" for number, name in enumerate(table.names, 1)] or default_names(len(arrays))
-    named = [(name, values) for name, values in zip(names, arrays) if values is not _UNUSED]
+        arrays[axis] = exactly(arrays[axis], dtype, names[axis])
+    named = [(name, values) for name, values, read in zip(names, arrays, cells.columns) if read is not None]
     check_distinct(name for name, _ in named)
-    axis_names = [names[axis] for axis in table.axes]
-    return Source.of(cloud_of(dict(named), Metadata(comments=tuple(map(comment_of, comments))), axis_names))
+    comments = [*table.titles, *(line.strip() for _, line in cells.between if is_comment(line))]
+    metadata = Metadata(comments=tuple(map(comment_of, comments)))
+    return cloud_of(dict(named), metadata, [names[axis] for axis in table.axes]), dict(named)
 
 
-def _plain_numbers(lines: list[str], table: Table) -> list[np.ndarray]:
-    """The columns, quickly, or an empty list unless every cell is a number that float64 holds."""
-    rows = lines[table.first_row :]
-    first = next((line for line in rows if not is_blank(line)), None)
-    if first is None:
-        return []
-    try:
-        delimiter = None if table.delimiter == WHITESPACE else table.delimiter
-        numbers = np.loadtxt(rows, delimiter=delimiter, comments=None, quotechar='"', ndmin=2)
-    except ValueError:
-        return []
-    cells = next(split_rows([first], table.delimiter))
-    if numbers.shape[1] != len(table.names or cells) or numbers.shape[1] < 3:
-        return []
-    looks_whole = [bool(_INTEGER.fullmatch(cell.strip())) for cell in cells]
-    if (np.abs(numbers[:, looks_whole]) >= 2**53).any():
-        return []
-    return [_narrowest(values) if whole else values for values, whole in zip(numbers.T, looks_whole)]
-
-
-def _any_cells(lines: list[str], table: Table, comments: list[str]) -> list[np.ndarray]:
-    """The columns of a table with text, gaps, comments or decimal commas. Adds to `comments`."""
-    rows, line_numbers = [], []
-    reader = split_rows(lines[table.first_row :], table.delimiter)
-    width = len(table.names)
-    named_width = max((place for place, name in enumerate(table.names, 1) if name), default=0)
-    for cells in reader:
-        number = table.first_row + reader.line_num  # type: ignore[attr-defined]
-        if is_blank("".join(cells)):
-            continue
-        if is_comment(cells[0]) and (0 in table.axes or len(cells) != width):
-            comments.append(lines[number - 1].strip())
-            continue
-        width = width or max(len(cells), 3)
-        if len(cells) < (named_width or width) or any(cells[width:]):
-            raise InputError(f"line {number} has {len(cells)} values, but the table has {width} columns")
-        rows.append(cells[:width] + [""] * (width - len(cells)))
-        line_numbers.append(number)
-    columns: list[Sequence[str]] = list(zip(*rows)) or [()] * max(width, 3)
-    decimal_comma = _uses_decimal_comma([columns[axis] for axis in table.axes], table.delimiter)
-    arrays = []
-    for index, column in enumerate(columns):
-        values = _numbers(column, decimal_comma)
-        if index in table.axes and values is None:
-            row = next(row for row, cell in enumerate(column) if _numbers([cell], decimal_comma) is None)
-            raise InputError(
-                f"line {line_numbers[row]}: the coordinate {column[row][:40]!r} is not a plain number such as 1234.5"
-            )
-        if index not in table.axes and not any(column) and not any(table.names[index : index + 1]):
-            values = _UNUSED
-        arrays.append(_text(column) if values is None else values)
-    return arrays
-
-
-def _uses_decimal_comma(coordinates: list[Sequence[str]], delimiter: str) -> bool:
-    with_comma = [cell for column in coordinates for cell in column if "," in cell]
-    if any("." in cell for column in coordinates for cell in column):
+def _starts_with_point_numbers(arrays: list[np.ndarray], cells: Cells) -> bool:
+    """Surveyors' files do, and then have northing and easting in either order, so only the user can tell."""
+    numbers = arrays[0]
+    if len(arrays) < 4 or cells.columns[3] is None or numbers.dtype.kind == "f" or arrays[3].dtype.kind == "U":
         return False
-    # Between commas, a quoted "1,234" is as likely to be a thousand as a fraction.
-    return delimiter != "," or not all(map(_THOUSANDS.fullmatch, with_comma))
+    if all(values.dtype.kind != "f" for values in arrays[1:3]):  # whole coordinates: only counting rows is telling
+        return len(numbers) > 3 and numbers[0] in (0, 1) and bool((np.diff(numbers.astype(np.int64)) == 1).all())
+    return len(np.unique(numbers)) >= 0.9 * len(numbers)
 
 
-def _numbers(column: Sequence[str], decimal_comma: bool) -> np.ndarray | None:
-    cells = ["nan" if cell in _MISSING else cell for cell in map(str.strip, column)]
-    if not all(map(is_number, cells)):
-        return None
-    if cells and all(map(_INTEGER.fullmatch, cells)):
-        for dtype in (np.int64, np.uint64):
-            try:
-                return _narrowest(np.array(cells, dtype))
-            except (OverflowError, ValueError):
-                continue
-        return None
-    try:
-        return np.array([cell.replace(",", ".") for cell in cells] if decimal_comma else cells, np.float64)
-    except ValueError:
-        return None
+def _scan_sizes(table: Table, cells: Cells, rows: int) -> list[int]:
+    """Check the file's count lines. Empty unless they mark several scans."""
+    if table.count is None:
+        return []
+    counts = [(0, table.count), *((row, int(line)) for row, line in cells.between if line.strip().isdecimal())]
+    for (start, stated), (end, _) in zip(counts, [*counts[1:], (rows, 0)]):
+        if stated != end - start:
+            raise InputError(f"a line promises {stated:,} points, but {end - start:,} follow it")
+    sizes = [stated for _, stated in counts if stated]
+    return sizes if len(sizes) > 1 else []
 
 
-def _narrowest(values: np.ndarray) -> np.ndarray:
-    """Whole numbers in a type that PLY's readers expect: colours become uchar."""
-    for dtype in (np.uint8, np.uint16, np.int32, np.uint32, np.int64):
-        if (cast := cast_if_exact(values, np.dtype(dtype))) is not None:
-            return cast
-    return values
-
-
-def _text(column: Sequence[str]) -> np.ndarray:
-    lengths = list(map(len, column))
-    if max(lengths) * len(column) > _MOST_TEXT_PADDING * (sum(lengths) + len(column)):
-        raise InputError(f"one cell has {max(lengths):,} characters; is a closing quote missing?")
-    return np.array(column, str)
-
-
-def write(
-    file: BinaryIO, suffix: str, template: PointCloud, count: int, chunks: Iterable[PointCloud], ascii: bool
-) -> list[str]:
-    delimiter = {".csv": ",", ".tsv": "\t"}.get(suffix, WHITESPACE)
-    if delimiter == WHITESPACE:
-        refuse_text(template, suffix)
-
-    def lines_of(rows: Iterable[Sequence[str]]) -> str:
-        text = io.StringIO()
-        csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(rows)
-        return text.getvalue()
-
-    names = list(flattened(columns_of(template, template.metadata, aliases=True)))
-    header = "".join(f"{line}\n" for line in hash_comments(template.metadata))
-    if delimiter != WHITESPACE:
-        header += lines_of([names])
-    elif names != default_names(len(names)) or not count:
-        header += "# " + lines_of([names])  # most readers of .xyz skip comments, but not a header row
-    file.write(header.encode(errors="replace"))
-    for chunk in chunks:
-        columns = flattened(columns_of(chunk, template.metadata, aliases=True))
-        file.write(lines_of(zip(*map(texts, columns.values()))).encode())
-    return []
+def _spellings(cells: Cells, columns: list[np.ndarray]) -> dict[int, Spelling]:
+    used = [spelling for spelling, values in zip(cells.spellings, cells.columns) if values is not None]
+    return {place: s for place, s in enumerate(used) if s != Spelling() and columns[place].dtype.kind == "f"}

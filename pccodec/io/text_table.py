@@ -2,12 +2,13 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from pccodec.errors import InputError
 
 WHITESPACE = " "
+COLUMNS_ADVICE = "name the columns in a header row or with `columns`, such as id,y,x,z"
 _DELIMITERS = (";", "\t", "|", ",", WHITESPACE)
 _MOST_LINES_ABOVE = 1000
 _NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
@@ -26,6 +27,7 @@ class Table(NamedTuple):
     axes: list[int]
     first_row: int  # an index into the lines
     titles: list[str]
+    count: int | None = None  # of the points, if a line above them gives it
 
 
 def split_rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
@@ -46,26 +48,42 @@ def is_blank(line: str) -> bool:
     return not line.strip(' \t\r\n,;|"\x1a')
 
 
-def find_table(lines: list[str]) -> Table:
+def find_table(lines: list[str], names: Sequence[str] | None = None) -> Table:
+    """`names` take the place of the header row's, if there is one."""
+    table = _find_table(lines, is_named=names is not None)
+    if names is not None:
+        if not (axes := _find_axes(list(names))):
+            raise InputError(f"`columns` must name x, y and z, not only {list(names)[:12]}")
+        table = table._replace(names=list(names), axes=axes)
+    above = (line.strip().rstrip(table.delimiter) for line in reversed(lines[: table.first_row]))
+    count = next((line for line in above if not is_blank(line) and not _is_header_or_comment(line, table)), "")
+    return table._replace(count=int(count) if count.isdecimal() and len(count) < 20 else None)
+
+
+def _is_header_or_comment(line: str, table: Table) -> bool:
+    return is_comment(line) or bool(_find_axes(_header_names(line, table.delimiter)))
+
+
+def _find_table(lines: list[str], is_named: bool) -> Table:
     above: list[tuple[int, str]] = []
     for index, line in enumerate(lines[:_MOST_LINES_ABOVE]):
         if not is_comment(line):
             for delimiter in _DELIMITERS:
                 if sum(map(is_number, _cells(line, delimiter))) >= 3:
-                    return _table(above, delimiter, index, len(_cells(line, delimiter)))
+                    return _table(above, delimiter, index, len(_cells(line, delimiter)), is_named)
         if not is_blank(line):
             above.append((index, line.strip("\r\n")))
     # No row has three numbers, so the table is empty or its errors are best told by line.
     for _, line in above:
         for delimiter in _DELIMITERS:
             if _find_axes(_header_names(line, delimiter)):
-                return _table(above, delimiter, len(lines), 0)
-    if all(is_comment(line) for _, line in above) and len(lines) <= _MOST_LINES_ABOVE:
-        return _table(above, WHITESPACE, len(lines), 0)
+                return _table(above, delimiter, len(lines), 0, is_named)
+    if all(is_comment(line) or line.strip() == "0" for _, line in above) and len(lines) <= _MOST_LINES_ABOVE:
+        return _table(above, WHITESPACE, len(lines), 0, is_named)
     raise InputError("no line has three numbers for x, y and z")
 
 
-def _table(above: list[tuple[int, str]], delimiter: str, first_row: int, width: int) -> Table:
+def _table(above: list[tuple[int, str]], delimiter: str, first_row: int, width: int, is_named: bool) -> Table:
     for place, (index, line) in reversed(list(enumerate(above))):
         # A commented header often has spaces where the rows have commas.
         for names in (_header_names(line, delimiter), _header_names(line, WHITESPACE)):
@@ -81,7 +99,11 @@ def _table(above: list[tuple[int, str]], delimiter: str, first_row: int, width: 
         if all(map(is_number, filter(None, cells[:2]))) or (len(cells) == width and sum(map(is_number, cells)) > 1):
             return Table(delimiter, [], [0, 1, 2], index, _titles(above[:place], delimiter))  # a faulty first row
         if place == len(above) - 1 and len(cells) == width and not any(map(is_number, cells)):
-            raise InputError(f"line {index + 1}: name the coordinates x, y and z in the header row {cells[:12]}")
+            if is_named:
+                return Table(delimiter, [], [], first_row, _titles(above[:place], delimiter))
+            raise InputError(
+                f"line {index + 1}: name the coordinates x, y and z in the header row {cells[:12]}, or with `columns`"
+            )
     return Table(delimiter, [], [0, 1, 2], first_row, _titles(above, delimiter))
 
 

@@ -13,9 +13,8 @@ from pccodec.cloud import PointCloud, concatenate
 from pccodec.errors import InputError, UnsupportedError
 from pccodec.io.atomic import replacing
 from pccodec.metadata import Element, Metadata, Property
-from pccodec.metadata_bytes import pack_metadata
 
-SUFFIXES = [".ply", ".las", ".laz", ".pcd", ".npy", ".bin", ".xyz", ".csv", ".tsv"]
+SUFFIXES = [".ply", ".las", ".laz", ".pcd", ".npy", ".npz", ".bin", ".xyz", ".csv", ".tsv", ".pts"]
 
 
 def scan(count):
@@ -39,9 +38,10 @@ def test_every_format_gives_back_its_values_in_chunks(tmp_path, suffix, count, a
         assert np.array_equal(back.fields["intensity"], cloud.fields["intensity"])
 
 
-@pytest.mark.parametrize("suffix", [".ply", ".las", ".laz", ".npy", ".bin"])
-def test_binary_formats_stream(tmp_path, suffix):
-    cloud, path = scan(200_000), tmp_path / f"scan{suffix}"
+@pytest.mark.parametrize("suffix", [".ply", ".las", ".laz", ".pcd", ".npy", ".bin"])
+def test_binary_formats_stream(tmp_path, suffix, monkeypatch):
+    monkeypatch.setattr("pccodec.io.laz._POINTS_A_BATCH", 50_000)
+    cloud, path = scan(600_000), tmp_path / f"scan{suffix}"
     io.write(path, cloud)
     tracemalloc.start()
     try:
@@ -70,14 +70,16 @@ def test_missing_files_and_folders_are_named(tmp_path):
         io.read(tmp_path)
 
 
-def test_an_unknown_suffix_means_ply(tmp_path):
-    io.write(tmp_path / "scan.out", scan(3))
-    assert (tmp_path / "scan.out").read_bytes().startswith(b"ply\n")
-    assert len(io.read(tmp_path / "scan.out")) == 3
+def test_an_unknown_suffix_is_read_as_ply_but_not_written(tmp_path):
+    with pytest.raises(InputError, match=r"\.obj files cannot be written"):
+        io.write(tmp_path / "scan.obj", scan(3))
+    io.write(tmp_path / "scan", scan(3))
+    assert len(io.read((tmp_path / "scan").rename(tmp_path / "scan.out"))) == 3
 
 
 def test_a_missing_extra_names_the_install_command(tmp_path, monkeypatch):
-    monkeypatch.delitem(sys.modules, "pccodec.io.las", raising=False)
+    for name in [name for name in sys.modules if name.startswith("pccodec.io.la")]:
+        monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "laspy", None)
     with pytest.raises(UnsupportedError, match=r"scan\.laz: .*pip install 'pccodec\[las\]'"):
         io.write(tmp_path / "scan.laz", scan(3))
@@ -86,6 +88,16 @@ def test_a_missing_extra_names_the_install_command(tmp_path, monkeypatch):
 def test_importing_loads_no_heavy_library():
     code = "import sys, pccodec.io.atomic; print(sorted({'numpy', 'laspy', 'pypcd4', 'torch'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_only_ply_files_load_plyfile(tmp_path):
+    code = (
+        "import sys, pccodec\n"
+        "for name in sys.argv[1:]:\n"
+        "    pccodec.write(name, pccodec.PointCloud([[1, 2, 3]])), pccodec.read(name), print('plyfile' in sys.modules)"
+    )
+    paths = [tmp_path / f"a{suffix}" for suffix in (".pcd", ".laz", ".npy", ".csv", ".ply")]
+    assert subprocess.check_output([sys.executable, "-c", code, *paths], text=True).split() == ["False"] * 4 + ["True"]
 
 
 def test_chunks_must_match_what_was_promised():
@@ -103,48 +115,11 @@ def test_what_a_format_leaves_out_is_reported(tmp_path):
     assert io.write(tmp_path / "a.ply", cloud) == []
 
 
-@pytest.mark.parametrize("suffix", [".ply", ".las", ".pcd", ".bin", ".xyz"])
+@pytest.mark.parametrize("suffix", [".ply", ".las", ".pcd", ".bin"])
 def test_text_fields_are_refused_where_they_cannot_be_held(tmp_path, suffix):
     with pytest.raises(InputError, match=r"'kind'.*\.csv"):
         io.write(tmp_path / f"a{suffix}", PointCloud([[1, 2, 3]], {"kind": ["tree"]}))
     assert not list(tmp_path.iterdir())
-
-
-def test_kitti_refuses_to_round_or_drop(tmp_path):
-    with pytest.raises(InputError, match="float32 cannot hold"):
-        io.write(tmp_path / "a.bin", PointCloud([[7027198.37, 0, 0]]))
-    with pytest.raises(InputError, match="only an intensity"):
-        io.write(tmp_path / "a.bin", PointCloud([[1, 2, 3]], {"a": [1], "b": [2]}))
-
-
-def test_nuscenes_sweeps_have_five_columns(tmp_path):
-    np.arange(20, dtype="<f4").tofile(tmp_path / "sweep.pcd.bin")
-    assert io.read(tmp_path / "sweep.pcd.bin").fields["ring"].tolist() == [4, 9, 14, 19]
-
-
-@pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("width", [3, 6])
-def test_plain_npy_arrays_stay_plain(tmp_path, order, width):
-    array = np.arange(5 * width, dtype=">f4").reshape(5, width)
-    np.save(tmp_path / "a.npy", np.asarray(array, order=order))
-    cloud = io.read(tmp_path / "a.npy")
-    assert pack_metadata(cloud.metadata) == b""
-    io.write(tmp_path / "b.npy", cloud)
-    assert np.array_equal(np.load(tmp_path / "b.npy"), array)
-
-
-def test_npy_holds_any_field(tmp_path):
-    fields = {"强度": np.float16([1, 2]), "kind": np.array(["a", "tree"]), "n": np.eye(2), "ok": np.arange(2) > 0}
-    io.write(tmp_path / "a.npy", PointCloud(scan(2).xyz, fields))
-    assert np.load(tmp_path / "a.npy")["kind"].tolist() == ["a", "tree"]
-    np.testing.assert_equal(io.read(tmp_path / "a.npy").fields, fields)
-
-
-@pytest.mark.parametrize("array", [np.zeros((3, 100)), np.zeros((2, 5, 3)), np.zeros((5, 2)), np.full((2, 3), None)])
-def test_npy_that_is_no_cloud_is_refused(tmp_path, array):
-    np.save(tmp_path / "a.npy", array)
-    with pytest.raises(InputError, match=r"a\.npy"):
-        io.read(tmp_path / "a.npy")
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,12 @@
 import struct
+from io import BytesIO
 
 import laspy
+import lazrs
 import numpy as np
 import pytest
 from laspy.vlrs.vlrlist import VLRList
+from support.files import restored, rewritten
 
 from pccodec import io
 from pccodec.cloud import PointCloud
@@ -47,7 +50,7 @@ def test_points_header_and_records_survive(tmp_path, suffix, version, point_form
     out = tmp_path / f"out{suffix}"
     assert io.write(out, PointCloud(cloud.xyz, cloud.fields, unpack_metadata(pack_metadata(cloud.metadata)))) == []
     assert laspy.read(out).points.array.tobytes() == original.points.array.tobytes()
-    assert io.read(out).metadata == cloud.metadata
+    assert io.read(out).metadata.for_changed_points() == cloud.metadata.for_changed_points()
     if suffix == ".las":
         assert out.read_bytes() == (tmp_path / "in.las").read_bytes()
 
@@ -96,7 +99,7 @@ def test_what_las_cannot_hold_is_refused(tmp_path, cloud, message):
 
 
 @pytest.mark.parametrize("suffix", [".las", ".laz"])
-@pytest.mark.parametrize("place", [96, 100, 243, 247], ids=["start", "records", "extended records", "points"])
+@pytest.mark.parametrize("place", [96, 247], ids=["start", "points"])
 def test_counts_larger_than_the_file_are_refused(tmp_path, suffix, place):
     path = tmp_path / f"in{suffix}"
     survey(path)
@@ -117,3 +120,136 @@ def test_a_laz_layer_larger_than_its_chunk_is_refused(tmp_path, point_format):
     path.write_bytes(data)
     with pytest.raises(InputError, match="a chunk of points"):
         io.read(path)
+
+
+def patched(path, *edits):
+    data = bytearray(path.read_bytes())
+    for code, place, *values in edits:
+        struct.pack_into(code, data, place, *values)
+    path.write_bytes(data)
+    return bytes(data)
+
+
+ODDITIES = {
+    "no date": [("<2H", 90, 0, 0)],
+    "loose bounds and no returns": [("<2d", 179, 9e9, -9e9), ("<15Q", 255, *[0] * 15)],
+    "only a legacy count": [("<I", 107, 40), ("<Q", 247, 0)],
+    "too many records": [("<I", 100, 4_000_000_000), ("<I", 243, 9)],
+}
+
+
+@pytest.mark.parametrize("suffix", [".las", ".laz"])
+@pytest.mark.parametrize("oddity", ODDITIES)
+def test_odd_headers_come_back_byte_for_byte(tmp_path, suffix, oddity):
+    survey(path := tmp_path / f"in{suffix}")
+    data = patched(path, *ODDITIES[oddity])
+    assert rewritten(path) == data
+    assert len(io.read(path)) == 40
+
+
+@pytest.mark.parametrize("suffix", [".las", ".laz"])
+def test_changed_points_get_a_true_header(tmp_path, suffix):
+    survey(path := tmp_path / f"in{suffix}")
+    cloud = restored(path)
+    cloud.xyz[-1] += 1e5
+    cloud.fields["return_number"][:] = 2
+    assert io.write(path, cloud) == []
+    las = laspy.read(path)
+    assert (las.header.maxs.tolist(), las.header.number_of_points_by_return[1]) == (las.xyz.max(0).tolist(), 40)
+    assert las.evlrs[0].record_data == bytes(70_000)
+
+
+def test_laz_that_cannot_be_rebuilt_keeps_its_header_and_says_so(tmp_path):
+    start = survey(path := tmp_path / "in.laz", "1.2", 3).header.offset_to_point_data
+    (table,) = struct.unpack_from("<q", path.read_bytes(), start)
+    data = patched(path, ("<2d", 179, 9e9, -9e9), ("B", table - 1, 1))  # padding that a decoder ignores
+    assert io.write(tmp_path / "out.laz", restored(path))[0].startswith("every record and header field is kept")
+    assert (tmp_path / "out.laz").read_bytes()[:start] == data[:start]
+    assert laspy.read(tmp_path / "out.laz").points.array.tobytes() == laspy.read(path).points.array.tobytes()
+
+
+@pytest.mark.parametrize("count", [0, 30])
+@pytest.mark.parametrize(("suffix", "point_format"), [(".las", 1), (".laz", 7), (".laz", 1)])
+def test_uncounted_points_are_read_or_refused(tmp_path, suffix, point_format, count):
+    survey(path := tmp_path / f"in{suffix}", point_format=point_format)
+    data = patched(path, ("<I", 107, 0), ("<Q", 247, count))
+    if (suffix, point_format) == (".laz", 1):  # whose chunks do not count their points
+        with pytest.raises(InputError, match=f"{count} points of"):
+            io.read(path)
+    else:
+        assert len(io.read(path)) == 40
+        assert rewritten(path) == data
+
+
+def recompressed(path, counts, compressor=None):
+    """The LAZ file with chunks of these sizes and a COPC record, or else by the old pointwise compressor."""
+    las, data = laspy.read(path), bytearray(path.read_bytes())
+    start, at = las.header.offset_to_point_data, data.index(b"laszip encoded") + 52
+    if compressor:
+        struct.pack_into("<H", data, at, compressor)
+        return bytes(data[:start] + data[start + 8 : struct.unpack_from("<q", data, start)[0]])
+    struct.pack_into("<I", data, at + 12, 0xFFFFFFFF)
+    file = BytesIO()
+    file.write(data[:start].replace(b"vendor", b"copc\0\0"))
+    writer = lazrs.LasZipCompressor(file, lazrs.LazVlr(bytes(data[at:start])))
+    writer.compress_chunks([part.tobytes() for part in np.split(las.points.array, np.cumsum(counts))])
+    writer.done()
+    return file.getvalue()
+
+
+def test_pointwise_laz_comes_back(tmp_path):
+    original = survey(path := tmp_path / "in.laz", "1.2", 3)
+    data = recompressed(path, [], compressor=1)
+    assert rewritten(path, data) == data
+    assert np.array_equal(io.read(path).xyz, original.xyz)
+
+
+def test_chunks_of_any_size_come_back_and_an_index_only_with_them(tmp_path):
+    survey(path := tmp_path / "in.laz", "1.2", 3)
+    data = recompressed(path, [7, 1, 20])
+    assert rewritten(path, data) == data
+    cloud = restored(path)
+    cloud.xyz[0] += 1
+    assert io.write(path, cloud) == ["no longer COPC: its index was left out"]
+    assert b"copc" not in path.read_bytes()
+    np.testing.assert_allclose(laspy.read(path).xyz, cloud.xyz, rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("suffix", [".las", ".laz"])
+def test_waveforms_stay_where_the_header_points(tmp_path, suffix):
+    survey(path := tmp_path / "in.las", "1.3", 4)
+    waveforms = struct.pack("<2x16sHQ32s", b"LASF_Spec", 65535, 5, b"") + b"waves"
+    data = patched(path, ("<H", 6, 2), ("<Q", 227, path.stat().st_size)) + waveforms
+    assert rewritten(path, data) == data
+    io.write(out := tmp_path / f"out{suffix}", restored(path)[::2])
+    assert out.read_bytes()[struct.unpack_from("<Q", out.read_bytes(), 227)[0] :] == waveforms
+    cloud = restored(path)
+    assert io.write(out, PointCloud(cloud.xyz, cloud.fields, cloud.metadata.essential())) == ["waveforms left out"]
+    assert out.read_bytes()[6] == 0
+
+
+@pytest.mark.parametrize(("version", "point_format"), [("1.3", 4), ("1.4", 9), ("1.4", 10)])
+def test_wave_packets_survive_compression(tmp_path, version, point_format):
+    original = survey(tmp_path / "in.las", version, point_format)
+    io.write(tmp_path / "out.laz", io.read(tmp_path / "in.las"))
+    for backend in (laspy.LazBackend.Lazrs, laspy.LazBackend.Laszip):
+        assert (
+            laspy.read(tmp_path / "out.laz", laz_backend=backend).points.array.tobytes()
+            == original.points.array.tobytes()
+        )
+
+
+@pytest.mark.parametrize("second", [b"LASF_Spec", b"another"])
+def test_extra_bytes_in_several_records_or_none(tmp_path, second):
+    survey(path := tmp_path / "in.las", "1.2", 3)
+    data = bytearray(path.read_bytes())
+    at = data.index(b"LASF_Spec") + 52
+    struct.pack_into("<H", data, at - 34, 192)
+    data[at + 192 : at + 192] = struct.pack("<2x16sHH32s", second, 4, 192, b"")
+    struct.pack_into("<II", data, 96, struct.unpack_from("<I", data, 96)[0] + 54, data[100] + 1)
+    assert rewritten(path, data) == data
+    cloud = io.read(path)
+    assert list(cloud.fields)[-1] == ("normal" if second == b"LASF_Spec" else "ExtraBytes")
+    del cloud.fields["Pulse width"]
+    io.write(path, cloud)
+    assert laspy.read(path).point_format.num_extra_bytes == 12

@@ -4,10 +4,12 @@ import lzf
 import numpy as np
 import pypcd4
 import pytest
+from support.files import rewritten
 
 from pccodec import io
 from pccodec.cloud import PointCloud
 from pccodec.errors import InputError
+from pccodec.io.lzf_variants import compressions
 
 HEADER = (
     "# .PCD v0.7 - Point Cloud Data file format\n# from a Kinect\nVERSION 0.7\nFIELDS x y z _ rgb hist\n"
@@ -37,7 +39,7 @@ def test_every_encoding_is_read_and_survives(tmp_path, encoding, ascii):
     assert cloud.metadata.indexing_elements == ("image layout",)
     io.write(tmp_path / "out.pcd", cloud, ascii=ascii)
     back = io.read(tmp_path / "out.pcd")
-    assert back.metadata == cloud.metadata
+    assert back.metadata.for_changed_points() == cloud.metadata.for_changed_points()
     assert (back.metadata.comments, back.metadata.viewpoint[:3]) == (("comment # from a Kinect",), (1, 2, 3))
     assert back.xyz.tobytes() == ROWS["xyz"].tobytes()
     expected = {"red": [128] * 4, "green": [0] * 4, "blue": [0, 1, 2, 3], "alpha": [255] * 4, "hist": ROWS["hist"]}
@@ -63,3 +65,43 @@ def test_a_count_larger_than_the_file_is_refused(tmp_path, encoding):
     (tmp_path / "in.pcd").write_bytes(f"{header}DATA {encoding}\n".encode() + body(encoding))
     with pytest.raises(InputError, match="4,000,000,000"):
         io.read(tmp_path / "in.pcd")
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "binary", "binary_compressed"])
+def test_rows_beyond_the_count_are_refused(tmp_path, encoding):
+    header = HEADER.replace("POINTS 4", "POINTS 2")
+    (tmp_path / "in.pcd").write_bytes(f"{header}DATA {encoding}\n".encode() + body(encoding))
+    with pytest.raises(InputError, match="header"):
+        io.read(tmp_path / "in.pcd")
+
+
+@pytest.mark.parametrize("padding", [0, [0, 0, 128, 63], np.arange(16).reshape(4, 4)])
+def test_a_binary_file_comes_back_with_its_padding(tmp_path, padding):
+    rows = ROWS.copy()
+    rows["padding"] = padding
+    data = f"{HEADER}DATA binary\n".encode() + rows.tobytes() + bytes(3900)
+    assert rewritten(tmp_path / "in.pcd", data) == data
+
+
+@pytest.mark.parametrize("compressor", range(3))
+def test_compressed_files_come_back_from_each_known_compressor(tmp_path, compressor):
+    plain = np.random.default_rng(0).integers(0, 40, 6000).repeat(3).astype("<f8").tobytes()
+    packed = list(compressions(plain))[compressor]
+    header = b"FIELDS x y z\nSIZE 8 8 8\nTYPE F F F\nPOINTS 6000\nDATA binary_compressed\n"
+    data = header + struct.pack("<II", len(packed), len(plain)) + packed + bytes(7)
+    assert lzf.decompress(packed, len(plain)) == plain
+    assert rewritten(tmp_path / "in.pcd", data) == data
+
+
+def test_an_unknown_compressor_is_reported(tmp_path):
+    header = b"FIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nPOINTS 2\nDATA binary_compressed\n"
+    (tmp_path / "in.pcd").write_bytes(header + struct.pack("<IIB", 25, 24, 23) + bytes(24))
+    assert "not the original's" in io.write(tmp_path / "out.pcd", io.read(tmp_path / "in.pcd"))[0]
+    assert io.read(tmp_path / "out.pcd").xyz.tolist() == [[0, 0, 0]] * 2
+
+
+@pytest.mark.parametrize("row", ["289814.15 4320978.61 170.76 1e-39", "0.5 0.0 1.0 4278255360"])
+def test_ascii_keeps_its_declared_types_and_its_digits(tmp_path, row):
+    data = f"FIELDS x y z rgb\nSIZE 4 4 4 4\nTYPE F F F F\nPOINTS 1\nDATA ascii\n{row}\n".encode()
+    assert rewritten(tmp_path / "in.pcd", data) == data
+    assert io.read(tmp_path / "in.pcd").fields["red"].tolist() == [0 if row.endswith("0") else 10]

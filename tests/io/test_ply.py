@@ -5,6 +5,7 @@ import struct
 import numpy as np
 import plyfile
 import pytest
+from support.files import rewritten
 
 from pccodec import io
 from pccodec.cloud import PointCloud
@@ -161,3 +162,27 @@ def test_pipes_work_both_ways():
         assert io.write_chunks(file, "", cloud[:0], 1, [cloud]) == ["'GPS time' written as GPS_time"]
     with os.fdopen(reader, "rb") as file:
         assert io.read_ply_stream(file).fields["GPS_time"].tolist() == [4.0]
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("sides", [(3, 3), (3, 4)])
+@pytest.mark.parametrize("trailer", [b"", b"\n", b"written by a scanner\n", b"\xff\x01"])
+def test_a_binary_file_comes_back_however_it_is_spelled(tmp_path, order, sides, trailer):
+    declarations = (
+        "element vertex 2\nproperty uint16 red\nproperty uint16 green\nproperty uint16 blue\nproperty uint64 id\n"
+        f"comment late\nproperty float32 normal_x\n{XYZ}element face 2\nproperty list int64 int32 i\nproperty float q\n"
+    )
+    header = ply(declarations, b"", BINARY if order == "<" else "binary_big_endian").replace(b"\n", b"\r\n")
+    faces = b"".join(struct.pack(f"{order}q{count}if", count, *range(count), 0.1) for count in sides)
+    data = header + struct.pack(order + "3HQ4f" * 2, *range(300, 316)) + faces + trailer
+    assert rewritten(tmp_path / "in.ply", data) == data
+
+
+def test_a_kept_header_is_not_used_for_other_points(read):
+    cloud = read(ply(f"element vertex 2\n{XYZ}", struct.pack(">6f", *range(6)), "binary_big_endian"))
+    assert read(written(PointCloud(cloud.xyz[:1], metadata=cloud.metadata))).xyz.tolist() == [[0, 1, 2]]
+    assert read(written(PointCloud(cloud.xyz, {"n": [0.5, 1]}, cloud.metadata))).fields["n"].tolist() == [0.5, 1]
+
+
+def test_no_faces_are_written_without_their_points(read):
+    assert not read(written(read(MESH)[:0])).metadata.indexes_points

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from support.files import rewritten
 
 from pccodec import io
 from pccodec.cloud import PointCloud
@@ -51,7 +52,12 @@ def test_types_follow_the_text(read):
     assert cloud.xyz.dtype == np.int32
     assert [values.dtype for values in cloud.fields.values()] == [np.uint8, np.int32, np.float64, np.int64]
     assert cloud.fields["column_7"][0] == 1700000000123456789
-    assert pack_metadata(cloud.metadata) == b""
+
+
+@pytest.mark.parametrize(("name", "text"), [("a.xyz", "1.5 2.0 3.25\n"), ("a.csv", "x,y,z,n\n1,2,3,0.5\n")])
+def test_a_plain_file_has_no_metadata(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    assert pack_metadata(io.read(tmp_path / name).metadata) == b""
 
 
 @pytest.mark.parametrize("header", ["", "x,y,z\n"])
@@ -83,3 +89,60 @@ def test_xyz_output_suits_loadtxt_and_keeps_names(tmp_path):
 def test_faults_name_their_line(read, text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", "x,y,z\n1.5,2,3\n,,\n,,\n4.5,5,6\n,,\n"),
+        ("a.csv", "x,y,z,code\n1.5,2,3,007\n2.5,2,3,12\n"),
+        ("a.csv", "x,y,z,code\n1.5,2,3,1.9\n2.5,2,3,1.10\n3.5,2,3,1.11\n"),
+        ("a.csv", "x,y,z,t,n\n1.5,2,3,1700000000123456789,NA\n2.5,2,3,,4\n"),
+        ("a.csv", "x,y,z,t\n1.5,2,3,1700000000.123456789\n"),
+        ("a.csv", 'Site;;;;\r\n"X";;"Y";"Z";\r\n1,50;;2,00;3,25;\r\n# moved\r\n4,00;;5,10;6,00;\r\n'),
+        ("a.txt", "//X,Y,Z,Intensity\n2\n1.500,2.000,3.000,0.10\n1.250,2.000,3.000,0.25\n"),
+        ("a.xyz", '1.5 2 3 tree\n2.5 2 3 "lamp post"\n3.5 2 3 ""\n'),
+        ("a.pts", "2\n1.5 2.5 3.5 -100 1 2 3\n1.5 2.5 4.5 -100 1 2 3\n0\n1\n5.5 2.5 3.5 -100 1 2 3\n"),
+    ],
+)
+def test_rows_and_their_spelling_come_back(tmp_path, name, text):
+    assert rewritten(tmp_path / name, text.encode()).decode() == text
+
+
+def test_codes_are_text_and_padded_numbers_are_numbers(read):
+    fields = read(
+        "x,y,z,a,b,c,d\n1,2,3,007,1.10,1.10,0.30000000000000004\n1,2,3,7,1.1,2.25,0.10000000000000001\n"
+    ).fields
+    assert [values.tolist() for values in fields.values()] == [
+        ["007", "7"],
+        ["1.10", "1.1"],
+        [1.1, 2.25],
+        [0.1 + 0.2, 0.1],
+    ]
+
+
+def test_scans_of_a_pts_file_survive_a_selection(tmp_path):
+    (tmp_path / "in.pts").write_text("2\n1.5 2 3 9\n2.5 2 3 8\n1\n3.5 2 3 7\n")
+    cloud = io.read(tmp_path / "in.pts")
+    assert {name: values.tolist() for name, values in cloud.fields.items()} == {
+        "intensity": [9, 8, 7],
+        "scan": [0, 0, 1],
+    }
+    io.write(tmp_path / "out.pts", cloud[1:])
+    assert (tmp_path / "out.pts").read_text() == "1\n2.5 2.0 3.0 8\n1\n3.5 2.0 3.0 7\n"
+    io.write(tmp_path / "out.pts", cloud[::-1])
+    assert io.read(tmp_path / "out.pts").fields["scan"].tolist() == [1, 0, 0]
+
+
+@pytest.mark.parametrize("count", [1, 500])
+def test_a_wrong_count_line_is_refused(read, count):
+    with pytest.raises(InputError, match=f"promises {count} points, but 2 follow"):
+        read(f"{count}\n1.5 2 3\n4 5 6\n")
+
+
+@pytest.mark.parametrize("text", ["101,7027198.37,1.5,3.0,oak\n102,5.0,4.0,6.0,ash\n", "P1,7027198.37,1.5,3.0,oak\n"])
+def test_point_numbers_are_not_taken_for_x(read, tmp_path, text):
+    with pytest.raises(InputError, match="`columns`"):
+        read(text)
+    assert io.read(tmp_path / "in.csv", columns="id,y,x,z,code").xyz[0].tolist() == [1.5, 7027198.37, 3]
+    assert rewritten(tmp_path / "in.csv", columns="id,y,x,z,code").decode() == text

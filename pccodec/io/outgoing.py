@@ -1,0 +1,96 @@
+"""The points on their way to a writer."""
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from tempfile import TemporaryFile
+from typing import IO
+
+from pccodec.cloud import PointCloud
+from pccodec.errors import InputError
+from pccodec.metadata import Metadata
+
+
+@dataclass(frozen=True)
+class Outgoing:
+    """Iterate once to write. Before that, `preview` shows as many chunks as it takes to choose a header."""
+
+    template: PointCloud
+    count: int
+    notes: list[str]  # for the user, on what was left out, renamed or rounded
+    _chunks: Callable[[bool], Iterator[PointCloud]]
+
+    @classmethod
+    def of(cls, template: PointCloud, count: int, chunks: Iterable[PointCloud], cleanup: ExitStack) -> "Outgoing":
+        if isinstance(chunks, Sequence):
+            return cls(template, count, [], lambda _: _as_promised(chunks, template, count))
+        return cls(template, count, [], _Spool(_as_promised(chunks, template, count), cleanup).chunks)
+
+    @property
+    def metadata(self) -> Metadata:
+        return self.template.metadata
+
+    def __iter__(self) -> Iterator[PointCloud]:
+        return self._chunks(False)
+
+    def preview(self) -> Iterator[PointCloud]:
+        return self._chunks(True)
+
+    def with_fields(self, change: Callable[[dict], dict]) -> "Outgoing":
+        def changed(cloud: PointCloud) -> PointCloud:
+            return PointCloud(cloud.xyz, change(cloud.fields), self.metadata)
+
+        return self.mapped(changed)
+
+    def mapped(self, change: Callable[[PointCloud], PointCloud]) -> "Outgoing":
+        return replace(self, template=change(self.template), _chunks=lambda again: map(change, self._chunks(again)))
+
+
+class _Spool:
+    """Remembers previewed chunks: the first in memory, and the others in a temporary file."""
+
+    def __init__(self, chunks: Iterator[PointCloud], cleanup: ExitStack) -> None:
+        self._unseen, self._cleanup = chunks, cleanup
+        self._first: list[PointCloud] = []
+        self._file: IO[bytes] | None = None
+        self._saved = 0
+
+    def chunks(self, remember: bool) -> Iterator[PointCloud]:
+        yield from self._first
+        if self._file:
+            self._file.seek(0)
+            for _ in range(self._saved):
+                yield PointCloud(*pickle.load(self._file))
+        for chunk in self._unseen:
+            if remember:
+                self._remember(chunk)
+            yield chunk
+
+    def _remember(self, chunk: PointCloud) -> None:
+        if not self._first:
+            self._first.append(chunk)
+            return
+        self._file = self._file or self._cleanup.enter_context(TemporaryFile())  # noqa: SIM115
+        pickle.dump((chunk.xyz, chunk.fields), self._file, pickle.HIGHEST_PROTOCOL)
+        self._saved += 1
+
+
+def _as_promised(chunks: Iterable[PointCloud], template: PointCloud, count: int) -> Iterator[PointCloud]:
+    """Headers are written first, so chunks that differ from the template would make a corrupt file."""
+
+    def layout(cloud: PointCloud) -> list[object]:
+        columns = {"xyz coordinates": cloud.xyz, **cloud.fields}.items()
+        return [(name, "text" if v.dtype.kind == "U" else v.dtype.name, v.shape[1:]) for name, v in columns]
+
+    written = 0
+    for chunk in chunks:
+        if layout(chunk) != layout(template):
+            raise InputError(f"a chunk has the columns {layout(chunk)}, but the template has {layout(template)}")
+        written += len(chunk)
+        if written > count:
+            raise InputError(f"{count:,} points were promised, but more were given")
+        if len(chunk):
+            yield chunk
+    if written != count:
+        raise InputError(f"{count:,} points were promised, but {written:,} were given")
