@@ -17,7 +17,7 @@ from pccodec.datasets.archive.folders import file_name, file_names
 from pccodec.datasets.archive.reading import Reader
 from pccodec.datasets.archive.writing import tallied
 from pccodec.errors import InputError, naming
-from pccodec.io import READ_SUFFIXES, Source, write_chunks
+from pccodec.io import READ_SUFFIXES, Source, suffix_of, write_chunks
 from pccodec.io.atomic import refuse_existing
 from pccodec.pipeline.decoding import Selection, decode_source
 from pccodec.pipeline.work import Work
@@ -57,7 +57,7 @@ def decode_all(
 
 
 def _write(points: Source, target: str, file: BinaryIO, ascii: bool) -> list[str]:
-    return write_chunks(file, Path(target).suffix, points.template, points.count, points.chunks(1 << 20), ascii=ascii)
+    return write_chunks(file, suffix_of(target), points.template, points.count, points.chunks(1 << 20), ascii=ascii)
 
 
 def _decode_opened(

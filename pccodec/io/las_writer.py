@@ -54,8 +54,8 @@ class _Tally:
         """The records as matrices of bytes."""
         for records in blocks:
             raw = records.view(np.uint8).reshape(len(records), -1)
-            self.sample_crc = zlib.crc32(raw[: max(self._sample - self.count, 0)], self.sample_crc)
-            self.count, self.crc = self.count + len(records), zlib.crc32(raw, self.crc)
+            self.sample_crc = zlib.crc32(raw[: max(self._sample - self.count, 0)].data, self.sample_crc)
+            self.count, self.crc = self.count + len(records), zlib.crc32(raw.data, self.crc)
             axes = np.stack([records[name] for name in "XYZ"])
             self._low, self._high = np.minimum(self._low, axes.min(1)), np.maximum(self._high, axes.max(1))
             returns = records["bit_fields"] & (15 if self._header.point_format >= 6 else 7)

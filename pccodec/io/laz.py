@@ -117,7 +117,8 @@ def _counted(file: BinaryIO, header: Header, chunks: list[Chunk]) -> list[Chunk]
     """A layered chunk starts with one raw point, its count, and the size of each layer, which lazrs allocates too."""
     extra_bytes = header["point_size"] - Compression.usual(header.point_format, 0).in_chunks_of(1).item_size()
     sizes = struct.Struct(f"<{1 + _LAYERS[header.point_format] + extra_bytes}I")
-    start, counted = header["points_start"] + 8, []
+    start = header["points_start"] + 8
+    counted: list[Chunk] = []
     for chunk in chunks:
         file.seek(start + header["point_size"])
         points, *layers = sizes.unpack(file.read(sizes.size))

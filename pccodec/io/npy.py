@@ -96,7 +96,11 @@ def open_file(path: Path) -> Source:
     if header.dtype.names:
         return stream_records(path, start, row, count, lambda records: cloud_in(records, metadata))
     return stream_records(
-        path, start, np.dtype([("row", header.dtype, len(row))]), count, lambda rows: cloud_in(rows["row"], metadata)
+        path,
+        start,
+        np.dtype([("row", header.dtype, header.shape[-1])]),
+        count,
+        lambda rows: cloud_in(rows["row"], metadata),
     )
 
 

@@ -45,12 +45,12 @@ def open_file(path: Path) -> Source:
         start, row = file.seek(len(header.text)), header.row
         data = b"" if header.encoding == "binary" else file.read()
     if header.encoding == "binary":
-        rest = trailer(path, start, row, header.count)
-        kept = _Kept(header.text, rest, padding_of(row, read_records(path, start, row, header.count)))
-        is_usual = kept == _Kept(_usual_header(columns_in(np.empty(0, row)), header.count, "binary", header.metadata))
-        chunks = map(columns_in, read_records(path, start, row, header.count))
+        rest = trailer(path, start, row, header.points)
+        kept = _Kept(header.text, rest, padding_of(row, read_records(path, start, row, header.points)))
+        is_usual = kept == _Kept(_usual_header(columns_in(np.empty(0, row)), header.points, "binary", header.metadata))
+        chunks = map(columns_in, read_records(path, start, row, header.points))
         reader = _Reader(header, columns_in(np.empty(0, row)), chunks, None if is_usual else kept)
-        return stream_records(path, start, row, header.count, lambda records: reader.cloud(columns_in(records)))
+        return stream_records(path, start, row, header.points, lambda records: reader.cloud(columns_in(records)))
     if header.encoding == "ascii":
         columns, integer_colour = pcd_rows.read_text(data, header)
         kept = _Kept(header.text, detail=_INTEGER_COLOUR * integer_colour)
@@ -131,7 +131,7 @@ def _original(points: Outgoing, ascii: bool) -> _Kept | None:
         stated = {name: values.astype(columns.get(name, values).dtype) for name, values in stated.items()}
     elif ascii:
         return None
-    same = _usual_header(stated, header.count, "", header.metadata) == _usual_header(
+    same = _usual_header(stated, header.points, "", header.metadata) == _usual_header(
         columns, points.count, "", metadata
     )
     return _Kept(*parts) if same else None

@@ -19,7 +19,7 @@ _MAX_VALUES_A_POINT = 1 << 16
 class Header(NamedTuple):
     text: bytes
     columns: list[tuple[str, np.dtype]]  # padding among them; a type has its column's shape
-    count: int  # type: ignore[assignment]
+    points: int
     encoding: str
     metadata: Metadata
 

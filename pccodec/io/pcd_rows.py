@@ -27,7 +27,7 @@ def read_text(data: bytes, header: Header) -> tuple[Columns, bool]:
     for name, dtype in header.columns:
         is_float_colour = name in _PACKED_NAMES and dtype == np.float32
         declared += [Declaration("value", np.dtype("f8") if is_float_colour else dtype.base)] * _width(dtype)
-    (element,) = ascii_rows.read_elements(data, [Table("point", header.count, declared)])
+    (element,) = ascii_rows.read_elements(data, [Table("point", header.points, declared)])
     values = (column.values for column in element.properties)
     columns, integer_colour = {}, False
     for name, dtype in header.columns:
@@ -59,7 +59,7 @@ def _column_spans(header: Header) -> Iterable[tuple[int, int]]:
 
 def decompress(data: bytes, header: Header) -> tuple[np.ndarray, int]:
     """The records, and the size of their block: two sizes, then LZF of one whole column after another."""
-    count, row = header.count, header.row
+    count, row = header.points, header.row
     if not count:
         return np.empty(0, row), 0
     check_holds(len(data), _SIZES.size + count * row.itemsize // _MOST_LZF_EXPANSION, f"{count:,} points")
@@ -83,7 +83,7 @@ def compress(rows: list[np.ndarray], header: Header, wanted: bytes) -> bytes:
     """The block whose checksum is `wanted`, or if no known compressor makes it, an equivalent one."""
     from pccodec.io.lzf_variants import compressions  # loads numba
 
-    if not header.count:
+    if not header.points:
         return b""
     plain = b"".join(raw[:, start:end].tobytes() for start, end in _column_spans(header) for raw in rows)
     for packed in compressions(plain):

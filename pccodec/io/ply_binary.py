@@ -11,12 +11,12 @@ from pccodec.errors import InputError
 from pccodec.io.ascii_rows import Declaration, Table
 from pccodec.io.columns import check_holds, records_of
 from pccodec.io.ply_header import plyfile_element
-from pccodec.metadata import Element, Property
+from pccodec.metadata import Element, Property, type_code
 
 
 def row_type(table: Table, byte_order: str) -> np.dtype:
     """The type of a row of a table without lists."""
-    return np.dtype([(column.name, column.dtype.newbyteorder(byte_order)) for column in table.columns])
+    return np.dtype([(column.name, byte_order + type_code(column.dtype)) for column in table.columns])
 
 
 def table_of(element: Element) -> Table:
@@ -72,7 +72,7 @@ def element_bytes(element: Element, byte_order: str) -> memoryview:
             columns[f"length {place}"] = column.lengths
         columns[str(place)] = column.values.reshape(element.count, -1)
     records = records_of(columns)
-    return records.astype(records.dtype.newbyteorder(byte_order), copy=False).view(np.uint8).data
+    return records.astype(records.dtype.newbyteorder(">" if byte_order == ">" else "<"), copy=False).view(np.uint8).data
 
 
 def _uneven_rows(element: Element, byte_order: str) -> memoryview:

@@ -99,7 +99,7 @@ def padded_records(row: np.dtype, padding: bytes, count: int, chunks: Iterable[C
     gaps, done = _gaps(row), 0
     if len(padding) not in (0, gaps.sum(), gaps.sum() * count):
         raise InputError("the padding kept from the original file does not fit its rows")
-    filler = np.frombuffer(padding, np.uint8).reshape(gaps.sum(), -1).T if padding else np.uint8([[0]])
+    filler = np.frombuffer(padding, np.uint8).reshape(gaps.sum(), -1).T if padding else np.zeros((1, 1), "u1")
     for columns in chunks:
         size = len(next(iter(columns.values())))
         raw = np.empty((size, row.itemsize), np.uint8)

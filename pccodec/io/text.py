@@ -84,9 +84,9 @@ def _starts_with_point_numbers(arrays: list[np.ndarray], cells: Cells) -> bool:
 
 def _scan_sizes(table: Table, cells: Cells, rows: int) -> list[int]:
     """Check the file's count lines. Empty unless they mark several scans."""
-    if table.count is None:
+    if table.stated_points is None:
         return []
-    counts = [(0, table.count), *((row, int(line)) for row, line in cells.between if line.strip().isdecimal())]
+    counts = [(0, table.stated_points), *((row, int(line)) for row, line in cells.between if line.strip().isdecimal())]
     for (start, stated), (end, _) in zip(counts, [*counts[1:], (rows, 0)]):
         if stated != end - start:
             raise InputError(f"a line promises {stated:,} points, but {end - start:,} follow it")

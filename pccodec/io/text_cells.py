@@ -30,13 +30,13 @@ def read_cells(lines: list[str], table: Table) -> Cells:
 
 
 def _is_count(line: str, table: Table) -> bool:
-    return table.count is not None and line.strip().isdecimal()
+    return table.stated_points is not None and line.strip().isdecimal()
 
 
 def _plain_numbers(lines: list[str], table: Table) -> Cells | None:
     """The columns, quickly, if every cell is a number that float64 holds."""
     rows, between = lines, []
-    if table.count is not None:
+    if table.stated_points is not None:
         rows = []
         for line in filter(str.strip, lines):
             if len(line) < _LONGEST_NUMBER and _is_count(line, table):
@@ -63,8 +63,9 @@ def _plain_numbers(lines: list[str], table: Table) -> Cells | None:
         fields = [place for place in fields if columns[place].dtype.kind == "f"]
     spellings = [Spelling()] * len(columns)
     for places, part in ((table.axes, list(filter(str.strip, rows[:_SAMPLE])) or [first]), (fields, rows)):
-        spelled = np.loadtxt(part, f"S{_LONGEST_NUMBER}", usecols=places, ndmin=2, **options).T if places else []
-        for place, words in zip(places, spelled):
+        if not places:
+            continue
+        for place, words in zip(places, np.loadtxt(part, f"S{_LONGEST_NUMBER}", usecols=places, ndmin=2, **options).T):
             words = np.strings.strip(words)
             if np.strings.str_len(words).max() == _LONGEST_NUMBER:
                 return None

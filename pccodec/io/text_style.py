@@ -65,7 +65,9 @@ class Style:
         try:
             original, identity, stated, spellings = json.loads(verbatim.parts[0])
             pairs = zip(spellings, verbatim.parts[1:], strict=True)
-            style = cls(**stated, spellings={place: Spelling(*rest, by_row) for (place, *rest), by_row in pairs})
+            style = cls(
+                **stated, spellings={place: Spelling._make([*rest, by_row]) for (place, *rest), by_row in pairs}
+            )
         except (ValueError, TypeError, IndexError, RecursionError) as error:
             raise InputError(f"the style kept from the original file is damaged: {error}") from error
         return style if (original, identity) == (suffix, _identity(names, count)) else None

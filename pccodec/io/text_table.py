@@ -27,7 +27,7 @@ class Table(NamedTuple):
     axes: list[int]
     first_row: int  # an index into the lines
     titles: list[str]
-    count: int | None = None  # of the points, if a line above them gives it
+    stated_points: int | None = None  # if a line above the rows counts them
 
 
 def split_rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
@@ -57,7 +57,7 @@ def find_table(lines: list[str], names: Sequence[str] | None = None) -> Table:
         table = table._replace(names=list(names), axes=axes)
     above = (line.strip().rstrip(table.delimiter) for line in reversed(lines[: table.first_row]))
     count = next((line for line in above if not is_blank(line) and not _is_header_or_comment(line, table)), "")
-    return table._replace(count=int(count) if count.isdecimal() and len(count) < 20 else None)
+    return table._replace(stated_points=int(count) if count.isdecimal() and len(count) < 20 else None)
 
 
 def _is_header_or_comment(line: str, table: Table) -> bool:

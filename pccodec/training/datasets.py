@@ -19,7 +19,8 @@ from pccodec.training.samples import Item
 FEWEST_POINTS = 16
 _MESH_PARSERS = {".off": parse_off, ".obj": parse_obj}
 _HDF5 = (".h5", ".hdf5")
-SUFFIXES = (*io.READ_SUFFIXES, *_MESH_PARSERS, *_HDF5)
+# An .npz file in a training folder is usually a stack of objects, not one cloud.
+SUFFIXES = (*(suffix for suffix in io.READ_SUFFIXES if suffix != ".npz"), *_MESH_PARSERS, *_HDF5)
 # The lists of names that come with the two sets, which share a suffix with their clouds.
 _INDEX = re.compile(
     r"(.*_(files|hdf5_file_list|categories)|(.*_)?shape_names|modelnet\d+_(train|test)|filelist|synsetoffset2category)"
