@@ -17,11 +17,6 @@ _ESCAPES, _LEADS, _TABLES = 64, 68, 132  # where each group of a list's tables s
 _LEAD_BITS = 4
 
 
-def member(owner: object, name: str) -> Any:
-    """`owner.name` when encoding, None when decoding."""
-    return None if owner is None else getattr(owner, name)
-
-
 def code_flag(coder: Coder, flag: Any) -> bool:
     return bool(coder.raw(1, int(bool(flag))))
 

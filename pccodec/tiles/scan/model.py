@@ -11,9 +11,10 @@ both sides, bit for bit, since the fields are predicted from it.
 """
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
+
+from pccodec.tiles.scan.memory import Memory
 
 Triple = tuple[float, float, float]
 
@@ -40,7 +41,7 @@ class Options:
     steps: Triple | None = None  # of the cubic grid that meets `max_error`
     offset: Triple = (0.0, 0.0, 0.0)
     width: int = 0  # rows in each line of an organised cloud, if the tile starts a line; otherwise 0
-    memory: Any = None  # what the frame before left for this one
+    memory: Memory = field(default_factory=Memory)  # what the frame before left for this one
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,8 @@ class Setup:
     count: int
     dtype: np.dtype  # of xyz
     fast: bool
-    memory: Any = None
+    memory: Memory = field(default_factory=Memory)
+    has_fields: bool = True  # if not, only `Geometry.xyz` is read. The stream must not depend on this.
 
 
 @dataclass(kw_only=True)
@@ -82,3 +84,5 @@ class Geometry:
     # [n] arrays that a field may repeat. The encoder finds out from the values which field follows which.
     keys: list[np.ndarray] = field(default_factory=list)  # integers from 0 to 2**20 to look up: beam, tick, column
     measures: list[np.ndarray] = field(default_factory=list)  # any numbers, to copy or scale: range, azimuth, time
+    past: np.ndarray | None = None  # [n] int32: the row of the frame before that looked the same way, or -1
+    name: str = ""  # of the way in which the points were coded, if their model has several

@@ -11,7 +11,7 @@ from pccodec.entropy.streams import Coder
 from pccodec.errors import CorruptStreamError
 from pccodec.tiles.scan.columns.grids import Binary, Grid, code_grid
 from pccodec.tiles.scan.columns.ordinals import bits_of, from_ordinals, ordinals, rounded_to
-from pccodec.tiles.scan.lists import code_bits, code_choice, code_flag, code_integer, code_list, code_rows, member
+from pccodec.tiles.scan.lists import code_bits, code_choice, code_flag, code_integer, code_list, code_rows
 
 INDEX_BITS = 40  # predictors work in float64, and need room for fractions
 WIDE_BITS = 62  # for indices that only integer arithmetic touches
@@ -46,27 +46,30 @@ class Column:
 def code_mapping(
     coder: Coder, dtype: np.dtype, count: int, mapping: Mapping | None, bits: int = INDEX_BITS, tables: bool = True
 ) -> Mapping:
-    top = code_integer(coder, member(mapping, "top"))
+    top = code_integer(coder, mapping and mapping.top)
     if not 0 <= top < 1 << bits:
         raise CorruptStreamError("a column's indices are too wide")
-    if tables and top and code_flag(coder, member(mapping, "table")):
+    if tables and top and code_flag(coder, mapping and mapping.table):
         if top >= count:
             raise CorruptStreamError("a table has more entries than there are points")
-        return Mapping(top, table=code_listed(coder, dtype, top + 1, member(mapping, "table"), tables=False))
-    base, stride, shift = code_integer(coder, member(mapping, "base")), 1, 0
+        return Mapping(top, table=code_listed(coder, dtype, top + 1, mapping and mapping.table, tables=False))
+    base, stride, shift = code_integer(coder, mapping and mapping.base), 1, 0
     if code_flag(coder, mapping and (mapping.stride, mapping.shift) != (1, 0)):
-        stride, shift = code_integer(coder, member(mapping, "stride")), code_choice(coder, 24, member(mapping, "shift"))
-    on_grid = dtype.kind == "f" and code_flag(coder, member(mapping, "grid"))
-    return Mapping(top, base, stride, shift, code_grid(coder, member(mapping, "grid")) if on_grid else None)
+        stride, shift = (
+            code_integer(coder, mapping and mapping.stride),
+            code_choice(coder, 24, mapping and mapping.shift),
+        )
+    on_grid = dtype.kind == "f" and code_flag(coder, mapping and mapping.grid)
+    return Mapping(top, base, stride, shift, code_grid(coder, mapping and mapping.grid) if on_grid else None)
 
 
 def code_listed(coder: Coder, dtype: np.dtype, count: int, column: Column | None, tables: bool = True) -> Column:
     """A whole column, with its indices as a plain list: for short ones. They may be WIDE_BITS wide."""
-    mapping = code_mapping(coder, dtype, count, member(column, "mapping"), WIDE_BITS, tables)
+    mapping = code_mapping(coder, dtype, count, column and column.mapping, WIDE_BITS, tables)
     indices = np.zeros(count, np.int64)
     if mapping.top:
-        indices = code_list(coder, count, member(column, "indices")).clip(0, mapping.top)
-    return Column(code_values(coder, dtype, mapping, indices, member(column, "values")), indices, mapping)
+        indices = code_list(coder, count, column and column.indices).clip(0, mapping.top)
+    return Column(code_values(coder, dtype, mapping, indices, column and column.values), indices, mapping)
 
 
 def code_values(

@@ -20,7 +20,7 @@ def extent(values: np.ndarray) -> float:
 
 
 def describe(values: np.ndarray, finest: float = 0.0, bits: int = INDEX_BITS, tables: bool = True) -> Column:
-    """`values` are contiguous numbers in native byte order. Floats on no grid keep what is below `finest` as low bits."""
+    """For contiguous numbers in native byte order. Floats on no grid keep what is below `finest` as low bits."""
     grid, covered = None, None
     if values.dtype.kind == "f" and len(values) > _FEW:
         covered, low, high = _tame(values)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pccodec.entropy.streams import Coder
-from pccodec.tiles.scan.lists import code_choice, code_flag, code_real, member
+from pccodec.tiles.scan.lists import code_choice, code_flag, code_real
 
 DIVISORS = (*(float(10**digits) for digits in range(16)), 127.0, 255.0, 32767.0, 65535.0)
 LOWEST_EXPONENT, HIGHEST_EXPONENT = -960, 960  # with any count and low bits, a float64 is then normal and finite
@@ -69,13 +69,13 @@ def code_grid(coder: Coder, grid: Grid | None) -> Grid:
     if code_flag(coder, isinstance(grid, Binary)):
         exponent = grid.exponent - LOWEST_EXPONENT if isinstance(grid, Binary) else None
         exponent = code_choice(coder, HIGHEST_EXPONENT - LOWEST_EXPONENT, exponent) + LOWEST_EXPONENT
-        return Binary(exponent, code_choice(coder, 53, member(grid, "precision")))
+        return Binary(exponent, code_choice(coder, 53, isinstance(grid, Binary) and grid.precision))
     place = DIVISORS.index(grid.divisor) if isinstance(grid, Decimal) else None
     divisor = DIVISORS[code_choice(coder, len(DIVISORS) - 1, place)]
     if not code_flag(coder, grid != Decimal(divisor)):
         return Decimal(divisor)
     # Most scales are the reciprocal of a divisor.
-    scales, scale = [1 / each for each in DIVISORS], member(grid, "scale")
+    scales, scale = [1 / each for each in DIVISORS], grid.scale if isinstance(grid, Decimal) else 0.0
     place = code_choice(coder, len(scales), scales.index(scale) if scale in scales else len(scales))
     scale = scales[place] if place < len(scales) else code_real(coder, scale)
-    return Decimal(divisor, scale, code_real(coder, member(grid, "offset")))
+    return Decimal(divisor, scale, code_real(coder, isinstance(grid, Decimal) and grid.offset))

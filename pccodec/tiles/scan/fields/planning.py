@@ -1,0 +1,171 @@
+"""The encoder's choice of a method for each column, from its values alone."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from pccodec.entropy.streams import Coder
+from pccodec.tiles.scan.columns.column import Column
+from pccodec.tiles.scan.columns.describing import describe
+from pccodec.tiles.scan.columns.ordinals import as_reals, bits_of
+from pccodec.tiles.scan.fields.coding import ColumnCoder, Method, Plan, copy_as
+from pccodec.tiles.scan.fields.labels import MOST_FAST_LABEL, MOST_LABEL
+from pccodec.tiles.scan.fields.relation_search import RelationSearch
+from pccodec.tiles.scan.fields.weights import sample_rows
+from pccodec.tiles.scan.lists import magnitude_bits
+from pccodec.tiles.scan.memory import Memory
+from pccodec.tiles.scan.model import LAST, ROW, SIDE, Geometry
+
+_FEW_ROWS = 64  # these are too few to learn from
+_SAMPLE, _WINDOW = 1024, 8192
+_MOST_COPIED = 64  # earlier columns that are tried
+
+
+class Planner:
+    def __init__(self, columns: ColumnCoder, fast: bool) -> None:
+        self._columns, self._fast = columns, fast
+        self._rows = sample_rows(columns.count, _SAMPLE)
+        self._near = columns.points.near[self._rows]
+        self._relations = RelationSearch(columns.points, columns.sources)
+
+    def plan(self, values: np.ndarray, methods: tuple[Method, ...]) -> Plan:
+        bits, count = bits_of(values), len(values)
+        changed = bits[1:] != bits[:-1]
+        changes = int(np.count_nonzero(changed))
+        if changes and Method.COPY in methods and (source := self._copied(values)) is not None:
+            return Plan(Method.COPY, values, source=source)
+        rare = changes <= count / (24 if self._fast else 400)
+        if count < _FEW_ROWS or rare:
+            return self._runs(values, changed) if changes < count / 2 else Plan(Method.RAW, values, describe(values))
+        if Method.BYTES in methods and self._is_packed(values):
+            return Plan(Method.BYTES, values)
+        if Method.UNIT in methods and (others := self._unit_parts(values)):
+            return Plan(Method.UNIT, values, source=others)
+        column = describe(values)
+        if Method.RELATED in methods and (related := self._related(column)):
+            return related
+        return self._cheapest(column, self._candidates(column, changes), changed)
+
+    def _runs(self, values: np.ndarray, changed: np.ndarray) -> Plan:
+        return Plan(Method.RUNS, values, starts=np.flatnonzero(changed) + 1)
+
+    def _copied(self, values: np.ndarray) -> int | None:
+        sources, rows = self._columns.sources, self._rows[:: len(self._rows) // 32 + 1]
+        wanted = values[rows].tobytes()
+        for source in [*range(sources.given), *range(max(len(sources) - _MOST_COPIED, sources.given), len(sources))]:
+            kinds = {sources.dtype(source).kind, values.dtype.kind}
+            if sources.dtype(source) != values.dtype and "f" in kinds:
+                continue
+            if copy_as(sources.at(source, rows), values.dtype).tobytes() == wanted and np.array_equal(
+                bits_of(copy_as(sources.at(source), values.dtype)), bits_of(values)
+            ):
+                return source
+        return None
+
+    def _is_packed(self, values: np.ndarray) -> bool:
+        """Whether each byte is smooth on its own, as a colour's channels are and a number's low bytes are not."""
+        if values.itemsize != 4:
+            return False
+        here, last = (bits_of(values)[rows].astype(np.int64) for rows in (self._rows, self._near[:, LAST]))
+        steps = [(here >> shift & 255) - (last >> shift & 255) for shift in (0, 8, 16, 24)]
+        distinct = len(np.unique(here >> 8 & 255)), len(np.unique(here & 255))
+        apart = sum(
+            min(magnitude_bits(step), magnitude_bits(step - steps[place - 1])) for place, step in enumerate(steps)
+        )
+        return min(distinct) > 16 and apart + 3 * np.mean(here != last) < magnitude_bits(here - last) - 1.5
+
+    def _unit_parts(self, values: np.ndarray) -> int:
+        """With how many of the columns before it this one makes a vector of length one."""
+        if values.dtype.kind == "f":
+            magnitudes = np.abs(as_reals(values[self._rows]))
+            for others in (2, 3):
+                errors = np.abs(self._columns.sources.remainder(others, self._rows) - magnitudes)
+                if np.mean((errors < 1e-3) & (magnitudes > 0) & (magnitudes < 1)) > 0.5:
+                    return others
+        return 0
+
+    def _related(self, column: Column) -> Plan | None:
+        values = column.values
+        plain = describe(values, tables=False) if column.mapping.table else column
+        if plain.mapping.has_low_bits and values.dtype.kind == "f":
+            relation = self._relations.find(as_reals(values), self._fast, values.dtype)
+            return relation and Plan(Method.RELATED, values, relation=relation)
+        relation = self._relations.find(plain.indices.astype(np.float64), self._fast, None)
+        return relation and Plan(Method.RELATED, values, plain, relation=relation)
+
+    def _candidates(self, column: Column, changes: int) -> list[Method]:
+        top, here = column.mapping.top, column.indices[self._rows]
+        if not top:
+            return [Method.RAW]
+        repeated = np.mean((column.indices[self._near[:, [LAST, SIDE, ROW]]] == here[:, None]).any(1))
+        if self._fast:
+            return [
+                Method.LABELS
+                if top <= MOST_FAST_LABEL
+                else Method.RUNS
+                if changes < len(column.values) / 6
+                else Method.QUANTITIES
+            ]
+        methods = [Method.RUNS] if changes < len(column.values) / 6 else []
+        if top <= MOST_LABEL and (top < 16 or repeated > 0.5):
+            methods.append(Method.LABELS)
+        if top >= 8:
+            methods.append(Method.QUANTITIES)
+        return methods
+
+    def _cheapest(self, column: Column, methods: list[Method], changed: np.ndarray) -> Plan:
+        method = methods[0] if len(methods) == 1 else min(methods, key=lambda each: self._trial(column, each))
+        if method == Method.RUNS:
+            return self._runs(column.values, changed)
+        partners = self._partners(column.indices) if method == Method.QUANTITIES else ()
+        return Plan(method, column.values, column, partners=partners)
+
+    @cached_property
+    def _window(self) -> tuple[slice, Geometry]:
+        """Rows from the middle, as a tile of their own."""
+        points, count = self._columns.points, self._columns.count
+        length = min(max(count // 16, _WINDOW // 4), _WINDOW, count)
+        start = (count - length) // 2
+        rows = slice(start, start + length)
+        near = points.near[rows] - np.int32(start)
+        near = np.where(near < 0, np.maximum(np.arange(length, dtype=np.int32) - 1, 0)[:, None], near)
+        return rows, Geometry(points.xyz[rows], near, points.kind[rows], points.hints[rows])
+
+    def _trial(self, column: Column, method: Method) -> float:
+        """Bits for the window's indices."""
+        rows, points = self._window
+        indices, coder = column.indices[rows], Coder.encoder(0, self._fast)
+        plain = Column(indices, indices, type(column.mapping)(column.mapping.top))
+        plan = replace(self._runs(indices, indices[1:] != indices[:-1]), column=plain)
+        ColumnCoder(points, Memory()).code_as(coder, method, indices.dtype, plan)
+        # Learners start slowly, and do better over the whole column.
+        return coder.bits * {Method.RUNS: 1.0, Method.LABELS: 0.85, Method.QUANTITIES: 0.95}[method]
+
+    def _partners(self, indices: np.ndarray) -> tuple[int, ...]:
+        """The earlier quantities whose steps, or the sizes of whose steps, are most like this one's."""
+        offered = self._columns.offered()
+        if not offered:
+            return ()
+        columns = [indices, *(trace["value"] for trace in offered)]
+        steps = np.stack([each[self._rows] - each[self._near[:, LAST]] for each in columns]).astype(np.float64)
+        steps = np.clip(steps / (np.abs(steps).mean(1, keepdims=True) + 1e-9), -4, 4)
+        sizes = np.log2(np.abs(steps) + 0.1)
+        sizes -= sizes.mean(1, keepdims=True)
+        chosen: list[int] = []
+        for _ in range(min(len(offered), 2)):
+            gains = _explained(steps) + (0 if self._fast else 0.25 * _explained(sizes))
+            gains[chosen] = 0
+            if gains.max() < (0.05 if self._fast else 0.006):
+                break
+            chosen.append(int(gains.argmax()))
+            for table in (steps, sizes):
+                picked = table[chosen[-1] + 1].copy()
+                table -= np.outer(table @ picked / (picked @ picked + 1e-9), picked)
+        return tuple(chosen)
+
+
+def _explained(table: np.ndarray) -> np.ndarray:
+    """The share of the first row's power that each other row accounts for."""
+    power = np.einsum("ij,ij->i", table, table) + 1e-6
+    return (table[1:] @ table[0]) ** 2 / (power[1:] * power[0])

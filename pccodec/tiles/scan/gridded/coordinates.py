@@ -1,0 +1,67 @@
+"""Coordinates as three columns of indices: exactly, or at the nearest points of the grid that meets `max_error`."""
+
+import numpy as np
+
+from pccodec.tiles.scan.columns.arrays import split
+from pccodec.tiles.scan.columns.column import Column
+from pccodec.tiles.scan.columns.describing import describe, extent, on_grid
+from pccodec.tiles.scan.columns.grids import Decimal
+from pccodec.tiles.scan.columns.ordinals import rounded_to
+from pccodec.tiles.scan.model import Options
+
+_FINEST_SHARE = 2.0**-23  # of the longest side: one step for the three axes keeps cells cubic
+
+
+def describe_axes(xyz: np.ndarray, options: Options, tables: bool = True) -> list[Column]:
+    """Their `values` are what the decoder will return."""
+    axes = split(xyz)
+    if options.max_error and (snapped := _snapped(axes, options)):
+        return snapped
+    finest = _FINEST_SHARE * max(map(extent, axes)) if xyz.dtype.itemsize < 8 else 0.0
+    return [describe(values, finest, tables=tables) for values in axes]
+
+
+def _snapped(axes: list[np.ndarray], options: Options) -> list[Column] | None:
+    """None where the coordinates' type cannot hold the grid's points closely enough."""
+    if options.steps is None:
+        return None
+    dtype, columns = axes[0].dtype, []
+    for values, step, offset in zip(axes, options.steps, options.offset):
+        grid = Decimal(scale=step, offset=offset)
+        if dtype.kind != "f":
+            grid = Decimal(scale=max(2 * np.floor((step - 1) / 2) + 1, 1.0))  # an odd step errs least for its size
+        reals = values.astype(np.float64, copy=False)
+        if not (grid.storable and max(-reals.min(), reals.max()) + abs(offset) < 2.0**52 * min(step, 1e200)):
+            return None
+        moved = grid.values(grid.nearest(reals))
+        columns.append(
+            on_grid(rounded_to(moved, dtype), grid) if dtype.kind == "f" else on_grid(moved.astype(dtype), None)
+        )
+    return (
+        columns
+        if is_within(np.stack([each.values for each in columns], 1), np.stack(axes, 1), options.max_error)
+        else None
+    )
+
+
+def is_within(decoded: np.ndarray, xyz: np.ndarray, max_error: float) -> bool:
+    """Rows that are not finite must come back as they were."""
+    if decoded.tobytes() == xyz.tobytes():
+        return True
+    if not max_error or (xyz.dtype.kind != "f" and np.abs(xyz.astype(np.float64)).max() >= 2.0**53):
+        return False
+    error = (decoded.astype(np.float64, copy=False) - xyz) / max_error
+    far = np.flatnonzero(~(np.einsum("ij,ij->i", error, error) <= 1 - 1e-9))
+    return decoded[far].tobytes() == xyz[far].tobytes()
+
+
+def blank_rows(xyz: np.ndarray) -> np.ndarray | None:
+    """Which rows hold no point, if some do and some do not: those that are not finite, and zeros if they are common."""
+    blank = np.zeros(len(xyz), bool)
+    if xyz.dtype.kind == "f" and not np.isfinite(xyz).all():
+        x, y, z = np.isfinite(xyz).T
+        blank = ~(x & y & z)
+    if (xyz[:: len(xyz) // 1024 | 1] == 0).all(1).sum() > 4:
+        x, y, z = (xyz == 0).T
+        blank |= x & y & z
+    return blank if 0 < np.count_nonzero(blank) < len(xyz) else None

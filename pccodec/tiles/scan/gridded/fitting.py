@@ -1,0 +1,135 @@
+"""The encoder's choice of an order for the points, and of the way to code their coordinates."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pccodec.entropy.streams import Coder
+from pccodec.tiles.scan.columns.column import Column
+from pccodec.tiles.scan.gridded.coordinates import blank_rows, describe_axes
+from pccodec.tiles.scan.gridded.layout import Layout, Way, code_cells
+from pccodec.tiles.scan.gridded.lines import find_lags
+from pccodec.tiles.scan.gridded.pulse_search import find_echoes, find_time, fit_pulses, time_order, with_channels
+from pccodec.tiles.scan.gridded.pulses import Pulses
+from pccodec.tiles.scan.gridded.scattered import sorted_along_curve
+from pccodec.tiles.scan.gridded.survey import find_scales
+from pccodec.tiles.scan.lists import magnitude_bits
+from pccodec.tiles.scan.memory import Memory
+from pccodec.tiles.scan.model import Fit, Options, Points
+from pccodec.tiles.scan.order import choose_line, inverse_of
+
+_STRETCHES, _STRETCH = 4, 1024  # a trial codes this many stretches of this many rows
+_FEW = 32
+
+
+@dataclass(kw_only=True)
+class GriddedFit(Fit):
+    blank: np.ndarray | None  # which of the coded rows hold no point
+    blank_xyz: np.ndarray
+    axes: list[Column]  # of the others
+    layout: Layout
+    width: int
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    bits: float  # a point, by a trial
+    layout: Layout
+    order: np.ndarray | None = None
+
+
+def fit(points: Points, options: Options) -> GriddedFit:
+    xyz, fields, blank = points.xyz, points.fields, blank_rows(points.xyz)
+    if blank is not None:
+        filled = np.flatnonzero(~blank)
+        xyz, fields = xyz[filled], {name: values[filled] for name, values in fields.items()}
+    axes = describe_axes(xyz, options, tables=not options.fast)
+    best = _Search(axes, fields, options).best()
+    order = best.order
+    if order is not None:
+        axes = [axis.take(order) for axis in axes]
+        if blank is not None:
+            order = np.concatenate([filled[order], np.flatnonzero(blank)])
+    blank_xyz = points.xyz[:0] if blank is None else points.xyz[blank]
+    blank = blank if blank is None or order is None else blank[order]
+    width = options.width if order is None else 0
+    return GriddedFit(order=order, blank=blank, blank_xyz=blank_xyz, axes=axes, layout=best.layout, width=width)
+
+
+class _Search:
+    def __init__(self, axes: list[Column], fields: dict[str, np.ndarray], options: Options) -> None:
+        self._cells, self._fields, self._options = np.stack([axis.indices for axis in axes]), fields, options
+        self._count, self._tops = self._cells.shape[1], [axis.mapping.top for axis in axes]
+        self._time, self._echoes = find_time(fields), find_echoes(fields, self._count)
+        height = axes[2].mapping
+        self._step = abs(height.grid.step * height.stride) if height.grid else 0.01
+        starts = np.arange(1, 2 * _STRETCHES, 2) * self._count // (2 * _STRETCHES) - _STRETCH // 2
+        few = self._count <= _STRETCHES * _STRETCH
+        self._rows = np.arange(self._count) if few else (starts[:, None] + np.arange(_STRETCH)).ravel()
+
+    def best(self) -> _Candidate:
+        if self._count < _FEW:
+            return _Candidate(0, Layout(Way.LINES))
+        backwards = 0.0 if self._time is None else float(np.mean(np.diff(self._time.indices[self._rows]) < 0))
+        candidates = self._in_order(None, backwards < 0.1)
+        if self._time is not None and backwards > (0.1 if self._options.fast else 0.004):
+            candidates += self._in_order(time_order(self._time, self._echoes), True)
+        best = min(candidates, key=lambda each: each.bits)
+        # Points in no order cost at least this much: a few bits each on a surface, and then the permutation.
+        if not (self._options.fast and best.layout.pulses) and best.bits > self._least_scattered():
+            best = min(best, self._scattered(), key=lambda each: each.bits)
+        return self._completed(best)
+
+    def _in_order(self, order: np.ndarray | None, timed: bool) -> list[_Candidate]:
+        rows = self._rows if order is None else order[self._rows]
+        echoes = with_channels(self._echoes, self._fields, self._cells, rows)
+        time = self._time.take(rows) if self._time and timed else None
+        pulses, cells = fit_pulses(echoes[rows], time), self._cells[:, rows]
+        whole = Pulses(echoes, pulses.clock)
+        layouts = [Layout(Way.SURVEY, whole, scales=find_scales(self._cells, self._step))]
+        if self._options.fast and order is None and timed and (time or np.any(pulses.echoes != 0x11)):
+            return [_Candidate(0, layouts[0])]
+        lags = find_lags(self._cells if order is None else cells, self._options.width)
+        layouts.append(Layout(Way.LINES, whole if time else None, lags=lags))
+        rest = self._order_bits(order) + self._time_bits(rows)
+        tried = [self._trial(cells, replace(each, pulses=Pulses(pulses.echoes, pulses.clock))) for each in layouts]
+        return [_Candidate(bits + rest, layout, order) for bits, layout in zip(tried, layouts)]
+
+    def _least_scattered(self) -> float:
+        if self._time is not None or np.any(self._echoes[self._rows] != 0x11):
+            return sum(np.log2(top + 1) for top in self._tops) * 0.6
+        return np.log2(self._count) * self._options.keep_order
+
+    def _scattered(self) -> _Candidate:
+        order, shift = sorted_along_curve(self._cells)
+        layout, rows = Layout(Way.SCATTERED, shift=shift), order[self._rows]
+        bits = self._trial(self._cells[:, rows], layout) + self._order_bits(order) + self._time_bits(rows)
+        return _Candidate(bits, layout, order)
+
+    def _trial(self, cells: np.ndarray, layout: Layout) -> float:
+        coder = Coder.encoder(0, fast=True)
+        code_cells(coder, Memory(), self._tops, np.ascontiguousarray(cells), layout)
+        return coder.bits / cells.shape[1]
+
+    def _order_bits(self, order: np.ndarray | None) -> float:
+        return 0.0 if order is None or not self._options.keep_order else choose_line(self._cells, inverse_of(order))[1]
+
+    def _time_bits(self, rows: np.ndarray) -> float:
+        """Roughly: a wait is often like one of those before it, and a time is often near one of those before it."""
+        if self._time is None:
+            return 0.0
+        times = self._time.indices[rows]
+        waits = np.diff(times)
+        apart = [waits[4:] - waits[4 - lag : -lag] for lag in (1, 2)] + [
+            times[5:] - times[5 - lag : -lag] for lag in (1, 2, 3)
+        ]
+        least = np.abs(apart).min(0)
+        return magnitude_bits(least) + 3 * float(np.mean(least > 0))
+
+    def _completed(self, best: _Candidate) -> _Candidate:
+        """With the pulses of all the rows, in their order."""
+        if (pulses := best.layout.pulses) is None:
+            return best
+        rows = slice(None) if best.order is None else best.order
+        time = self._time.take(rows) if self._time and pulses.clock else None
+        return replace(best, layout=replace(best.layout, pulses=fit_pulses(pulses.echoes[rows], time)))

@@ -1,0 +1,40 @@
+"""The three ways to code points on a grid, and what each needs to be told."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from pccodec.entropy.streams import Coder
+from pccodec.errors import CorruptStreamError
+from pccodec.tiles.scan.gridded.lines import code_lines
+from pccodec.tiles.scan.gridded.pulses import Pulses
+from pccodec.tiles.scan.gridded.scattered import code_scattered
+from pccodec.tiles.scan.gridded.survey import code_survey
+from pccodec.tiles.scan.memory import Memory
+from pccodec.tiles.scan.model import Geometry
+
+Way = IntEnum("Way", "SURVEY LINES SCATTERED", start=0)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The decoder knows only the first two, and reads the rest."""
+
+    way: Way
+    pulses: Pulses | None = None
+    scales: tuple[int, int] = (0, 0)  # of a survey
+    lags: tuple[int, int] = (1, 5)  # of lines
+    shift: int = 0  # of scattered points
+
+
+def code_cells(coder: Coder, memory: Memory, tops: list[int], cells: np.ndarray, layout: Layout) -> Geometry | int:
+    """Fills in the [3, n] `cells` when decoding. A survey finds its own neighbours; the others give their period."""
+    if layout.way == Way.LINES:
+        return code_lines(coder, memory, tops, cells, layout.lags)
+    if layout.way == Way.SCATTERED:
+        code_scattered(coder, tops, cells, layout.shift)
+        return 0
+    if layout.pulses is None:
+        raise CorruptStreamError("a survey has no pulses")
+    return code_survey(coder, memory, tops, cells, layout.pulses, layout.scales)

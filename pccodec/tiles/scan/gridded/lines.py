@@ -1,0 +1,48 @@
+"""Coordinates in the order given, each from the rows before it: scan lines, interleaved beams, mesh vertices."""
+
+import numpy as np
+
+from pccodec.entropy.streams import Coder
+from pccodec.tiles.scan.fields.weights import code_trace, sample_rows
+from pccodec.tiles.scan.lists import code_choice
+from pccodec.tiles.scan.memory import Memory
+from pccodec.tiles.scan.model import HINTS, Geometry
+
+_LONGEST_PERIOD = 256
+_LONGEST_LINE = (1 << 16) - 1
+
+
+def find_lags(cells: np.ndarray, width: int) -> tuple[int, int]:
+    """How many rows back the same beam's last point is, and a point of the line beside it."""
+    count = cells.shape[1]
+    lags = np.arange(1, min(_LONGEST_PERIOD, count // 8) + 1)
+    if len(lags) < 8:
+        return 1, 5
+    lags = np.append(lags, width) if lags[-1] < width <= min(count // 4, _LONGEST_LINE) else lags
+    rows = sample_rows(count - lags[-1], 96) + lags[-1]
+    bits = sum(np.log2(np.abs(axis[rows] - axis[rows - lags[:, None]]) + 1.0).mean(1) for axis in cells)
+    period = int(lags[(bits + (lags > 1)).argmin()])
+    return period, int(lags[np.where((lags % period == 0) & (lags <= 4 * period), np.inf, bits).argmin()])
+
+
+def rows_back(count: int, lags: list[int]) -> np.ndarray:
+    """[count, len(lags)] earlier rows. Where a lag goes past the start, the row before stands in."""
+    rows = np.arange(count, dtype=np.int32)[:, None]
+    near, start = rows - np.array(lags, np.int32), slice(max(lags))
+    near[start] = np.where(near[start] < 0, np.maximum(rows[start] - 1, 0), near[start])
+    return near
+
+
+def code_lines(coder: Coder, memory: Memory, tops: list[int], cells: np.ndarray, lags: tuple[int, int]) -> int:
+    """Fills in the [3, n] `cells` when decoding. Returns the first lag."""
+    count, period = cells.shape[1], code_choice(coder, _LONGEST_LINE, lags[0] - 1) + 1
+    line = code_choice(coder, _LONGEST_LINE, lags[1] - 1) + 1
+    near = rows_back(count, [*(period * k for k in (1, 2, 3, 4)), line, line + period, line + 2 * period, 2 * line])
+    points = Geometry(cells.T, near, np.zeros(count, np.uint8), np.zeros((count, HINTS), np.float32))
+    traces: tuple[np.ndarray, ...] = ()
+    for axis, top in enumerate(tops):
+        if top:
+            net, given = memory.net(f"axis{len(traces)}"), None if coder.decoding else cells[axis]
+            traces = (code_trace(coder, net, top, given, traces, points, on_rays=True), *traces)
+            cells[axis] = traces[0]["value"]
+    return period
