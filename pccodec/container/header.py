@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 NEWEST_VERSION = 2  # the only one that the encoder writes
 NEWEST_WEIGHT_SET = 0  # of the bundled networks
 TILE_POINTS = 1 << 20
+_SPREAD_POINTS = 1 << 15
 PROMISES = ("rate", "error", "lossless")
 ARCHIVE = 3  # the code after the promises' marks an archive
 NUMBER_TYPES = ("f4", "f8", "f2", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8")
@@ -87,6 +88,11 @@ class Header:
     @property
     def points(self) -> int:
         return sum(tile.points for tile in self.tiles)
+
+    @property
+    def spreads_points(self) -> bool:
+        """Whether the first few decoded points cover the cloud, as loaders that take `points[:1024]` expect."""
+        return self.version > 1 and not self.ordered and self.points <= _SPREAD_POINTS
 
     @property
     def exact_fields(self) -> bool:

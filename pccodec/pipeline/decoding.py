@@ -130,12 +130,18 @@ def decode_source(file: VpcFile, work: Work, selection: Selection = EVERYTHING) 
     def tiles(_: int = 0) -> Iterator[PointCloud]:
         tasks = ((read(index, with_fields=bool(header.fields)), header, networks) for index in wanted)
         for cloud in work.map("decoding", decode, tasks, len(wanted)):
+            cloud = cloud[_spread_order(len(cloud))] if file.header.spreads_points else cloud
             xyz = cloud.xyz if header.units == ONE else cloud.xyz / header.units
             yield selection.inside(PointCloud(xyz, cloud.fields, metadata))
 
     source = Source(sum(counts), template, tiles)
     # A writer must know the count first, and only decoding tells how many points are in a box.
     return Decoded(source if selection.box is None else Source.of(gathered(source)), missing)
+
+
+def _spread_order(count: int) -> np.ndarray:
+    """Rows by the golden ratio's multiples, so that the first few are evenly spaced along the Morton curve."""
+    return (np.arange(count, dtype=np.uint32) * np.uint32(0x9E3779B9)).argsort()
 
 
 def gathered(source: Source) -> PointCloud:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import NamedTuple
@@ -19,8 +20,9 @@ from pccodec.models import Networks
 from pccodec.pipeline.field_patterns import chosen_fields
 from pccodec.pipeline.ground import FINEST_ERROR, ground_units
 from pccodec.pipeline.one_for_one import encode_one_for_one
+from pccodec.pipeline.strays import with_strays_merged
 from pccodec.pipeline.tiles import describe_fields
-from pccodec.pipeline.tiling import regions
+from pccodec.pipeline.tiling import fits_in_memory, regions, spooled
 from pccodec.pipeline.work import Work
 
 _LARGEST = 1e100  # squared distances must not overflow
@@ -79,11 +81,7 @@ class Chosen(NamedTuple):
 def encode_source(original: Source, request: Request, work: Work) -> Encoded:
     source, header, metadata = chosen = choose(original, request, work.networks)
     if request.bpp:
-        from pccodec.pipeline.budgeted import encode_within  # imports torch, which the other promises may not need
-
-        with regions(source, keep_non_finite=False) as pieces:
-            head, notes = lossy_head(chosen, sum(piece.points for piece in pieces), request.bpp)
-            return Encoded(encode_within(pieces, head, request.bpp, request.field_share, work), notes)
+        return _encode_at_rate(chosen, request.bpp, request, work)
     if request.any_order and metadata.indexes_points:
         names = ", ".join(metadata.indexing_elements)
         raise InputError(f"`any_order` would scramble what refers to the points by their order: {names}")
@@ -94,6 +92,18 @@ def encode_source(original: Source, request: Request, work: Work) -> Encoded:
     if request.max_error or request.any_order or len(header.fields) < len(original.template.fields):
         kept = kept.for_changed_points()
     return Encoded(replace(file, metadata=pack_metadata(kept)), _notes(source.count - file.points, metadata, kept))
+
+
+def _encode_at_rate(chosen: Chosen, bpp: float, request: Request, work: Work) -> Encoded:
+    from pccodec.pipeline.budgeted import encode_within  # imports torch, which the other promises may not need
+
+    with ExitStack() as stack:
+        source = stack.enter_context(spooled(chosen.source)) if fits_in_memory(chosen.source) else chosen.source
+        merged = with_strays_merged(source, bpp * (1 - request.field_share * bool(chosen.header.fields)))
+        pieces = stack.enter_context(regions(merged or source, keep_non_finite=False))
+        head, notes = lossy_head(chosen, sum(piece.points for piece in pieces), bpp)
+        file = encode_within(pieces, head, bpp, request.field_share, work)
+    return Encoded(file, [*notes, "far strays merged to fit the rate"] if merged else notes)
 
 
 def lossy_head(chosen: Chosen, finite: int, bpp: float) -> Encoded:

@@ -53,10 +53,30 @@ def _joined(pieces: list[Piece]) -> Piece:
     return Piece(sum(piece.points for piece in pieces), lambda: concatenate(piece.load() for piece in pieces))
 
 
+def sample_of(source: Source, size: int) -> tuple[np.ndarray, int]:
+    """About `size` of its finite points, as doubles, and how many points each stands for."""
+    stride = source.count // size | 1
+    parts = [chunk.xyz[::stride].astype(np.float64) for chunk in source.chunks(header.TILE_POINTS)]
+    sample = np.vstack([np.zeros((0, 3)), *parts])
+    return sample[is_finite(sample)], stride
+
+
+def fits_in_memory(source: Source) -> bool:
+    return source.count <= _SPILL_FROM * header.TILE_POINTS
+
+
+@contextmanager
+def spooled(source: Source) -> Iterator[Source]:
+    """Read once, for a source that is slow to go through again. Its chunks are then tiles, whatever is asked for."""
+    with nullcontext() if fits_in_memory(source) else tempfile.TemporaryFile() as file:
+        pieces = list(map(_Store(file).keep, source.chunks(header.TILE_POINTS)))
+        yield Source(source.count, source.template, lambda _: (piece.load() for piece in pieces))
+
+
 @contextmanager
 def regions(source: Source, *, keep_non_finite: bool) -> Iterator[list[Piece]]:
     """Compact regions of space. Non-finite points, if kept, are pieces of their own."""
-    with tempfile.TemporaryFile() if source.count > _SPILL_FROM * header.TILE_POINTS else nullcontext() as file:
+    with nullcontext() if fits_in_memory(source) else tempfile.TemporaryFile() as file:
         store, pieces = _Store(file), []
         splits = _Splits(source)
         filling: dict[int, list[Piece]] = {}
@@ -82,9 +102,7 @@ class _Splits:
         self._nodes = [(0, np.inf, 0, 0)]  # axis, value, and the nodes below and above it; a leaf leads to itself
         self._depth = 0
         if source.count > header.TILE_POINTS:
-            stride = source.count // _SAMPLE | 1
-            sample = np.vstack([chunk.xyz[::stride].astype(np.float64) for chunk in source.chunks(header.TILE_POINTS)])
-            sample = sample[is_finite(sample)]
+            sample, stride = sample_of(source, _SAMPLE)
             self._split(0, sample, int(np.ceil(len(sample) * stride / (_FILL * header.TILE_POINTS))), 1)
 
     def _split(self, node: int, sample: np.ndarray, leaves: int, depth: int) -> None:

@@ -9,6 +9,7 @@ from pccodec.container.header import Tile
 from pccodec.models import Networks
 from pccodec.pipeline.decoding import byte_limit, decode_source, matching, refuse_beyond
 from pccodec.pipeline.encoding import Encoded, Request, encode_source
+from pccodec.pipeline.tiling import spooled
 from pccodec.pipeline.work import Work
 from pccodec.tiles.latents import UntruncatedTile, truncate_to_fit
 
@@ -36,4 +37,5 @@ def truncate_file(file: VpcFile, request: Request, work: Work) -> Encoded:
         untruncated = work.map("reading", _untruncated, ((tile, networks) for tile in tiles), len(tiles))
         return Encoded(truncate_to_fit(whole, list(untruncated), budget) or bare, [])
     work = replace(work, networks=replace(networks, weight_set=work.networks.weight_set))
-    return encode_source(decode_source(file, work).source, request, work)
+    with spooled(decode_source(file, work).source) as source:
+        return encode_source(source, request, work)
