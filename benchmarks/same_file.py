@@ -1,7 +1,11 @@
-"""Count the files under some folders that come back byte for byte from lossless coding, in their own format."""
+"""Count the files under some folders that come back byte for byte from lossless coding, in their own format.
+
+ASCII PLY and PCD files are written with `ascii=True`.
+"""
 
 import argparse
 import filecmp
+import re
 import tempfile
 import time
 from collections import Counter
@@ -15,7 +19,7 @@ from pccodec.metadata_bytes import pack_metadata, unpack_metadata
 def kind_of(path: Path) -> str:
     with path.open("rb") as file:
         start = file.read(1 << 12)
-    return io.suffix_of(path) + (" (ASCII)" if b"format ascii" in start or b"DATA ascii" in start else "")
+    return io.suffix_of(path) + (" (ASCII)" if re.search(rb"(format|DATA)\s+ascii", start) else "")
 
 
 def main() -> None:
@@ -34,7 +38,10 @@ def main() -> None:
                 reading, packed = time.process_time() - began, pack_metadata(cloud.metadata)
                 cloud.metadata = unpack_metadata(packed)
                 cloud = cloud if given.no_codec else pccodec.decode(pccodec.encode(path))
-                began, notes = time.process_time(), pccodec.write(Path(scratch, path.name), cloud)
+                began, notes = (
+                    time.process_time(),
+                    pccodec.write(Path(scratch, path.name), cloud, ascii="ASCII" in kind),
+                )
                 writing, same = time.process_time() - began, filecmp.cmp(path, Path(scratch, path.name), False)
         except pccodec.PccodecError as error:
             print(f"refused    {error}")

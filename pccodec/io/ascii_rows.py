@@ -1,12 +1,13 @@
 """Declared tables as text, one row a line, as ASCII PLY and PCD store them."""
 
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise, repeat
 from typing import NamedTuple
 
 import numpy as np
 
 from pccodec.errors import InputError
+from pccodec.io.ascii_style import RowStyle, style_of
 from pccodec.io.decimals import as_declared, texts
 from pccodec.metadata import Element, Property
 
@@ -32,17 +33,18 @@ class Table:
         return f"{self.count:,} {self.name} rows"
 
 
-def read_elements(data: bytes, tables: list[Table]) -> list[Element]:
+def read_elements(data: bytes, tables: list[Table]) -> tuple[list[Element], list[RowStyle]]:
     # pyntcloud spells out booleans, and DOS editors end files with Ctrl-Z.
     if any(column.dtype == bool for table in tables for column in table.columns):
         data = data.replace(b"True", b"1").replace(b"False", b"0")
-    lines = list(filter(bytes.strip, data.rstrip(b"\0\x1a").splitlines()))
+    lines = list(filter(bytes.strip, data.rstrip(b"\0\x1a").splitlines(keepends=True)))
     counts = [table.count if table.columns else 0 for table in tables]
     if sum(counts) != len(lines):
         promised = " and ".join(table.rows for table in tables)
         raise InputError(f"the header promises {promised}, but {len(lines):,} lines follow it")
-    bounds = pairwise(np.cumsum([0, *counts]))
-    return [_read_element(lines[start:end], table) for table, (start, end) in zip(tables, bounds)]
+    parts = [lines[start:end] for start, end in pairwise(np.cumsum([0, *counts]))]
+    elements = list(map(_read_element, parts, tables))
+    return elements, list(map(style_of, parts, elements))
 
 
 def _read_element(lines: list[bytes], table: Table) -> Element:
@@ -83,7 +85,7 @@ def _parse(lines: list[bytes], has_lists: bool) -> tuple[np.ndarray, np.ndarray]
         widths = np.fromiter(map(len, map(bytes.split, lines)), np.int64, len(lines))
         if (widths != widths[0]).any():
             return np.array(b" ".join(lines).split(), np.float64), widths
-    numbers = np.loadtxt(lines, comments=None, ndmin=2, encoding="latin-1")
+    numbers = np.loadtxt(map(bytes.strip, lines), comments=None, ndmin=2, encoding="latin-1")
     return numbers.ravel(), np.full(len(numbers), numbers.shape[1])
 
 
@@ -113,12 +115,12 @@ def _first_fault(lines: list[bytes], table: Table) -> str:
     return f"the {table.name} rows are not plain numbers"
 
 
-def element_bytes(element: Element) -> bytes:
+def element_bytes(element: Element, style: RowStyle) -> bytes:
     cells = []
-    for column in element.properties:
-        words = texts(column.values)
+    for column, printf in zip(element.properties, chain(style.printf, repeat(""))):
+        words = texts(column.values, printf)
         if column.lengths is not None:
             bounds = pairwise([0, *np.cumsum(column.lengths).tolist()])
             words = [" ".join([str(end - start), *words[start:end]]) for start, end in bounds]
         cells.append(words)
-    return "\n".join([*map(" ".join, zip(*cells)), ""]).encode()
+    return style.line_end.join([*map(" ".join, zip(*cells)), ""]).encode()

@@ -9,6 +9,7 @@ import numpy as np
 
 from pccodec.cloud import PointCloud
 from pccodec.io import conversions, pcd_rows
+from pccodec.io.ascii_style import RowStyle, pack_styles, unpack_styles
 from pccodec.io.columns import (
     Columns,
     cloud_of,
@@ -27,7 +28,7 @@ from pccodec.io.source import Source
 from pccodec.metadata import Metadata, Verbatim
 
 _NORMALS = ("normal_x", "normal_y", "normal_z")
-_INTEGER_COLOUR = b"i"
+_INTEGER_COLOUR, _ONLY_AS_TEXT = b"i", b"t"
 
 
 class _Kept(NamedTuple):
@@ -35,8 +36,8 @@ class _Kept(NamedTuple):
 
     header: bytes
     trailer: bytes = b""
-    padding: bytes = b""
-    detail: bytes = b""  # the checksum of compressed points, or _INTEGER_COLOUR in ASCII
+    padding: bytes = b""  # for ASCII, the style of the rows
+    detail: bytes = b""  # the checksum of compressed points, or for ASCII, whichever of the two flags apply
 
 
 def open_file(path: Path) -> Source:
@@ -52,16 +53,23 @@ def open_file(path: Path) -> Source:
         reader = _Reader(header, columns_in(np.empty(0, row)), chunks, None if is_usual else kept)
         return stream_records(path, start, row, header.points, lambda records: reader.cloud(columns_in(records)))
     if header.encoding == "ascii":
-        columns, integer_colour = pcd_rows.read_text(data, header)
-        kept = _Kept(header.text, detail=_INTEGER_COLOUR * integer_colour)
-        # Text is the only form in which other tools would read these columns as they read the original's.
-        is_widened = any(values.dtype != row[name].base for name, values in columns.items())
-        needs_text = integer_colour or is_widened or bool(_not_floats(columns))
-        return Source.of(_Reader(header, columns, [columns], kept if needs_text else None).cloud(columns))
+        return Source.of(_read_text(data, header))
     records, size = pcd_rows.decompress(data, header)
     kept = _Kept(header.text, data[size:], padding_of(row, [records]), pcd_rows.checksum(data[:size]))
     columns = columns_in(records)
     return Source.of(_Reader(header, columns, [columns], kept).cloud(columns))
+
+
+def _read_text(data: bytes, header: Header) -> PointCloud:
+    columns, style, integer_colour = pcd_rows.read_text(data, header)
+    # Other tools would not read these columns from a binary file as they read the original's.
+    is_widened = any(values.dtype != header.row[name].base for name, values in columns.items())
+    only_as_text = integer_colour or is_widened or bool(_not_floats(columns))
+    usual = _usual_header(columns, header.points, "ascii", header.metadata)
+    flags = _INTEGER_COLOUR * integer_colour + _ONLY_AS_TEXT * only_as_text
+    is_usual = (usual, style, flags) == (header.text, RowStyle(), b"") and not pcd_rows.packing_of(columns)
+    kept = None if is_usual else _Kept(header.text, b"", pack_styles([style], usual), flags)
+    return _Reader(header, columns, [columns], kept).cloud(columns)
 
 
 class _Reader:
@@ -99,14 +107,16 @@ def _stored(chunks: Iterable[PointCloud], metadata: Metadata, integer_colour: bo
 
 def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
     refuse_text(points.template, "PCD")
-    if kept := _original(points, ascii):
-        chunks = _stored(points, points.metadata, kept.detail == _INTEGER_COLOUR)
+    style = RowStyle()
+    if original := _original(points, ascii):
+        kept, style, integer_colour = original
+        chunks = _stored(points, points.metadata, integer_colour)
     else:
         kept, chunks = _converted(points, ascii)
     header = parse_header(kept.header)
     file.write(kept.header)
     if header.encoding == "ascii":
-        file.writelines(pcd_rows.text_of(columns, header) for columns in chunks)
+        file.writelines(pcd_rows.text_of(columns, header, style) for columns in chunks)
         return
     renamed = (dict(zip(header.row.names or (), columns.values())) for columns in chunks)
     rows = padded_records(header.row, kept.padding, points.count, renamed)
@@ -119,22 +129,19 @@ def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
     file.write(kept.trailer)
 
 
-def _original(points: Outgoing, ascii: bool) -> _Kept | None:
-    """The original's parts, if its header still describes the points."""
+def _original(points: Outgoing, ascii: bool) -> tuple[_Kept, RowStyle, bool] | None:
+    """The original's parts and style, and whether its colour is an integer, if they still describe the points."""
     metadata = points.metadata
     if not (parts := metadata.verbatim.of("pcd", len(_Kept._fields))):
         return None
-    header = parse_header(parts[0])
+    kept, header = _Kept(*parts), parse_header(parts[0])
     (columns,) = _stored([points.template], metadata, False)
-    stated = columns_in(np.empty(0, header.row))
-    if header.encoding == "ascii":  # whose digits may have outgrown the declared types
-        stated = {name: values.astype(columns.get(name, values).dtype) for name, values in stated.items()}
-    elif ascii:
-        return None
-    same = _usual_header(stated, header.points, "", header.metadata) == _usual_header(
-        columns, points.count, "", metadata
-    )
-    return _Kept(*parts) if same else None
+    usual = _usual_header(columns, points.count, header.encoding, metadata)
+    if header.encoding == "ascii":
+        styles = unpack_styles(kept.padding, usual, 1) if ascii or _ONLY_AS_TEXT in kept.detail else None
+        return (kept, styles[0], _INTEGER_COLOUR in kept.detail) if styles else None
+    stated = _usual_header(columns_in(np.empty(0, header.row)), header.points, header.encoding, header.metadata)
+    return (kept, RowStyle(), False) if stated == usual and not ascii else None
 
 
 def _converted(points: Outgoing, ascii: bool) -> tuple[_Kept, Iterator[Columns]]:

@@ -11,6 +11,7 @@ import numpy as np
 from pccodec.errors import InputError
 from pccodec.io import ascii_rows
 from pccodec.io.ascii_rows import Declaration, Table
+from pccodec.io.ascii_style import RowStyle
 from pccodec.io.columns import Columns, cast_if_exact, check_holds
 from pccodec.io.pcd_header import PADDING, Header
 from pccodec.metadata import Element, Property, type_code
@@ -21,13 +22,13 @@ _SIZES = struct.Struct("<II")  # of the compressed data, and of the plain
 _MOST_LZF_EXPANSION = 88
 
 
-def read_text(data: bytes, header: Header) -> tuple[Columns, bool]:
-    """The columns, and whether a colour that is declared as a float was written as an integer, as PCL does."""
+def read_text(data: bytes, header: Header) -> tuple[Columns, RowStyle, bool]:
+    """The columns, their style, and whether a colour that is declared as a float was written as an integer."""
     declared = []
     for name, dtype in header.columns:
         is_float_colour = name in _PACKED_NAMES and dtype == np.float32
         declared += [Declaration("value", np.dtype("f8") if is_float_colour else dtype.base)] * _width(dtype)
-    (element,) = ascii_rows.read_elements(data, [Table("point", header.points, declared)])
+    (element,), (style,) = ascii_rows.read_elements(data, [Table("point", header.points, declared)])
     values = (column.values for column in element.properties)
     columns, integer_colour = {}, False
     for name, dtype in header.columns:
@@ -38,19 +39,19 @@ def read_text(data: bytes, header: Header) -> tuple[Columns, bool]:
             column = column.astype(np.float32) if bits is None else bits.view(np.float32)
         columns[name] = column
     columns.pop(PADDING, None)
-    return columns, integer_colour
+    return columns, style, integer_colour
 
 
 def _width(dtype: np.dtype) -> int:
     return dtype.shape[0] if dtype.shape else 1
 
 
-def text_of(columns: Columns, header: Header) -> bytes:
+def text_of(columns: Columns, header: Header, style: RowStyle) -> bytes:
     count = len(next(iter(columns.values())))
     arrays = (np.zeros((count, _width(dtype)), np.uint8) if name == PADDING else None for name, dtype in header.columns)
     named = iter(columns.values())
     parts = (part for array in arrays for part in np.atleast_2d((next(named) if array is None else array).T))
-    return ascii_rows.element_bytes(Element("point", count, tuple(Property("value", part) for part in parts)))
+    return ascii_rows.element_bytes(Element("point", count, tuple(Property("value", part) for part in parts)), style)
 
 
 def _column_spans(header: Header) -> Iterable[tuple[int, int]]:

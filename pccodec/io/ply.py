@@ -3,6 +3,7 @@
 import io
 import os
 import shutil
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -14,6 +15,7 @@ from pccodec.cloud import PointCloud
 from pccodec.errors import InputError
 from pccodec.io import ascii_rows, conversions, ply_binary
 from pccodec.io.ascii_rows import Table
+from pccodec.io.ascii_style import RowStyle, pack_styles, unpack_styles
 from pccodec.io.columns import Columns, check_holds, cloud_of, columns_in, columns_of, find_axes, refuse_text
 from pccodec.io.outgoing import Outgoing
 from pccodec.io.ply_header import Header, format_header, read_header
@@ -59,11 +61,10 @@ def _vertex_index(header: Header) -> int:
 
 
 def _metadata(header: Header, elements: list[Element], rest: bytes, columns: Columns) -> Metadata:
+    """`rest` is what follows a binary file's rows, or the styles of an ASCII file's."""
     template = cloud_of({name: values[:0] for name, values in columns.items()}, Metadata())
     would_convert = conversions.would_convert(template, "ply") or _replacement_types(columns)
-    is_usual = not header.byte_order or (
-        not rest and header.text == format_header(header.comments, header.tables, False)
-    )
+    is_usual = not rest and header.text == format_header(header.comments, header.tables, not header.byte_order)
     return Metadata(
         header.comments,
         elements=tuple(elements),
@@ -79,7 +80,9 @@ def _read_whole(header: Header, file: BinaryIO) -> Source:
     if header.byte_order:
         elements, rest = _last_elements(file, header.tables, header)
     else:
-        elements, rest = ascii_rows.read_elements(file.read(), header.tables), b""
+        elements, styles = ascii_rows.read_elements(file.read(), header.tables)
+        usual = format_header(header.comments, map(ply_binary.table_of, elements), True)
+        rest = b"" if usual == header.text and set(styles) == {RowStyle()} else pack_styles(styles, usual)
     columns = vertex_columns(elements.pop(index))
     axes, declared = find_axes(list(columns)), {column.name: column.dtype for column in header.tables[index].columns}
     if not header.byte_order and any(columns[name].dtype != declared[name] for name in axes):
@@ -139,14 +142,24 @@ def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
     )
     tables = list(map(ply_binary.table_of, [*before, vertices, *after]))
     tables[len(before)].count = points.count
-    text, byte_order, rest = format_header(metadata.comments, tables, ascii), "<", b""
-    if not ascii and (kept := metadata.verbatim.of("ply", 2)):
-        original = read_header(io.BytesIO(kept[0]))
-        if original.byte_order and (original.comments, original.tables) == (metadata.comments, tables):
-            (text, rest), byte_order = kept, original.byte_order
-    element_bytes = ascii_rows.element_bytes if ascii else partial(ply_binary.element_bytes, byte_order=byte_order)
+    text, rest, encoders = _form(metadata, tables, ascii)
     file.write(text)
-    file.writelines(map(element_bytes, before))
-    file.writelines(element_bytes(vertices_of(chunk)[0]) for chunk in points)
-    file.writelines(map(element_bytes, after))
+    for encoder, element in zip(encoders, [*before, vertices, *after]):
+        parts = (vertices_of(chunk)[0] for chunk in points) if element is vertices else [element]
+        file.writelines(map(encoder, parts))
     file.write(rest)
+
+
+def _form(metadata: Metadata, tables: list[Table], ascii: bool) -> tuple[bytes, bytes, list[Callable]]:
+    """The header, the bytes after the rows, and an encoder for each table: the original's, if they still apply."""
+    text, rest, byte_order, styles = format_header(metadata.comments, tables, ascii), b"", "<", None
+    if kept := metadata.verbatim.of("ply", 2):
+        original = read_header(io.BytesIO(kept[0]))
+        if ascii and not original.byte_order:
+            styles = unpack_styles(kept[1], text, len(tables))
+            text = kept[0] if styles else text
+        elif original.byte_order and not ascii and (original.comments, original.tables) == (metadata.comments, tables):
+            (text, rest), byte_order = kept, original.byte_order
+    if ascii:
+        return text, rest, [partial(ascii_rows.element_bytes, style=s) for s in styles or [RowStyle()] * len(tables)]
+    return text, rest, [partial(ply_binary.element_bytes, byte_order=byte_order)] * len(tables)

@@ -8,14 +8,13 @@ import numpy as np
 
 from pccodec.errors import InputError
 from pccodec.io.columns import cast_if_exact
-from pccodec.io.text_spelling import MISSING, Spelling, is_code, spelling_of
+from pccodec.io.text_spelling import MISSING, SAMPLE, Spelling, is_code, spelling_of
 from pccodec.io.text_table import COLUMNS_ADVICE, WHITESPACE, Table, is_blank, is_comment, is_number, split_rows
 
 _INTEGER = re.compile(r"[+-]?\d+")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _MOST_TEXT_PADDING = 256
 _LONGEST_NUMBER = 40
-_SAMPLE = 1000  # rows from which the spelling of coordinates is taken; their values are kept in any case
 
 
 class Cells(NamedTuple):
@@ -62,7 +61,7 @@ def _plain_numbers(lines: list[str], table: Table) -> Cells | None:
     if fields and not _has_leading_zeros(rows):
         fields = [place for place in fields if columns[place].dtype.kind == "f"]
     spellings = [Spelling()] * len(columns)
-    for places, part in ((table.axes, list(filter(str.strip, rows[:_SAMPLE])) or [first]), (fields, rows)):
+    for places, part in ((table.axes, list(filter(str.strip, rows[:SAMPLE])) or [first]), (fields, rows)):
         if not places:
             continue
         for place, words in zip(places, np.loadtxt(part, f"S{_LONGEST_NUMBER}", usecols=places, ndmin=2, **options).T):

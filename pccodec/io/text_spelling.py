@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pccodec.io.decimals import texts
+from pccodec.io.decimals import printf_of, texts
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None")
+SAMPLE = 1000  # rows from which the spelling of coordinates is taken; their values are kept in any case
 _MOST_DECIMALS = 20
 _SAFE_DIGITS = 15  # that float64 always gives back
 
@@ -16,11 +17,12 @@ class Spelling(NamedTuple):
 
     decimals: int = 1  # at least
     missing: str = "nan"
+    printf: str = ""  # in place of the above, for a column with exponents
     decimals_by_row: bytes = b""  # where some values have further zeros at their end
 
     def cells(self, values: np.ndarray, first_row: int) -> list[str]:
-        if values.dtype != np.float64 or self == Spelling():
-            return texts(values)
+        if values.dtype != np.float64 or self.printf or self == Spelling():
+            return texts(values, self.printf)
         places = np.frombuffer(self.decimals_by_row, np.uint8)[first_row : first_row + len(values)]
         places = places if len(places) else np.full(len(values), self.decimals)
         with np.errstate(invalid="ignore", over="ignore"):
@@ -48,7 +50,10 @@ def spelling_of(cells: np.ndarray, values: np.ndarray, by_row: bool) -> Spelling
     is_padded = ends_in_zero & (decimals > fewest) & (decimals <= _MOST_DECIMALS) & by_row
     by_rows = np.where(is_padded, decimals, fewest).astype(np.uint8).tobytes() if is_padded.any() else b""
     gaps = cells[np.isnan(values)]
-    return Spelling(fewest, gaps[0].decode() if len(gaps) else "nan", by_rows)
+    spelling = Spelling(fewest, gaps[0].decode() if len(gaps) else "nan", "", by_rows)
+    sample, numbers = cells[:SAMPLE].astype(str).tolist(), values[:SAMPLE]
+    printf = "" if spelling.cells(numbers, 0) == sample else printf_of(sample, numbers)
+    return Spelling(printf=printf) if printf else spelling
 
 
 def is_code(cells: np.ndarray, values: np.ndarray) -> bool:

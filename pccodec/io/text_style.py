@@ -53,7 +53,7 @@ class Style:
     def verbatim(self, suffix: str, names: Iterable[str], count: int) -> Verbatim:
         default = vars(Style())
         stated = {name: value for name, value in vars(self).items() if value != default[name] and name != "spellings"}
-        spellings = [[place, decimals, missing] for place, (decimals, missing, _) in self.spellings.items()]
+        spellings = [[place, *spelling[:-1]] for place, spelling in self.spellings.items()]
         outline = json.dumps([suffix, _identity(names, count), stated, spellings], separators=(",", ":"))
         return Verbatim("text", (outline.encode(), *(spelling.decimals_by_row for spelling in self.spellings.values())))
 

@@ -97,7 +97,7 @@ def test_comments_keep_their_bytes_in_any_encoding(read):
 
 
 def test_a_plain_file_has_no_metadata(read):
-    assert pack_metadata(read(ply(f"element vertex 1\n{XYZ}property uchar red\n", b"1 2 3 4\n")).metadata) == b""
+    assert pack_metadata(read(ply(f"element vertex 1\n{XYZ}property uchar red\n", b"1.0 2.5 3.0 4\n")).metadata) == b""
 
 
 @pytest.mark.parametrize(
@@ -186,3 +186,14 @@ def test_a_kept_header_is_not_used_for_other_points(read):
 
 def test_no_faces_are_written_without_their_points(read):
     assert not read(written(read(MESH)[:0])).metadata.indexes_points
+
+
+@pytest.mark.parametrize("printf", ["%g", "%f", "%.10g", "%e"])
+def test_ascii_is_printed_as_it_was(read, printf):
+    body = memory.BytesIO()
+    np.savetxt(body, np.random.default_rng(0).normal(size=(50, 3)).astype(np.float32) * 9, printf, newline=" \r\n")
+    data = ply(f"element vertex 50\n{XYZ.replace('float', 'float32')}", body.getvalue())
+    cloud = read(data)
+    assert written(cloud, ascii=True) == data
+    cloud.xyz[:] /= 7
+    assert np.array_equal(read(written(cloud, ascii=True)).xyz, cloud.xyz)
