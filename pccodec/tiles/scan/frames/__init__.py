@@ -1,0 +1,1 @@
+"""Geometry models for a sensor's frames: spinning LiDAR and depth cameras."""

@@ -1,0 +1,140 @@
+"""A spinning LiDAR's calibration, and the arithmetic by which its driver makes a point from a beam, a tick and a count."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pccodec.entropy.compiling import compiled
+from pccodec.entropy.maths import cos_sin
+from pccodec.entropy.streams import Coder
+from pccodec.errors import CorruptStreamError
+from pccodec.tiles.scan.lists import code_choice, code_flag, code_list, code_real, member
+
+MOST_BEAMS, MOST_TICKS = 512, 1 << 16
+FINEST = 50  # a ray's numbers are multiples of 2**-precision
+
+# The columns of `Calibration.rays`: the elevation's sine and cosine, the azimuth at tick 0 in radians, and the origin.
+SINE, COSINE, AZIMUTH, FORWARD, SIDEWAYS, UP = range(6)
+
+EXACT = 0
+POLAR, LOOKUP = 1, 2  # float32 products of range, elevation and azimuth; or of range and a direction for each pixel
+ROUNDED, FROM_DEGREES, IN_SINGLES = 1, 2, 3  # how a tick becomes a float32 angle: see `tick_angles`
+SUMMED, ROTATED = 1, 2  # a beam's azimuth is added to that in float32; or its float32 sine and cosine turn the tick's
+
+f32 = np.float32
+
+
+class Formula(NamedTuple):
+    """Where a driver rounds to float32. Following it makes most points exact."""
+
+    products: int = EXACT
+    angles: int = EXACT
+    joining: int = EXACT
+    quadrant: int = 0  # the driver's own tick is this many quarter turns ahead
+
+
+@dataclass(frozen=True)
+class Calibration:
+    ticks: int  # in a revolution
+    step: float  # a range is start + step * count
+    start: float
+    mirrored: bool  # the sensor turns clockwise
+    rays: np.ndarray  # [beams, 6]
+    formula: Formula = Formula()  # noqa: RUF009
+    precision: tuple[int, int] = (FINEST, FINEST)  # of a ray's direction, and of its origin
+
+    def points(self, beam: np.ndarray, tick: np.ndarray, count: np.ndarray) -> np.ndarray:
+        products, angles, joining, quadrant = self.formula
+        rays = self.rays.copy()
+        if angles:
+            rays[:, AZIMUTH] = rays[:, AZIMUTH].astype(f32)
+        turns, xyz = np.stack(cos_sin(rays[:, AZIMUTH] / (2 * np.pi)), 1), np.empty((len(beam), 3))
+        sensor = self.step, self.start, -1.0 if self.mirrored else 1.0, products, joining
+        _trace(*sensor, rays, turns, tick_table(self.ticks, angles, quadrant), beam, tick, count, xyz)
+        return xyz
+
+    def azimuths(self, beam: np.ndarray, tick: np.ndarray) -> np.ndarray:
+        """As the driver has them, in radians."""
+        angles = tick_table(self.ticks, self.formula.angles, self.formula.quadrant)[:, 2]
+        return angles.take(tick) + self.rays[:, AZIMUTH].take(beam)
+
+    def whole_numbers(self) -> np.ndarray:
+        return np.rint(self.rays * _scales(self.precision)).astype(np.int64)
+
+
+def tick_angles(ticks: int, angles: int) -> np.ndarray:
+    """Each tick in radians, rounded as a driver does."""
+    exact, degrees = np.arange(ticks) * (2 * np.pi / ticks), np.arange(ticks, dtype=f32) * f32(360 / ticks)
+    if angles == FROM_DEGREES:
+        return (degrees.astype(np.float64) * (np.pi / 180)).astype(f32).astype(np.float64)
+    return (exact if angles == EXACT else exact.astype(f32) if angles == ROUNDED else degrees * f32(np.pi / 180)).astype(np.float64)
+
+
+@functools.lru_cache(4)
+def _circle(ticks: int) -> tuple[np.ndarray, np.ndarray]:
+    return cos_sin(np.arange(ticks) / ticks)
+
+
+@functools.lru_cache(8)
+def tick_table(ticks: int, angles: int, quadrant: int) -> np.ndarray:
+    """For each tick: its cosine and sine, the driver's angle, and how far rounding has moved that."""
+    angle, exact = (np.roll(tick_angles(ticks, each), -(quadrant * ticks // 4)) for each in (angles, EXACT))
+    return np.stack([*_circle(ticks), angle, angle - exact], 1)
+
+
+def code_calibration(coder: Coder, given: Calibration | None) -> Calibration:
+    ticks = code_choice(coder, MOST_TICKS - 1, given and given.ticks - 1) + 1
+    beams = code_choice(coder, MOST_BEAMS - 1, given and len(given.rays) - 1) + 1
+    step, start = code_real(coder, member(given, "step")), code_real(coder, member(given, "start"))
+    mirrored = code_flag(coder, member(given, "mirrored"))
+    limits = Formula(LOOKUP, IN_SINGLES, ROTATED, 3)
+    formula = Formula(*(code_choice(coder, most, given and given.formula[place]) for place, most in enumerate(limits)))
+    precision = code_choice(coder, FINEST, given and given.precision[0]), code_choice(coder, FINEST, given and given.precision[1])
+    numbers = given.whole_numbers() if given else np.zeros((beams, 6), np.int64)
+    rays, scales = np.zeros((beams, 6)), _scales(precision)
+    for column in range(6):
+        guess = np.rint(np.sqrt(np.maximum(1 - rays[:, SINE] ** 2, 0)) * scales[column]).astype(np.int64) * (column == COSINE)
+        rays[:, column] = (code_list(coder, beams, given and numbers[:, column] - guess) + guess) / scales[column]
+    if not (1e-12 <= step <= 1e6 and abs(start) <= 1e6 and np.abs(rays).max() <= 4096):
+        raise CorruptStreamError("a frame's calibration is out of range")
+    return Calibration(ticks, step, start, mirrored, rays, formula, precision)
+
+
+def _scales(precision: tuple[int, int]) -> np.ndarray:
+    return np.repeat([float(1 << bits) for bits in precision], 3)
+
+
+@compiled
+def _trace(
+    step: float, start: float, hand: float, products: int, joining: int,
+    rays: Any, turns: Any, table: Any, beam: Any, tick: Any, count: Any, xyz: Any,
+) -> None:  # fmt: skip
+    for row in range(len(beam)):
+        b, t = beam[row], tick[row]
+        cos, sin, slip = table[t, 0], table[t, 1], table[t, 3]
+        if joining == SUMMED:
+            angle = table[t, 2] + rays[b, AZIMUTH]
+            slip += np.float64(f32(angle)) - angle
+        cos, sin = cos - sin * slip, sin + cos * slip
+        if joining == ROTATED:
+            c, s, beam_c, beam_s = f32(cos), f32(sin), f32(turns[b, 0]), f32(turns[b, 1])
+            cos, sin = np.float64(c * beam_c - s * beam_s), np.float64(s * beam_c + c * beam_s)
+        else:
+            cos, sin = cos * turns[b, 0] - sin * turns[b, 1], sin * turns[b, 0] + cos * turns[b, 1]
+        level, rise, forward, sideways, up = rays[b, COSINE], rays[b, SINE], rays[b, FORWARD], rays[b, SIDEWAYS], rays[b, UP]
+        reach = count[row] * step + start
+        if products == POLAR:
+            ahead = f32(reach) * f32(level) + f32(forward)
+            x = np.float64(ahead * f32(cos) - f32(sideways) * f32(sin))
+            y = np.float64(ahead * f32(sin) + f32(sideways) * f32(cos))
+            z = np.float64(f32(reach) * f32(rise) + f32(up))
+        elif products == LOOKUP:
+            x = np.float64(f32(count[row]) * f32(step * level * cos) + f32(forward * cos - sideways * sin))
+            y = np.float64(f32(count[row]) * f32(step * level * sin) + f32(forward * sin + sideways * cos))
+            z = np.float64(f32(count[row]) * f32(step * rise) + f32(up))
+        else:
+            flat = reach * level + forward
+            x, y, z = flat * cos - sideways * sin, flat * sin + sideways * cos, reach * rise + up
+        xyz[row, 0], xyz[row, 1], xyz[row, 2] = x, y * hand, z

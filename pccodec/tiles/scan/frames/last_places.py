@@ -1,0 +1,158 @@
+"""Coordinates bit for bit, given a model's points that are right but for their last places."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pccodec.entropy.compiling import compiled, inner
+from pccodec.entropy.maths import bit_length, log2, nearest
+from pccodec.entropy.range_coder import code_flag
+from pccodec.entropy.residuals import code_residual
+from pccodec.entropy.streams import Coder
+from pccodec.errors import CorruptStreamError
+from pccodec.tiles.scan import lists
+from pccodec.tiles.scan.columns.grid_search import find_grid
+from pccodec.tiles.scan.columns.ordinals import bits_of, from_ordinals, ordinals, rounded_to
+from pccodec.tiles.scan.frames.ranges import BLANK, LATER
+from pccodec.tiles.scan.model import LAST, ROW, Setup
+
+SINGLES, DOUBLES, GRID = range(3)  # what a place is: a float32, a float64, or a step of a grid
+OCTAVES, MARGINS, LEVELS, SO_FAR = 24, 6, 8, 3
+
+
+@dataclass(frozen=True)
+class Places:
+    """Coordinates as integers."""
+
+    of: int
+    values: np.ndarray  # [n, 3] int64
+    scale: float = 1.0  # a grid's coordinate is value * scale / divisor
+    divisor: float = 1.0
+    negative_zeros: np.ndarray | None = None  # which of a grid's zeros, counted row by row, are -0
+
+    def reordered(self, order: np.ndarray) -> "Places":
+        signs = np.signbit(self.coordinates(np.dtype("f8")))[order] if self.of == GRID else None
+        values = self.values[order]
+        return replace(self, values=values, negative_zeros=None if signs is None else np.flatnonzero(signs[values == 0]))
+
+    @property
+    def noise(self) -> float:
+        """How far rounding to the grid moved a coordinate."""
+        return 0.3 * self.scale / self.divisor if self.of == GRID else 0.0
+
+    def coordinates(self, dtype: np.dtype) -> np.ndarray:
+        if self.of != GRID:
+            return from_ordinals(self.values, np.dtype("f4" if self.of == SINGLES else "f8")).astype(dtype, copy=False)
+        xyz = rounded_to(self.values * self.scale / self.divisor, dtype)
+        if self.negative_zeros is not None:
+            xyz.ravel()[np.flatnonzero(self.values.ravel() == 0)[self.negative_zeros]] = -0.0
+        return xyz
+
+
+def find_places(xyz: np.ndarray) -> Places:
+    """`xyz` has ones in its blank rows, which lie on any grid."""
+    sample = xyz[:: len(xyz) // 256 | 1].ravel()
+    grid: Any = find_grid(sample, float(sample.min()), float(sample.max()), 0)
+    if hasattr(grid, "divisor") and not grid.offset and 1e-9 < grid.step < 1e3:
+        values = grid.nearest(xyz.astype(np.float64))
+        places = Places(GRID, values, grid.scale, grid.divisor, np.flatnonzero(np.signbit(xyz[values == 0])))
+        if np.array_equal(bits_of(places.coordinates(xyz.dtype)), bits_of(xyz)):
+            return places
+    # Widening a denormal float32 gives zero on a processor that flushes them, so `rounded_to` refuses those.
+    if xyz.itemsize == 4 or np.array_equal(bits_of(rounded_to(xyz, np.dtype("f4")).astype(xyz.dtype)), bits_of(xyz)):
+        return Places(SINGLES, ordinals(xyz.astype(np.float32, copy=False)))
+    return Places(DOUBLES, ordinals(xyz))
+
+
+def code_places(
+    coder: Coder, setup: Setup, model: np.ndarray, near: np.ndarray, kind: np.ndarray, places: Places | None
+) -> Places:
+    """Blank rows come back as ones."""
+    of, scale, divisor = lists.code_choice(coder, GRID, lists.member(places, "of")), 1.0, 1.0
+    if of == GRID:
+        scale, divisor = coder.floats(2, places and [places.scale, places.divisor]).tolist()
+        if not (divisor > 0 and 1e-9 <= scale / divisor <= 1e3):
+            raise CorruptStreamError("a frame's grid has an impossible step")
+    values = np.ones((setup.count, 3), np.int64) if places is None else places.values.copy()
+    chances = setup.memory.chances(f"last places {of}", 8 * MARGINS)
+    tables = setup.memory.tables(f"last places {of}", 3 * SO_FAR * LEVELS * MARGINS)
+    levels, exact = np.full(3 * OCTAVES, -1, np.float32), np.zeros(setup.count, np.uint8)
+    coder.reserve(4 * setup.count)
+    _code(coder.state, chances, tables, levels, exact, of, scale / divisor, model, near, kind, values)
+    coder.check()
+    if of != GRID:
+        return Places(of, values)
+    zeros = int(np.count_nonzero(values == 0))
+    return Places(of, values, scale, divisor, lists.code_rows(coder, zeros, lists.member(places, "negative_zeros")) if zeros else None)
+
+
+@inner
+def _locate(x: float, of: int, unit: float) -> tuple[int, float, float]:
+    """The place nearest x, how many places x lies above it, and their spacing."""
+    if of == GRID:
+        place = nearest(x / unit)
+        return place, min(max(x / unit - place, -0.5), 0.5), unit
+    size = abs(x) if abs(x) > 2.0**-100 else 0.0
+    if of == SINGLES:
+        rounded = np.float32(size)
+        place = np.int64(rounded.view(np.int32))
+        spacing = np.int64(((place >> 23) + 1023 - 150) << 52).view(np.float64)
+        above = (size - np.float64(rounded)) / spacing
+    else:
+        place, above = np.float64(size).view(np.int64), 0.0
+        spacing = np.int64(max((place >> 52) - 52, 800) << 52).view(np.float64)
+    return (~place, -above, spacing) if x < 0 else (place, above, spacing)
+
+
+@inner
+def _margin(above: float) -> int:
+    """How near a coordinate is to rounding the other way: 0 is far."""
+    return MARGINS - 1 - min(bit_length(np.int64((0.5 - abs(above)) * 63.0)), MARGINS - 1)
+
+
+@compiled
+def _code(
+    coder: Any, chances: Any, tables: Any, levels: Any, exact: Any, of: int, unit: float, model: Any, near: Any, kind: Any, values: Any
+) -> None:
+    for row in range(len(kind)):
+        if kind[row] == BLANK:
+            values[row, 0] = values[row, 1] = values[row, 2] = exact[row] = 1
+            continue
+        twin = near[row, ROW]
+        repeats = kind[row] == LATER and kind[twin] != BLANK
+        same, margin, right = True, 0, True
+        for axis in range(3):
+            repeats &= model[row, axis] == model[twin, axis]
+            same &= values[row, axis] == values[twin, axis]
+        if repeats and code_flag(coder, chances, 4 * MARGINS, same):
+            for axis in range(3):
+                values[row, axis] = values[twin, axis]
+            exact[row] = exact[twin]
+            continue
+        x, y, z = _locate(model[row, 0], of, unit), _locate(model[row, 1], of, unit), _locate(model[row, 2], of, unit)
+        margin = _margin(max(abs(x[1]), abs(y[1]), abs(z[1])))
+        right = values[row, 0] == x[0] and values[row, 1] == y[0] and values[row, 2] == z[0]
+        if code_flag(coder, chances, margin * 4 + 2 * exact[near[row, LAST]] + exact[twin], right):
+            values[row, 0], values[row, 1], values[row, 2], exact[row] = x[0], y[0], z[0], 1
+            continue
+        # The smaller of x and y shows an error of azimuth best, and then tells what that does to the larger.
+        minor = 0 if abs(model[row, 0]) < abs(model[row, 1]) else 1
+        widest, slip, so_far = max(x[2], y[2], z[2]), 0.0, 0
+        for turn in range(3):
+            axis = minor ^ turn if turn < 2 else 2
+            place, above, spacing = _locate(model[row, axis] + slip, of, unit)
+            state = turn * OCTAVES + min(max(np.int64(log2(widest) - log2(spacing)), 0), OCTAVES - 1)
+            level = np.int64(2 * levels[state] + 4)
+            shift = min(max(level - (LEVELS - 2), 0) >> 1, 56)
+            table = ((turn * SO_FAR + so_far) * LEVELS + min(level, LEVELS - 2 + (level & 1))) * MARGINS
+            sign = -1 if above < 0 else 1
+            table += 0 if shift else _margin(above)
+            residual = sign * code_residual(coder, tables[table], shift, sign * (values[row, axis] - place))
+            values[row, axis], slip, away = place + residual, 0.0, abs(np.float64(residual))
+            levels[state] += (log2(away + 0.25) - levels[state]) * np.float32(1 / 16)
+            so_far = max(so_far, np.int64(min(away, SO_FAR - 1.0)))
+            if turn == 0 and away > 1 and model[row, 1 - minor] != 0:
+                slip = min(max((above - residual) * spacing * model[row, minor] / model[row, 1 - minor], -1.0), 1.0)
+        if coder.overrun:
+            return

@@ -1,0 +1,92 @@
+"""The model of a spinning LiDAR's frame: each row's beam and tick, its range, and then what the calibration leaves."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pccodec.entropy.streams import Coder
+from pccodec.errors import CorruptStreamError
+from pccodec.tiles.scan.frames.blanks import code_blanks
+from pccodec.tiles.scan.frames.calibration import Calibration, code_calibration
+from pccodec.tiles.scan.frames.corrections import Bounded, code_within
+from pccodec.tiles.scan.frames.last_places import Places, code_places
+from pccodec.tiles.scan.frames.motion import move, posed
+from pccodec.tiles.scan.frames.neighbours import MOST_PLACES, Image, Links, empty_image, link
+from pccodec.tiles.scan.frames.ranges import BLANK, LATER, code_ranges
+from pccodec.tiles.scan.frames.search.frame import Frame
+from pccodec.tiles.scan.frames.search.frame import fit as fit
+from pccodec.tiles.scan.frames.sequence import Firings, Rings, code_firings, code_rings
+from pccodec.tiles.scan.lists import code_choice, code_flag, member
+from pccodec.tiles.scan.model import Geometry, Setup
+
+
+def code(coder: Coder, setup: Setup, frame: Frame | None) -> Geometry:
+    if setup.dtype not in (np.float32, np.float64):
+        raise CorruptStreamError("a frame's coordinates must be float32 or float64")
+    sensor, past = _code_sensor(coder, setup, frame)
+    sequence = member(frame, "sequence")
+    if code_flag(coder, isinstance(sequence, Rings)):
+        beam, tick, firing = code_rings(coder, setup, sensor, sequence)
+    else:
+        assert sequence is None or isinstance(sequence, Firings)
+        beam, tick, firing = code_firings(coder, setup, sensor, past, sequence)
+    image = empty_image(sensor, past.rows.shape[1])
+    links = link(sensor, image, beam, tick)
+    near, kind, after = links.near, links.kind, np.roll(past.counts, -1, 1)
+
+    seen = past.echoes | np.roll(past.echoes, -1, 1) << 2
+    blanks = code_blanks(coder, setup, near, seen.take(links.place), member(frame, "blanks"))
+    kind[blanks.which != 0] = BLANK
+    earlier = np.stack([past.counts, after], 2).reshape(-1, 2).take(links.place, 0)
+    count, hints = code_ranges(coder, setup.memory.net("range"), near, kind, links.gaps, earlier, member(frame, "count"))
+    xyz = _code_points(coder, setup, sensor.points(beam, tick, count), links, frame)
+    blanks.fill(xyz)
+
+    setup.memory.keep("spinning", (sensor, _filled(image, count, kind)))
+    count *= kind != BLANK
+    measures = [count, sensor.azimuths(beam, tick)]
+    geometry = Geometry(xyz, near, kind, hints, [beam, tick, np.minimum(firing, 1 << 20)], measures)
+    geometry.past = past.rows.take(links.place) if past.rows.max() >= 0 else None
+    return geometry
+
+
+def _code_sensor(coder: Coder, setup: Setup, frame: Frame | None) -> tuple[Calibration, Image]:
+    """The calibration, and the frame before if that had the same one."""
+    known = setup.memory.recall("spinning")
+    if code_flag(coder, frame and known and frame.sensor is known[0]):
+        if known is None:
+            raise CorruptStreamError("this frame continues a stream, and needs the frame before it")
+        return known
+    sensor = code_calibration(coder, member(frame, "sensor"))
+    return sensor, empty_image(sensor, code_choice(coder, MOST_PLACES - 1, frame and frame.places - 1) + 1)
+
+
+def _code_points(coder: Coder, setup: Setup, model: np.ndarray, links: Links, frame: Frame | None) -> np.ndarray:
+    """From the calibration's points to the cloud's."""
+    if code_flag(coder, member(frame, "unmoved")):
+        model = code_places(coder, setup, model, links.near, links.kind, member(frame, "unmoved")).coordinates(np.dtype("f8"))
+        model = np.where(np.abs(model) < 1e9, model, 0)
+    if (motion := _code_numbers(coder, 6, 1e3, member(frame, "motion"))) is not None:
+        move(motion, model)
+    if (pose := _code_numbers(coder, 12, 1e6, member(frame, "pose"))) is not None:
+        model = posed(pose.reshape(3, 4), model)
+    model = model.clip(-1e12, 1e12, out=model)
+    target = member(frame, "target")
+    if code_flag(coder, isinstance(target, Bounded)):
+        return code_within(coder, setup, model, links.near, links.kind, target)
+    assert target is None or isinstance(target, Places)
+    return code_places(coder, setup, model, links.near, links.kind, target).coordinates(setup.dtype)
+
+
+def _code_numbers(coder: Coder, count: int, limit: float, values: np.ndarray | None) -> np.ndarray | None:
+    if not code_flag(coder, values is not None):
+        return None
+    return coder.floats(count, values).clip(-limit, limit)
+
+
+def _filled(image: Image, count: np.ndarray, kind: np.ndarray) -> Image:
+    """What the next frame may know of this one. A place that rounding left empty repeats the one before it."""
+    rows = np.where(image.rows < 0, np.roll(image.rows, 1, 1), image.rows)
+    kinds = np.append(kind, np.uint8(BLANK)).take(rows)
+    echoes = (kinds != BLANK).view(np.uint8) + (kinds == LATER)
+    return replace(image, rows=rows, counts=np.where(kinds == BLANK, -1, count.take(rows)), echoes=echoes)
