@@ -1,4 +1,4 @@
-"""Rows with no return. Drivers write zeros, NaN or the sensor's own position there, and the bits come back as they were."""
+"""Rows with no return. Drivers write zeros, NaN or the sensor's position there, and those bits come back."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -91,5 +91,13 @@ def _code(coder: Any, counts: Any, width: int, near: np.ndarray, past: np.ndarra
         wider = 2 * wider + (which[min(after + 1, row - 1)] != 0)
         nearest = which[side] * 16 + past[row]
         which[row] = code_symbol(
-            coder, counts, which[near[row, LAST]], width, which[row], around * 16 + past[row], wider, nearest, around >> 3
+            coder,
+            counts,
+            which[near[row, LAST]],
+            width,
+            which[row],
+            around * 16 + past[row],
+            wider,
+            nearest,
+            around >> 3,
         )

@@ -1,4 +1,4 @@
-"""A spinning LiDAR's calibration, and the arithmetic by which its driver makes a point from a beam, a tick and a count."""
+"""A spinning LiDAR's calibration, and how its driver makes a point from a beam, a tick and a count."""
 
 import functools
 from dataclasses import dataclass
@@ -69,7 +69,9 @@ def tick_angles(ticks: int, angles: int) -> np.ndarray:
     exact, degrees = np.arange(ticks) * (2 * np.pi / ticks), np.arange(ticks, dtype=f32) * f32(360 / ticks)
     if angles == FROM_DEGREES:
         return (degrees.astype(np.float64) * (np.pi / 180)).astype(f32).astype(np.float64)
-    return (exact if angles == EXACT else exact.astype(f32) if angles == ROUNDED else degrees * f32(np.pi / 180)).astype(np.float64)
+    return (
+        exact if angles == EXACT else exact.astype(f32) if angles == ROUNDED else degrees * f32(np.pi / 180)
+    ).astype(np.float64)
 
 
 @functools.lru_cache(4)
@@ -91,11 +93,16 @@ def code_calibration(coder: Coder, given: Calibration | None) -> Calibration:
     mirrored = code_flag(coder, member(given, "mirrored"))
     limits = Formula(LOOKUP, IN_SINGLES, ROTATED, 3)
     formula = Formula(*(code_choice(coder, most, given and given.formula[place]) for place, most in enumerate(limits)))
-    precision = code_choice(coder, FINEST, given and given.precision[0]), code_choice(coder, FINEST, given and given.precision[1])
+    precision = (
+        code_choice(coder, FINEST, given and given.precision[0]),
+        code_choice(coder, FINEST, given and given.precision[1]),
+    )
     numbers = given.whole_numbers() if given else np.zeros((beams, 6), np.int64)
     rays, scales = np.zeros((beams, 6)), _scales(precision)
     for column in range(6):
-        guess = np.rint(np.sqrt(np.maximum(1 - rays[:, SINE] ** 2, 0)) * scales[column]).astype(np.int64) * (column == COSINE)
+        guess = np.rint(np.sqrt(np.maximum(1 - rays[:, SINE] ** 2, 0)) * scales[column]).astype(np.int64) * (
+            column == COSINE
+        )
         rays[:, column] = (code_list(coder, beams, given and numbers[:, column] - guess) + guess) / scales[column]
     if not (1e-12 <= step <= 1e6 and abs(start) <= 1e6 and np.abs(rays).max() <= 4096):
         raise CorruptStreamError("a frame's calibration is out of range")
@@ -123,7 +130,13 @@ def _trace(
             cos, sin = np.float64(c * beam_c - s * beam_s), np.float64(s * beam_c + c * beam_s)
         else:
             cos, sin = cos * turns[b, 0] - sin * turns[b, 1], sin * turns[b, 0] + cos * turns[b, 1]
-        level, rise, forward, sideways, up = rays[b, COSINE], rays[b, SINE], rays[b, FORWARD], rays[b, SIDEWAYS], rays[b, UP]
+        level, rise, forward, sideways, up = (
+            rays[b, COSINE],
+            rays[b, SINE],
+            rays[b, FORWARD],
+            rays[b, SIDEWAYS],
+            rays[b, UP],
+        )
         reach = count[row] * step + start
         if products == POLAR:
             ahead = f32(reach) * f32(level) + f32(forward)

@@ -51,7 +51,9 @@ def code_within(
     moves, far = np.zeros((setup.count, 3), np.int64), np.zeros(setup.count, np.uint8)
     learners = setup.memory.chances("corrections", 4 * LEVELS), setup.memory.tables("corrections", 6 * LEVELS)
     coder.reserve(4 * setup.count)
-    _code(coder.state, *learners, step, drifting, limit, setup.dtype.itemsize == 4, wanted, model, near, kind, moves, far)
+    _code(
+        coder.state, *learners, step, drifting, limit, setup.dtype.itemsize == 4, wanted, model, near, kind, moves, far
+    )
     coder.check()
     return rounded_to(model, setup.dtype)
 

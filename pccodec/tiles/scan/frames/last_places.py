@@ -34,7 +34,9 @@ class Places:
     def reordered(self, order: np.ndarray) -> "Places":
         signs = np.signbit(self.coordinates(np.dtype("f8")))[order] if self.of == GRID else None
         values = self.values[order]
-        return replace(self, values=values, negative_zeros=None if signs is None else np.flatnonzero(signs[values == 0]))
+        return replace(
+            self, values=values, negative_zeros=None if signs is None else np.flatnonzero(signs[values == 0])
+        )
 
     @property
     def noise(self) -> float:
@@ -65,26 +67,32 @@ def find_places(xyz: np.ndarray) -> Places:
     return Places(DOUBLES, ordinals(xyz))
 
 
+def code_spacing(coder: Coder, given: Places | None) -> Places:
+    """What the places are, with no values yet."""
+    of, scale, divisor = lists.code_choice(coder, GRID, lists.member(given, "of")), 1.0, 1.0
+    if of == GRID:
+        scale, divisor = coder.floats(2, given and [given.scale, given.divisor]).tolist()
+        if not (divisor > 0 and 1e-9 <= scale / divisor <= 1e3):
+            raise CorruptStreamError("a frame's grid has an impossible step")
+    return Places(of, np.zeros(0, np.int64), scale, divisor)
+
+
 def code_places(
     coder: Coder, setup: Setup, model: np.ndarray, near: np.ndarray, kind: np.ndarray, places: Places | None
 ) -> Places:
     """Blank rows come back as ones."""
-    of, scale, divisor = lists.code_choice(coder, GRID, lists.member(places, "of")), 1.0, 1.0
-    if of == GRID:
-        scale, divisor = coder.floats(2, places and [places.scale, places.divisor]).tolist()
-        if not (divisor > 0 and 1e-9 <= scale / divisor <= 1e3):
-            raise CorruptStreamError("a frame's grid has an impossible step")
+    spacing = code_spacing(coder, places)
+    of, unit = spacing.of, spacing.scale / spacing.divisor
     values = np.ones((setup.count, 3), np.int64) if places is None else places.values.copy()
     chances = setup.memory.chances(f"last places {of}", 8 * MARGINS)
     tables = setup.memory.tables(f"last places {of}", 3 * SO_FAR * LEVELS * MARGINS)
     levels, exact = np.full(3 * OCTAVES, -1, np.float32), np.zeros(setup.count, np.uint8)
     coder.reserve(4 * setup.count)
-    _code(coder.state, chances, tables, levels, exact, of, scale / divisor, model, near, kind, values)
+    _code(coder.state, chances, tables, levels, exact, of, unit, model, near, kind, values)
     coder.check()
-    if of != GRID:
-        return Places(of, values)
-    zeros = int(np.count_nonzero(values == 0))
-    return Places(of, values, scale, divisor, lists.code_rows(coder, zeros, lists.member(places, "negative_zeros")) if zeros else None)
+    zeros = int(np.count_nonzero(values == 0)) if of == GRID else 0
+    negative = lists.code_rows(coder, zeros, lists.member(places, "negative_zeros")) if zeros else None
+    return replace(spacing, values=values, negative_zeros=negative)
 
 
 @inner
@@ -113,7 +121,17 @@ def _margin(above: float) -> int:
 
 @compiled
 def _code(
-    coder: Any, chances: Any, tables: Any, levels: Any, exact: Any, of: int, unit: float, model: Any, near: Any, kind: Any, values: Any
+    coder: Any,
+    chances: Any,
+    tables: Any,
+    levels: Any,
+    exact: Any,
+    of: int,
+    unit: float,
+    model: Any,
+    near: Any,
+    kind: Any,
+    values: Any,
 ) -> None:
     for row in range(len(kind)):
         if kind[row] == BLANK:

@@ -1,4 +1,4 @@
-"""What may have moved a frame's points after the driver: a correction for the vehicle's motion, or a change of frame."""
+"""What may move a frame's points after the driver: a correction for the vehicle's motion, or a pose."""
 
 from typing import Any
 

@@ -28,7 +28,9 @@ class Image:
 def empty_image(sensor: Calibration, places: int) -> Image:
     beams = len(sensor.rays)
     rank = np.argsort(np.argsort(sensor.rays[:, SINE], kind="stable"))
-    shifts = np.rint(sensor.rays[:, AZIMUTH] * (sensor.ticks / (2 * np.pi))).astype(np.int64) + sensor.ticks // (2 * places)
+    shifts = np.rint(sensor.rays[:, AZIMUTH] * (sensor.ticks / (2 * np.pi))).astype(np.int64) + sensor.ticks // (
+        2 * places
+    )
     rows = np.full((beams, places), -1, np.int32)
     return Image(rank, shifts % sensor.ticks, rows, rows, np.zeros((beams, places), np.uint8))
 
@@ -47,7 +49,20 @@ def link(sensor: Calibration, image: Image, beam: np.ndarray, tick: np.ndarray) 
     links = Links(np.zeros((count, NEIGHBOURS), np.int32), *np.zeros((2, count), np.uint8), np.zeros(count, np.int32))
     place_of_tick = (np.arange(2 * sensor.ticks) % sensor.ticks * image.rows.shape[1] // sensor.ticks).astype(np.int32)
     lines, latest = np.pad(np.argsort(image.rank), 3, constant_values=-1), np.full((3, beams), -1, np.int32)
-    _link(image.rank, lines, image.shifts, place_of_tick, image.rows, latest, beam, tick, links.near, links.kind, links.gaps, links.place)
+    _link(
+        image.rank,
+        lines,
+        image.shifts,
+        place_of_tick,
+        image.rows,
+        latest,
+        beam,
+        tick,
+        links.near,
+        links.kind,
+        links.gaps,
+        links.place,
+    )
     return links
 
 

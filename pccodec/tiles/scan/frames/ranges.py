@@ -82,14 +82,18 @@ def _level(misses: Lanes) -> Lanes:
 
 
 @vectorised()
-def _predict_plainly(net: Any, near: Memory, kind: Memory, past: Memory, counts: Memory, misses: Memory, row: Lanes) -> None:
+def _predict_plainly(
+    net: Any, near: Memory, kind: Memory, past: Memory, counts: Memory, misses: Memory, row: Lanes
+) -> None:
     rows = _rows(near, row)
     net.centre.store(_first_guess(_neighbourhood(rows, past, counts, row), kind[row].equals(LATER)).to(F64))
     net.base.store(_level(gather([misses[rows[each]] for each in MISSES])))
 
 
 @vectorised()
-def _predict(net: Any, near: Memory, kind: Memory, gaps: Memory, past: Memory, counts: Memory, misses: Memory, row: Lanes) -> None:
+def _predict(
+    net: Any, near: Memory, kind: Memory, gaps: Memory, past: Memory, counts: Memory, misses: Memory, row: Lanes
+) -> None:
     rows = _rows(near, row)
     values, missed = _neighbourhood(rows, past, counts, row), gather([misses[rows[each]] for each in MISSES])
     level, last, later, known = _level(missed), values[LAST], kind[row].equals(LATER), past[2 * row] >= 0
@@ -115,13 +119,22 @@ def _predict(net: Any, near: Memory, kind: Memory, gaps: Memory, past: Memory, c
 @vectorised()
 def _hint(hints: Memory, near: Memory, counts: Memory, misses: Memory, row: Lanes) -> None:
     last, side = (near[row * NEIGHBOURS + place] for place in (LAST, SIDE))
-    sizes = size.body(gather([each.to(F32) for each in (counts[row], counts[row] - counts[last], counts[row] - counts[side], misses[row])]))
+    sizes = size.body(
+        gather(
+            [
+                each.to(F32)
+                for each in (counts[row], counts[row] - counts[last], counts[row] - counts[side], misses[row])
+            ]
+        )
+    )
     signed = lean.body(misses[row], abs(misses[last]) + 1)
     hints.store(gather([sizes[0] - 3, sizes[1] - 0.5, sizes[2] - 1, signed]), row * HINTS)
 
 
 @compiled
-def _code(coder: Any, net: Any, near: Any, kind: Any, gaps: Any, past: Any, counts: Any, misses: Any, hints: Any) -> None:
+def _code(
+    coder: Any, net: Any, near: Any, kind: Any, gaps: Any, past: Any, counts: Any, misses: Any, hints: Any
+) -> None:
     for row in range(len(kind)):
         given = counts[row]
         counts[row] = 0  # row 0 is its own neighbour

@@ -43,7 +43,9 @@ class Rings:
     column: np.ndarray  # of each row
 
 
-def code_firings(coder: Coder, setup: Setup, sensor: Calibration, past: Image, given: Firings | None) -> list[np.ndarray]:
+def code_firings(
+    coder: Coder, setup: Setup, sensor: Calibration, past: Image, given: Firings | None
+) -> list[np.ndarray]:
     """Each row's beam, tick and firing."""
     stride = code_choice(coder, sensor.ticks - 1, member(given, "stride"))
     slots = code_choice(coder, MOST_SLOTS - 1, given and len(given.beams) - 1) + 1
@@ -51,7 +53,11 @@ def code_firings(coder: Coder, setup: Setup, sensor: Calibration, past: Image, g
     offsets = code_list(coder, slots, member(given, "offsets")) % sensor.ticks
     slot, tick = (given.slot.copy(), given.tick.copy()) if given else np.zeros((2, setup.count), np.int32)
     firing, memory = np.zeros(setup.count, np.int32), setup.memory
-    learners = memory.counts("slots", setup.count), memory.counts("firing ticks", setup.count), memory.tables("ticks", 2)
+    learners = (
+        memory.counts("slots", setup.count),
+        memory.counts("firing ticks", setup.count),
+        memory.tables("ticks", 2),
+    )
     histories = np.zeros(slots, np.int64), np.zeros(len(sensor.rays) + 2, np.int64)
     coder.reserve(SLOTS_A_ROW * setup.count // 8 + 2 * setup.count + slots)
     layout = sensor.ticks, stride, beams, offsets, past.rank, past.shifts, past.echoes
@@ -84,13 +90,17 @@ def _indices(values: np.ndarray, count: int) -> np.ndarray:
 
 
 @inner
-def _code_tick(coder: Any, counts: Any, table: Any, ticks: int, guess: int, tick: int, a: int, b: int, c: int, d: int) -> Any:
+def _code_tick(
+    coder: Any, counts: Any, table: Any, ticks: int, guess: int, tick: int, a: int, b: int, c: int, d: int
+) -> Any:
     """The tick, and a symbol for how far it is from the guess, which is from 0 to `ticks` - 1."""
     miss = 0
     if tick != guess and tick != ANY_TICK:
         miss = tick - guess
         miss += ticks if 2 * miss < -ticks else -ticks if 2 * miss > ticks else 0
-    symbol = code_symbol(coder, counts, 0, 4, miss + 4 if -4 < miss < 11 and miss else ESCAPE if miss else 0, a, b, c, d)
+    symbol = code_symbol(
+        coder, counts, 0, 4, miss + 4 if -4 < miss < 11 and miss else ESCAPE if miss else 0, a, b, c, d
+    )
     if symbol == 0:
         return guess, 0
     return (guess + (code_residual(coder, table, 2, miss) if symbol == ESCAPE else symbol - 4)) % ticks, symbol
@@ -111,7 +121,7 @@ def _code_firings(
     for _ in range(SLOTS_A_ROW * len(slot) + 2 * len(beams)):
         beam, guess = beams[at], _wrapped(base + offsets[at], ticks)
         here = rank[beam] + 1
-        # `of_rank` has the firing in which each beam last had a row, and under that whether it had in those before.
+        # `of_rank` has the firing of each beam's last row and, in its low byte, which firings up to it had one.
         fired = (of_rank[here] >> 8 == number + 1) * 1
         beside = 0
         for other in (here - 1, here + 1):
@@ -129,7 +139,9 @@ def _code_firings(
             tick[row], symbol = _code_tick(coder, counts, tables[fresh], ticks, guess, tick[row], a, b, c, d)
             base, misses = _wrapped(tick[row] - offsets[at], ticks), misses * 16 + symbol & 0xFFFF_FFFF
             if not fired:
-                of_rank[here] = (number + 1) << 8 | ((of_rank[here] & 255) << min(number + 1 - (of_rank[here] >> 8), 8) | 1) & 255
+                of_rank[here] = (number + 1) << 8 | (
+                    (of_rank[here] & 255) << min(number + 1 - (of_rank[here] >> 8), 8) | 1
+                ) & 255
             slot[row], firing[row], turned, fresh, row = at, number, symbol if fresh else turned, 0, row + 1
             if row == len(slot) or coder.overrun:
                 break
@@ -153,7 +165,9 @@ def _code_rings(coder: Any, counts: Any, tables: Any, stride: int, lengths: Any,
                 ahead, probe = ahead * 3 + min(max(run - 1 - used[probe], 0), 2), _wrapped(probe + 1, columns)
             a, b = (misses & 255) * 3 + ahead // 27 if place else -1, ahead * 16 + (misses & 15)
             c, d = misses & 0xFFFF, ahead * 4 + (misses & 255 != 0) * 2 + (misses != 0)
-            column[row], symbol = _code_tick(coder, counts, tables[0 if place else 1], columns, guess, column[row], a, b, c, d)
+            column[row], symbol = _code_tick(
+                coder, counts, tables[0 if place else 1], columns, guess, column[row], a, b, c, d
+            )
             start = start if place else column[row]
             used[column[row]], misses = run, misses * 16 + symbol & 0xFFFF_FFFF
             guess, row = _wrapped(column[row] + stride, columns), row + 1

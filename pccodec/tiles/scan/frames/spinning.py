@@ -16,13 +16,13 @@ from pccodec.tiles.scan.frames.ranges import BLANK, LATER, code_ranges
 from pccodec.tiles.scan.frames.search.frame import Frame
 from pccodec.tiles.scan.frames.search.frame import fit as fit
 from pccodec.tiles.scan.frames.sequence import Firings, Rings, code_firings, code_rings
+from pccodec.tiles.scan.frames.targets import check_type, code_target
 from pccodec.tiles.scan.lists import code_choice, code_flag, member
 from pccodec.tiles.scan.model import Geometry, Setup
 
 
 def code(coder: Coder, setup: Setup, frame: Frame | None) -> Geometry:
-    if setup.dtype not in (np.float32, np.float64):
-        raise CorruptStreamError("a frame's coordinates must be float32 or float64")
+    check_type(setup)
     sensor, past = _code_sensor(coder, setup, frame)
     sequence = member(frame, "sequence")
     if code_flag(coder, isinstance(sequence, Rings)):
@@ -38,16 +38,17 @@ def code(coder: Coder, setup: Setup, frame: Frame | None) -> Geometry:
     blanks = code_blanks(coder, setup, near, seen.take(links.place), member(frame, "blanks"))
     kind[blanks.which != 0] = BLANK
     earlier = np.stack([past.counts, after], 2).reshape(-1, 2).take(links.place, 0)
-    count, hints = code_ranges(coder, setup.memory.net("range"), near, kind, links.gaps, earlier, member(frame, "count"))
+    count, hints = code_ranges(
+        coder, setup.memory.net("range"), near, kind, links.gaps, earlier, member(frame, "count")
+    )
     xyz = _code_points(coder, setup, sensor.points(beam, tick, count), links, frame)
     blanks.fill(xyz)
 
     setup.memory.keep("spinning", (sensor, _filled(image, count, kind)))
     count *= kind != BLANK
     measures = [count, sensor.azimuths(beam, tick)]
-    geometry = Geometry(xyz, near, kind, hints, [beam, tick, np.minimum(firing, 1 << 20)], measures)
-    geometry.past = past.rows.take(links.place) if past.rows.max() >= 0 else None
-    return geometry
+    rows = past.rows.take(links.place) if past.rows.max() >= 0 else None
+    return Geometry(xyz, near, kind, hints, [beam, tick, np.minimum(firing, 1 << 20)], measures, rows)
 
 
 def _code_sensor(coder: Coder, setup: Setup, frame: Frame | None) -> tuple[Calibration, Image]:
@@ -64,18 +65,15 @@ def _code_sensor(coder: Coder, setup: Setup, frame: Frame | None) -> tuple[Calib
 def _code_points(coder: Coder, setup: Setup, model: np.ndarray, links: Links, frame: Frame | None) -> np.ndarray:
     """From the calibration's points to the cloud's."""
     if code_flag(coder, member(frame, "unmoved")):
-        model = code_places(coder, setup, model, links.near, links.kind, member(frame, "unmoved")).coordinates(np.dtype("f8"))
+        model = code_places(coder, setup, model, links.near, links.kind, member(frame, "unmoved")).coordinates(
+            np.dtype("f8")
+        )
         model = np.where(np.abs(model) < 1e9, model, 0)
     if (motion := _code_numbers(coder, 6, 1e3, member(frame, "motion"))) is not None:
         move(motion, model)
     if (pose := _code_numbers(coder, 12, 1e6, member(frame, "pose"))) is not None:
         model = posed(pose.reshape(3, 4), model)
-    model = model.clip(-1e12, 1e12, out=model)
-    target = member(frame, "target")
-    if code_flag(coder, isinstance(target, Bounded)):
-        return code_within(coder, setup, model, links.near, links.kind, target)
-    assert target is None or isinstance(target, Places)
-    return code_places(coder, setup, model, links.near, links.kind, target).coordinates(setup.dtype)
+    return code_target(coder, setup, model, links.near, links.kind, member(frame, "target"))
 
 
 def _code_numbers(coder: Coder, count: int, limit: float, values: np.ndarray | None) -> np.ndarray | None:

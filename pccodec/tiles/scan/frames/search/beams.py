@@ -40,7 +40,9 @@ def follows_rings(xyz: np.ndarray) -> bool:
     votes = []
     for points in _windows(xyz):
         turns, rises = wrapped(np.diff(azimuth_of(points))), np.diff(points[:, 2] / reach_of(points))
-        votes.append(np.mean(np.abs(rises) < 3e-3) > 0.6 and abs(np.sign(turns).sum()) > 0.7 * np.count_nonzero(turns) > 0)
+        votes.append(
+            np.mean(np.abs(rises) < 3e-3) > 0.6 and abs(np.sign(turns).sum()) > 0.7 * np.count_nonzero(turns) > 0
+        )
     return 2 * sum(votes) > len(votes)
 
 
@@ -54,7 +56,9 @@ def may_be_frame(xyz: np.ndarray) -> bool:
     if slopes[-1] > slopes[0] and np.mean(np.diff(slopes) < 1e-6) > 0.5:
         return True
     windows = _windows(xyz)
-    return follows_rings(xyz) or 2 * sum(_bunching(each[:256]) > 0.9 and _has_beams(each) for each in windows) > len(windows)
+    return follows_rings(xyz) or 2 * sum(_bunching(each[:256]) > 0.9 and _has_beams(each) for each in windows) > len(
+        windows
+    )
 
 
 def _bunching(xyz: np.ndarray) -> float:
@@ -68,7 +72,9 @@ def _has_beams(xyz: np.ndarray) -> bool:
     return bool(np.median(gaps) < 0.3 * np.mean(gaps.clip(0, 0.04)))
 
 
-def guess_beams(xyz: np.ndarray, rows: np.ndarray, count: int, ring: np.ndarray | None, by_ring: bool) -> Iterator[np.ndarray]:
+def guess_beams(
+    xyz: np.ndarray, rows: np.ndarray, count: int, ring: np.ndarray | None, by_ring: bool
+) -> Iterator[np.ndarray]:
     """Beams for all `count` rows, the likeliest guess first. `xyz` has the points, which are at `rows`."""
 
     def padded(beam: np.ndarray) -> np.ndarray:
@@ -95,7 +101,9 @@ def _width(azimuth: np.ndarray, rows: np.ndarray, count: int) -> int:
     """Rows in a revolution, if that divides the cloud into whole lines."""
     some = slice(len(rows) // 2, len(rows) // 2 + 4 * WINDOW)
     lag = max(min(64, len(rows[some]) // 2), 1)
-    step = np.median(np.abs(wrapped(azimuth[some][lag:] - azimuth[some][:-lag])) / (rows[some][lag:] - rows[some][:-lag]))
+    step = np.median(
+        np.abs(wrapped(azimuth[some][lag:] - azimuth[some][:-lag])) / (rows[some][lag:] - rows[some][:-lag])
+    )
     lines = round(count * step)
     return count // lines if 0 < lines <= MOST_BEAMS and count % lines == 0 else 0
 
@@ -116,7 +124,9 @@ def _runs(xyz: np.ndarray, turns: np.ndarray) -> np.ndarray:
     nearness = 1 / reach_of(xyz)
     slack = 6e-4 + HIGHEST_ORIGIN * np.abs(np.diff(nearness)) + 2e-3 * nearness[1:]
     cuts = np.flatnonzero(np.abs(np.diff(xyz[:, 2] * nearness)) > slack) + 1
-    cuts = cuts[np.minimum(np.diff(cuts, prepend=0), np.diff(cuts, append=len(xyz))) > 1][: 2 * MOST_BEAMS]  # not strays
+    cuts = cuts[np.minimum(np.diff(cuts, prepend=0), np.diff(cuts, append=len(xyz))) > 1][
+        : 2 * MOST_BEAMS
+    ]  # not strays
     if not len(cuts):
         return _laps(turns, turns[0], cuts)
     starts = turns[cuts] - 1e-4
@@ -166,7 +176,9 @@ def _distinct(xyz: np.ndarray, beam: np.ndarray, found: int) -> tuple[np.ndarray
     height, slope, _ = fit_cones(xyz, beam, found, 3)
     sizes, reach = np.bincount(beam, minlength=found), reach_of(xyz)
     middles = np.argsort(beam, kind="stable")[np.cumsum(sizes) - (sizes + 1) // 2]
-    explains = np.abs(xyz[middles, 2] - height[:, None] - slope[:, None] * reach[middles]) < 2 * tolerance(reach[middles])
+    explains = np.abs(xyz[middles, 2] - height[:, None] - slope[:, None] * reach[middles]) < 2 * tolerance(
+        reach[middles]
+    )
     rank = np.argsort(np.argsort(sizes))
     kept = np.flatnonzero((sizes > 3) & ~(explains & (rank[:, None] > rank)).any(0))
     kept = kept[np.argsort(slope[kept])]
@@ -175,7 +187,7 @@ def _distinct(xyz: np.ndarray, beam: np.ndarray, found: int) -> tuple[np.ndarray
 
 @compiled
 def _follow(slopes: np.ndarray, nearness: np.ndarray, tracks: Any, beam: np.ndarray) -> int:
-    """A Kalman filter for each cone: its slope, its height, and their covariance. Returns how many, or 0 if too many."""
+    """A Kalman filter for each cone: slope, height and their covariance. Returns how many; 0 if too many."""
     found = 0
     for row in range(len(slopes)):
         near, best, least = nearness[row], -1, 9.0
@@ -196,6 +208,10 @@ def _follow(slopes: np.ndarray, nearness: np.ndarray, tracks: Any, beam: np.ndar
         a, b = track[2] + near * track[3], track[3] + near * track[4]
         miss, variance = slopes[row] - track[0] - track[1] * near, a + near * b + noise
         track[0], track[1] = track[0] + a * miss / variance, track[1] + b * miss / variance
-        track[2], track[3], track[4] = track[2] - a * a / variance, track[3] - a * b / variance, track[4] - b * b / variance
+        track[2], track[3], track[4] = (
+            track[2] - a * a / variance,
+            track[3] - a * b / variance,
+            track[4] - b * b / variance,
+        )
         beam[row] = best
     return found

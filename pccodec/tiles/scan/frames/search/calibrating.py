@@ -7,7 +7,17 @@ import numpy as np
 
 from pccodec.entropy.compiling import compiled
 from pccodec.entropy.maths import nearest
-from pccodec.tiles.scan.frames.calibration import AZIMUTH, COSINE, FINEST, FORWARD, MOST_TICKS, SIDEWAYS, SINE, UP, Calibration
+from pccodec.tiles.scan.frames.calibration import (
+    AZIMUTH,
+    COSINE,
+    FINEST,
+    FORWARD,
+    MOST_TICKS,
+    SIDEWAYS,
+    SINE,
+    UP,
+    Calibration,
+)
 from pccodec.tiles.scan.frames.motion import turns_of
 from pccodec.tiles.scan.frames.ranges import MOST_COUNT
 from pccodec.tiles.scan.frames.search.cones import fit_lines, reach_of, solve_lines, spread, tolerance
@@ -38,7 +48,9 @@ class Returns:
         return np.linalg.norm(self.model(sensor) - self.xyz, axis=1)
 
 
-def first_calibration(xyz: np.ndarray, beam: np.ndarray, cones: Any, mirrored: bool, noise: float, max_error: float) -> tuple[Calibration, bool]:
+def first_calibration(
+    xyz: np.ndarray, beam: np.ndarray, cones: Any, mirrored: bool, noise: float, max_error: float
+) -> tuple[Calibration, bool]:
     """From a sample; and whether both lattices were found. Where one is not, any fine enough stands in for it."""
     beams, reach = len(cones.slope), reach_of(xyz)
     order = np.argsort(beam + reach / (reach.max() + 1))
@@ -47,7 +59,9 @@ def first_calibration(xyz: np.ndarray, beam: np.ndarray, cones: Any, mirrored: b
     rays, kept_ticks, kept_steps = np.zeros((beams, 6)), 0.0, 0.0
     if ticks := find_ticks(turns, 1 / reach, beam):
         sideways = find_sideways(turns, 1 / reach, beam, beams, ticks)
-        phase, kept_ticks = phases((turns - np.arcsin((sideways[beam] / reach).clip(-1, 1)) / (2 * np.pi)) * ticks, beam, beams)
+        phase, kept_ticks = phases(
+            (turns - np.arcsin((sideways[beam] / reach).clip(-1, 1)) / (2 * np.pi)) * ticks, beam, beams
+        )
     chance = np.sqrt(beams / len(beam))  # what unrelated values would score
     if on_ticks := kept_ticks > LATTICE + chance:
         rays[:, AZIMUTH], rays[:, SIDEWAYS] = phase * 2 * np.pi / ticks, sideways
@@ -56,7 +70,11 @@ def first_calibration(xyz: np.ndarray, beam: np.ndarray, cones: Any, mirrored: b
     ahead = np.sqrt(np.maximum(reach**2 - rays[beam, SIDEWAYS] ** 2, 0))
     off = (xyz[:, 2] - cones.height[beam] - cones.slope[beam] * reach) / (tolerance(reach) * max(3 * cones.misfit, 0.3))
     height, slope = fit_lines(ahead, xyz[:, 2], beam, 1 / (1 + reach**2) / (1 + off**2) ** 2, beams)
-    rays[:, COSINE], rays[:, SINE], rays[:, UP] = 1 / np.hypot(1, slope), slope / np.hypot(1, slope), height.clip(-1e3, 1e3)
+    rays[:, COSINE], rays[:, SINE], rays[:, UP] = (
+        1 / np.hypot(1, slope),
+        slope / np.hypot(1, slope),
+        height.clip(-1e3, 1e3),
+    )
     along = ahead * rays[beam, COSINE] + (xyz[:, 2] - height[beam]) * rays[beam, SINE]
     if step := find_step(along, beam):
         phase, kept_steps = phases(along / step, beam, beams)
@@ -69,19 +87,25 @@ def first_calibration(xyz: np.ndarray, beam: np.ndarray, cones: Any, mirrored: b
 
 def count_returns(sensor: Calibration, xyz: np.ndarray, beam: np.ndarray) -> Returns:
     returns = Returns(xyz, beam, *np.zeros((2, len(beam)), np.int32))
-    _count(sensor.ticks, sensor.step, sensor.start, sensor.mirrored, sensor.rays, xyz, beam, returns.tick, returns.count)
+    _count(
+        sensor.ticks, sensor.step, sensor.start, sensor.mirrored, sensor.rays, xyz, beam, returns.tick, returns.count
+    )
     return returns
 
 
 @compiled
-def _count(ticks: int, step: float, start: float, mirrored: bool, rays: Any, xyz: Any, beam: Any, tick: Any, count: Any) -> None:
+def _count(
+    ticks: int, step: float, start: float, mirrored: bool, rays: Any, xyz: Any, beam: Any, tick: Any, count: Any
+) -> None:
     for row in range(len(beam)):
         b, x, y = beam[row], xyz[row, 0], -xyz[row, 1] if mirrored else xyz[row, 1]
         sideways, level, rise = rays[b, SIDEWAYS], rays[b, COSINE], rays[b, SINE]
         ahead = np.sqrt(max(x * x + y * y - sideways * sideways, 0.0))
         turns = turns_of(x * ahead + y * sideways, y * ahead - x * sideways) - rays[b, AZIMUTH] * (0.5 / np.pi)
         tick[row] = nearest(turns * ticks) % ticks
-        along = ((ahead - rays[b, FORWARD]) * level + (xyz[row, 2] - rays[b, UP]) * rise) / (level * level + rise * rise)
+        along = ((ahead - rays[b, FORWARD]) * level + (xyz[row, 2] - rays[b, UP]) * rise) / (
+            level * level + rise * rise
+        )
         count[row] = min(max(nearest((along - start) / step), 0), MOST_COUNT)
 
 
@@ -115,7 +139,11 @@ def _add_sums(xyz: Any, model: Any, beam: Any, count: Any, growth: float, strict
         reach, weight = np.sqrt(x * x + y * y) + 1e-30, 1 / (0.1 + growth * (x * x + y * y + z * z))
         stray = 1 + (dx * dx + dy * dy + dz * dz) * weight * strictness
         weight /= stray * stray
-        to, steps, errors = sums[beam[row]], np.float64(count[row]), ((dx * x + dy * y) / reach, (dy * x - dx * y) / reach, dz)
+        to, steps, errors = (
+            sums[beam[row]],
+            np.float64(count[row]),
+            ((dx * x + dy * y) / reach, (dy * x - dx * y) / reach, dz),
+        )
         to[0], to[1], to[2] = to[0] + weight, to[1] + weight * steps, to[2] + weight * steps * steps
         for axis in range(3):
             to[3 + axis] += weight * errors[axis]

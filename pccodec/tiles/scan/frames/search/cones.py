@@ -39,7 +39,9 @@ def wrapped(values: np.ndarray, period: float = 1.0) -> np.ndarray:
 def fit_lines(x: np.ndarray, y: np.ndarray, beam: np.ndarray, weight: np.ndarray, beams: int) -> tuple[Any, Any]:
     """Each beam's weighted least squares: intercept and slope."""
     weighted = weight * x
-    return solve_lines(*(np.bincount(beam, each, beams) for each in (weight, weighted, weighted * x, weight * y, weighted * y)))
+    return solve_lines(
+        *(np.bincount(beam, each, beams) for each in (weight, weighted, weighted * x, weight * y, weighted * y))
+    )
 
 
 def solve_lines(total: Any, x: Any, xx: Any, y: Any, xy: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -64,7 +66,9 @@ def fit_cones(xyz: np.ndarray, beam: np.ndarray, beams: int, rounds: int = 4) ->
 
 
 @compiled
-def nearest_cones(xyz: np.ndarray, height: np.ndarray, slope: np.ndarray, follows: np.ndarray, beam: np.ndarray) -> None:
+def nearest_cones(
+    xyz: np.ndarray, height: np.ndarray, slope: np.ndarray, follows: np.ndarray, beam: np.ndarray
+) -> None:
     """Keep each beam that fits. Otherwise try the one that last followed the row before's, and then all of them."""
     before = 0
     for row in range(len(beam)):

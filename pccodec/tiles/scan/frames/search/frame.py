@@ -16,6 +16,7 @@ from pccodec.tiles.scan.frames.search.cones import wrapped
 from pccodec.tiles.scan.frames.search.sensor import Goal, Sweep, calibrate, find_sweep, finish, recognise
 from pccodec.tiles.scan.frames.search.unmoving import MILLIMETRES
 from pccodec.tiles.scan.frames.sequence import ANY_TICK, Firings, Rings
+from pccodec.tiles.scan.frames.targets import TYPES, Target, find_target
 from pccodec.tiles.scan.model import Fit, Options, Points
 
 FEWEST_POINTS = 500  # a smaller cloud cannot pay for a calibration
@@ -32,12 +33,12 @@ class Frame(Fit):
     unmoved: Places | None  # the points before `motion`, if they lie on a grid
     motion: np.ndarray | None
     pose: np.ndarray | None
-    target: Places | Bounded
+    target: Target
 
 
 def fit(points: Points, options: Options) -> Frame | None:
     xyz = points.xyz
-    if xyz.dtype not in (np.float32, np.float64) or len(xyz) < FEWEST_POINTS:
+    if xyz.dtype not in TYPES or len(xyz) < FEWEST_POINTS:
         return None
     with np.errstate(all="ignore"):
         ring = ring_field(points.fields)
@@ -49,9 +50,11 @@ def fit(points: Points, options: Options) -> Frame | None:
 
 def _fit(points: Points, options: Options, blanks: Blanks, rows: np.ndarray, ring: np.ndarray | None) -> Frame | None:
     whole = blanks.without(points.xyz)
-    target = (options.max_error and bounded(whole, options.max_error)) or find_places(whole)
+    target = find_target(whole, options.max_error)
     places = target if isinstance(target, Places) else find_places(whole[rows[:: len(rows) // 256 | 1]])
-    goal = Goal(places.noise, places.of == SINGLES, target.max_error if isinstance(target, Bounded) else 0, options.fast)
+    goal = Goal(
+        places.noise, places.of == SINGLES, target.max_error if isinstance(target, Bounded) else 0, options.fast
+    )
     xyz = (whole if len(rows) == len(whole) else whole.take(rows, 0)).astype(np.float64)
     known = options.memory.recall("spinning")
     sweep = Sweep(xyz, rows, np.full(len(whole), UNKNOWN, np.int32) if ring is None else ring.copy())
@@ -65,11 +68,19 @@ def _fit(points: Points, options: Options, blanks: Blanks, rows: np.ndarray, rin
     solution = recalled or calibrate(sweep, goal)
     beam = _filled(sweep.beam, rows, solution.returns.beam)
     by_ring = SHORTEST_RUNS * np.count_nonzero(beam[1:] != beam[:-1]) < len(beam)
-    firings = None if by_ring else ordering.find_firings(solution.sensor, beam, _padded(solution.returns.tick, rows, len(beam), ANY_TICK))
+    firings = (
+        None
+        if by_ring
+        else ordering.find_firings(solution.sensor, beam, _padded(solution.returns.tick, rows, len(beam), ANY_TICK))
+    )
     before = solution.sensor
     if not recalled:
         time = ordering.time_field(points.fields)
-        shift = ordering.firing_shifts(firings, len(before.rays)) if firings else ordering.ring_shifts(before, solution.returns, None if time is None else time[rows])
+        shift = (
+            ordering.firing_shifts(firings, len(before.rays))
+            if firings
+            else ordering.ring_shifts(before, solution.returns, None if time is None else time[rows])
+        )
         solution.sensor, solution.returns = shifted(before, solution.returns, shift)
         finish(solution, goal)
     options.memory.keep("misfit", solution.misfit)
@@ -77,7 +88,9 @@ def _fit(points: Points, options: Options, blanks: Blanks, rows: np.ndarray, rin
     tick, count = _padded(returns.tick, rows, len(beam), ANY_TICK), _padded(returns.count, rows, len(beam), 0)
     unmoved = None
     if sweep.whole and isinstance(target, Places):
-        unmoved = Places(GRID, _padded(np.rint(sweep.xyz * MILLIMETRES).astype(np.int64), rows, len(beam), 1), 1.0, MILLIMETRES)
+        unmoved = Places(
+            GRID, _padded(np.rint(sweep.xyz * MILLIMETRES).astype(np.int64), rows, len(beam), 1), 1.0, MILLIMETRES
+        )
     if isinstance(target, Bounded):
         target = replace(target, drifting=solution.drifting)
     order = None
@@ -87,7 +100,12 @@ def _fit(points: Points, options: Options, blanks: Blanks, rows: np.ndarray, rin
     else:
         if not by_ring:
             order = np.argsort(beam * (sensor.ticks + 1) + tick, kind="stable")
-            beam, tick, count, blanks = beam[order], tick[order], count[order], replace(blanks, which=blanks.which[order])
+            beam, tick, count, blanks = (
+                beam[order],
+                tick[order],
+                count[order],
+                replace(blanks, which=blanks.which[order]),
+            )
             target, unmoved = target.reordered(order), unmoved and unmoved.reordered(order)
         sequence = ordering.find_rings(sensor, beam, tick)
     doubtful = not solution.sure or (order is not None and options.keep_order)

@@ -85,7 +85,9 @@ def calibrate(sweep: Sweep, goal: Goal) -> Solution:
     some = np.union1d(some, np.flatnonzero(scarce.take(beam))) if scarce.any() else some
     cones = fit_cones(xyz[some], beam[some], beams)
     way = wrapped(np.diff(azimuth_of(xyz[beam == sizes.argmax()])))
-    sensor, sure = calibrating.first_calibration(xyz[some], beam[some], cones, bool(np.sign(way).sum() < 0), goal.noise, goal.max_error)
+    sensor, sure = calibrating.first_calibration(
+        xyz[some], beam[some], cones, bool(np.sign(way).sum() < 0), goal.noise, goal.max_error
+    )
     if not sure:
         return Solution(sensor, count_returns(sensor, xyz, beam), sure=False, drifting=cones.misfit > 1)
     for _ in range(2):

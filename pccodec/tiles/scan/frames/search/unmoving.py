@@ -100,7 +100,7 @@ def raw_points(motion: np.ndarray, xyz: np.ndarray) -> tuple[np.ndarray, bool]:
 
 
 def find_pose(xyz: np.ndarray, beam: np.ndarray, beams: int) -> np.ndarray | None:
-    """The 3 x 4 matrix that took the points out of the sensor's frame. Its height and heading need not be the true ones."""
+    """The 3 x 4 matrix that took the points out of the sensor's frame, but for its height and heading."""
     rows = spread(len(xyz), SAMPLE)
     points, beam = xyz[rows], beam[rows]
     middle = np.median(points, 0)

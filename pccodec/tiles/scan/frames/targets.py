@@ -1,0 +1,32 @@
+"""The last step of both models: from their points to the cloud's, exactly or within a bound."""
+
+import numpy as np
+
+from pccodec.entropy.streams import Coder
+from pccodec.errors import CorruptStreamError
+from pccodec.tiles.scan.frames.corrections import Bounded, bounded, code_within
+from pccodec.tiles.scan.frames.last_places import Places, code_places, find_places
+from pccodec.tiles.scan.lists import code_flag
+from pccodec.tiles.scan.model import Setup
+
+Target = Places | Bounded
+TYPES = (np.float32, np.float64)
+
+
+def check_type(setup: Setup) -> None:
+    if setup.dtype not in TYPES:
+        raise CorruptStreamError("a frame's coordinates must be float32 or float64")
+
+
+def find_target(xyz: np.ndarray, max_error: float) -> Target:
+    return (bounded(xyz, max_error) if max_error else None) or find_places(xyz)
+
+
+def code_target(coder: Coder, setup: Setup, model: np.ndarray, near: np.ndarray, kind: np.ndarray, target: Target | None) -> np.ndarray:
+    """May change `model`."""
+    model.clip(-1e12, 1e12, out=model)
+    if code_flag(coder, isinstance(target, Bounded)):
+        return code_within(coder, setup, model, near, kind, target if isinstance(target, Bounded) else None)
+    places = code_places(coder, setup, model, near, kind, target if isinstance(target, Places) else None)
+    with np.errstate(all="ignore"):
+        return places.coordinates(setup.dtype)
