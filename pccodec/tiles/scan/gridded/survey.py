@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from pccodec.entropy.compiling import compiled
+from pccodec.entropy.compiling import compiled, inner
 from pccodec.entropy.maths import nearest
 from pccodec.entropy.numbers import code_number
 from pccodec.entropy.streams import Coder
+from pccodec.entropy.symbols import code_symbol
 from pccodec.tiles.scan.gridded.ground import find, insert, new_ground
 from pccodec.tiles.scan.gridded.pulses import Pulses
 from pccodec.tiles.scan.gridded.survey_inputs import (
@@ -17,6 +18,7 @@ from pccodec.tiles.scan.gridded.survey_inputs import (
     describe_point,
     expect_height,
     expect_place,
+    record_place,
 )
 from pccodec.tiles.scan.gridded.tracks import advance, correct, new_tracks
 from pccodec.tiles.scan.lists import code_choice
@@ -56,11 +58,12 @@ def code_survey(
     point, clock = np.zeros(1, POINT)[0], pulses.clock
     point["tops"], point["side"] = tops, side
     ticks, beat = (clock.time.indices, clock.beat) if clock and clock.fine else (np.zeros(0, np.int64), 0.0)
-    nets = (memory.net(f"survey {axis}") for axis in "zxy")
+    nets = (memory.net(f"survey {axis}") for axis in ("z", "major", "minor"))
     coder.reserve(3 * count)
     _code(
         coder.state,
         *nets,
+        memory.counts("skips", count),
         point,
         new_tracks(_CHANNELS, xyz[0, :2], 1 / height),
         *new_ground(1 if coder.fast else count, side),
@@ -79,9 +82,35 @@ def code_survey(
     return points
 
 
+@inner
+def _code_skipped(
+    coder: Any, counts: Any, point: Any, track: Any, xyz: Any, row: int, anchor: int, pulses: float, echo: int, was: int
+) -> int:
+    """Without fine times, how many more pulses than expected the line has moved on, while its pace is known."""
+    east, north = track.state[1, 0], track.state[1, 1]
+    pace, doubt = east * east + north * north, track.noise[0] + track.noise[1] + 1
+    if pace < 5 * doubt or track.lost[0] + track.lost[1] > 3:
+        return 0
+    rise = xyz[row, 2] - xyz[anchor, 2]
+    x = xyz[row, 0] - track.state[0, 0] - east * pulses - track.state[2, 0] * rise
+    y = xyz[row, 1] - track.state[0, 1] - north * pulses - track.state[2, 1] * rise
+    skipped = nearest((x * east + y * north) / pace)
+    x, y = x - skipped * east, y - skipped * north
+    if abs(skipped) > 31 or x * x + y * y > min(16 * doubt + 1e-4 * (rise * rise + pace * skipped * skipped), pace * 0.15) or abs(point.drift) > 4:
+        skipped = 0
+    recent, behind = point.skips, min(point.behind, 63)
+    a, b = (recent & 63) * 2 + int(pulses), (behind * 64 + (recent & 63)) * 2 + int(pulses)
+    c, d = recent & 0x3FFFF, ((echo * 1024 + was) * 2 + (behind > 0)) * 8 + min(nearest(point.busy * 8), 7)
+    skipped = code_symbol(coder, counts, 32, 6, skipped + 32, a, b, c, d) - 32
+    point.skips, point.behind = recent << 6 | skipped & 63, max(point.behind - skipped - int(pulses), 0) & 127
+    point.drift += (skipped - point.drift) / 32
+    point.busy += ((skipped != 0) - point.busy) / 8
+    return skipped
+
+
 @compiled
 def _code(
-    coder: Any, z_net: Any, x_net: Any, y_net: Any, point: Any, tracks: Any, ground: Any, search: Any, echoes: Any,
+    coder: Any, z_net: Any, major_net: Any, minor_net: Any, skips: Any, point: Any, tracks: Any, ground: Any, search: Any, echoes: Any,
     ticks: Any, beat: float, xyz: Any, misses: Any, near: Any, kinds: Any, hints: Any,
 ) -> None:  # fmt: skip
     for row in range(1, len(echoes)):
@@ -96,6 +125,9 @@ def _code(
             waited = ticks[row] - ticks[anchor]
             pulses = waited / beat
             pulses = float(nearest(pulses)) if abs(waited - nearest(pulses) * beat) < 1.5 else pulses
+        elif not coder.fast:
+            point.skipped = _code_skipped(coder, skips, point, track, xyz, row, anchor, pulses, echo, echoes[anchor])
+            pulses += point.skipped
         point.row, point.anchor, point.last, point.floor = row, anchor, last, point.latest[4 * channel]
         point.second, point.beside = near[last, LAST], near[last, SIDE]
         point.third, point.sort, point.follows, point.pulses = near[point.second, LAST], sort, follows, pulses
@@ -113,12 +145,13 @@ def _code(
         xyz[row, 2], misses[row] = z, nearest(4 * (z - min(max(z_net.best, 0.0), point.tops[2]))) / 4
 
         advance(track, pulses, z - xyz[anchor, 2])
-        for axis in range(2):
-            net = y_net if axis else x_net
-            expect_place(net, point, track, xyz, axis)
+        for minor in range(2):
+            net = minor_net if minor else major_net
+            expect_place(net, point, track, xyz, minor)
             if not coder.fast:
-                describe_place(net, point, track, xyz, misses, axis)
-            xyz[row, axis] = min(max(float(code_number(coder, net, np.int64(xyz[row, axis]))), 0.0), point.tops[axis])
+                describe_place(net, point, track, xyz, misses, minor)
+            value = code_number(coder, net, np.int64((xyz[row, point.axis] - point.origin) * point.sign))
+            record_place(net, point, xyz, minor, value)
         correct(track, xyz, row)
 
         if coder.fast:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pccodec.entropy.maths import exp2, lean, log2, size
-from pccodec.entropy.vectors import F32, F64, I32, U8, Lanes, Memory, constant, gather, vectorised
+from pccodec.entropy.vectors import F32, F64, I32, I64, U8, Lanes, Memory, constant, gather, vectorised
 from pccodec.tiles.scan.gridded.ground import FOUND
 from pccodec.tiles.scan.model import HINTS, NEIGHBOURS
 
@@ -23,6 +23,18 @@ POINT = np.dtype(
         ("returns", "i8"),
         ("last_returns", "i8"),
         ("pulses", "f8"),  # since the anchor
+        ("skipped", "i8"),  # pulses that the times do not tell of
+        ("skips", "i8"),
+        ("behind", "i8"),
+        ("drift", "f8"),
+        ("busy", "f8"),
+        ("axis", "i8"),  # x or y, which is coded as (its value - origin) * sign
+        ("sign", "f8"),
+        ("origin", "f8"),
+        ("missed", "f8"),  # by the filter, along the major axis
+        ("level", "f4"),  # log2 of the filter's doubt
+        ("bias", "f4", 3),  # log2 of how much greater the misses have been, for the major axis and the minor
+        ("older", "f4", (2, 4)),  # their latest misses
         ("side", "f8"),
         ("tops", "f8", 3),
         ("upright", "f8", 6),  # a track's state, with no slope
@@ -77,47 +89,71 @@ def describe_height(net: Any, point: Any, search: Any, xyz: Memory, misses: Memo
 
 
 @vectorised()
-def expect_place(net: Any, point: Any, track: Any, xyz: Memory, axis: Lanes) -> None:
-    """The filter's x or y. For y, `centre[1]` adds what x missed by, as if that were along the scan line."""
-    along = track.state[2]
-    missed = xyz[3 * point.row[0]] - track.state[0]
-    across = axis.equals(0).where(0, missed * (track.state[3] * along / (along * along + 1)))
-    net.centre.store(gather([track.state[axis], track.state[axis] + across]))
-    net.base.store(log2.body(track.variance[axis].sqrt().at_most(2.0**40) * (track.usual[axis] + 0.3)))
+def expect_place(net: Any, point: Any, track: Any, xyz: Memory, minor: Lanes) -> None:
+    """The filter's x or y: first the axis along which the line runs faster, and then the `minor` one.
+
+    Each is mirrored so that the line runs forwards, and counted from the anchor.
+    """
+    major = (abs(track.state[3]) > abs(track.state[2])).to(I64)
+    axis = major ^ minor
+    sign, origin = (track.state[2 + axis] < 0).where(-1, constant(minor, 1, F64)), xyz[3 * point.anchor[0] + axis]
+    missed = minor.equals(0).where(0, xyz[3 * point.row[0] + major] - track.state[major])
+    centre = track.state[axis] - origin
+    together = missed * (track.moments[2] / (track.moments[major] + 0.03125))
+    along = missed * (track.state[2] * track.state[3] / (track.state[2 + major] * track.state[2 + major] + 1))
+    surprise = log2.body((missed * missed / track.variance[major]).at_most(2.0**40) + 1)
+    point.axis.store(axis)
+    point.sign.store(sign)
+    point.origin.store(origin)
+    point.missed.store(missed)
+    point.level.store(log2.body(track.variance[axis].at_most(2.0**80)) * 0.5 + surprise * 0.25)
+    net.centre.store(gather([centre + together, centre + along]) * sign)
+    net.base.store(point.level[0] + point.bias[minor])
 
 
 @vectorised()
-def describe_place(net: Any, point: Any, track: Any, xyz: Memory, misses: Memory, axis: Lanes) -> None:
-    row, anchor, base, centre = point.row[0], point.anchor[0], net.base[0], net.centre[0]
-    spread, is_y, speed = exp2.body(base), axis > 0, track.state[2 + axis]
-    stride = (xyz[3 * point.last[0] + axis] - xyz[3 * point.second[0] + axis]).to(F32)
-    rise, leap = (xyz[3 * row + 2] - xyz[3 * anchor + 2]).to(F32), track.leap[axis]
-    across, missed = net.centre[1] - centre, is_y.where(xyz[3 * row] - track.state[0], 0)
-    net.centre.store(gather([xyz[3 * anchor + axis], centre + leap]), 2)
-    wide = log2.body(gather([abs(stride) + abs(rise) * 0.2 + 1, spread + abs(leap.to(F32)) * 0.2]))
+def record_place(net: Any, point: Any, xyz: Memory, minor: Lanes, value: Lanes) -> None:
+    axis, miss = point.axis[0], (value.to(F64) - net.centre[0]).clip(-(2.0**40), 2.0**40).to(F32)
+    xyz.store((point.origin[0] + value.to(F64) * point.sign[0]).clip(0, point.tops[axis]), 3 * point.row[0] + axis)
+    off = (log2.body(abs(miss) + 0.25) - point.level[0]).clip(-6, 3)
+    point.bias.store(point.bias[minor] + (off + 0.3125 - point.bias[minor]) * 0.125, minor)
+    older = point.older.load(4, 4 * minor).pick([0, 0, 1, 2])
+    newest = (abs(miss) > 2.0**-10).where(miss * point.sign[0].to(F32), 0)
+    point.older.store(constant(minor, range(4), I32).equals(0).where(newest, older), 4 * minor)
+
+
+@vectorised()
+def describe_place(net: Any, point: Any, track: Any, xyz: Memory, misses: Memory, minor: Lanes) -> None:
+    row, axis, sign, base, centre = point.row[0], point.axis[0], point.sign[0], net.base[0], net.centre[0]
+    spread, speed, leap = exp2.body(base), abs(track.state[2 + axis]), track.leap[axis] * sign
+    stride = (xyz[3 * point.last[0] + axis] - xyz[3 * point.second[0] + axis]) * sign
+    rise, pulses = xyz[3 * row + 2] - xyz[3 * point.anchor[0] + 2], point.pulses[0].clip(-4096, 4096)
+    filtered, missed = (track.state[axis] - point.origin[0]) * sign, point.missed[0]
+    is_major = minor.equals(0)
+    net.centre.store(gather([centre, is_major.where(centre + speed, net.centre[1]), is_major.where(0, filtered), filtered + leap]))
+    wide = gather([is_major.where(abs(stride) + abs(rise) * 0.2, 0), abs(leap) * 0.2]).at_most(2.0**40).to(F32)
+    wide = log2.body(wide + spread)
     net.base.store(gather([base, base, wide[0], wide[1]]))
 
-    pulses, miss = point.pulses[0].clip(-4096, 4096), track.miss[axis]
-    surprise = missed / track.variance[0].sqrt()
-    sizes = size.body(
-        _reals(pulses, rise, speed, stride, misses[row], miss, surprise, across).clip(-(2.0**40), 2.0**40)
-    )
-    leans = _reals(miss, across, missed, track.miss[1 - axis], rise, pulses - 1, speed, centre - xyz[3 * anchor + axis])
-    one = constant(row, 1, F32)
-    scales = gather([spread, spread, spread, spread, one * 100, one * 0.1, one * 10, spread * 4])
-    lost = track.lost.load(2).at_most(3)
-    plain = _reals(
-        one, base * 0.25, point.follows[0], lost[0], lost[1], track.usual[axis], abs(pulses) > 30, point.sort[0] > 0
-    )
-    net.x.store(plain.clip(-4, 4))
-    net.x.store(
-        (
-            sizes * [1, 0.5, 0.5, 0.5, 0.5, 1, 1, 1] - base * gather([one * 0] * 5 + [one * 0.25, one * 0, one * 0.25])
-        ).clip(-4, 4),
-        8,
-    )
-    leans = leans.clip(-(2.0**40), 2.0**40)
-    net.x.store(lean.body((abs(leans) > 2.0**-10).where(leans, 0), scales), 16)
+    def tamed(values: Lanes) -> Lanes:
+        return (abs(values) > 2.0**-10).where(values.clip(-(2.0**40), 2.0**40), 0).to(F32)
+
+    one, lost, older = constant(row, 1, F32), track.lost.load(2).at_most(3), point.older.load(4, 4 * minor)
+    apart = net.centre[1] - centre
+    plain = [one, base * 0.25, point.follows[0], lost[0] + lost[1], point.bias[minor] * 0.5, abs(point.skipped[0]) > 0]
+    net.x.store(_reals(*plain, point.sort[0] > 0, size.body(pulses)).clip(-4, 4))
+    reals = [rise, speed, stride, apart, missed, leap, centre - filtered, track.miss[axis]]
+    net.x.store((size.body(tamed(gather(reals))) * 0.5 - base * 0.125).clip(-4, 4), 8)
+    other = point.older[4 - 4 * minor]
+    shifts = tamed(gather([apart, centre - filtered, track.state[4 + axis] * rise * sign, stride - speed]))
+    scales = gather([spread, spread, spread * 8, spread * 2])
+    net.x.store(lean.body(older * sign.to(F32), spread), 16)
+    net.x.store(lean.body(shifts, scales), 20)
+    sizes = size.body(gather([older[0], older[1], other, misses[row]])) - base * 0.25
+    net.x.store(sizes.clip(-4, 4), 24)
+    ahead = (xyz[3 * point.beside[0] + axis] - xyz[3 * point.last[0] + axis]) * sign
+    others = tamed(gather([rise, pulses - 1, track.miss[axis] * sign, ahead]))
+    net.x.store(lean.body(others, gather([one * 100, one * 0.125, spread, spread * 8])), 28)
 
 
 @vectorised()
