@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pccodec.container.bits import Bits, require, require_known
 from pccodec.container.header import NEWEST_WEIGHT_SET, ONE, TILE_POINTS, ZERO, Header, Tile, code_options
-from pccodec.tiles.modes import CellsTile, ShapeTile
+from pccodec.tiles.modes import CellsTile, OctreeTile, ScanTile, ShapeTile
 from pccodec.version1 import header as version1
 
 
@@ -38,7 +38,7 @@ VERSIONS = {
         _code_options,
         code_weight_set=lambda bits, number: bits.natural(1, number),
         code_mode=lambda bits, index: bits.natural(1, index),
-        modes=(CellsTile, ShapeTile, version1.GridTile, version1.ExactTile),
+        modes=(CellsTile, ShapeTile, ScanTile, OctreeTile),
     ),
 }
 

@@ -19,10 +19,9 @@ from pccodec.pipeline.rate.finish import finish
 from pccodec.pipeline.rate.fit import Fit
 from pccodec.pipeline.rate.setting import Setting
 from pccodec.pipeline.rate.summary import SMALLEST_SIDE, Summary, merged, summarise
-from pccodec.pipeline.tiles import add_fields, encode_geometry
+from pccodec.pipeline.tiles import add_fields, encode_any_order, encode_geometry
 from pccodec.pipeline.tiling import Piece
 from pccodec.pipeline.work import Work
-from pccodec.tiles.exact.encoding import ExactEncoder
 from pccodec.tiles.fields import smallest_size
 from pccodec.tiles.frame import columns_of
 from pccodec.tiles.latents import UntruncatedTile
@@ -136,9 +135,9 @@ def _holds_fields(budget: int, pieces: Sequence[Piece]) -> bool:
 
 
 def _exactly(pieces: Sequence[Piece], head: EncodedFile, work: Work, *, fields: bool) -> EncodedFile:
-    encoder = ExactEncoder(work.networks, needs_overviews(sum(piece.points for piece in pieces)))
-    tasks = ((piece.load() if fields else PointCloud(piece.load().xyz),) for piece in pieces)
-    return replace(head, tiles=list(work.map("trying exactly", encoder.encode, tasks, len(pieces))))
+    common = 0, needs_overviews(sum(piece.points for piece in pieces)), work.networks
+    tasks = ((piece.load() if fields else PointCloud(piece.load().xyz), *common) for piece in pieces)
+    return replace(head, tiles=list(work.map("trying exactly", encode_any_order, tasks, len(pieces))))
 
 
 def _geometry(

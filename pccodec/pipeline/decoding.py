@@ -111,7 +111,7 @@ def decode_source(file: VpcFile, work: Work, selection: Selection = EVERYTHING) 
         wanted = list(filter(salvage.has, wanted))
     else:
         file.opened.check_length()
-        read, packed, missing, decode = file.tile, file.metadata(), [], decode_tile
+        read, packed, missing, decode = file.tile, file.metadata(), [], partial(decode_tile, memory=work.memory)
     metadata = unpack_metadata(packed, min(limit, MAX_UNPACKED_BYTES))
     if selection.box is not None or selection.bpp or len(wanted) < len(file.header.tiles):
         metadata = metadata.for_moved_points()

@@ -19,7 +19,6 @@ from pccodec.metadata_bytes import pack_metadata
 from pccodec.models import Networks
 from pccodec.pipeline.field_patterns import chosen_fields
 from pccodec.pipeline.ground import FINEST_ERROR, ground_units
-from pccodec.pipeline.one_for_one import encode_one_for_one
 from pccodec.pipeline.strays import with_strays_merged
 from pccodec.pipeline.tiles import describe_fields
 from pccodec.pipeline.tiling import fits_in_memory, regions, spooled
@@ -82,10 +81,12 @@ def encode_source(original: Source, request: Request, work: Work) -> Encoded:
     source, header, metadata = chosen = choose(original, request, work.networks)
     if request.bpp:
         return _encode_at_rate(chosen, request.bpp, request, work)
+    from pccodec.pipeline.one_for_one import encode_one_for_one  # imports numba, which a rate may not need
+
     if request.any_order and metadata.indexes_points:
         names = ", ".join(metadata.indexing_elements)
         raise InputError(f"`any_order` would scramble what refers to the points by their order: {names}")
-    file = encode_one_for_one(source, EncodedFile(header), metadata, work)
+    file = encode_one_for_one(source, EncodedFile(header), metadata, request.fast, work)
     kept = metadata if file.points == source.count else metadata.for_moved_points()
     if request.max_error:
         kept = replace(kept, axes=metadata.for_moved_points().axes)

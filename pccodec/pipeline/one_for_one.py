@@ -13,10 +13,11 @@ from pccodec.io import Source
 from pccodec.metadata import Metadata
 from pccodec.pipeline.tiling import regions
 from pccodec.pipeline.work import Work
-from pccodec.tiles.exact.encoding import ExactEncoder
 from pccodec.tiles.frame import shortened
 from pccodec.tiles.modes import Grid
+from pccodec.tiles.one_for_one import ExactEncoder
 from pccodec.tiles.overview import needs_overviews
+from pccodec.tiles.scan.model import Options
 
 
 def error_grid(header: Header, metadata: Metadata) -> Grid:
@@ -32,20 +33,24 @@ def error_grid(header: Header, metadata: Metadata) -> Grid:
     return Grid(tuple(((2 * np.floor(reach / scale) + 1) * scale).tolist()), tuple(remainder.tolist()))
 
 
-def encode_one_for_one(source: Source, head: EncodedFile, metadata: Metadata, work: Work) -> EncodedFile:
-    promise, keep_order = head.header.promise, head.header.ordered
-    work = work.side_by_side(source.count)
-    encoder = ExactEncoder(work.networks, needs_overviews(source.count), keep_order)
-    if promise == "error":
-        encoder = encoder._replace(grid=error_grid(head.header, metadata), max_error=head.header.max_error)
+def encode_one_for_one(source: Source, head: EncodedFile, metadata: Metadata, fast: bool, work: Work) -> EncodedFile:
+    header, work = head.header, work.side_by_side(source.count)
+    width = metadata.image_size[0] if metadata.image_size and 0 < metadata.image_size[0] <= TILE_POINTS else 0
+    options = Options(header.ordered, fast, width=width)
+    if header.promise == "error":
+        steps, offset = error_grid(header, metadata)
+        options = replace(options, max_error=header.max_error, steps=steps, offset=offset)
+    encoder = ExactEncoder(work.networks, options, needs_overviews(source.count), work.memory)
+    keeps_non_finite = header.promise == "lossless" or bool(metadata.image_size)  # an image's empty pixels
 
     def coded(clouds: Iterator[PointCloud], count: int) -> EncodedFile:
         return replace(head, tiles=list(work.map("encoding", encoder.encode, ((c,) for c in clouds if len(c)), count)))
 
-    if keep_order:
-        runs = source.chunks(TILE_POINTS)
-        return coded(runs if promise == "lossless" else map(_finite_part, runs), -(-source.count // TILE_POINTS))
-    with regions(source, keep_non_finite=promise == "lossless") as pieces:
+    if header.ordered:
+        size = TILE_POINTS - TILE_POINTS % (width or 1)
+        runs = source.chunks(size)
+        return coded(runs if keeps_non_finite else map(_finite_part, runs), -(-source.count // size))
+    with regions(source, keep_non_finite=keeps_non_finite) as pieces:
         return coded((piece.load() for piece in pieces), len(pieces))
 
 

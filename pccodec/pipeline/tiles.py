@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,11 +13,13 @@ from pccodec.errors import CorruptStreamError
 from pccodec.models import Networks
 from pccodec.pipeline.rate.setting import Setting
 from pccodec.tiles.codec import DecodedTile
-from pccodec.tiles.exact.encoding import ExactEncoder
 from pccodec.tiles.fields import RahtTree, decode_fields, encode_fields, recolour
 from pccodec.tiles.frame import Box, columns_of
 from pccodec.tiles.latents import UntruncatedTile
-from pccodec.tiles.modes import DEEPEST, Grid
+from pccodec.tiles.modes import DEEPEST
+
+if TYPE_CHECKING:
+    from pccodec.tiles.scan.memory import Memory
 
 
 def describe_fields(cloud: PointCloud) -> tuple[Field, ...]:
@@ -33,6 +35,16 @@ def template_of(header: Header) -> PointCloud:
     return PointCloud(np.zeros((0, 3), header.type), fields)
 
 
+def encode_any_order(cloud: PointCloud, step: float, overviews: bool, networks: Networks) -> CodedTile[Any]:
+    """Every point, as near as a grid of this `step` would bring it, or exactly if that is 0."""
+    from pccodec.tiles.one_for_one import ExactEncoder  # imports numba, which low rates do not need
+    from pccodec.tiles.scan.model import Options
+
+    # A little over half a diagonal, for the rounding of the coordinates' type.
+    options = Options(keep_order=False, max_error=0.9 * step, steps=(step, step, step) if step else None)
+    return ExactEncoder(networks, options, overviews).encode(cloud)
+
+
 def encode_geometry(
     xyz: np.ndarray, setting: Setting, room: float, overviews: bool, networks: Networks
 ) -> UntruncatedTile[Any]:
@@ -41,8 +53,7 @@ def encode_geometry(
     columns = columns_of(xyz)
     box = Box.around(columns)
     if setting.on_grid or box.extent / setting.side >= 2**DEEPEST - 2:
-        encoder = ExactEncoder(networks, overviews, grid=Grid((setting.side,) * 3), max_error=2 * setting.side)
-        return UntruncatedTile(encoder.encode(PointCloud(xyz)))
+        return UntruncatedTile(encode_any_order(PointCloud(xyz), setting.side, overviews, networks))
     # A cell reaches a side beyond the box, and its points half a side beyond the cell.
     tile = replace(setting.tile(box, len(xyz)), bounds=box.widened(2 * setting.side).bounds)
     return encode_cells(columns, tile, networks, room)
@@ -70,9 +81,12 @@ def add_fields(coded: CodedTile[Any], cloud: PointCloud, budget: int, networks: 
     return coded._replace(fields=tuple(encode_fields(tree.result(), values, budget)))
 
 
-def decode_tile(coded: CodedTile[Tile], header: Header, networks: Networks) -> PointCloud:
+def decode_tile(
+    coded: CodedTile[Tile], header: Header, networks: Networks, memory: "Memory | None" = None
+) -> PointCloud:
     """`header` needs no tiles."""
     codec, template = coded.tile.codec(), template_of(header)
+    codec = codec.remembering(memory) if memory else codec
     if header.exact_fields or not header.fields:
         return PointCloud(*codec.decode(coded, template, networks)[:2])
     decoded = codec.decode(coded._replace(fields=()), PointCloud(template.xyz), networks)

@@ -9,12 +9,15 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pccodec.errors import PccodecError, is_out_of_memory
 from pccodec.lockstep import batches
 from pccodec.models import Networks
 from pccodec.models.fallback import falling_back
+
+if TYPE_CHECKING:
+    from pccodec.tiles.scan.memory import Memory
 
 T = TypeVar("T")
 Progress = Callable[[str, int, int], None]  # the stage, and how many of how many tiles it has done
@@ -33,6 +36,7 @@ class Work:
     progress: Progress | None = None
     most_threads: int = 2  # without an executor: more tiles at once could take over 4 GB together
     threads: int = 1
+    memory: "Memory | None" = None  # what the frame before left for a stream's frame, which must be one tile
 
     def side_by_side(self, points: float) -> "Work":
         """For exact tiles, each of which keeps one core busy in compiled code, outside the interpreter's lock."""

@@ -1,7 +1,7 @@
 """What the pipeline asks of every mode. Encoding is not here, since each mode's encoder has choices of its own."""
 
 from abc import ABC, abstractmethod
-from typing import Generic, NamedTuple
+from typing import TYPE_CHECKING, Generic, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from pccodec.container.file import CodedTile, Mode
 from pccodec.models import Networks
 from pccodec.tiles.latents import UntruncatedTile
 from pccodec.tiles.overview import decode_overview
+
+if TYPE_CHECKING:
+    from pccodec.tiles.scan.memory import Memory
 
 
 class DecodedTile(NamedTuple):
@@ -24,6 +27,10 @@ class TileCodec(ABC, Generic[Mode]):
     @abstractmethod
     def decode(self, coded: CodedTile[Mode], template: PointCloud, networks: Networks) -> DecodedTile:
         """`template` has no points. It gives the type of the coordinates, and the fields that are coded exactly."""
+
+    def remembering(self, memory: "Memory") -> "TileCodec[Mode]":
+        """For a frame of a stream. Only some modes use what the frame before left."""
+        return self
 
     def reconstruct(self, coded: CodedTile[Mode], original: np.ndarray, networks: Networks) -> DecodedTile:
         """The geometry as it will decode, for an encoder. Some modes find it sooner from the `original` points."""

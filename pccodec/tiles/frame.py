@@ -20,6 +20,10 @@ class Box(NamedTuple):
     def around(cls, columns: np.ndarray) -> "Box":
         return cls(tuple(columns.min(1).tolist()), tuple(columns.max(1).tolist()))
 
+    @classmethod
+    def of_points(cls, xyz: np.ndarray) -> "Box":
+        return cls(*(tuple(float(end(axis)) for axis in xyz.T) for end in (np.min, np.max)))
+
     @property
     def extent(self) -> float:
         return max(high - low for low, high in zip(self.low, self.high))

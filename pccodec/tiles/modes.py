@@ -94,6 +94,38 @@ class ShapeTile(Tile):
         return ShapeCodec()
 
 
+@dataclass(frozen=True)
+class ScanTile(Tile):
+    """Points one after another, as their scanner made them, exactly or within an error."""
+
+    mode, keeps_points, needs_floats = "scan", True, False
+
+    def code_parameters(self, bits: Bits) -> Self:
+        return self.code_overview(bits)
+
+    def codec(self) -> "TileCodec[ScanTile]":
+        from pccodec.tiles.scan.tile import ScanCodec
+
+        return ScanCodec()
+
+
+@dataclass(frozen=True)
+class OctreeTile(Tile):
+    """Points as a set on a grid, through the learned octree coder, exactly or within an error."""
+
+    mode, keeps_points, needs_floats = "octree", True, False
+
+    octree_bytes: int = 0  # of its geometry; the rest turns cells into values, and restores their order
+
+    def code_parameters(self, bits: Bits) -> Self:
+        return replace(self, octree_bytes=bits.natural(8, self.octree_bytes)).code_overview(bits)
+
+    def codec(self) -> "TileCodec[OctreeTile]":
+        from pccodec.tiles.octree.codec import OctreeCodec
+
+        return OctreeCodec()
+
+
 class Grid(NamedTuple):
     """A point is its integers times the steps, plus the offset."""
 

@@ -10,7 +10,7 @@ from pccodec.container import header
 from pccodec.entropy.coder import Coder, Decoder, Encoder
 from pccodec.entropy.scalars import code_list, code_real
 from pccodec.errors import CorruptStreamError
-from pccodec.tiles.exact.grid_search import tame
+from pccodec.tiles.scan.columns.grid_search import tame_limit
 
 _SAMPLE = 1 << 17
 _BYTES_A_CELL = 150  # of the tile's, so that the overview adds at most about 0.5%
@@ -34,7 +34,7 @@ def _code(coder: Coder, count: int, frame: Sequence[float | None], keys: np.ndar
 def encode_overview(xyz: np.ndarray, tile_bytes: int) -> tuple[int, bytes]:
     """How many cells it has, and its stream. Non-finite points and no-data markers have no part in it."""
     columns = xyz[:: len(xyz) // _SAMPLE | 1].T.astype(np.float64)
-    columns = columns[:, np.all([tame(column) & (np.abs(column) < _LARGEST) for column in columns], 0)]
+    columns = columns[:, np.all([np.abs(column) <= min(tame_limit(column), _LARGEST) for column in columns], 0)]
     if not columns.size:
         return 0, b""
     corner = columns.min(1, keepdims=True)

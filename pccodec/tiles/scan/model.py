@@ -14,9 +14,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from pccodec.container.header import Triple
 from pccodec.tiles.scan.memory import Memory
-
-Triple = tuple[float, float, float]
 
 # The columns of `Geometry.near`. A row that has no such neighbour repeats one that it has.
 LAST = 0  # the point before on the same beam or scan line; in an image, the pixel to the left

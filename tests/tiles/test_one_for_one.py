@@ -7,13 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from pccodec.entropy.coder import Decoder
-from pccodec.errors import CorruptStreamError
+from pccodec import PointCloud
+from pccodec.errors import CorruptStreamError, UnsupportedError
 from pccodec.models import Networks
-from pccodec.tiles.exact import decode_exact, encode_exact
+from pccodec.tiles.one_for_one import ExactEncoder
+from pccodec.tiles.scan.model import Options
 
 NETWORKS = Networks()
-NUMBERS = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", ">i4", ">f4", ">f8"]
+NUMBERS = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]
 
 
 def rows(xyz, fields):
@@ -21,25 +22,28 @@ def rows(xyz, fields):
     return [row.tobytes() for row in np.hstack(arrays)]
 
 
-def decode(geometry, parts, xyz, fields):
-    templates = {name: field[:0] for name, field in fields.items()}
-    return decode_exact(geometry, parts, len(xyz), xyz.dtype, templates, NETWORKS)
+def encode(xyz, fields=None, keep_order=True):
+    return ExactEncoder(NETWORKS, Options(keep_order)).encode(PointCloud(xyz, fields))
+
+
+def decode(coded, xyz, fields):
+    return coded.tile.codec().decode(coded, PointCloud(xyz, fields)[:0], NETWORKS)[:2]
 
 
 def round_trip(xyz, fields=None, keep_order=True):
     """Checks that every bit comes back, and returns bits a point: the geometry's, then each field's."""
     fields = fields or {}
-    geometry, parts = encode_exact(xyz, fields, keep_order, NETWORKS)
-    new_xyz, new_fields = decode(geometry, parts, xyz, fields)
+    coded = encode(xyz, fields, keep_order)
+    new_xyz, new_fields = decode(coded, xyz, fields)
     for old, new in zip((xyz, *fields.values()), (new_xyz, *new_fields.values()), strict=True):
         assert (new.dtype, new.shape) == (old.dtype, old.shape)
     arrange = list if keep_order else sorted
     assert arrange(rows(new_xyz, new_fields)) == arrange(rows(xyz, fields))
-    return [8 * len(stream) / len(xyz) for stream in (geometry, *parts)]
+    return [8 * len(stream) / len(xyz) for stream in (coded.geometry, *coded.fields)]
 
 
-def is_sequence(xyz, keep_order):
-    return bool(Decoder(encode_exact(xyz, {}, keep_order, NETWORKS)[0]).number(2))
+def is_scan(xyz, keep_order):
+    return encode(xyz, keep_order=keep_order).tile.mode == "scan"
 
 
 def noise(shape, dtype, seed=0):
@@ -86,7 +90,7 @@ def test_special_floats_come_back_from_among_ordinary_ones(dtype, on_grid):
 def clouds(draw):
     count = draw(st.integers(1, 40))
     xyz = draw(hnp.arrays(st.sampled_from(NUMBERS).map(np.dtype), (count, 3)))
-    kinds = st.sampled_from([*NUMBERS, "?", "U3", ">U2"]).map(np.dtype)
+    kinds = st.sampled_from([*NUMBERS, "?", "U3"]).map(np.dtype)
     fields = draw(st.lists(hnp.arrays(kinds, st.sampled_from([(count,), (count, 1), (count, 2)])), max_size=2))
     return xyz, {str(number): field for number, field in enumerate(fields)}
 
@@ -97,9 +101,9 @@ def test_small_clouds_of_any_kind_come_back(cloud, keep_order):
     round_trip(*cloud, keep_order)
 
 
-def test_strings_and_long_doubles_come_back():
+def test_strings_come_back():
     names = np.array(["", "tree", "façade", "地面"])[np.arange(400) // 100]
-    bits = round_trip(walk(400).astype(np.longdouble), {"name": names, "wide": np.arange(400, dtype=np.longdouble) / 3})
+    bits = round_trip(walk(400), {"name": names})
     assert bits[1] < 2.5
 
 
@@ -149,9 +153,9 @@ def test_few_distinct_values_cost_only_their_choice():
 
 
 @pytest.mark.parametrize("keep_order", [True, False])
-def test_a_scan_line_is_a_sequence(keep_order):
+def test_a_scan_line_is_a_scan(keep_order):
     xyz = walk(3000) + np.arange(3000)[:, None] * [900, 400, -100]
-    assert is_sequence(xyz, keep_order)
+    assert is_scan(xyz, keep_order)
     assert round_trip(xyz, keep_order=keep_order)[0] < 16
 
 
@@ -160,9 +164,9 @@ def test_interleaved_beams_are_followed_one_by_one():
     assert round_trip(beams.reshape(-1, 3))[0] < 16
 
 
-def test_a_shuffled_surface_is_a_grid_and_its_order_costs_a_permutation():
+def test_a_shuffled_surface_is_an_octree_and_its_order_costs_a_permutation():
     xyz = surface()
-    assert not is_sequence(xyz, True)
+    assert not is_scan(xyz, True)
     as_set, in_order = round_trip(xyz, keep_order=False)[0], round_trip(xyz)[0]
     assert as_set < 2.5
     assert in_order - as_set < np.log2(len(xyz)) - 1.25
@@ -205,20 +209,19 @@ def test_time_is_predicted_from_the_files_order():
 
 @pytest.mark.parametrize("count", [1, 2, 3, 10])
 def test_a_tile_is_never_larger_than_its_bytes(count):
-    geometry, parts = encode_exact(noise((count, 3), "f4"), {"label": noise(count, "u1")}, True, NETWORKS)
-    assert len(geometry) + len(parts[0]) <= 13 * count
+    coded = encode(noise((count, 3), "f4"), {"label": noise(count, "u1")})
+    assert sum(map(len, coded.parts)) <= 13 * count
 
 
 def test_equal_points_take_a_few_bytes():
     assert round_trip(np.full((1000, 3), 2.5), {"label": np.full(1000, 7, np.uint8)})[0] * 1000 / 8 <= 16
 
 
-def test_a_sequence_does_not_load_torch():
+def test_a_scan_does_not_load_torch():
     script = """
-import sys, numpy as np
-from pccodec.tiles.exact import decode_exact, encode_exact
+import sys, numpy as np, pccodec
 xyz = np.arange(3000).reshape(-1, 3) ** 2
-assert (decode_exact(*encode_exact(xyz, {}, True, None), 1000, xyz.dtype, {}, None)[0] == xyz).all()
+assert (pccodec.decode(pccodec.encode(xyz)).xyz == xyz).all()
 assert "torch" not in sys.modules
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
@@ -230,15 +233,15 @@ def test_damaged_streams_are_refused_or_decode_to_the_right_shape(shuffled):
     xyz = (surface(8)[rng.integers(0, 64, 80)] if shuffled else walk(80)) / 100
     xyz[7] = np.nan
     fields = {"name": rng.choice(["a", "bc"], 80), "few": rng.choice(rng.random(3), 80), "noise": rng.random(80, "f4")}
-    geometry, parts = encode_exact(xyz, fields, True, NETWORKS)
+    coded = encode(xyz, fields)
     refused = 0
     for _ in range(80):
-        streams = [geometry, *parts]
+        streams = [coded.geometry, *coded.fields]
         victim = rng.integers(len(streams))
         streams[victim] = streams[victim][: rng.integers(len(streams[victim]))] + rng.bytes(rng.integers(40))
         try:
-            new_xyz, new_fields = decode(streams[0], streams[1:], xyz, fields)
-        except CorruptStreamError:
+            new_xyz, new_fields = decode(coded._replace(geometry=streams[0], fields=streams[1:]), xyz, fields)
+        except (CorruptStreamError, UnsupportedError):
             refused += 1
         else:
             assert new_xyz.shape == xyz.shape
@@ -248,7 +251,7 @@ def test_damaged_streams_are_refused_or_decode_to_the_right_shape(shuffled):
 
 def test_a_missing_or_short_part_is_refused():
     xyz, fields = noise((1, 3), "f4"), {"range": noise(1, "f4")}
-    geometry, parts = encode_exact(xyz, fields, True, NETWORKS)
-    for damaged in ([], [parts[0][:-1]]):
+    coded = encode(xyz, fields)
+    for damaged in ([], [coded.fields[0][:-1]]):
         with pytest.raises(CorruptStreamError):
-            decode(geometry, damaged, xyz, fields)
+            decode(coded._replace(fields=damaged), xyz, fields)

@@ -1,0 +1,130 @@
+"""The octree mode. Its values, order and fields are coded as a scan tile's are, along the Morton curve."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from pccodec.cloud import PointCloud
+from pccodec.container.file import CodedTile
+from pccodec.entropy.coder import Decoder, Encoder
+from pccodec.entropy.streams import Coder
+from pccodec.errors import CorruptStreamError
+from pccodec.models import Networks
+from pccodec.tiles.codec import DecodedTile, TileCodec
+from pccodec.tiles.modes import OctreeTile
+from pccodec.tiles.octree.stream import Octree, code_octree
+from pccodec.tiles.scan.columns.column import Column, code_mapping, code_values
+from pccodec.tiles.scan.fields.codec import decode_fields, encode_fields
+from pccodec.tiles.scan.gridded.coordinates import describe_axes
+from pccodec.tiles.scan.lists import code_flag
+from pccodec.tiles.scan.memory import Memory
+from pccodec.tiles.scan.model import Options
+from pccodec.tiles.scan.neighbours import spatial_geometry
+from pccodec.tiles.scan.order import code_order
+
+
+class CodedOctree(NamedTuple):
+    coded: CodedTile[OctreeTile]
+    xyz: np.ndarray  # as they will decode, in some order
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.coded.parts))
+
+
+class _BeatenError(Exception):
+    """The octree can no longer be expected to be the smaller."""
+
+
+def encode_octree(
+    cloud: PointCloud, options: Options, networks: Networks, most_bytes: float, most_geometry: float
+) -> CodedOctree | None:
+    """None if it would take more than `most_bytes`, or seems certain to take more than `most_geometry` without fields.
+
+    The network is slow, and so is loading it, so the octree comes last and goes on only while it may win.
+    """
+    axes, best = describe_axes(cloud.xyz, options), None
+    choices = [(axes, False)]
+    if not options.keep_order and (spaced := _at_true_spacing(cloud.xyz, axes, options)):
+        choices.append((spaced, True))
+    for axes, has_gaps in choices:
+        with suppress(_BeatenError):
+            best = _encode(cloud, axes, options.keep_order, has_gaps, networks, most_bytes, most_geometry)
+            most_bytes = best.size
+    return best
+
+
+def _at_true_spacing(xyz: np.ndarray, axes: list[Column], options: Options) -> list[Column] | None:
+    """The axes without tables of their values, if those squeeze some far more than others, as with a depth camera's.
+
+    Ranks then distort the shape, and hide the gaps that the octree's planar flags make cheap.
+    """
+    if not any(axis.mapping.table for axis in axes):
+        return None
+    plain = describe_axes(xyz, options, tables=False)
+    squeeze = [(spaced.mapping.top + 1) / (ranked.mapping.top + 1) for spaced, ranked in zip(plain, axes)]
+    return plain if max(squeeze) > 2 * min(squeeze) and not any(x.mapping.has_low_bits for x in plain) else None
+
+
+def _encode(
+    cloud: PointCloud,
+    axes: list[Column],
+    keep_order: bool,
+    has_gaps: bool,
+    networks: Networks,
+    most_bytes: float,
+    most_geometry: float,
+) -> CodedOctree:
+    count, tree = len(cloud), Octree(np.stack([axis.indices for axis in axes]))
+    hope = tree.fewest_bits / 8 * (not has_gaps)  # the estimate knows nothing of planar flags
+    if hope[0] > most_geometry:
+        raise _BeatenError
+    axes, coder, encoder = [axis.take(tree.order) for axis in axes], Coder.encoder(0, False), Encoder()
+    cells = np.stack([axis.indices for axis in axes])
+    xyz, _ = _code_values(coder, cells, cloud.xyz.dtype, axes, tree.order if keep_order else None)
+    values, fields = coder.finish(), []
+    if hope[0] + len(values) > most_geometry:
+        raise _BeatenError
+    if cloud.fields:
+        ordered = {name: field.take(tree.order, 0) for name, field in cloud.fields.items()}
+        fields = encode_fields(spatial_geometry(xyz, cells), ordered, False, Memory())
+    room = most_bytes - len(values) - sum(map(len, fields))
+
+    def watch(level: int) -> None:
+        if encoder.bits_used() / 8 + hope[level] > room:
+            raise _BeatenError
+
+    watch(0)
+    code_octree(encoder, networks, count, tree, watch)
+    if len(octree := encoder.finish()) > room:
+        raise _BeatenError
+    return CodedOctree(CodedTile(OctreeTile(count, len(octree)), octree + values, fields=tuple(fields)), xyz)
+
+
+def _code_values(
+    coder: Coder, cells: np.ndarray, dtype: np.dtype, axes: list[Column] | None = None, order: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The points of [3, n] cells and, if their order is kept, which of them each row of the file is."""
+    values = []
+    for indices, axis in zip(cells, axes or [None] * 3):
+        mapping = code_mapping(coder, dtype, len(indices), axis and axis.mapping)
+        if indices.view(np.uint64).max() > mapping.top:
+            raise CorruptStreamError("an octree has a cell outside its grid")
+        values.append(code_values(coder, dtype, mapping, indices, axis and axis.values))
+    return np.stack(values, 1), code_order(coder, cells, order) if code_flag(coder, order is not None) else None
+
+
+class OctreeCodec(TileCodec[OctreeTile]):
+    @np.errstate(all="ignore")  # NaN, overflow and wrapping are all expected
+    def decode(self, coded: CodedTile[OctreeTile], template: PointCloud, networks: Networks) -> DecodedTile:
+        split, fields = coded.tile.octree_bytes, {}
+        cells = np.ascontiguousarray(code_octree(Decoder(coded.geometry[:split]), networks, coded.tile.points))
+        coder = Coder.decoder(coded.geometry[split:], False)
+        xyz, rows = _code_values(coder, cells, template.xyz.dtype)
+        coder.finish()
+        if template.fields:
+            fields = decode_fields(spatial_geometry(xyz, cells), list(coded.fields), template.fields, False, Memory())
+        if rows is None:
+            return DecodedTile(xyz, fields)
+        return DecodedTile(xyz.take(rows, 0), {name: field.take(rows, 0) for name, field in fields.items()})
