@@ -21,7 +21,7 @@ from pccodec.tiles.scan.order import code_order
 MOST_ROWS = 1 << 20
 
 # Each model's number in the stream, and its module in this package. The encoder tries them from the last to the first.
-MODELS = {0: "gridded.model"}
+MODELS = {0: "gridded.model", 1: "frames.depth", 2: "frames.spinning"}
 _MODEL_BITS = 4
 
 

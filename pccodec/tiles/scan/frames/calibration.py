@@ -10,7 +10,7 @@ from pccodec.entropy.compiling import compiled
 from pccodec.entropy.maths import cos_sin
 from pccodec.entropy.streams import Coder
 from pccodec.errors import CorruptStreamError
-from pccodec.tiles.scan.lists import code_choice, code_flag, code_list, code_real, member
+from pccodec.tiles.scan.lists import code_choice, code_flag, code_list, code_real
 
 MOST_BEAMS, MOST_TICKS = 512, 1 << 16
 FINEST = 50  # a ray's numbers are multiples of 2**-precision
@@ -89,8 +89,8 @@ def tick_table(ticks: int, angles: int, quadrant: int) -> np.ndarray:
 def code_calibration(coder: Coder, given: Calibration | None) -> Calibration:
     ticks = code_choice(coder, MOST_TICKS - 1, given and given.ticks - 1) + 1
     beams = code_choice(coder, MOST_BEAMS - 1, given and len(given.rays) - 1) + 1
-    step, start = code_real(coder, member(given, "step")), code_real(coder, member(given, "start"))
-    mirrored = code_flag(coder, member(given, "mirrored"))
+    step, start = code_real(coder, given and given.step), code_real(coder, given and given.start)
+    mirrored = code_flag(coder, given and given.mirrored)
     limits = Formula(LOOKUP, IN_SINGLES, ROTATED, 3)
     formula = Formula(*(code_choice(coder, most, given and given.formula[place]) for place, most in enumerate(limits)))
     precision = (

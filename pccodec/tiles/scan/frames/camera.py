@@ -6,7 +6,7 @@ import numpy as np
 
 from pccodec.entropy.streams import Coder
 from pccodec.errors import CorruptStreamError
-from pccodec.tiles.scan.lists import code_choice, code_flag, member
+from pccodec.tiles.scan.lists import code_choice, code_flag
 
 f32 = np.float32
 MOST_WIDTH = 1 << 14
@@ -47,7 +47,9 @@ class Camera:
         for axis in range(2):
             xyz[..., axes[axis]] = self.lateral(axis, pixels[axis], depth, units)
             if self.bends is not None:
-                xyz[..., axes[axis]] += _polynomial(self.bends[axis], *(centred(each, self.width) for each in pixels)) * depth
+                xyz[..., axes[axis]] += (
+                    _polynomial(self.bends[axis], *(centred(each, self.width) for each in pixels)) * depth
+                )
         xyz[..., axes[2]] = depth
         return xyz.reshape(-1, 3)
 
@@ -68,12 +70,12 @@ def _polynomial(weights: np.ndarray, across: np.ndarray, down: np.ndarray) -> np
 
 def code_camera(coder: Coder, given: Camera | None) -> Camera:
     width = code_choice(coder, MOST_WIDTH - 1, given and given.width - 1) + 1
-    axes = code_choice(coder, len(AXES) - 1, member(given, "axes"))
-    formula = code_choice(coder, len(FORMULAS) - 1, member(given, "formula"))
-    centres, factors = coder.floats(2, member(given, "centres")), coder.floats(2, member(given, "factors"))
+    axes = code_choice(coder, len(AXES) - 1, given and given.axes)
+    formula = code_choice(coder, len(FORMULAS) - 1, given and given.formula)
+    centres, factors = coder.floats(2, given and given.centres), coder.floats(2, given and given.factors)
     bends = None
-    if code_flag(coder, member(given, "bends") is not None):
-        bends = coder.floats(2 * len(TERMS), member(given, "bends")).reshape(2, -1).clip(-1e6, 1e6)
+    if code_flag(coder, given and given.bends is not None):
+        bends = coder.floats(2 * len(TERMS), given and given.bends).reshape(2, -1).clip(-1e6, 1e6)
     if not in_range(camera := Camera(width, axes, formula, centres, factors, bends)):
         raise CorruptStreamError("a depth camera's calibration is out of range")
     return camera

@@ -46,7 +46,7 @@ def code_within(
     step = float(coder.floats(1, given and given.step)[0])
     if not FINEST <= step <= COARSEST:
         raise CorruptStreamError("a frame's corrections have an impossible step")
-    drifting = lists.code_flag(coder, lists.member(given, "drifting"))
+    drifting = lists.code_flag(coder, given and given.drifting)
     wanted, limit = (given.xyz, given.max_error**2 * (1 - 1e-9)) if given else (model, 0.0)
     moves, far = np.zeros((setup.count, 3), np.int64), np.zeros(setup.count, np.uint8)
     learners = setup.memory.chances("corrections", 4 * LEVELS), setup.memory.tables("corrections", 6 * LEVELS)

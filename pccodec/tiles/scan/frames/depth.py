@@ -13,36 +13,38 @@ from pccodec.tiles.scan.frames.ranges import BLANK, code_ranges
 from pccodec.tiles.scan.frames.search.picture import MOST_PIXELS, NEAREST, Picture, most_pixels
 from pccodec.tiles.scan.frames.search.picture import fit as fit
 from pccodec.tiles.scan.frames.targets import check_type, code_target
-from pccodec.tiles.scan.lists import code_choice, code_flag, code_list, member
+from pccodec.tiles.scan.lists import code_choice, code_flag, code_list
 from pccodec.tiles.scan.model import Geometry, Setup
 
 
 def code(coder: Coder, setup: Setup, picture: Picture | None) -> Geometry:
     check_type(setup)
-    camera = code_camera(coder, member(picture, "camera"))
+    camera = code_camera(coder, picture and picture.camera)
     pixels = setup.count
-    if packed := code_flag(coder, member(picture, "packed")):
+    if packed := code_flag(coder, picture and picture.packed):
         pixels = code_choice(coder, most_pixels(setup.count) - 1, picture and len(picture.level) - 1) + 1
     image, near = replace(setup, count=pixels), _neighbours(pixels, camera.width)
-    depths, units = _code_levels(coder, setup.count, member(picture, "levels"))
+    depths, units = _code_levels(coder, setup.count, picture and picture.levels)
 
     past, past_rows = _past(setup, camera.width, pixels, depths)
-    blanks = code_blanks(coder, image, near, (past[:, 0] >= 0).view(np.uint8), member(picture, "blanks"))
+    blanks = code_blanks(coder, image, near, (past[:, 0] >= 0).view(np.uint8), picture and picture.blanks)
     kind = (blanks.which != 0) * np.uint8(BLANK)
     gaps = np.ones(pixels, np.uint8)
-    level, hints = code_ranges(coder, setup.memory.net("depth"), near, kind, gaps, past, member(picture, "level"))
+    level, hints = code_ranges(coder, setup.memory.net("depth"), near, kind, gaps, past, picture and picture.level)
     if level.max() >= len(depths):
         raise CorruptStreamError("a depth frame names a level that it does not have")
     lines = np.pad(level, (0, -pixels % camera.width)).reshape(-1, camera.width)
     depth = depths.take(lines)
-    xyz = code_target(coder, image, camera.points(depth, units.take(lines))[:pixels], near, kind, member(picture, "target"))
+    xyz = code_target(
+        coder, image, camera.points(depth, units.take(lines))[:pixels], near, kind, picture and picture.target
+    )
     blanks.fill(xyz)
 
     down, across = np.divmod(np.arange(pixels, dtype=np.int32), np.int32(camera.width))
     depth, rows = np.where(kind, 0, depth.ravel()[:pixels]), np.arange(pixels, dtype=np.int32)
     # A colour camera's filter repeats every two pixels each way.
     filters = ((down & 1) * 2 + (across & 1)).astype(np.uint8) + (kind & 1) * np.uint8(4)
-    geometry = Geometry(xyz, near, filters, hints, [across, np.minimum(down, 1 << 20)], [depth], past_rows)
+    geometry = Geometry(xyz, near, filters, hints, [across, np.minimum(down, 1 << 20)], [depth], past_rows, "depth")
     if packed:
         geometry, rows = _packed(geometry, kind != BLANK, setup.count)
     setup.memory.keep("depth image", (camera.width, depth, rows))
@@ -61,7 +63,7 @@ def _code_levels(coder: Coder, most: int, given: Places | None) -> tuple[np.ndar
     """The depths that occur; and the same in the sensor's units, if they lie on a grid."""
     spacing = code_spacing(coder, given)
     count = code_choice(coder, most - 1, given and len(given.values) - 1) + 1
-    levels = replace(spacing, values=code_list(coder, count, member(given, "values")))
+    levels = replace(spacing, values=code_list(coder, count, given and given.values))
     with np.errstate(all="ignore"):
         depths = levels.coordinates(np.dtype("f8"))
     if not np.all((np.abs(depths) >= NEAREST) & (np.abs(depths) <= 1 / NEAREST)):
@@ -90,4 +92,4 @@ def _packed(image: Geometry, kept: np.ndarray, count: int) -> tuple[Geometry, np
     xyz, near, kind, hints = (each.take(pixels, 0) for each in (image.xyz, image.near, image.kind, image.hints))
     keys, measures = ([each[pixels] for each in arrays] for arrays in (image.keys, image.measures))
     past = None if image.past is None else image.past[pixels]
-    return Geometry(xyz, rows.take(near), kind, hints, keys, measures, past), rows
+    return Geometry(xyz, rows.take(near), kind, hints, keys, measures, past, image.name), rows

@@ -69,7 +69,7 @@ def find_places(xyz: np.ndarray) -> Places:
 
 def code_spacing(coder: Coder, given: Places | None) -> Places:
     """What the places are, with no values yet."""
-    of, scale, divisor = lists.code_choice(coder, GRID, lists.member(given, "of")), 1.0, 1.0
+    of, scale, divisor = lists.code_choice(coder, GRID, given and given.of), 1.0, 1.0
     if of == GRID:
         scale, divisor = coder.floats(2, given and [given.scale, given.divisor]).tolist()
         if not (divisor > 0 and 1e-9 <= scale / divisor <= 1e3):
@@ -91,7 +91,7 @@ def code_places(
     _code(coder.state, chances, tables, levels, exact, of, unit, model, near, kind, values)
     coder.check()
     zeros = int(np.count_nonzero(values == 0)) if of == GRID else 0
-    negative = lists.code_rows(coder, zeros, lists.member(places, "negative_zeros")) if zeros else None
+    negative = lists.code_rows(coder, zeros, places and places.negative_zeros) if zeros else None
     return replace(spacing, values=values, negative_zeros=negative)
 
 

@@ -12,7 +12,7 @@ from pccodec.entropy.symbols import code_symbol
 from pccodec.errors import CorruptStreamError
 from pccodec.tiles.scan.frames.calibration import Calibration
 from pccodec.tiles.scan.frames.neighbours import Image
-from pccodec.tiles.scan.lists import code_choice, code_list, code_rows, member
+from pccodec.tiles.scan.lists import code_choice, code_list, code_rows
 from pccodec.tiles.scan.model import Setup
 
 MOST_SLOTS = 1024
@@ -47,10 +47,10 @@ def code_firings(
     coder: Coder, setup: Setup, sensor: Calibration, past: Image, given: Firings | None
 ) -> list[np.ndarray]:
     """Each row's beam, tick and firing."""
-    stride = code_choice(coder, sensor.ticks - 1, member(given, "stride"))
+    stride = code_choice(coder, sensor.ticks - 1, given and given.stride)
     slots = code_choice(coder, MOST_SLOTS - 1, given and len(given.beams) - 1) + 1
-    beams = _indices(code_list(coder, slots, member(given, "beams")), len(sensor.rays))
-    offsets = code_list(coder, slots, member(given, "offsets")) % sensor.ticks
+    beams = _indices(code_list(coder, slots, given and given.beams), len(sensor.rays))
+    offsets = code_list(coder, slots, given and given.offsets) % sensor.ticks
     slot, tick = (given.slot.copy(), given.tick.copy()) if given else np.zeros((2, setup.count), np.int32)
     firing, memory = np.zeros(setup.count, np.int32), setup.memory
     learners = (
@@ -70,10 +70,10 @@ def code_firings(
 
 def code_rings(coder: Coder, setup: Setup, sensor: Calibration, given: Rings | None) -> list[np.ndarray]:
     """Each row's beam, tick and column."""
-    stride = code_choice(coder, sensor.ticks - 1, member(given, "stride"))
-    lengths = np.diff(code_rows(coder, setup.count, member(given, "starts")), prepend=0, append=setup.count)
-    beams = _indices(code_list(coder, len(lengths), member(given, "beams")), len(sensor.rays))
-    ticks = code_rows(coder, sensor.ticks, member(given, "ticks")).astype(np.int32)
+    stride = code_choice(coder, sensor.ticks - 1, given and given.stride)
+    lengths = np.diff(code_rows(coder, setup.count, given and given.starts), prepend=0, append=setup.count)
+    beams = _indices(code_list(coder, len(lengths), given and given.beams), len(sensor.rays))
+    ticks = code_rows(coder, sensor.ticks, given and given.ticks).astype(np.int32)
     column = given.column.copy() if given else np.zeros(setup.count, np.int32)
     used = np.full(len(ticks) or sensor.ticks, -9, np.int32)
     coder.reserve(2 * setup.count)
@@ -121,7 +121,7 @@ def _code_firings(
     for _ in range(SLOTS_A_ROW * len(slot) + 2 * len(beams)):
         beam, guess = beams[at], _wrapped(base + offsets[at], ticks)
         here = rank[beam] + 1
-        # `of_rank` has the firing of each beam's last row and, in its low byte, which firings up to it had one.
+        # `of_rank` has the firing of a beam's last row and, in its low byte, which firings up to that had one.
         fired = (of_rank[here] >> 8 == number + 1) * 1
         beside = 0
         for other in (here - 1, here + 1):

@@ -8,8 +8,7 @@ from pccodec.entropy.streams import Coder
 from pccodec.errors import CorruptStreamError
 from pccodec.tiles.scan.frames.blanks import code_blanks
 from pccodec.tiles.scan.frames.calibration import Calibration, code_calibration
-from pccodec.tiles.scan.frames.corrections import Bounded, code_within
-from pccodec.tiles.scan.frames.last_places import Places, code_places
+from pccodec.tiles.scan.frames.last_places import code_places
 from pccodec.tiles.scan.frames.motion import move, posed
 from pccodec.tiles.scan.frames.neighbours import MOST_PLACES, Image, Links, empty_image, link
 from pccodec.tiles.scan.frames.ranges import BLANK, LATER, code_ranges
@@ -17,14 +16,14 @@ from pccodec.tiles.scan.frames.search.frame import Frame
 from pccodec.tiles.scan.frames.search.frame import fit as fit
 from pccodec.tiles.scan.frames.sequence import Firings, Rings, code_firings, code_rings
 from pccodec.tiles.scan.frames.targets import check_type, code_target
-from pccodec.tiles.scan.lists import code_choice, code_flag, member
+from pccodec.tiles.scan.lists import code_choice, code_flag
 from pccodec.tiles.scan.model import Geometry, Setup
 
 
 def code(coder: Coder, setup: Setup, frame: Frame | None) -> Geometry:
     check_type(setup)
     sensor, past = _code_sensor(coder, setup, frame)
-    sequence = member(frame, "sequence")
+    sequence = frame and frame.sequence
     if code_flag(coder, isinstance(sequence, Rings)):
         beam, tick, firing = code_rings(coder, setup, sensor, sequence)
     else:
@@ -35,12 +34,10 @@ def code(coder: Coder, setup: Setup, frame: Frame | None) -> Geometry:
     near, kind, after = links.near, links.kind, np.roll(past.counts, -1, 1)
 
     seen = past.echoes | np.roll(past.echoes, -1, 1) << 2
-    blanks = code_blanks(coder, setup, near, seen.take(links.place), member(frame, "blanks"))
+    blanks = code_blanks(coder, setup, near, seen.take(links.place), frame and frame.blanks)
     kind[blanks.which != 0] = BLANK
     earlier = np.stack([past.counts, after], 2).reshape(-1, 2).take(links.place, 0)
-    count, hints = code_ranges(
-        coder, setup.memory.net("range"), near, kind, links.gaps, earlier, member(frame, "count")
-    )
+    count, hints = code_ranges(coder, setup.memory.net("range"), near, kind, links.gaps, earlier, frame and frame.count)
     xyz = _code_points(coder, setup, sensor.points(beam, tick, count), links, frame)
     blanks.fill(xyz)
 
@@ -48,7 +45,7 @@ def code(coder: Coder, setup: Setup, frame: Frame | None) -> Geometry:
     count *= kind != BLANK
     measures = [count, sensor.azimuths(beam, tick)]
     rows = past.rows.take(links.place) if past.rows.max() >= 0 else None
-    return Geometry(xyz, near, kind, hints, [beam, tick, np.minimum(firing, 1 << 20)], measures, rows)
+    return Geometry(xyz, near, kind, hints, [beam, tick, np.minimum(firing, 1 << 20)], measures, rows, "spinning")
 
 
 def _code_sensor(coder: Coder, setup: Setup, frame: Frame | None) -> tuple[Calibration, Image]:
@@ -58,22 +55,22 @@ def _code_sensor(coder: Coder, setup: Setup, frame: Frame | None) -> tuple[Calib
         if known is None:
             raise CorruptStreamError("this frame continues a stream, and needs the frame before it")
         return known
-    sensor = code_calibration(coder, member(frame, "sensor"))
+    sensor = code_calibration(coder, frame and frame.sensor)
     return sensor, empty_image(sensor, code_choice(coder, MOST_PLACES - 1, frame and frame.places - 1) + 1)
 
 
 def _code_points(coder: Coder, setup: Setup, model: np.ndarray, links: Links, frame: Frame | None) -> np.ndarray:
     """From the calibration's points to the cloud's."""
-    if code_flag(coder, member(frame, "unmoved")):
-        model = code_places(coder, setup, model, links.near, links.kind, member(frame, "unmoved")).coordinates(
+    if code_flag(coder, frame and frame.unmoved):
+        model = code_places(coder, setup, model, links.near, links.kind, frame and frame.unmoved).coordinates(
             np.dtype("f8")
         )
         model = np.where(np.abs(model) < 1e9, model, 0)
-    if (motion := _code_numbers(coder, 6, 1e3, member(frame, "motion"))) is not None:
+    if (motion := _code_numbers(coder, 6, 1e3, frame and frame.motion)) is not None:
         move(motion, model)
-    if (pose := _code_numbers(coder, 12, 1e6, member(frame, "pose"))) is not None:
+    if (pose := _code_numbers(coder, 12, 1e6, frame and frame.pose)) is not None:
         model = posed(pose.reshape(3, 4), model)
-    return code_target(coder, setup, model, links.near, links.kind, member(frame, "target"))
+    return code_target(coder, setup, model, links.near, links.kind, frame and frame.target)
 
 
 def _code_numbers(coder: Coder, count: int, limit: float, values: np.ndarray | None) -> np.ndarray | None:

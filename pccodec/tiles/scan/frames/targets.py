@@ -22,7 +22,9 @@ def find_target(xyz: np.ndarray, max_error: float) -> Target:
     return (bounded(xyz, max_error) if max_error else None) or find_places(xyz)
 
 
-def code_target(coder: Coder, setup: Setup, model: np.ndarray, near: np.ndarray, kind: np.ndarray, target: Target | None) -> np.ndarray:
+def code_target(
+    coder: Coder, setup: Setup, model: np.ndarray, near: np.ndarray, kind: np.ndarray, target: Target | None
+) -> np.ndarray:
     """May change `model`."""
     model.clip(-1e12, 1e12, out=model)
     if code_flag(coder, isinstance(target, Bounded)):

@@ -6,7 +6,7 @@ import numpy as np
 
 from pccodec.tiles.scan.frames.blanks import Blanks, find_blanks
 from pccodec.tiles.scan.frames.calibration import Calibration
-from pccodec.tiles.scan.frames.corrections import Bounded, bounded
+from pccodec.tiles.scan.frames.corrections import Bounded
 from pccodec.tiles.scan.frames.last_places import GRID, SINGLES, Places, find_places
 from pccodec.tiles.scan.frames.neighbours import MOST_PLACES
 from pccodec.tiles.scan.frames.search import ordering

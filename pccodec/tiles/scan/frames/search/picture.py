@@ -5,7 +5,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pccodec.tiles.scan.frames.blanks import Blanks, find_blanks, measured
-from pccodec.tiles.scan.frames.camera import AXES, DIVIDING, FORMULAS, IN_UNITS, MOST_WIDTH, TERMS, Camera, centred, f32, in_range
+from pccodec.tiles.scan.frames.camera import (
+    AXES,
+    DIVIDING,
+    FORMULAS,
+    IN_UNITS,
+    MOST_WIDTH,
+    TERMS,
+    Camera,
+    centred,
+    f32,
+    in_range,
+)
 from pccodec.tiles.scan.frames.corrections import Bounded
 from pccodec.tiles.scan.frames.last_places import GRID, SINGLES, Places, find_places
 from pccodec.tiles.scan.frames.search.cones import spread
@@ -60,14 +71,26 @@ def fit(points: Points, options: Options) -> Picture | None:
         camera, misfit = _find_camera(width, axes, places, [each[some] for each in slopes])
         if not (misfit < 0.5 and in_range(camera)):
             return None
-        bound = target.max_error / np.sqrt(1 + sum(np.abs(each).max() ** 2 for each in slopes)) if isinstance(target, Bounded) else 0
+        bound = (
+            target.max_error / np.sqrt(1 + sum(np.abs(each).max() ** 2 for each in slopes))
+            if isinstance(target, Bounded)
+            else 0
+        )
         levels, level = _find_levels(depth, 0.98 * bound)
         if isinstance(target, Places) and target.of == SINGLES and camera.bends is None:
             units = levels.values[level[some]] if levels.of == GRID else depth[some]
             camera = _find_formula(camera, places, [each[some] for each in lateral], depth[some], units)
     level_of_pixel = np.zeros(len(whole), np.int32)
     level_of_pixel[pixel] = level
-    return Picture(camera=camera, packed=packed, blanks=blanks, levels=levels, level=level_of_pixel, target=target, doubtful=misfit > 0.01)
+    return Picture(
+        camera=camera,
+        packed=packed,
+        blanks=blanks,
+        levels=levels,
+        level=level_of_pixel,
+        target=target,
+        doubtful=misfit > 0.01,
+    )
 
 
 def _find_axes(xyz: np.ndarray) -> int | None:
@@ -92,7 +115,7 @@ def _find_pixels(slopes: list[np.ndarray], rows: np.ndarray, count: int) -> tupl
     if not 2 < len(starts) < len(rows) // 8:
         return None
     if len(rows) < count or np.ptp(np.diff(starts)) == 0:
-        # From the end of one line to the start of the next, the rows that are passed and the way back add up to a width.
+        # From the end of a line to the start of the next, the rows passed and the way back add up to a width.
         width = int(np.rint(np.median(np.diff(rows)[starts - 1] - steps[starts - 1] / step)))
         width = int(starts[1] - starts[0]) if len(rows) == count else width
         return (width, rows) if 1 < width <= MOST_WIDTH else None
@@ -101,7 +124,11 @@ def _find_pixels(slopes: list[np.ndarray], rows: np.ndarray, count: int) -> tupl
     across, down = _whole(slopes[0] / step), _whole(slopes[1] / drop)
     width = int(across.max()) + 1
     pixel = down * width + across
-    return (width, pixel) if width <= MOST_WIDTH and 0 <= pixel[0] < pixel[-1] < most_pixels(count) and np.all(np.diff(pixel) > 0) else None
+    return (
+        (width, pixel)
+        if width <= MOST_WIDTH and 0 <= pixel[0] < pixel[-1] < most_pixels(count) and np.all(np.diff(pixel) > 0)
+        else None
+    )
 
 
 def _whole(values: np.ndarray) -> np.ndarray:
@@ -111,9 +138,13 @@ def _whole(values: np.ndarray) -> np.ndarray:
     return (values - values.min()).astype(np.int64)
 
 
-def _find_camera(width: int, axes: int, places: tuple[np.ndarray, ...], slopes: list[np.ndarray]) -> tuple[Camera, float]:
+def _find_camera(
+    width: int, axes: int, places: tuple[np.ndarray, ...], slopes: list[np.ndarray]
+) -> tuple[Camera, float]:
     """A pinhole, with distortion if that explains much more; and the median misfit, in pixels."""
-    pinholes = [_least_squares(np.stack([np.ones(len(pixel)), pixel], 1), slope) for pixel, slope in zip(places, slopes)]
+    pinholes = [
+        _least_squares(np.stack([np.ones(len(pixel)), pixel], 1), slope) for pixel, slope in zip(places, slopes)
+    ]
     offsets, factors = np.array([line for line, _ in pinholes]).T
     camera = Camera(width, axes, 0, np.round(-offsets / factors, 9), factors)
     misfit = max(np.median(np.abs(left)) for _, left in pinholes)
@@ -150,7 +181,9 @@ def _find_levels(depth: np.ndarray, bound: float) -> tuple[Places, np.ndarray]:
     return find_places(depths), np.searchsorted(firsts, depth, "right") - 1
 
 
-def _find_formula(camera: Camera, places: tuple[np.ndarray, ...], lateral: list[np.ndarray], depth: np.ndarray, units: np.ndarray) -> Camera:
+def _find_formula(
+    camera: Camera, places: tuple[np.ndarray, ...], lateral: list[np.ndarray], depth: np.ndarray, units: np.ndarray
+) -> Camera:
     """The float32 arithmetic, and the float32 constants, that give the most coordinates exactly."""
 
     def hits(choice: Camera, axis: int) -> int:
@@ -159,7 +192,10 @@ def _find_formula(camera: Camera, places: tuple[np.ndarray, ...], lateral: list[
     def polished(choice: Camera) -> Camera:
         for name in ("factors", "centres"):
             start = getattr(choice, name).astype(f32)
-            tried = [replace(choice, **{name: (start + np.spacing(start) * f32(away)).astype(np.float64)}) for away in (0, -1, 1, -2, 2)]
+            tried = [
+                replace(choice, **{name: (start + np.spacing(start) * f32(away)).astype(np.float64)})
+                for away in (0, -1, 1, -2, 2)
+            ]
             tried.append(replace(choice, **{name: np.round(start.astype(np.float64), 3)}))
             best = [getattr(max(tried, key=lambda each: hits(each, axis)), name)[axis] for axis in range(2)]
             choice = replace(choice, **{name: np.array(best)})
@@ -168,5 +204,7 @@ def _find_formula(camera: Camera, places: tuple[np.ndarray, ...], lateral: list[
     choices = [camera]
     for formula in range(1, len(FORMULAS)):
         factors = camera.factors * (np.mean(depth / units.astype(np.float64)) if formula == IN_UNITS else 1)
-        choices.append(polished(replace(camera, formula=formula, factors=1 / factors if formula in DIVIDING else factors)))
+        choices.append(
+            polished(replace(camera, formula=formula, factors=1 / factors if formula in DIVIDING else factors))
+        )
     return max(filter(in_range, choices), key=lambda each: hits(each, 0) + hits(each, 1))
