@@ -13,6 +13,8 @@ from pccodec.entropy.range_coder import aligned_zeros
 from pccodec.entropy.residuals import new_tables
 from pccodec.entropy.symbols import new_counts
 
+Weights = dict[str, np.ndarray]  # by role and part, as "range.bias"
+
 STARTING_NETWORKS = Path(__file__).with_name("starting_networks.safetensors")
 TRAINED_PARTS = ("first", "second", "bias")
 TRAINED_RATE = 2.0**-9  # half an untrained network's
@@ -24,19 +26,22 @@ class Memory:
     Coding never changes what it reads, so a trial or a damaged frame spoils nothing. Key frames start from `Memory()`.
     """
 
-    def __init__(self, earlier: dict[str, Any] | None = None) -> None:
-        self._earlier = earlier or {}
+    def __init__(self, earlier: dict[str, Any] | None = None, weights: Weights | None = None) -> None:
+        """`weights` replace the package's, for training."""
+        self._earlier, self._weights = earlier or {}, weights
         self.kept: dict[str, Any] = {}
+        self.roles: dict[str, str] = {}  # of the networks that are kept
 
     def next_frame(self) -> "Memory":
-        return Memory(self.kept)
+        return Memory(self.kept, self._weights)
 
     def trial(self) -> "Memory":
         """For one attempt at this frame. Pass the attempt that wins to `adopt`."""
-        return Memory(self._earlier)
+        return Memory(self._earlier, self._weights)
 
     def adopt(self, trial: "Memory") -> None:
         self.kept.update(trial.kept)
+        self.roles.update(trial.roles)
 
     def recall(self, name: str) -> Any:
         """What the frame before kept under this name, or None. Do not change it."""
@@ -47,7 +52,9 @@ class Memory:
 
     def net(self, name: str, trained_as: str | None = None) -> Any:
         """The network that has learned under this name. At first it is the trained one of that role, if any."""
-        return self._learner(name, lambda: starting_net(trained_as or name))[0]
+        role = self.roles[name] = trained_as or name
+        weights = trained_weights() if self._weights is None else self._weights
+        return self._learner(name, lambda: starting_net(role, weights))[0]
 
     def counts(self, name: str, values: int) -> Any:
         return self._learner(name, lambda: new_counts(1, values))[0]
@@ -68,8 +75,8 @@ class Memory:
         return self.kept[name]
 
 
-def starting_net(role: str) -> np.ndarray:
-    nets, trained = new_nets(1), trained_weights()
+def starting_net(role: str, trained: Weights) -> np.ndarray:
+    nets = new_nets(1)
     if f"{role}.bias" in trained:
         for part in TRAINED_PARTS:
             nets[part] = trained[f"{role}.{part}"]
@@ -78,5 +85,5 @@ def starting_net(role: str) -> np.ndarray:
 
 
 @functools.cache
-def trained_weights() -> dict[str, np.ndarray]:
+def trained_weights() -> Weights:
     return load(STARTING_NETWORKS.read_bytes())

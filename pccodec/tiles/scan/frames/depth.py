@@ -8,7 +8,7 @@ from pccodec.entropy.streams import Coder
 from pccodec.errors import CorruptStreamError
 from pccodec.tiles.scan.frames.blanks import code_blanks
 from pccodec.tiles.scan.frames.camera import code_camera
-from pccodec.tiles.scan.frames.last_places import GRID, Places, code_spacing
+from pccodec.tiles.scan.frames.places import GRID, Places, code_spacing
 from pccodec.tiles.scan.frames.ranges import BLANK, code_ranges
 from pccodec.tiles.scan.frames.search.picture import MOST_PIXELS, NEAREST, Picture, most_pixels
 from pccodec.tiles.scan.frames.search.picture import fit as fit

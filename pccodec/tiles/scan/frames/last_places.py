@@ -1,80 +1,21 @@
 """Coordinates bit for bit, given a model's points that are right but for their last places."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pccodec.entropy.compiling import compiled, inner
-from pccodec.entropy.maths import bit_length, log2, nearest
+from pccodec.entropy.maths import bit_length, log2
 from pccodec.entropy.range_coder import code_flag
 from pccodec.entropy.residuals import code_residual
 from pccodec.entropy.streams import Coder
-from pccodec.errors import CorruptStreamError
 from pccodec.tiles.scan import lists
-from pccodec.tiles.scan.columns.grid_search import find_grid
-from pccodec.tiles.scan.columns.ordinals import bits_of, from_ordinals, ordinals, rounded_to
+from pccodec.tiles.scan.frames.places import GRID, Places, code_spacing, locate
 from pccodec.tiles.scan.frames.ranges import BLANK, LATER
 from pccodec.tiles.scan.model import LAST, ROW, Setup
 
-SINGLES, DOUBLES, GRID = range(3)  # what a place is: a float32, a float64, or a step of a grid
 OCTAVES, MARGINS, LEVELS, SO_FAR = 24, 6, 8, 3
-
-
-@dataclass(frozen=True)
-class Places:
-    """Coordinates as integers."""
-
-    of: int
-    values: np.ndarray  # [n, 3] int64
-    scale: float = 1.0  # a grid's coordinate is value * scale / divisor
-    divisor: float = 1.0
-    negative_zeros: np.ndarray | None = None  # which of a grid's zeros, counted row by row, are -0
-
-    def reordered(self, order: np.ndarray) -> "Places":
-        signs = np.signbit(self.coordinates(np.dtype("f8")))[order] if self.of == GRID else None
-        values = self.values[order]
-        return replace(
-            self, values=values, negative_zeros=None if signs is None else np.flatnonzero(signs[values == 0])
-        )
-
-    @property
-    def noise(self) -> float:
-        """How far rounding to the grid moved a coordinate."""
-        return 0.3 * self.scale / self.divisor if self.of == GRID else 0.0
-
-    def coordinates(self, dtype: np.dtype) -> np.ndarray:
-        if self.of != GRID:
-            return from_ordinals(self.values, np.dtype("f4" if self.of == SINGLES else "f8")).astype(dtype, copy=False)
-        xyz = rounded_to(self.values * self.scale / self.divisor, dtype)
-        if self.negative_zeros is not None:
-            xyz.ravel()[np.flatnonzero(self.values.ravel() == 0)[self.negative_zeros]] = -0.0
-        return xyz
-
-
-def find_places(xyz: np.ndarray) -> Places:
-    """`xyz` has ones in its blank rows, which lie on any grid."""
-    sample = xyz[:: len(xyz) // 256 | 1].ravel()
-    grid: Any = find_grid(sample, float(sample.min()), float(sample.max()), 0)
-    if hasattr(grid, "divisor") and not grid.offset and 1e-9 < grid.step < 1e3:
-        values = grid.nearest(xyz.astype(np.float64))
-        places = Places(GRID, values, grid.scale, grid.divisor, np.flatnonzero(np.signbit(xyz[values == 0])))
-        if np.array_equal(bits_of(places.coordinates(xyz.dtype)), bits_of(xyz)):
-            return places
-    # Widening a denormal float32 gives zero on a processor that flushes them, so `rounded_to` refuses those.
-    if xyz.itemsize == 4 or np.array_equal(bits_of(rounded_to(xyz, np.dtype("f4")).astype(xyz.dtype)), bits_of(xyz)):
-        return Places(SINGLES, ordinals(xyz.astype(np.float32, copy=False)))
-    return Places(DOUBLES, ordinals(xyz))
-
-
-def code_spacing(coder: Coder, given: Places | None) -> Places:
-    """What the places are, with no values yet."""
-    of, scale, divisor = lists.code_choice(coder, GRID, given and given.of), 1.0, 1.0
-    if of == GRID:
-        scale, divisor = coder.floats(2, given and [given.scale, given.divisor]).tolist()
-        if not (divisor > 0 and 1e-9 <= scale / divisor <= 1e3):
-            raise CorruptStreamError("a frame's grid has an impossible step")
-    return Places(of, np.zeros(0, np.int64), scale, divisor)
 
 
 def code_places(
@@ -82,7 +23,7 @@ def code_places(
 ) -> Places:
     """Blank rows come back as ones."""
     spacing = code_spacing(coder, places)
-    of, unit = spacing.of, spacing.scale / spacing.divisor
+    of, unit = spacing.of, spacing.unit
     values = np.ones((setup.count, 3), np.int64) if places is None else places.values.copy()
     chances = setup.memory.chances(f"last places {of}", 8 * MARGINS)
     tables = setup.memory.tables(f"last places {of}", 3 * SO_FAR * LEVELS * MARGINS)
@@ -93,24 +34,6 @@ def code_places(
     zeros = int(np.count_nonzero(values == 0)) if of == GRID else 0
     negative = lists.code_rows(coder, zeros, places and places.negative_zeros) if zeros else None
     return replace(spacing, values=values, negative_zeros=negative)
-
-
-@inner
-def _locate(x: float, of: int, unit: float) -> tuple[int, float, float]:
-    """The place nearest x, how many places x lies above it, and their spacing."""
-    if of == GRID:
-        place = nearest(x / unit)
-        return place, min(max(x / unit - place, -0.5), 0.5), unit
-    size = abs(x) if abs(x) > 2.0**-100 else 0.0
-    if of == SINGLES:
-        rounded = np.float32(size)
-        place = np.int64(rounded.view(np.int32))
-        spacing = np.int64(((place >> 23) + 1023 - 150) << 52).view(np.float64)
-        above = (size - np.float64(rounded)) / spacing
-    else:
-        place, above = np.float64(size).view(np.int64), 0.0
-        spacing = np.int64(max((place >> 52) - 52, 800) << 52).view(np.float64)
-    return (~place, -above, spacing) if x < 0 else (place, above, spacing)
 
 
 @inner
@@ -148,7 +71,7 @@ def _code(
                 values[row, axis] = values[twin, axis]
             exact[row] = exact[twin]
             continue
-        x, y, z = _locate(model[row, 0], of, unit), _locate(model[row, 1], of, unit), _locate(model[row, 2], of, unit)
+        x, y, z = locate(model[row, 0], of, unit), locate(model[row, 1], of, unit), locate(model[row, 2], of, unit)
         margin = _margin(max(abs(x[1]), abs(y[1]), abs(z[1])))
         right = values[row, 0] == x[0] and values[row, 1] == y[0] and values[row, 2] == z[0]
         if code_flag(coder, chances, margin * 4 + 2 * exact[near[row, LAST]] + exact[twin], right):
@@ -159,7 +82,7 @@ def _code(
         widest, slip, so_far = max(x[2], y[2], z[2]), 0.0, 0
         for turn in range(3):
             axis = minor ^ turn if turn < 2 else 2
-            place, above, spacing = _locate(model[row, axis] + slip, of, unit)
+            place, above, spacing = locate(model[row, axis] + slip, of, unit)
             state = turn * OCTAVES + min(max(np.int64(log2(widest) - log2(spacing)), 0), OCTAVES - 1)
             level = np.int64(2 * levels[state] + 4)
             shift = min(max(level - (LEVELS - 2), 0) >> 1, 56)

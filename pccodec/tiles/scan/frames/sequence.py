@@ -114,7 +114,8 @@ def _wrapped(tick: int, ticks: int) -> int:
 @compiled
 def _code_firings(
     coder: Any, presence: Any, counts: Any, tables: Any, of_slot: Any, of_rank: Any,
-    ticks: int, stride: int, beams: Any, offsets: Any, rank: Any, shifts: Any, past: Any, slot: Any, tick: Any, firing: Any,
+    ticks: int, stride: int, beams: Any, offsets: Any, rank: Any, shifts: Any, past: Any,
+    slot: Any, tick: Any, firing: Any,
 ) -> int:  # fmt: skip
     row = at = number = base = recent = misses = turned = 0
     fresh, places = 1, past.shape[1]

@@ -5,7 +5,8 @@ import numpy as np
 from pccodec.entropy.streams import Coder
 from pccodec.errors import CorruptStreamError
 from pccodec.tiles.scan.frames.corrections import Bounded, bounded, code_within
-from pccodec.tiles.scan.frames.last_places import Places, code_places, find_places
+from pccodec.tiles.scan.frames.last_places import code_places
+from pccodec.tiles.scan.frames.places import Places, find_places
 from pccodec.tiles.scan.lists import code_flag
 from pccodec.tiles.scan.model import Setup
 

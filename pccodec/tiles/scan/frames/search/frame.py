@@ -7,8 +7,8 @@ import numpy as np
 from pccodec.tiles.scan.frames.blanks import Blanks, find_blanks
 from pccodec.tiles.scan.frames.calibration import Calibration
 from pccodec.tiles.scan.frames.corrections import Bounded
-from pccodec.tiles.scan.frames.last_places import GRID, SINGLES, Places, find_places
 from pccodec.tiles.scan.frames.neighbours import MOST_PLACES
+from pccodec.tiles.scan.frames.places import GRID, SINGLES, Places, find_places
 from pccodec.tiles.scan.frames.search import ordering
 from pccodec.tiles.scan.frames.search.beams import UNKNOWN, follows_rings, may_be_frame, ring_field
 from pccodec.tiles.scan.frames.search.calibrating import Returns, shifted
@@ -110,8 +110,8 @@ def _fit(points: Points, options: Options, blanks: Blanks, rows: np.ndarray, rin
         sequence = ordering.find_rings(sensor, beam, tick)
     doubtful = not solution.sure or (order is not None and options.keep_order)
     return Frame(
-        order=order, doubtful=doubtful, sensor=sensor, places=_places(sensor, returns), sequence=sequence, blanks=blanks,
-        count=count, unmoved=unmoved, motion=sweep.motion, pose=sweep.pose, target=target,
+        order=order, doubtful=doubtful, sensor=sensor, places=_places(sensor, returns), sequence=sequence,
+        blanks=blanks, count=count, unmoved=unmoved, motion=sweep.motion, pose=sweep.pose, target=target,
     )  # fmt: skip
 
 

@@ -18,7 +18,7 @@ from pccodec.tiles.scan.frames.camera import (
     in_range,
 )
 from pccodec.tiles.scan.frames.corrections import Bounded
-from pccodec.tiles.scan.frames.last_places import GRID, SINGLES, Places, find_places
+from pccodec.tiles.scan.frames.places import GRID, SINGLES, Places, find_places
 from pccodec.tiles.scan.frames.search.cones import spread
 from pccodec.tiles.scan.frames.targets import TYPES, Target, find_target
 from pccodec.tiles.scan.model import Fit, Options, Points
