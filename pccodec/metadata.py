@@ -103,6 +103,13 @@ class LasRecord(NamedTuple):
         return (self.user_id, self.record_id) == ("LASF_Spec", 4)
 
 
+class Scan(NamedTuple):
+    """Where one of an E57 file's scans was taken, and whether it stores range, azimuth and elevation."""
+
+    pose: tuple[float, ...] = (1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)  # a quaternion w, x, y, z, then a translation
+    is_spherical: bool = False
+
+
 class Verbatim(NamedTuple):
     """Bytes of the original file that its format's writer would not produce. The writer checks that they apply."""
 
@@ -128,6 +135,8 @@ class Metadata:
     image_size: tuple[int, ...] = ()  # width and height of an organised cloud
     viewpoint: tuple[float, ...] = ()  # PCD's sensor pose, unless it is the identity
     packed_colour: tuple[str, ...] = ()  # name and type of the PCD column that held red, green, blue and alpha
+    scans: tuple[Scan, ...] = ()
+    e57: tuple[bytes, ...] = ()  # an E57 file's tree as JSON, then its images and tables
     values: Values = Values()  # noqa: RUF009 (it is read-only)
     origin: str = ""  # the format read, only where its writer would otherwise change names, types or shape
     verbatim: Verbatim = Verbatim()  # noqa: RUF009
@@ -152,6 +161,8 @@ class Metadata:
         require_valid(
             len(self.viewpoint) in (0, 7) and all(isinstance(v, float) for v in self.viewpoint), "the viewpoint"
         )
+        for pose, _ in self.scans:
+            require_valid(len(pose) == 7 and all(isinstance(v, float) for v in pose), "a scan's pose")
         packings = [(), *((name, code) for name in ("rgb", "rgba") for code in ("f4", "u4", "i4"))]
         require_valid(self.packed_colour in packings, "the packing of colour")
 

@@ -15,6 +15,7 @@ from pccodec.metadata import (
     LasRecord,
     Metadata,
     Property,
+    Scan,
     Verbatim,
     is_count,
     require_valid,
@@ -90,6 +91,10 @@ class _Unpacker:
                 return tuple(Axis(*axis) for axis in value)
             case "elements":
                 return tuple(Element(n, count, tuple(self.column(*c) for c in columns)) for n, count, columns in value)
+            case "scans":
+                return tuple(Scan(tuple(pose), bool(is_spherical)) for pose, is_spherical in value)
+            case "e57":
+                return tuple(map(self.take, value))
             case "values":
                 return Values(self.untagged({"dict": value}))
             case "verbatim":

@@ -27,6 +27,7 @@ _FORMATS = {
     ".pcd": "pcd",
     ".npy": "npy",
     ".npz": "npz",
+    ".e57": "e57",
     ".bin": "kitti",
     ".xyz": "text",
     ".csv": "text",
@@ -138,6 +139,8 @@ def _left_out(metadata: Metadata, format: str) -> list[str]:
         parts.append(("image layout", "pcd"))
     if metadata.viewpoint:
         parts.append(("viewpoint", "pcd"))
+    if metadata.e57:
+        parts.append(("scans' poses, descriptions and images", "e57"))
     if metadata.values:
         parts.append((f"{', '.join(metadata.values)} of the whole cloud", "npz"))
     return [f"{part} left out (kept in .{home})" for part, home in parts if home != format]

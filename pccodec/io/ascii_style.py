@@ -23,7 +23,10 @@ def style_of(lines: list[bytes], element: Element) -> RowStyle:
     if not lines:
         return RowStyle()
     cells: list[list[str]] = [[] for _ in element.properties]
-    for line in lines[:: len(lines) // _SAMPLE + 1]:
+    # Only a whole number tells %g from the shortest text, which ends it with ".0".
+    floats = (p.values for p in element.properties if p.lengths is None and p.values.dtype.kind == "f")
+    whole = [lines[int((values == np.rint(values)).argmax())] for values in floats]
+    for line in lines[:: len(lines) // _SAMPLE + 1] + whole:
         words = (word.decode("latin-1") for word in line.split())
         for column, found in zip(element.properties, cells):
             found += islice(words, 1 if column.lengths is None else int(float(next(words))))

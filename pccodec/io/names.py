@@ -3,30 +3,30 @@
 import re
 from collections.abc import Collection
 
-_FORMATS = ("ply", "pcd", "las", "e57")
+_FORMATS = ("ply", "pcd", "las")
 # The name that each format's tools look for, or "" if they look for none; then other spellings in use.
 _USUAL_NAMES = (
-    ("nx", "normal_x", "", ""),
-    ("ny", "normal_y", "", ""),
-    ("nz", "normal_z", "", ""),
-    ("red", "red", "red", "colorRed", "diffuse_red"),
-    ("green", "green", "green", "colorGreen", "diffuse_green"),
-    ("blue", "blue", "blue", "colorBlue", "diffuse_blue"),
-    ("", "intensity", "intensity", "intensity"),
-    ("", "", "nir", "", "infrared"),
-    ("", "", "gps_time", "timeStamp"),
-    ("", "", "classification", ""),
-    ("", "", "return_number", ""),
-    ("", "", "number_of_returns", ""),
-    ("", "", "scan_direction_flag", "", "scan_direction"),
-    ("", "", "edge_of_flight_line", "", "flight_line_edge"),
-    ("", "", "scanner_channel", "", "scan_channel"),
-    ("", "", "user_data", ""),
-    ("", "", "point_source_id", ""),
-    ("", "", "synthetic", ""),
-    ("", "", "key_point", ""),
-    ("", "", "withheld", ""),
-    ("", "", "overlap", ""),
+    ("nx", "normal_x", ""),
+    ("ny", "normal_y", ""),
+    ("nz", "normal_z", ""),
+    ("red", "red", "red", "diffuse_red"),
+    ("green", "green", "green", "diffuse_green"),
+    ("blue", "blue", "blue", "diffuse_blue"),
+    ("", "intensity", "intensity"),
+    ("", "", "nir", "infrared"),
+    ("", "", "gps_time"),
+    ("", "", "classification"),
+    ("", "", "return_number"),
+    ("", "", "number_of_returns"),
+    ("", "", "scan_direction_flag", "scan_direction"),
+    ("", "", "edge_of_flight_line", "flight_line_edge"),
+    ("", "", "scanner_channel", "scan_channel"),
+    ("", "", "user_data"),
+    ("", "", "point_source_id"),
+    ("", "", "synthetic"),
+    ("", "", "key_point"),
+    ("", "", "withheld"),
+    ("", "", "overlap"),
 )
 _COLOUR_INITIALS = {"r": "red", "g": "green", "b": "blue"}
 
@@ -36,8 +36,7 @@ def _plain(name: str) -> str:
     return re.sub("^scalar_|[ _]", "", name.lower())
 
 
-# A driver's `timestamp` is not GPS time, so E57's name for it is written but not recognised.
-_ROWS = {_plain(name): row for row in _USUAL_NAMES for name in row if name not in ("", "timeStamp")}
+_ROWS = {_plain(name): row for row in _USUAL_NAMES for name in row if name}
 
 
 def translations(names: Collection[str], format: str) -> dict[str, str]:

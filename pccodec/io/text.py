@@ -13,10 +13,11 @@ from pccodec.io.columns import cast_if_exact, check_distinct, cloud_of, comment_
 from pccodec.io.source import Source
 from pccodec.io.text_cells import Cells, narrowest, read_cells
 from pccodec.io.text_spelling import Spelling
-from pccodec.io.text_style import SCAN, Style, implied_names
+from pccodec.io.text_style import Style, implied_names
 from pccodec.io.text_table import COLUMNS_ADVICE, Table, find_table, is_comment
 from pccodec.io.text_writer import write
 from pccodec.metadata import Metadata
+from pccodec.scans import SCAN
 
 __all__ = ["open_file", "write"]
 

@@ -13,8 +13,6 @@ from pccodec.io.text_spelling import Spelling
 from pccodec.io.text_table import WHITESPACE
 from pccodec.metadata import Metadata, Verbatim
 
-SCAN = "scan"  # the field that numbers a file's scans, if it has several
-
 
 @dataclass(frozen=True)
 class Style:

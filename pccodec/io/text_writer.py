@@ -10,7 +10,8 @@ from pccodec.io import conversions
 from pccodec.io.columns import Columns, columns_of, flattened
 from pccodec.io.outgoing import Outgoing
 from pccodec.io.text_spelling import Spelling
-from pccodec.io.text_style import SCAN, Style
+from pccodec.io.text_style import Style
+from pccodec.scans import SCAN, has_scan_numbers
 
 _ROWS_AT_ONCE = 1 << 16
 
@@ -60,8 +61,7 @@ def _lines(columns: list[np.ndarray], style: Style, first_row: int) -> list[str]
 
 def _scan_sizes(points: Outgoing) -> list[int]:
     """Empty unless there are several scans, numbered from 0, whose points follow one another."""
-    numbers = points.template.fields.get(SCAN)
-    if numbers is None or numbers.ndim > 1 or numbers.dtype.kind not in "iu":
+    if not has_scan_numbers(points.template):
         return []
     sizes: list[int] = []
     for chunk in points.preview():

@@ -19,6 +19,7 @@ from pccodec.pipeline.preview import coarse_points, preview_tile, preview_type
 from pccodec.pipeline.salvage import Salvage, decode_salvaged
 from pccodec.pipeline.tiles import decode_tile, template_of
 from pccodec.pipeline.work import Work
+from pccodec.scans import AS_STORED, placed
 
 _ALWAYS_ALLOWED, _GREATEST_EXPANSION = 1 << 30, 1 << 17
 
@@ -118,9 +119,10 @@ def decode_source(file: VpcFile, work: Work, selection: Selection = EVERYTHING) 
     if selection.bpp:
         header, decode = replace(header, fields=()), partial(preview_tile, bpp=selection.bpp)
     xyz = np.zeros((0, 3), preview_type(header) if selection.bpp else header.type)
-    template = PointCloud(xyz, template_of(header).fields, metadata)
+    template = placed(PointCloud(xyz, template_of(header).fields, metadata))
     selection = selection.forgiving(template)
-    wanted = [index for index in wanted if selection.touches(file.header.tiles[index], header.units)]
+    if metadata.origin != AS_STORED:  # whose tiles' bounds are in each scanner's own frame
+        wanted = [index for index in wanted if selection.touches(file.header.tiles[index], header.units)]
     counts = [file.header.tiles[index].points for index in wanted]
     if bpp := selection.bpp:
         counts = [coarse_points(read(index, with_fields=False), bpp) or whole for index, whole in zip(wanted, counts)]
@@ -132,7 +134,7 @@ def decode_source(file: VpcFile, work: Work, selection: Selection = EVERYTHING) 
         for cloud in work.map("decoding", decode, tasks, len(wanted)):
             cloud = cloud[_spread_order(len(cloud))] if file.header.spreads_points else cloud
             xyz = cloud.xyz if header.units == ONE else cloud.xyz / header.units
-            yield selection.inside(PointCloud(xyz, cloud.fields, metadata))
+            yield selection.inside(placed(PointCloud(xyz, cloud.fields, metadata)))
 
     source = Source(sum(counts), template, tiles)
     # A writer must know the count first, and only decoding tells how many points are in a box.

@@ -23,6 +23,7 @@ from pccodec.pipeline.strays import with_strays_merged
 from pccodec.pipeline.tiles import describe_fields
 from pccodec.pipeline.tiling import fits_in_memory, regions, spooled
 from pccodec.pipeline.work import Work
+from pccodec.scans import Placed, as_stored
 
 _LARGEST = 1e100  # squared distances must not overflow
 _NOTES_SHARE = 0.05  # of a budget, that comments and the like may take
@@ -121,8 +122,13 @@ def choose(source: Source, request: Request, networks: Networks) -> Chosen:
     if units != ONE and (request.max_error or 1) < FINEST_ERROR:
         raise InputError(f"`max_error` is in metres for a survey in degrees; below {FINEST_ERROR:g}, use `lossless`")
 
+    is_whole = not lossy and len(names) == len(source.template.fields)
+    metadata = source.template.metadata
+    if is_whole and isinstance(source.template, Placed):
+        metadata = as_stored(metadata)
+
     def to_code(cloud: PointCloud) -> PointCloud:
-        xyz = _as_floats(cloud.xyz) if lossy else cloud.xyz
+        xyz = _as_floats(cloud.xyz) if lossy else cloud.stored if isinstance(cloud, Placed) and is_whole else cloud.xyz
         return PointCloud(xyz if units == ONE else xyz * units, {name: cloud.fields[name] for name in names})
 
     def chunks(size: int) -> Iterator[PointCloud]:
@@ -143,7 +149,7 @@ def choose(source: Source, request: Request, networks: Networks) -> Chosen:
         weight_set=networks.weight_set,
         units=units,
     )
-    return Chosen(Source(source.count, template, chunks), header, source.template.metadata)
+    return Chosen(Source(source.count, template, chunks), header, metadata)
 
 
 def _as_floats(xyz: np.ndarray) -> np.ndarray:
@@ -171,6 +177,7 @@ def _notes(non_finite: int, metadata: Metadata, kept: Metadata) -> list[str]:
         ("las_records", "LAS records"),
         ("image_size", "image layout"),
         ("viewpoint",) * 2,
+        ("e57", "scans' poses, descriptions and images"),
     ):
         if getattr(metadata, attribute) != getattr(kept, attribute):
             lost.append(name)

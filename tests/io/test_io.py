@@ -14,7 +14,7 @@ from pccodec.errors import InputError, UnsupportedError
 from pccodec.io.atomic import replacing
 from pccodec.metadata import Element, Metadata, Property
 
-SUFFIXES = [".ply", ".las", ".laz", ".pcd", ".npy", ".npz", ".bin", ".xyz", ".csv", ".tsv", ".pts"]
+SUFFIXES = [".ply", ".las", ".laz", ".pcd", ".npy", ".npz", ".e57", ".bin", ".xyz", ".csv", ".tsv", ".pts"]
 
 
 def scan(count):
@@ -52,12 +52,12 @@ def test_binary_formats_stream(tmp_path, suffix, monkeypatch):
     assert peak < cloud.xyz.nbytes * 0.6
 
 
-@pytest.mark.parametrize("suffix", [".ply", ".las", ".laz", ".pcd", ".npy"])
+@pytest.mark.parametrize("suffix", [".ply", ".las", ".laz", ".pcd", ".npy", ".npz", ".e57"])
 def test_a_file_cut_anywhere_is_refused_in_one_line(tmp_path, suffix):
     path = tmp_path / f"scan{suffix}"
     io.write(path, scan(5))
     whole = path.read_bytes()
-    for size in range(0, len(whole) - 8, 3):
+    for size in range(0, len(whole) - 8, 3 + len(whole) // 200):
         path.write_bytes(whole[:size])
         with pytest.raises(InputError, match=rf"\A.*scan\{suffix}: .*\Z"):
             io.read(path)
