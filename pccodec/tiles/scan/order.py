@@ -19,7 +19,7 @@ from pccodec.tiles.scan.neighbours import curve_cells
 _AXES = tuple(permutations(range(3)))
 _AS_CODED, _SHUFFLED, _LEXICAL, _MORTON, _FLAT = 0, 1, 2, 8, 14  # each of the last three is followed by its variants
 _LINES = 16
-_SAMPLE = 1024
+_SAMPLE = 512
 
 
 def _keys(cells: np.ndarray, line: int, bits: int) -> np.ndarray:
@@ -52,9 +52,9 @@ def choose_line(cells: np.ndarray, places: np.ndarray) -> tuple[int, float]:
     if count < 8:
         return _SHUFFLED, shuffled
     rows = np.arange(0, count - 1, count // _SAMPLE + 1)
-    sampled = curve_cells(cells[:, np.concatenate([rows, rows + 1, np.arange(0, count, count // (8 * _SAMPLE) + 1)])])
+    sampled = curve_cells(cells[:, np.concatenate([rows, rows + 1, np.arange(0, count, count // (2 * _SAMPLE) + 1)])])
     costs = {_SHUFFLED: shuffled, _AS_CODED: _step_bits(places[rows + 1] - places[rows])}
-    for line in range(_LEXICAL, _LINES if costs[_AS_CODED] > 0.5 else 0):
+    for line in range(_LEXICAL, _LINES if costs[_AS_CODED] > 1 else 0):
         keys = _keys(sampled, line, int(sampled.max()).bit_length())
         # Between the sampled keys, the others are taken to be evenly spread.
         ladder = np.unique(keys[2 * len(rows) :]).astype(np.float64)

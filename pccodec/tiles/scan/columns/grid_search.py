@@ -10,7 +10,7 @@ _SAMPLE = 512
 _WILD = 1 << 16  # times the median magnitude: a no-data marker, not a measurement
 _PATCH_BITS = 5  # to say that a value is patched and by about how much
 _OFFSET_BITS = 128
-_TRIED_OFFSETS = 1 << 16
+_TRIED_OFFSETS = 1 << 14
 
 
 def _sample(values: np.ndarray) -> np.ndarray:
@@ -58,6 +58,8 @@ def find_grid(values: np.ndarray, low: float, high: float, finest: float) -> Gri
             if cost < least + (best is binary) * 1e-6:
                 best, least = grid, cost
             if not error.any():
+                if best is grid and len(sample) > 16:
+                    return best  # with its stride, no finer grid can do better
                 break
     return best
 
@@ -107,8 +109,9 @@ def _guess_offset(values: np.ndarray, sample: np.ndarray, scale: float, low: flo
     if len(offsets):
         return Decimal(scale=scale, offset=float(offsets[0]))
     offsets = values[:_TRIED_OFFSETS].astype(np.float64)
-    for value in sample[np.argsort(np.arange(len(sample)) % 16, kind="stable")]:
+    for value in sample[:: len(sample) // 24 + 1]:
         fits = (np.rint((value - offsets) / scale) * scale + offsets).astype(sample.dtype) == value
-        if fits.any():
-            offsets = offsets[fits][: None if fits.mean() < 0.99 else _SAMPLE]
-    return Decimal(scale=scale, offset=float(offsets[0]))
+        offsets = offsets[fits][: None if fits.mean() < 0.99 else _SAMPLE] if fits.any() else offsets
+    offsets = offsets[:_SAMPLE, None]
+    fits = (np.rint((sample - offsets) / scale) * scale + offsets).astype(sample.dtype) == sample
+    return Decimal(scale=scale, offset=float(offsets[fits.sum(1).argmax(), 0]))

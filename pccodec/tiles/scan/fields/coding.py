@@ -57,11 +57,11 @@ class ColumnCoder:
         method = code_choice(coder, len(Method) - 1, plan and plan.method)
         if method not in methods:
             raise CorruptStreamError("a field is coded in a way that is not allowed there")
-        values = self.code_as(coder, Method(method), dtype, plan)
+        values = self._code_as(coder, Method(method), dtype, plan)
         self._place += 1
         return values
 
-    def code_as(self, coder: Coder, method: Method, dtype: np.dtype, plan: Plan | None) -> np.ndarray:
+    def _code_as(self, coder: Coder, method: Method, dtype: np.dtype, plan: Plan | None) -> np.ndarray:
         values = plan and plan.values
         if method == Method.RUNS:
             return self._code_runs(coder, dtype, plan)

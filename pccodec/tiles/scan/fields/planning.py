@@ -1,11 +1,7 @@
 """The encoder's choice of a method for each column, from its values alone."""
 
-from dataclasses import replace
-from functools import cached_property
-
 import numpy as np
 
-from pccodec.entropy.streams import Coder
 from pccodec.tiles.scan.columns.column import Column
 from pccodec.tiles.scan.columns.describing import describe
 from pccodec.tiles.scan.columns.ordinals import as_reals, bits_of
@@ -14,11 +10,11 @@ from pccodec.tiles.scan.fields.labels import MOST_FAST_LABEL, MOST_LABEL
 from pccodec.tiles.scan.fields.relation_search import RelationSearch
 from pccodec.tiles.scan.fields.weights import sample_rows
 from pccodec.tiles.scan.lists import magnitude_bits
-from pccodec.tiles.scan.memory import Memory
-from pccodec.tiles.scan.model import LAST, ROW, SIDE, Geometry
+from pccodec.tiles.scan.model import LAST, ROW, SIDE
 
 _FEW_ROWS = 64  # these are too few to learn from
-_SAMPLE, _WINDOW = 1024, 8192
+_SAMPLE = 1024
+_FEW_LABELS = 24
 _MOST_COPIED = 64  # earlier columns that are tried
 
 
@@ -43,9 +39,13 @@ class Planner:
         if Method.UNIT in methods and (others := self._unit_parts(values)):
             return Plan(Method.UNIT, values, source=others)
         column = describe(values)
-        if Method.RELATED in methods and (related := self._related(column)):
+        method = self._method(column, changed, changes)
+        if method == Method.RUNS:
+            return self._runs(values, changed)
+        costly = method == Method.QUANTITIES or changes > count / 3
+        if Method.RELATED in methods and costly and (related := self._related(column)):
             return related
-        return self._cheapest(column, self._candidates(column, changes), changed)
+        return Plan(method, values, column, partners=self._partners(column.indices) if method == Method.QUANTITIES else ())
 
     def _runs(self, values: np.ndarray, changed: np.ndarray) -> Plan:
         return Plan(Method.RUNS, values, starts=np.flatnonzero(changed) + 1)
@@ -94,53 +94,19 @@ class Planner:
         relation = self._relations.find(plain.indices.astype(np.float64), self._fast, None)
         return relation and Plan(Method.RELATED, values, plain, relation=relation)
 
-    def _candidates(self, column: Column, changes: int) -> list[Method]:
-        top, here = column.mapping.top, column.indices[self._rows]
+    def _method(self, column: Column, changed: np.ndarray, changes: int) -> Method:
+        top, indices = column.mapping.top, column.indices
         if not top:
-            return [Method.RAW]
-        repeated = np.mean((column.indices[self._near[:, [LAST, SIDE, ROW]]] == here[:, None]).any(1))
+            return Method.RAW
+        if changes < len(indices) / 6 and top >= 8:
+            rows = np.flatnonzero(changed)[:: changes // _SAMPLE + 1]
+            is_ramp = np.mean(np.abs(indices[rows + 1] - indices[rows]) == 1) > 0.85  # as a scan angle is
+            if is_ramp or (top > MOST_FAST_LABEL if self._fast else top > MOST_LABEL and changes < len(indices) / 16):
+                return Method.RUNS
         if self._fast:
-            return [
-                Method.LABELS
-                if top <= MOST_FAST_LABEL
-                else Method.RUNS
-                if changes < len(column.values) / 6
-                else Method.QUANTITIES
-            ]
-        methods = [Method.RUNS] if changes < len(column.values) / 6 else []
-        if top <= MOST_LABEL and (top < 16 or repeated > 0.5):
-            methods.append(Method.LABELS)
-        if top >= 8:
-            methods.append(Method.QUANTITIES)
-        return methods
-
-    def _cheapest(self, column: Column, methods: list[Method], changed: np.ndarray) -> Plan:
-        method = methods[0] if len(methods) == 1 else min(methods, key=lambda each: self._trial(column, each))
-        if method == Method.RUNS:
-            return self._runs(column.values, changed)
-        partners = self._partners(column.indices) if method == Method.QUANTITIES else ()
-        return Plan(method, column.values, column, partners=partners)
-
-    @cached_property
-    def _window(self) -> tuple[slice, Geometry]:
-        """Rows from the middle, as a tile of their own."""
-        points, count = self._columns.points, self._columns.count
-        length = min(max(count // 16, _WINDOW // 4), _WINDOW, count)
-        start = (count - length) // 2
-        rows = slice(start, start + length)
-        near = points.near[rows] - np.int32(start)
-        near = np.where(near < 0, np.maximum(np.arange(length, dtype=np.int32) - 1, 0)[:, None], near)
-        return rows, Geometry(points.xyz[rows], near, points.kind[rows], points.hints[rows])
-
-    def _trial(self, column: Column, method: Method) -> float:
-        """Bits for the window's indices."""
-        rows, points = self._window
-        indices, coder = column.indices[rows], Coder.encoder(0, self._fast)
-        plain = Column(indices, indices, type(column.mapping)(column.mapping.top))
-        plan = replace(self._runs(indices, indices[1:] != indices[:-1]), column=plain)
-        ColumnCoder(points, Memory()).code_as(coder, method, indices.dtype, plan)
-        # Learners start slowly, and do better over the whole column.
-        return coder.bits * {Method.RUNS: 1.0, Method.LABELS: 0.85, Method.QUANTITIES: 0.95}[method]
+            return Method.LABELS if top <= MOST_FAST_LABEL else Method.QUANTITIES
+        repeated = np.mean((indices[self._near[:, [LAST, SIDE, ROW]]] == indices[self._rows, None]).any(1))
+        return Method.LABELS if top < _FEW_LABELS or (top <= MOST_LABEL and repeated > 0.85) else Method.QUANTITIES
 
     def _partners(self, indices: np.ndarray) -> tuple[int, ...]:
         """The earlier quantities whose steps, or the sizes of whose steps, are most like this one's."""

@@ -24,6 +24,7 @@ class _Key:
         self.groups = int(np.count_nonzero(self.sizes))
         self.mates = np.zeros(len(self.sizes), np.int64)
         self.mates[key] = np.arange(len(key))
+        self.moves: dict[int, np.ndarray] = {}  # each source in the sampled rows, less that in their mates
 
 
 class RelationSearch:
@@ -39,10 +40,12 @@ class RelationSearch:
         steps = np.maximum(steps.astype(np.float64), np.abs(wanted[rows]).max() * 2.0**-53 + 1e-200)
         last, second, before = (wanted[near[:, place]] for place in (LAST, SECOND, ROW))
         plain = float(_bits(wanted[rows] - np.stack([last, before, 2 * last - second]), steps).min())
+        if plain < 0.25:
+            return None
         measures = sorted(
             {*range(self._sources.given), *range(max(len(self._sources) - _RECENT, 0), len(self._sources))}
         )
-        keys = [key for source in [None, *measures] if (key := self._key(source))]
+        keys = [key for source in [None, *measures] if (key := self._key(source, exact))]
         tried = [(*self._try(wanted, key, measures, steps), key) for key in keys]
         bits, measure, scale, key = min(tried, key=lambda each: each[0])
         most = min(0.5 if exact else plain - 2.5 + min(plain, 4) / 2, plain * 0.75)
@@ -56,14 +59,14 @@ class RelationSearch:
         bits = _bits(wanted[rows] - found.predict(self._sources, rows), steps)
         return found if bits + entries * min(_ENTRY_BITS, plain + 2) / self._count < most else None
 
-    def _key(self, source: int | None) -> _Key | None:
+    def _key(self, source: int | None, exact: bool) -> _Key | None:
         if source not in self._keys:
             self._keys[source] = None
             if source is None:
-                self._keys[source] = _Key(None, np.zeros(self._count, np.int64))
+                self._keys[source] = _Key(None, np.zeros(self._count, np.uint8))
             elif source >= self._sources.keys.start and self._sources.dtype(source).kind in "biu":
                 sample = self._sources.at(source, self._rows)
-                if 0 <= sample.min() < sample.max() < 1 << KEY_BITS:
+                if 0 <= sample.min() < sample.max() < 1 << KEY_BITS and (not exact or source in self._sources.keys):
                     key = _Key(source, self._sources.key(source))
                     self._keys[source] = key if key.groups < self._count / 3 else None
         return self._keys[source]
@@ -71,9 +74,10 @@ class RelationSearch:
     def _try(self, wanted: np.ndarray, key: _Key, measures: list[int], steps: np.ndarray) -> tuple[float, int, float]:
         """Within a group, a table cancels out. Returns the bits a row that are left, the measure and its scale."""
         mates = key.mates[key.key[self._rows]] if key.source else self._rows[::-1]
-        both, changes = np.concatenate([self._rows, mates]), wanted[self._rows] - wanted[mates]
-        moves = np.stack([as_reals(self._sources.at(source, both)) for source in measures])
-        moves = moves[:, : len(mates)] - moves[:, len(mates) :]
+        for source in set(measures) - set(key.moves):
+            values = as_reals(self._sources.at(source, np.concatenate([self._rows, mates])))
+            key.moves[source] = values[: len(mates)] - values[len(mates) :]
+        changes, moves = wanted[self._rows] - wanted[mates], np.array([key.moves[source] for source in measures])
         ratios = np.sort(np.where(moves != 0, changes / moves, np.inf), axis=1)
         scales = ratios[np.arange(len(measures)), np.minimum(np.count_nonzero(moves, axis=1) // 2, len(mates) - 1)]
         scales[~((np.abs(scales) > 1e-60) & (np.abs(scales) < 1e60))] = 0

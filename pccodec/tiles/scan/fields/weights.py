@@ -102,12 +102,12 @@ def _fit(trace: np.ndarray, partners: tuple[np.ndarray, ...], points: Geometry, 
     exponents = tuple(int(np.clip(np.rint(np.log2(ratio)), -_MOST_EXPONENT, _MOST_EXPONENT)) for ratio in ratios)
     terms, kinds = terms[:, used] * _units(precision, exponents), points.kind[rows]
 
-    shared = _solve(terms, wanted, wanted, 2 if fast else 4)
+    shared = _solve(terms, wanted, wanted, 2 if fast else 3)
     errors, by_kind = wanted - terms @ shared, {}
     for kind in np.flatnonzero(np.bincount(kinds) >= 4 * len(used)).tolist():
         chosen = np.flatnonzero(kinds == kind)
         if len(chosen) < len(rows):
-            own = _solve(terms[chosen], wanted[chosen], errors[chosen], 1 if fast else 3)
+            own = _solve(terms[chosen], wanted[chosen], errors[chosen], 1 if fast else 2)
             saved = _bits(errors[chosen]) - _bits(wanted[chosen] - terms[chosen] @ own) - 0.6 * len(used)
             if saved * count / len(rows) > _WEIGHT_BITS * len(used):
                 by_kind[kind] = own

@@ -92,7 +92,10 @@ class _Search:
         lags = find_lags(self._cells if order is None else cells, self._options.width)
         layouts.append(Layout(Way.LINES, whole if time else None, lags=lags))
         rest = self._order_bits(order) + self._time_bits(rows)
-        tried = [self._trial(cells, replace(each, pulses=Pulses(pulses.echoes, pulses.clock))) for each in layouts]
+        samples = [replace(each, pulses=pulses) for each in layouts]
+        tried = [self._trial(cells, each) for each in samples]
+        if tried[1] < tried[0] < 2 * tried[1] and not self._options.fast:  # only networks foresee a new scan line
+            tried = [self._trial(cells, each, fast=False) for each in samples]
         return [_Candidate(bits + rest, layout, order) for bits, layout in zip(tried, layouts)]
 
     def _least_scattered(self) -> float:
@@ -106,8 +109,8 @@ class _Search:
         bits = self._trial(self._cells[:, rows], layout) + self._order_bits(order) + self._time_bits(rows)
         return _Candidate(bits, layout, order)
 
-    def _trial(self, cells: np.ndarray, layout: Layout) -> float:
-        coder = Coder.encoder(0, fast=True)
+    def _trial(self, cells: np.ndarray, layout: Layout, fast: bool = True) -> float:
+        coder = Coder.encoder(0, fast)
         code_cells(coder, Memory(), self._tops, np.ascontiguousarray(cells), layout)
         return coder.bits / cells.shape[1]
 
