@@ -45,7 +45,9 @@ class Planner:
         costly = method == Method.QUANTITIES or changes > count / 3
         if Method.RELATED in methods and costly and (related := self._related(column)):
             return related
-        return Plan(method, values, column, partners=self._partners(column.indices) if method == Method.QUANTITIES else ())
+        return Plan(
+            method, values, column, partners=self._partners(column.indices) if method == Method.QUANTITIES else ()
+        )
 
     def _runs(self, values: np.ndarray, changed: np.ndarray) -> Plan:
         return Plan(Method.RUNS, values, starts=np.flatnonzero(changed) + 1)

@@ -1,4 +1,4 @@
-"""The gridded model's stream: blank rows, each axis's mapping, the pulses, the cells, and the coordinates' last places."""
+"""The gridded model's stream: blank rows, the axes' mappings, the pulses, the cells, and the last places."""
 
 from dataclasses import replace
 

@@ -96,7 +96,11 @@ def _code_skipped(
     y = xyz[row, 1] - track.state[0, 1] - north * pulses - track.state[2, 1] * rise
     skipped = nearest((x * east + y * north) / pace)
     x, y = x - skipped * east, y - skipped * north
-    if abs(skipped) > 31 or x * x + y * y > min(16 * doubt + 1e-4 * (rise * rise + pace * skipped * skipped), pace * 0.15) or abs(point.drift) > 4:
+    if (
+        abs(skipped) > 31
+        or x * x + y * y > min(16 * doubt + 1e-4 * (rise * rise + pace * skipped * skipped), pace * 0.15)
+        or abs(point.drift) > 4
+    ):
         skipped = 0
     recent, behind = point.skips, min(point.behind, 63)
     a, b = (recent & 63) * 2 + int(pulses), (behind * 64 + (recent & 63)) * 2 + int(pulses)

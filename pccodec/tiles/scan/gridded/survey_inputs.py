@@ -130,7 +130,9 @@ def describe_place(net: Any, point: Any, track: Any, xyz: Memory, misses: Memory
     rise, pulses = xyz[3 * row + 2] - xyz[3 * point.anchor[0] + 2], point.pulses[0].clip(-4096, 4096)
     filtered, missed = (track.state[axis] - point.origin[0]) * sign, point.missed[0]
     is_major = minor.equals(0)
-    net.centre.store(gather([centre, is_major.where(centre + speed, net.centre[1]), is_major.where(0, filtered), filtered + leap]))
+    net.centre.store(
+        gather([centre, is_major.where(centre + speed, net.centre[1]), is_major.where(0, filtered), filtered + leap])
+    )
     wide = gather([is_major.where(abs(stride) + abs(rise) * 0.2, 0), abs(leap) * 0.2]).at_most(2.0**40).to(F32)
     wide = log2.body(wide + spread)
     net.base.store(gather([base, base, wide[0], wide[1]]))

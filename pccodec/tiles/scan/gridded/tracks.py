@@ -55,7 +55,11 @@ def advance(track: Any, pulses: Lanes, rise: Lanes) -> None:
     p[0, 0] = first[0] + first[1] * pulses + first[2] * rise + noise * (count.at_most(4) * 2.0 + 0.002)
     p[1, 0], p[2, 0], p[3, 0] = first[1], first[2] + first[3] * moved, first[3]
     turned = p[3, 2] + p[3, 3] * moved
-    p[2, 1], p[2, 2], p[3, 2] = p[2, 1] + p[3, 1] * moved, p[2, 2] + (p[3, 2] + turned) * moved + count * ((noise + 1) * 1e-8), turned
+    p[2, 1], p[2, 2], p[3, 2] = (
+        p[2, 1] + p[3, 1] * moved,
+        p[2, 2] + (p[3, 2] + turned) * moved + count * ((noise + 1) * 1e-8),
+        turned,
+    )
     p[1, 1], p[3, 3] = p[1, 1] + noise * (count * 0.012), p[3, 3].at_least(bend * bend * 0.001)
     _store(track, [position + moved + slope * rise, speed, slope + bend * moved, bend], p)
     track.variance.store(p[0, 0].at_least(0) + noise * 0.3 + 0.15)
