@@ -45,7 +45,7 @@ def normalised(masses):
 
 
 def adaptive_symbols(stream, contexts, context_count, symbol_count):
-    """One call to a new model of formats/lossless.md, not ordered."""
+    """One call to a new model of formats/octree.md, not ordered."""
     count, symbols = np.zeros((context_count, symbol_count), np.int64), []
     while (t := len(symbols)) < len(contexts):
         batch = contexts[t : t + min(max(t // 4, 16), 16384)]
