@@ -14,7 +14,7 @@ from pccodec.cli.streams import derived_name, output_from
 @click.argument("other", required=False)
 @click.option("-o", "--output", "target", metavar="OUT", help="The page, or - for a pipe.  [default: FILE.html]")
 @click.option(
-    "--points", type=click.IntRange(1), default=200_000, metavar="N", help="Thin to N points.  [default: 200000]"
+    "--points", type=click.IntRange(1), default=200_000, metavar="N", help="Draw at most N.  [default: 200000]"
 )
 @options.device
 @options.weights
@@ -42,5 +42,5 @@ def view(
         clouds = [finite_cloud(name, device, weights)[0] for name in sources]
         size = file.write(page(clouds, [printable(name) for name in names], points).encode())
     if not quiet:
-        thinned = f"; thinned to {points:,} points (see --points)" if max(map(len, clouds)) > points else ""
+        thinned = f"; thinned to at most {points:,} points (see --points)" if max(map(len, clouds)) > points else ""
         click.echo(printable(f"{' and '.join(sources)} -> {target}: {size:,} bytes{thinned}"), err=True)

@@ -1,4 +1,4 @@
-"""Pictures of clouds and of what coding does to them. The libraries that draw them are extras."""
+"""Pictures of clouds and of what coding does to them. Still ones need matplotlib, which is an extra."""
 
 from importlib.util import find_spec
 

@@ -24,7 +24,7 @@ class Canvas:
     @classmethod
     def around(cls, xyz: np.ndarray) -> "Canvas":
         camera = Camera.facing(xyz)
-        flat = (xyz[camera.sees(xyz)] - camera.centre) @ camera.axes[:2].T
+        flat = (xyz[camera.frames(xyz)] - camera.centre) @ camera.axes[:2].T
         extent = np.ptp(flat, axis=0)
         scale = _PIXELS / (float(extent.max()) or _PIXELS)
         size = np.maximum(extent * scale, _PIXELS / 3).astype(int) + 2 * _MARGIN
@@ -34,10 +34,9 @@ class Canvas:
 
     def draw(self, xyz: np.ndarray, colours: np.ndarray, *, shaded: bool) -> np.ndarray:
         """An image, lowest row first, of points whose `colours` are bytes [n, 3]."""
-        seen = (xyz - self.camera.centre) @ self.camera.axes.T
-        pixels = (seen[:, :2] - self.corner) * self.scale
-        inside = np.flatnonzero(((pixels >= 0) & (pixels < self.shape[::-1])).all(1) & self.camera.sees(xyz))
-        far_to_near = inside[seen[inside, 2].argsort()]
+        pixels, nearness, is_inside = self._project(xyz)
+        inside = np.flatnonzero(is_inside)
+        far_to_near = inside[nearness[inside].argsort()]
         column, row = pixels[far_to_near].astype(int).T
         front = np.full(self.shape, -1)
         np.maximum.at(front, (row, column), np.arange(len(far_to_near)))
@@ -45,9 +44,18 @@ class Canvas:
         covered = front >= 0
         shown = far_to_near[front[covered]]
         image = np.full((*self.shape, 3), 255, np.uint8)
-        light = self._light(covered, seen[shown, 2] * self.scale)[:, None] if shaded else 1
+        light = self._light(covered, nearness[shown])[:, None] if shaded else 1
         image[covered] = colours[shown] * light
         return image
+
+    def count_outside(self, xyz: np.ndarray) -> int:
+        return int(np.count_nonzero(~self._project(xyz)[2]))
+
+    def _project(self, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each point's column and row, its nearness in pixels, and whether it is on the canvas."""
+        seen = (xyz - self.camera.centre) @ self.camera.axes.T
+        pixels = (seen[:, :2] - self.corner) * self.scale
+        return pixels, seen[:, 2] * self.scale, ((pixels >= 0) & (pixels < self.shape[::-1])).all(1)
 
     def _light(self, covered: np.ndarray, nearness: np.ndarray) -> np.ndarray:
         """Darker beside something nearer, which shows relief without normals."""

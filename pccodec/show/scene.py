@@ -9,33 +9,39 @@ from pccodec.tiles.fields.groups import find_groups
 from pccodec.tiles.fields.quality import white_level
 
 _TURN, _TILT = np.radians([20, 25])
-_BULK = (1, 99)  # percentiles
-_STRAY = 5  # lengths of the bulk, from its centre
+_BULK = 1  # percent of the points left out at each end of each axis
+_MARGIN = 0.2  # of the bulk's longest side: enough for a wing tip or a head, too little for outliers to matter
 
 
 class Camera(NamedTuple):
     centre: np.ndarray
-    reach: float  # points farther from the centre along any axis would shrink the rest to a dot
+    reach: np.ndarray  # along each axis; fitting points farther from the centre into the view would shrink the rest
     axes: np.ndarray  # rows: right, up, and towards the viewer
+    vertical: int  # the cloud's axis that stays upright
 
     @classmethod
     def facing(cls, xyz: np.ndarray) -> "Camera":
         """Files do not say which way is up, so face the broadest side, a little askew to show depth."""
-        low, high = np.percentile(xyz, _BULK, axis=0)
+        low = np.percentile(xyz, _BULK, axis=0, method="lower")
+        high = np.percentile(xyz, 100 - _BULK, axis=0, method="higher")
+        if (low == high).all():  # nearly all rows are one point, as where a sensor had no return
+            low, high = xyz.min(0), xyz.max(0)
         extent = high - low
         thinnest = 2 - int(extent[::-1].argmin())
-        upright = 1 if thinnest == 2 or (thinnest == 0 and extent[1] > extent[2]) else 2
-        towards, up = np.eye(3)[[thinnest, upright]]
+        vertical = 1 if thinnest == 2 or (thinnest == 0 and extent[1] > extent[2]) else 2
+        towards, up = np.eye(3)[[thinnest, vertical]]
         right = np.cross(up, towards)
         if thinnest == 2 and 2 * extent[2] < extent[:2].min():  # ground, seen from above and a little to the south
             up, towards = _rotated(up, towards, _TILT)
+            vertical = 2
         else:
             right, towards = _rotated(right, towards, -_TURN)
             up, towards = _rotated(up, towards, -_TILT)
-        return cls((low + high) / 2, _STRAY * float(extent.max()) or np.inf, np.stack([right, up, towards]))
+        return cls((low + high) / 2, extent / 2 + _MARGIN * extent.max(), np.stack([right, up, towards]), vertical)
 
-    def sees(self, xyz: np.ndarray) -> np.ndarray:
-        return np.abs(xyz - self.centre).max(1) <= self.reach
+    def frames(self, xyz: np.ndarray) -> np.ndarray:
+        """Which points a view should be fitted to."""
+        return (np.abs(xyz - self.centre) <= self.reach).all(1)
 
 
 def _rotated(first: np.ndarray, second: np.ndarray, angle: float) -> tuple[np.ndarray, np.ndarray]:
@@ -52,9 +58,3 @@ def colours_of(cloud: PointCloud) -> np.ndarray | None:
                 shares += 0.5
             return np.rint(255 * np.nan_to_num(shares).clip(0, 1)).astype(np.uint8)
     return None
-
-
-def error_ceiling(*errors: np.ndarray) -> float:
-    """The top of an error map's scale. The very worst points would leave all the others one colour."""
-    together = np.concatenate(errors)
-    return float(np.percentile(together, 99) or together.max() or 1)

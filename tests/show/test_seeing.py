@@ -1,13 +1,15 @@
 """`compare --plot`, `sweep` and `view`."""
 
-import io
 import json
 import shutil
 import subprocess
 import sys
+from io import BytesIO
+from itertools import pairwise
 
 import numpy as np
 import pytest
+from support.pictures import MARKUP, SURVEY, ball, mostly, painted, pixels_of
 
 import pccodec
 from pccodec import PointCloud
@@ -15,27 +17,6 @@ from pccodec.cli import run
 from pccodec.show.raster import Canvas
 from pccodec.show.scene import colours_of
 from pccodec.sweep import RATES, sweep
-
-SURVEY = np.array([637000.0, 7027198.37, 400.0])
-MARKUP = "<img src=x onerror=document.title='ran'><!--<script>$data $\\frac{ 点"
-FIELD = "</script><script>document.title='ran'</script><b>"
-
-
-def ball(count, seed=0):
-    xyz = np.random.default_rng(seed).normal(size=(count, 3))
-    return xyz / np.linalg.norm(xyz, axis=1, keepdims=True)
-
-
-def painted(xyz, colour):
-    return PointCloud(xyz, {"rgb": np.tile(np.array(colour, np.uint8), (len(xyz), 1))})
-
-
-def pixels_of(png):
-    return np.asarray(pytest.importorskip("PIL.Image").open(io.BytesIO(png)).convert("RGB")).astype(int)
-
-
-def mostly(pixels, channel):
-    return 2 * pixels[..., channel] - pixels.sum(-1) > 150
 
 
 @pytest.fixture(autouse=True)
@@ -48,8 +29,7 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def extras():
-    for library in ("matplotlib", "plotly"):
-        pytest.importorskip(library)
+    pytest.importorskip("matplotlib")
 
 
 def test_a_plot_shows_each_cloud_in_its_panel(extras, folder, capsys):
@@ -75,11 +55,32 @@ def test_degenerate_clouds_can_be_drawn(extras, xyz):
     assert run(["view", "odd.ply", "red.ply"]) == 0
 
 
-def test_an_outlier_and_an_offset_leave_the_picture_as_it_was():
-    def covered(xyz):
-        return (Canvas.around(xyz).draw(xyz, np.zeros(xyz.shape, np.uint8), shaded=False) == 0).sum()
+@pytest.mark.parametrize("far", [3, 1e9])
+def test_outliers_and_an_offset_leave_the_picture_as_it_was(far):
+    xyz = np.vstack([ball(600), far * np.eye(3), -far * np.eye(3)]) + SURVEY
+    canvas = Canvas.around(xyz)
+    assert canvas.scale == pytest.approx(Canvas.around(ball(600)).scale, rel=0.02)
+    assert canvas.count_outside(xyz[:600]) == 0 and canvas.count_outside(xyz) >= 4
 
-    assert covered(np.vstack([ball(600) + SURVEY, [1e9, 0, 0]])) == pytest.approx(covered(ball(600)), rel=0.02)
+
+def test_rows_with_no_return_do_not_hide_the_few_others():
+    xyz = np.vstack([np.zeros((5000, 3)), 100 * ball(20)])
+    assert Canvas.around(xyz).count_outside(xyz) == 0
+
+
+@pytest.mark.parametrize("stretch", [(1, 1, 1), (4, 1, 1)])
+def test_long_titles_are_whole_and_apart(extras, stretch):
+    from pccodec.show import plots
+
+    cloud, titles, file = PointCloud(ball(600) * stretch), ["W" * 120 + f"{end}\n600 points" for end in "12"], BytesIO()
+    figure = plots.side_by_side(cloud, cloud[:300], titles)
+    plots.save(figure, file, "png")
+    pixels = pixels_of(file.getvalue())
+    assert pixels[[0, -1]].min() == pixels[:, [0, -1]].min() == 255, "something is cut off at an edge"
+    figure.draw_without_rendering()
+    drawn = [panel.title for panel in figure.axes[:3]]
+    assert [title.get_text().replace("\n", "") for title in drawn[:2]] == [title.replace("\n", "") for title in titles]
+    assert all(left.get_window_extent().x1 < right.get_window_extent().x0 for left, right in pairwise(drawn))
 
 
 def test_nearer_points_hide_farther_ones():
@@ -120,22 +121,22 @@ def test_bad_output_names_are_refused(extras, capsys):
     assert ".png" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(
-    ("library", "extra", "command"),
-    [("matplotlib", "plot", ["sweep", "red.ply", "--plot", "a.png"]), ("plotly", "view", ["view", "red.ply"])],
-)
-def test_a_missing_extra_names_its_install_command(library, extra, command):
-    script = f"import sys; sys.modules[{library!r}] = None; from pccodec.cli import main; main()"
-    result = subprocess.run([sys.executable, "-c", script, *command], capture_output=True, text=True)
+def test_only_plots_need_an_extra_and_name_its_install_command():
+    script = (
+        "import sys; sys.modules['matplotlib'] = None; from pccodec.cli import run\n"
+        "assert run(['view', 'red.ply', '-q']) == 0\n"
+        "sys.exit(run(['sweep', 'red.ply', '--plot', 'a.png']))"
+    )
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.returncode == 1 and not result.stdout
-    assert result.stderr.endswith(f"pip install 'pccodec[{extra}]'\n") and result.stderr.count("\n") == 1
+    assert result.stderr.endswith("pip install 'pccodec[plot]'\n") and result.stderr.count("\n") == 1
 
 
 def test_help_imports_nothing_heavy():
     script = (
         "import sys; from pccodec.cli import run\n"
         "for command in ([], ['compare'], ['sweep'], ['view']): run([*command, '--help'])\n"
-        "assert not {'numpy', 'torch', 'matplotlib', 'plotly'} & set(sys.modules)"
+        "assert not {'numpy', 'torch', 'matplotlib'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
 
@@ -159,51 +160,3 @@ def test_a_sweep_finds_rates_for_a_handful_of_points():
     trials = list(sweep(ball(4)))
     assert [trial.bpp for trial in trials if trial.facts is None] == list(RATES)
     assert trials[-1].facts["decoded_points"] == 4
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or pytest.skip("no Chromium on PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--enable-unsafe-swiftshader"])
-
-
-def test_the_page_works_offline(extras, browser, folder):
-    tiny = 0.1 * ball(3000) + SURVEY  # in single precision, all of its points would have the same y
-    red, blue = painted(tiny, (255, 0, 0)), painted(tiny[:1000] + 0.001, (0, 0, 255))
-    pccodec.write("blue.ply", blue)
-    (folder / f"{MARKUP}.vpc").write_bytes(pccodec.encode(PointCloud(tiny, red.fields | {FIELD: np.arange(3000)})))
-    assert run(["view", f"{MARKUP}.vpc", "blue.ply", "-o", "page.html", "--points", "2000"]) == 0
-
-    page, requests, errors = browser.new_page(offline=True, viewport={"width": 900, "height": 500}), [], []
-    page.on("request", lambda request: requests.append(request.url))
-    page.on("pageerror", lambda error: errors.append(error))
-    page.goto((folder / "page.html").as_uri())
-
-    def picture(showing):
-        page.wait_for_selector(f"body[data-showing='{showing}']")
-        return pixels_of(page.screenshot())
-
-    first = mostly(picture(0), 0)
-    rows, columns = np.nonzero(first)
-    assert len(rows) > 3000 and np.ptp(rows) == pytest.approx(np.ptp(columns), rel=0.1)
-    assert page.title() == f"{MARKUP}.vpc and blue.ply"
-    assert page.locator("#clouds button").all_text_contents() == [f"{MARKUP}.vpc", "blue.ply"]
-    assert page.locator("option").all_text_contents()[-1] == FIELD
-    assert page.text_content("#note") == "3,000 points; thinned to 2,000"
-
-    page.mouse.move(450, 250, steps=3)
-    page.wait_for_selector("#readout:not(:empty)")
-    read = [float(part.split()[1]) for part in page.text_content("#readout").split(", ")[:3]]
-    assert np.abs(tiny - read).max(1).min() < 1e-6
-
-    page.keyboard.press("f")
-    flipped = picture(1)
-    assert mostly(flipped, 2).sum() > 1000 and not mostly(flipped, 0).any()
-    page.mouse.down()
-    page.mouse.move(600, 300, steps=3)
-    page.mouse.up()
-    assert (mostly(picture(1), 2) != mostly(flipped, 2)).sum() > 1000
-    page.click("#clouds button")
-    assert (mostly(picture(0), 0) != first).sum() > 1000, "the other cloud has turned too"
-    assert not errors and requests == [page.url]
