@@ -36,6 +36,7 @@ def encode(
     *,
     max_error: float | None = None,
     lossless: bool = False,
+    tolerance: Mapping[str, float] | None = None,
     any_order: bool = False,
     geometry_only: bool = False,
     keep: Sequence[str] | None = None,
@@ -52,9 +53,10 @@ def encode(
     within that distance) and `lossless`, which is the default. `any_order` lets the last two reorder points.
     Fields are all kept, unless `geometry_only`, `keep` or `drop` says otherwise; the last two take wildcards.
     Under `bpp` they get `field_share` of it.
+    `tolerance` maps names or wildcards to how far those fields' values may move, with `max_error` or alone.
     `fast` leaves the networks and costly searches out of the other two, for live sensors.
     """
-    request = Request(bpp, max_error, lossless, any_order, geometry_only, keep, field_share, fast, drop)
+    request = Request(bpp, max_error, lossless, any_order, geometry_only, keep, field_share, fast, drop, tolerance)
     work, source = work_on(device, weights, executor), source_of(points)
     with naming(points):
         return work.run(encode_source, source, request, work).file.to_bytes()

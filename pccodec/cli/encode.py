@@ -16,6 +16,7 @@ from pccodec.cli.console import Report
 @click.option("--bpp", type=float, metavar="B", help="Fit the whole file in B bits a point.")
 @click.option("--max-error", type=float, metavar="E", help="Bring every point back within distance E.")
 @click.option("--lossless", is_flag=True, help="Bring everything back bit for bit.  [default]")
+@options.tolerance
 @click.option("--any-order", is_flag=True, help="Let --lossless and --max-error reorder points, which is smaller.")
 @click.option("--fast", is_flag=True, help="Leave the networks out of --lossless and --max-error: quicker, but larger.")
 @options.geometry_only

@@ -16,6 +16,7 @@ from pccodec.datasets.batch.inputs import Input
 from pccodec.errors import InputError, PccodecError, naming
 from pccodec.io import READ_SUFFIXES, Source, open_cloud, read_ply_stream
 from pccodec.pipeline.encoding import Request, encode_source
+from pccodec.pipeline.tolerance import are_allowed
 from pccodec.pipeline.work import Work
 
 
@@ -59,7 +60,7 @@ def _keeps(request: Request, target: str) -> bool:
     if request.bpp:
         return not header.points or 8 * file.opened.size / header.points <= request.bpp
     same = header.promise == request.promise and header.max_error == (request.max_error or header.max_error)
-    return same and (header.ordered or request.any_order)
+    return same and are_allowed(header.tolerances, request.tolerance) and (header.ordered or request.any_order)
 
 
 def _encode_archive(

@@ -23,6 +23,7 @@ def info(source: str, names: bool, as_json: bool) -> None:
         click.echo(json.dumps(facts, indent=2))
         return
     promise = {"rate": "lossy, to a rate", "error": f"within {facts['max_error']}", "lossless": "lossless"}
+    promise["tolerance"] = "exact points, fields within their tolerances"
     rows: dict[str, object] = {
         "format": f"version {facts['version']}, {facts['weights']} weights",
         "points": f"{facts['points']:,} ({facts['coordinates']})",
@@ -37,7 +38,8 @@ def info(source: str, names: bool, as_json: bool) -> None:
     for field in facts["fields"]:
         columns = f" x {field['columns']}" if field["columns"] > 1 else ""
         size = f", {field['bytes']:,} bytes" if field.get("bytes") else ", no bytes of its own" * ("bytes" in field)
-        rows[f"  {field['name']}"] = f"{field['type']}{columns}{size}"
+        within = f", within {bound:g}" if (bound := facts["tolerance"].get(field["name"])) else ""
+        rows[f"  {field['name']}"] = f"{field['type']}{columns}{size}{within}"
     show_table(rows)
     for index, name in enumerate(facts.get("names") or ()):
         click.echo(printable(f"{index:7}  {name}"))

@@ -18,6 +18,23 @@ def _names(context: click.Context, option: click.Parameter, text: str | None) ->
     return None if text is None else [name.strip() for name in text.split(",")]
 
 
+def _tolerances(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, float] | None:
+    bounds: dict[str, float] = {}
+    for text in texts:
+        names, _, bound = text.rpartition("=")
+        if not names:
+            raise click.BadParameter(f"{text!r} is not NAME=BOUND, as in nx=0.01")
+        bounds |= dict.fromkeys(map(str.strip, names.split(",")), click.FLOAT(bound, option, context))
+    return bounds or None
+
+
+tolerance = click.option(
+    "--tolerance",
+    multiple=True,
+    callback=_tolerances,
+    metavar="A,B=T",
+    help="Bring these fields' values back within T. It takes wildcards, and may be repeated.",
+)
 keep = click.option("--keep", callback=_names, metavar="A,B", help="Keep only these fields. * and ? are wildcards.")
 drop = click.option("--drop", callback=_names, metavar="A,B", help="Leave out these fields.")
 field_share = click.option(

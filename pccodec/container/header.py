@@ -35,6 +35,7 @@ class Field(NamedTuple):
     name: str = ""
     type: str = "u1"  # a numpy code; text is "U" and its greatest length
     columns: int = 0  # 0 for a flat array
+    tolerance: float = 0.0  # how far each value may be from the original's, where the promise is not a rate
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,10 @@ class Header:
     def spreads_points(self) -> bool:
         """Whether the first few decoded points cover the cloud, as loaders that take `points[:1024]` expect."""
         return self.version > 1 and not self.ordered and self.points <= _SPREAD_POINTS
+
+    @property
+    def tolerances(self) -> dict[str, float]:
+        return {field.name: field.tolerance for field in self.fields if field.tolerance}
 
     @property
     def exact_fields(self) -> bool:

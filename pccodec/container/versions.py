@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from pccodec.container.bits import Bits, require, require_known
-from pccodec.container.header import NEWEST_WEIGHT_SET, ONE, TILE_POINTS, ZERO, Header, Tile, code_options
+from pccodec.container.header import NEWEST_WEIGHT_SET, ONE, TILE_POINTS, ZERO, Field, Header, Tile, code_options
 from pccodec.tiles.modes import CellsTile, OctreeTile, ScanTile, ShapeTile
 from pccodec.version1 import header as version1
 
@@ -23,8 +23,20 @@ def _code_options(bits: Bits, header: Header) -> Header:
     holds_everything = coded.promise == "rate" and bits.flag(header.holds_everything)
     units = tuple(map(bits.positive, header.units)) if bits.flag(header.units != ONE) else ONE
     require(units == ONE or (coded.type == "f8" and all(1e-6 < x < 1e6 for x in units)), "the units are out of range")
+    if coded.promise != "rate" and bits.flag(header.tolerances):
+        coded = replace(coded, fields=_code_tolerances(bits, coded.fields, header.tolerances))
     require_known(not bits.natural(0, 0), "an option")
     return replace(coded, holds_everything=holds_everything, units=units)
+
+
+def _code_tolerances(bits: Bits, fields: tuple[Field, ...], tolerances: dict[str, float]) -> tuple[Field, ...]:
+    """Each is the one before it, at first 0, unless a flag says otherwise."""
+    coded, last = [], 0.0
+    for field in fields:
+        if bits.flag((own := tolerances.get(field.name, 0.0)) != last):
+            last = bits.positive(own or 1.0) if bits.flag(own) else 0.0
+        coded.append(field._replace(tolerance=last))
+    return tuple(coded)
 
 
 VERSIONS = {

@@ -1,7 +1,7 @@
 """From a source of points and a request to a file."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -22,6 +22,7 @@ from pccodec.pipeline.ground import FINEST_ERROR, ground_units
 from pccodec.pipeline.strays import with_strays_merged
 from pccodec.pipeline.tiles import describe_fields
 from pccodec.pipeline.tiling import fits_in_memory, regions, spooled
+from pccodec.pipeline.tolerance import checked_tolerances, las_scalings, snapped, tolerances_of
 from pccodec.pipeline.work import Work
 from pccodec.scans import Placed, as_stored
 
@@ -46,6 +47,7 @@ class Request:
     field_share: float = 0.5
     fast: bool = False
     drop: Sequence[str] | None = None
+    tolerance: Mapping[str, float] | None = None
 
     def __post_init__(self) -> None:
         if (self.bpp is not None) + (self.max_error is not None) + bool(self.lossless) > 1:
@@ -53,6 +55,12 @@ class Request:
         for name in ("bpp", "max_error"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, positive(name, getattr(self, name)))
+        if self.tolerance is not None:
+            object.__setattr__(self, "tolerance", checked_tolerances(self.tolerance))
+        if self.tolerance and (self.bpp or self.lossless):
+            raise InputError(
+                "`tolerance` goes with `max_error`, or alone for exact points; not with `bpp` or `lossless`"
+            )
         if self.fast and self.bpp:
             raise InputError("`fast` is for `lossless` and `max_error`; `bpp` needs the networks")
         if self.geometry_only and self.keep:
@@ -91,7 +99,12 @@ def encode_source(original: Source, request: Request, work: Work) -> Encoded:
     kept = metadata if file.points == source.count else metadata.for_moved_points()
     if request.max_error:
         kept = replace(kept, axes=metadata.for_moved_points().axes)
-    if request.max_error or request.any_order or len(header.fields) < len(original.template.fields):
+    if (
+        request.max_error
+        or request.any_order
+        or header.tolerances
+        or len(header.fields) < len(original.template.fields)
+    ):
         kept = kept.for_changed_points()
     return Encoded(replace(file, metadata=pack_metadata(kept)), _notes(source.count - file.points, metadata, kept))
 
@@ -121,15 +134,20 @@ def choose(source: Source, request: Request, networks: Networks) -> Chosen:
     units = ground_units(source, at_most=not request.bpp) if lossy else ONE
     if units != ONE and (request.max_error or 1) < FINEST_ERROR:
         raise InputError(f"`max_error` is in metres for a survey in degrees; below {FINEST_ERROR:g}, use `lossless`")
+    tolerances = tolerances_of({name: source.template.fields[name] for name in names}, request.tolerance or {})
+    scalings = las_scalings(source.template.metadata) if tolerances else {}
 
-    is_whole = not lossy and len(names) == len(source.template.fields)
+    is_whole = not (lossy or tolerances) and len(names) == len(source.template.fields)
     metadata = source.template.metadata
     if is_whole and isinstance(source.template, Placed):
         metadata = as_stored(metadata)
 
     def to_code(cloud: PointCloud) -> PointCloud:
         xyz = _as_floats(cloud.xyz) if lossy else cloud.stored if isinstance(cloud, Placed) and is_whole else cloud.xyz
-        return PointCloud(xyz if units == ONE else xyz * units, {name: cloud.fields[name] for name in names})
+        fields = {
+            name: snapped(name, cloud.fields[name], tolerances.get(name, 0), scalings.get(name)) for name in names
+        }
+        return PointCloud(xyz if units == ONE else xyz * units, fields)
 
     def chunks(size: int) -> Iterator[PointCloud]:
         return map(to_code, source.chunks(size))
@@ -145,7 +163,7 @@ def choose(source: Source, request: Request, networks: Networks) -> Chosen:
         ordered=request.promise != "rate" and not request.any_order,
         max_error=request.max_error or 1.0,
         weights=networks.fingerprint,
-        fields=fields,
+        fields=tuple(field._replace(tolerance=tolerances.get(field.name, 0.0)) for field in fields),
         weight_set=networks.weight_set,
         units=units,
     )

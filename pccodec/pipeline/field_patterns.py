@@ -7,16 +7,16 @@ from pccodec.errors import InputError
 
 
 def chosen_fields(names: Sequence[str], keep: Sequence[str] | None, drop: Sequence[str] | None) -> list[str]:
-    kept = set(names if keep is None else _matched(names, keep)) - _matched(names, drop or ())
+    kept = set(names if keep is None else matched(names, keep)) - matched(names, drop or ())
     return [name for name in names if name in kept]
 
 
-def _matched(names: Sequence[str], patterns: Sequence[str]) -> set[str]:
+def matched(names: Sequence[str], patterns: Sequence[str]) -> set[str]:
     """A pattern that is a field's very name, such as "normal[0]", means that field. One that means none is a slip."""
-    matched = set()
+    found = set()
     for pattern in [patterns] if isinstance(patterns, str) else patterns:
         own = [pattern] if pattern in names else [name for name in names if fnmatchcase(name, str(pattern))]
         if not own:
             raise InputError(f"there is no field {pattern!r}; the fields are: {', '.join(names) or 'none'}")
-        matched.update(own)
-    return matched
+        found.update(own)
+    return found

@@ -31,7 +31,7 @@ def describe_fields(cloud: PointCloud) -> tuple[Field, ...]:
 
 def template_of(header: Header) -> PointCloud:
     """A cloud with no points, and the header's types."""
-    fields = {name: np.zeros((0, columns) if columns else 0, code) for name, code, columns in header.fields}
+    fields = {name: np.zeros((0, columns) if columns else 0, code) for name, code, columns, _ in header.fields}
     return PointCloud(np.zeros((0, 3), header.type), fields)
 
 
