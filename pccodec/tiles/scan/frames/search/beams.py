@@ -1,15 +1,12 @@
-"""Guesses at which beam measured each row: from a field, from the order of the rows, or from their elevations."""
+"""Guesses at which beam measured each row: from a field, or from the order of the rows."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from pccodec.entropy.compiling import compiled
-from pccodec.entropy.maths import log2
 from pccodec.tiles.scan.frames.blanks import measured
 from pccodec.tiles.scan.frames.calibration import MOST_BEAMS
-from pccodec.tiles.scan.frames.search.cones import fit_cones, nearest_cones, reach_of, spread, tolerance, wrapped
+from pccodec.tiles.scan.frames.search.cones import reach_of, spread, wrapped
 
 RING_FIELDS = ("ring", "channel", "laser_id", "laser_number", "laser", "beam", "line", "row")
 UNKNOWN = -1
@@ -41,7 +38,7 @@ def follows_rings(xyz: np.ndarray) -> bool:
     for points in _windows(xyz):
         turns, rises = wrapped(np.diff(azimuth_of(points))), np.diff(points[:, 2] / reach_of(points))
         votes.append(
-            np.mean(np.abs(rises) < 3e-3) > 0.6 and abs(np.sign(turns).sum()) > 0.7 * np.count_nonzero(turns) > 0
+            np.mean(np.abs(rises) < 1e-2) > 0.6 and abs(np.sign(turns).sum()) > 0.7 * np.count_nonzero(turns) > 0
         )
     return 2 * sum(votes) > len(votes)
 
@@ -89,12 +86,12 @@ def guess_beams(
         way = np.sign(np.median(wrapped(np.diff(azimuth[len(xyz) // 2 :][:WINDOW])))) or 1
         if len(rows) < count and (width := _width(azimuth, rows, count)):
             yield np.arange(count, dtype=np.int32) // width
-        yield padded(_laps(azimuth * way, np.rint(2 * azimuth[0] * way) / 2, np.zeros(0, np.int64)))
+        first = float(azimuth[0] * way)
+        ahead = np.floor(2 * first + 1e-3) / 2  # most drivers start a ring straight ahead or straight behind
+        yield padded(_laps(azimuth * way, ahead if first - ahead < 0.1 else first - 1e-3, np.zeros(0, np.int64)))
         yield padded(_runs(xyz, azimuth * way))
     elif period := _period(xyz, rows, count):
         yield np.arange(count, dtype=np.int32) % period
-    if (beam := _clusters(xyz)) is not None:
-        yield padded(beam)
 
 
 def _width(azimuth: np.ndarray, rows: np.ndarray, count: int) -> int:
@@ -144,74 +141,3 @@ def _period(xyz: np.ndarray, rows: np.ndarray, count: int) -> int:
     gaps = np.abs(shifted - shifted[0])
     periods = np.flatnonzero((gaps < 1e-3).sum(1) > 0.7 * (gaps >= 0).sum(1) + 8)
     return int(periods[periods > 2][0]) if (periods > 2).any() else 0
-
-
-def _clusters(xyz: np.ndarray) -> np.ndarray | None:
-    """Follow the cones inwards from the farthest points, where their origins matter least."""
-    sample = xyz[spread(len(xyz))]
-    nearness = 1 / reach_of(sample)
-    order = np.argsort(nearness)
-    sample, nearness = sample[order], nearness[order]
-    slopes, beam = sample[:, 2] * nearness, np.zeros(len(sample), np.int32)
-    ordered = np.sort(slopes)
-    if np.mean(np.diff(ordered) < 1e-6) > 0.9:  # every beam starts at the sensor's origin
-        everything = np.sort(xyz[:, 2] / reach_of(xyz))
-        firsts = np.flatnonzero(np.diff(everything, prepend=-np.inf) > 1e-5)
-        kept = firsts[np.diff(firsts, append=len(xyz)) > 2]
-        height, slope = np.zeros(len(kept)), everything[kept]
-    else:
-        found = _follow(slopes, nearness, np.zeros((2 * MOST_BEAMS, 5)), beam)
-        if not found:
-            return None
-        height, slope = _distinct(sample, beam, found)
-    if not 0 < len(slope) <= MOST_BEAMS:
-        return None
-    beam = np.full(len(xyz), UNKNOWN, np.int32)
-    nearest_cones(xyz, height, slope, np.zeros(len(slope), np.int32), beam)
-    return beam
-
-
-def _distinct(xyz: np.ndarray, beam: np.ndarray, found: int) -> tuple[np.ndarray, np.ndarray]:
-    """The clusters' cones by elevation, without those whose points a larger one explains."""
-    height, slope, _ = fit_cones(xyz, beam, found, 3)
-    sizes, reach = np.bincount(beam, minlength=found), reach_of(xyz)
-    middles = np.argsort(beam, kind="stable")[np.cumsum(sizes) - (sizes + 1) // 2]
-    explains = np.abs(xyz[middles, 2] - height[:, None] - slope[:, None] * reach[middles]) < 2 * tolerance(
-        reach[middles]
-    )
-    rank = np.argsort(np.argsort(sizes))
-    kept = np.flatnonzero((sizes > 3) & ~(explains & (rank[:, None] > rank)).any(0))
-    kept = kept[np.argsort(slope[kept])]
-    return height[kept], slope[kept]
-
-
-@compiled
-def _follow(slopes: np.ndarray, nearness: np.ndarray, tracks: Any, beam: np.ndarray) -> int:
-    """A Kalman filter for each cone: slope, height and their covariance. Returns how many; 0 if too many."""
-    found = 0
-    for row in range(len(slopes)):
-        near, best, least = nearness[row], -1, 9.0
-        noise = 1e-9 + 1e-7 * near * near
-        for cone in range(found):
-            miss = slopes[row] - tracks[cone, 0] - tracks[cone, 1] * near
-            variance = tracks[cone, 2] + near * (2 * tracks[cone, 3] + near * tracks[cone, 4]) + noise
-            if miss * miss < 16 * variance:
-                cost = 0.5 * miss * miss / variance + 0.35 * log2(variance / noise)
-                if cost < least:
-                    best, least = cone, cost
-        if best < 0:
-            if found == len(tracks):
-                return 0
-            best, found = found, found + 1
-            tracks[best, 2], tracks[best, 4] = 100.0, 0.01
-        track = tracks[best]
-        a, b = track[2] + near * track[3], track[3] + near * track[4]
-        miss, variance = slopes[row] - track[0] - track[1] * near, a + near * b + noise
-        track[0], track[1] = track[0] + a * miss / variance, track[1] + b * miss / variance
-        track[2], track[3], track[4] = (
-            track[2] - a * a / variance,
-            track[3] - a * b / variance,
-            track[4] - b * b / variance,
-        )
-        beam[row] = best
-    return found

@@ -50,8 +50,8 @@ class Returns:
 
 def first_calibration(
     xyz: np.ndarray, beam: np.ndarray, cones: Any, mirrored: bool, noise: float, max_error: float
-) -> tuple[Calibration, bool]:
-    """From a sample; and whether both lattices were found. Where one is not, any fine enough stands in for it."""
+) -> tuple[Calibration, bool, bool]:
+    """From a sample; and whether ticks and steps of range were found. If not, fine enough ones stand in."""
     beams, reach = len(cones.slope), reach_of(xyz)
     order = np.argsort(beam + reach / (reach.max() + 1))
     xyz, beam, reach = xyz[order], beam[order], reach[order]
@@ -82,7 +82,7 @@ def first_calibration(
         rays[:, [FORWARD, UP]] += (phase * step)[:, None] * rays[:, [COSINE, SINE]]
     else:
         step = max(2 * noise, 2.0**-20, 4 * float(along.max()) / MOST_COUNT)
-    return Calibration(ticks, step, 0.0, mirrored, rays), bool(on_ticks and on_steps)
+    return Calibration(ticks, step, 0.0, mirrored, rays), bool(on_ticks), bool(on_steps)
 
 
 def count_returns(sensor: Calibration, xyz: np.ndarray, beam: np.ndarray) -> Returns:
@@ -150,6 +150,34 @@ def _add_sums(xyz: Any, model: Any, beam: Any, count: Any, growth: float, strict
             to[6 + axis] += weight * steps * errors[axis]
 
 
+def rescued(sensor: Calibration, xyz: np.ndarray, beam: np.ndarray, noise: float) -> Calibration:
+    """A beam that saw only one distance cannot show its origin. Try the nearest sound beam's for each that fits badly."""
+    beams, reach = len(sensor.rays), reach_of(xyz)
+    sizes = np.bincount(beam, minlength=beams)
+    allowed = 4 * noise + 1e-4 + 2e-6 * reach
+    strays = np.bincount(beam, count_returns(sensor, xyz, beam).errors(sensor) > allowed, beams)
+    bad, sound = np.flatnonzero(strays > sizes / 2), np.flatnonzero((strays < sizes / 4) & (sizes > 8))
+    if not len(bad) or not len(sound):
+        return sensor
+    rows, rays = np.flatnonzero(np.isin(beam, bad)), sensor.rays.copy()
+    xyz, beam, reach = xyz[rows], beam[rows], reach[rows]
+    slopes = np.bincount(beam, xyz[:, 2] / reach, beams)[bad] / sizes[bad]
+    donors = np.abs(slopes[:, None] - (rays[:, SINE] / rays[:, COSINE])[sound]).argmin(1)
+    rays[bad, FORWARD:] = rays[sound[donors], FORWARD:]
+    ahead = np.sqrt(np.maximum(reach**2 - rays[beam, SIDEWAYS] ** 2, 0))
+    rise, run = (
+        np.bincount(beam, each, beams)[bad] for each in (xyz[:, 2] - rays[beam, UP], ahead - rays[beam, FORWARD])
+    )
+    rays[bad, SINE], rays[bad, COSINE] = np.sin(np.arctan2(rise, run)), np.cos(np.arctan2(rise, run))
+    turns = np.arctan2(-xyz[:, 1] if sensor.mirrored else xyz[:, 1], xyz[:, 0]) - np.arctan2(
+        rays[beam, SIDEWAYS], ahead
+    )
+    rays[bad, AZIMUTH] = phases(turns * sensor.ticks / (2 * np.pi), beam, beams)[0][bad] * 2 * np.pi / sensor.ticks
+    other = replace(sensor, rays=rays)
+    better = np.bincount(beam, count_returns(other, xyz, beam).errors(other) > allowed[rows], beams) < strays
+    return replace(sensor, rays=np.where(better[:, None], rays, sensor.rays))
+
+
 def simplified(sensor: Calibration, used: np.ndarray, noise: float) -> tuple[Calibration, np.ndarray]:
     """Zero for each of an origin's numbers that most beams have at zero; and which numbers are left free."""
     free = np.quantile(np.abs(sensor.rays[used, FORWARD:]), 0.7, axis=0) > max(4e-6, noise / 4)
@@ -159,7 +187,7 @@ def simplified(sensor: Calibration, used: np.ndarray, noise: float) -> tuple[Cal
 def quantised(sensor: Calibration, direction: float, origin: float) -> Calibration:
     """As it is stored, to about these precisions."""
     bits = [int(np.clip(np.ceil(-np.log2(max(each, 1e-30))), 0, FINEST)) for each in (direction, origin)]
-    sensor = replace(sensor, precision=(bits[0], bits[1]))
+    sensor = replace(sensor, rays=np.nan_to_num(sensor.rays).clip(-1e3, 1e3), precision=(bits[0], bits[1]))
     return replace(sensor, rays=sensor.whole_numbers() / np.repeat(2.0 ** np.array(bits), 3))
 
 

@@ -13,6 +13,7 @@ class Cones(NamedTuple):
     height: np.ndarray
     slope: np.ndarray
     misfit: float  # the median distance from a cone, in `tolerance`s
+    strays: float = 0.0  # the share of points that are far from theirs
 
 
 def spread(count: int, most: int = SAMPLE) -> np.ndarray:
@@ -62,21 +63,22 @@ def fit_cones(xyz: np.ndarray, beam: np.ndarray, beams: int, rounds: int = 4) ->
         off = np.abs(z - height[beam] - slope[beam] * reach) / allowed
         misfit = float(np.median(off[::4]))
         weight = prior / (1 + (off / (3 * misfit + 1e-9)) ** 2) ** 2
-    return Cones(height, slope, misfit)
+    return Cones(height, slope, misfit, float(np.mean(off > 6)))
 
 
 @compiled
 def nearest_cones(
     xyz: np.ndarray, height: np.ndarray, slope: np.ndarray, follows: np.ndarray, beam: np.ndarray
 ) -> None:
-    """Keep each beam that fits. Otherwise try the one that last followed the row before's, and then all of them."""
+    """Change a beam only for one that fits. For an unknown one, first try what last followed the row before's."""
     before = 0
     for row in range(len(beam)):
         reach, z = np.sqrt(xyz[row, 0] ** 2 + xyz[row, 1] ** 2), xyz[row, 2]
         best = beam[row] if beam[row] >= 0 else follows[before]
         least = abs(z - height[best] - slope[best] * reach)
-        if least > min(1e-3, 3e-4 * reach) + 4e-5 * reach:
-            least *= 0.5
+        allowed = min(1e-3, 3e-4 * reach) + 4e-5 * reach
+        if least > allowed:
+            least = min(0.5 * least, allowed if beam[row] >= 0 else np.inf)
             for other in range(len(slope)):
                 off = abs(z - height[other] - slope[other] * reach)
                 if off < least:

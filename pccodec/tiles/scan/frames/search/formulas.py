@@ -1,41 +1,48 @@
 """Which float32 arithmetic a driver used. With the right formula, most coordinates need no further bits."""
 
-import functools
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from pccodec.tiles.scan.frames import calibration as c
-from pccodec.tiles.scan.frames.calibration import Calibration, Formula, f32
+from pccodec.tiles.scan.frames.calibration import (
+    AZIMUTH,
+    COSINE,
+    FORWARD,
+    LOOKUP,
+    POLAR,
+    ROTATED,
+    SIDEWAYS,
+    SINE,
+    UP,
+    Calibration,
+    f32,
+)
+from pccodec.tiles.scan.frames.search.angles import has_rounded_angles, with_angles
 from pccodec.tiles.scan.frames.search.calibrating import Returns, refined, shifted
-from pccodec.tiles.scan.frames.search.cones import wrapped
+from pccodec.tiles.scan.frames.search.cones import fit_lines
 
 POINTS_A_BEAM = 32
-FIRING_TICKS = 48  # a beam's own tick lies within this many of its firing's
-LOOKUP_ORIGINS = 0.02  # how far along its ray a lookup table's origin may lie from the axis
+SNAP = 3e-8  # an angle this near a round number of degrees is taken for it
 
 
 def find_formula(sensor: Calibration, returns: Returns, free: np.ndarray) -> tuple[Calibration, Returns]:
     """`sensor` is exact but for rounding. A formula may need ticks and counts to start from other zeros."""
     size = max(POINTS_A_BEAM * len(sensor.rays), 1500)
+    if free[1] and (found := _from_ring(sensor, returns)):
+        sensor, returns = found
+    elif has_rounded_angles(sensor, sample := returns.sample(size)):
+        sensor, returns = with_angles(sensor, returns, sample)
+        sensor = refined(sensor, returns.sample(8 * size), 0, free)
     sample = returns.sample(size)
-    if np.quantile(np.abs(_slips(sensor, sample)), 0.8) > 4e-8:
-        sensor, returns = _with_angles(sensor, returns, sample)
-        sensor, sample = refined(sensor, returns, 0, free), returns.sample(size)
-    choices = [(sensor, sample)]
+    choices = [sensor, replace(sensor, formula=sensor.formula._replace(products=LOOKUP))]
     for step in dict.fromkeys([sensor.step, float(f32(sensor.step))]):
         rays = sensor.rays.copy()
-        rays[:, [c.SINE, c.COSINE]] *= sensor.step / step
-        for joining in dict.fromkeys([sensor.formula.joining, c.ROTATED]):
-            formula = sensor.formula._replace(products=c.POLAR, joining=joining)
-            choices.append((replace(sensor, step=step, rays=rays, formula=formula), sample))
-    lookup, moves = _as_lookup(sensor, sample)
-    choices.append((lookup, replace(sample, count=sample.count - moves[sample.beam])))
-    best = min(choices, key=lambda choice: _misses(*choice).sum())[0]
-    if best is lookup:
-        return best, replace(returns, count=np.maximum(returns.count - moves[returns.beam], 0))
-    return _polished(best, sample) if best.formula.products else best, returns
+        rays[:, [SINE, COSINE]] *= sensor.step / step
+        for joining in dict.fromkeys([sensor.formula.joining, ROTATED]):
+            formula = sensor.formula._replace(products=POLAR, joining=joining)
+            choices.append(replace(sensor, step=step, rays=rays, formula=formula))
+    best = min(choices, key=lambda choice: _misses(choice, sample).sum())
+    return _polished(best, sample, free) if best.formula.products == POLAR else best, returns
 
 
 def _misses(sensor: Calibration, sample: Returns) -> np.ndarray:
@@ -44,67 +51,79 @@ def _misses(sensor: Calibration, sample: Returns) -> np.ndarray:
     return np.bincount(sample.beam, wrong[:, 0] + wrong[:, 1] + wrong[:, 2], len(sensor.rays))
 
 
-def _slips(sensor: Calibration, sample: Returns) -> np.ndarray:
-    """How far each point's azimuth is from the model's."""
-    (x, y, _), (u, v, _) = sample.model(sensor).T, sample.xyz.T
-    return ((x * v - y * u) / (x * x + y * y + 1e-30) * (-1 if sensor.mirrored else 1)).clip(-1e-6, 1e-6)
+def _round_degrees(angles: np.ndarray) -> np.ndarray:
+    return np.radians(np.round(np.degrees(angles), 3))
 
 
-@functools.lru_cache(3)
-def _pattern(ticks: int, angles: int) -> tuple[np.ndarray, np.ndarray]:
-    errors = c.tick_angles(ticks, angles) - c.tick_angles(ticks, c.EXACT)
-    return errors, np.fft.rfft(errors / (np.std(errors) + 1e-30))
+def _from_ring(sensor: Calibration, returns: Returns) -> tuple[Calibration, Returns] | None:
+    """In Ouster's sensors all beams leave from one point that circles the axis, and ranges count from there.
+
+    Its radius and height fix every origin far more exactly than a beam's own points can.
+    """
+    rays, used = sensor.rays, np.bincount(returns.beam, minlength=len(sensor.rays)) > 100
+    if used.sum() < 4:
+        return None
+    slope = rays[:, SINE] / rays[:, COSINE]
+    crossing, (ahead, weight) = rays[:, UP] - slope * rays[:, FORWARD], np.ones((2, len(rays)))
+    for _ in range(6):
+        line = fit_lines(-slope * ahead, crossing, np.zeros(len(rays), int), used * weight, 1)
+        height, radius = np.round(line, 6).ravel()
+        left = np.abs(height - radius * slope * ahead - crossing)
+        weight = 1 / (1e-12 + np.median(left[used]) ** 2 + left**2)
+        ahead = np.sqrt(np.maximum(1 - (rays[:, SIDEWAYS] / max(radius, 1e-6)) ** 2, 0))
+    if not (radius > 1e-3 and np.median(left[used]) < 2e-6):
+        return None
+    aside = np.arcsin((-rays[:, SIDEWAYS] / radius).clip(-1, 1))
+    shift = np.rint((rays[:, AZIMUTH] - aside) * sensor.ticks / (2 * np.pi)).astype(np.int64)
+    sensor, returns = shifted(sensor, returns, shift)
+    new = _on_ring(sensor.rays, radius, height)
+    moves = (new[:, FORWARD] - rays[:, FORWARD]) / (rays[:, COSINE] * sensor.step)
+    fits = (np.abs(moves - np.rint(moves)) < 0.05) & (np.abs(new[:, SIDEWAYS] - rays[:, SIDEWAYS]) < 5e-5)
+    moves = np.where(fits, np.rint(moves), 0).astype(np.int32)
+    returns = replace(returns, count=np.maximum(returns.count - moves.take(returns.beam), 0))
+    new = _on_ring(sensor.rays, *_to_the_micrometre(sensor, returns.sample(1500), radius, height))
+    sensor = replace(sensor, rays=np.where(fits[:, None], new, sensor.rays))
+    new = refined(sensor, returns.sample(300 * len(rays)), 0, ~fits[:, None]).rays
+    elevation = np.arctan2(new[:, SINE], new[:, COSINE])
+    snapped, turned = _round_degrees(elevation), _round_degrees(new[:, AZIMUTH])
+    near = (np.abs(snapped - elevation) < SNAP) & (np.abs(turned - new[:, AZIMUTH]) < SNAP)
+    new[near, :FORWARD] = np.stack([np.sin(snapped), np.cos(snapped), turned], 1)[near]
+    return replace(sensor, rays=new), returns
 
 
-def _with_angles(sensor: Calibration, returns: Returns, sample: Returns) -> tuple[Calibration, Returns]:
-    """Rounding a tick's angle leaves a pattern in the azimuths, which also shows where the driver's ticks start."""
-    ticks, beams, still = sensor.ticks, len(sensor.rays), np.zeros(len(sensor.rays), np.int64)
-    choices = [(Formula(), still), *((Formula(joining=c.SUMMED, quadrant=each), still) for each in range(4))]
-    one = returns[np.flatnonzero(returns.beam == np.bincount(sample.beam).argmax())]
-    seen = np.fft.rfft(np.bincount(one.tick, _slips(sensor, one), ticks)).conj()
-    matches = np.array([np.fft.irfft(seen * _pattern(ticks, angles)[1], ticks) for angles in (1, 2, 3)])
-    angles, ahead = (int(each) for each in divmod(matches.argmax(), ticks))
-    quadrant = round(4 * ahead / ticks) % 4
-    tried = np.arange(-FIRING_TICKS, FIRING_TICKS + 1)
-    tried = tried[np.argsort(np.abs(tried), kind="stable")] + ahead
-    order = np.argsort(sample.beam, kind="stable")
-    present, starts = np.unique(sample.beam[order], return_index=True)
-    errors = _pattern(ticks, angles + 1)[0].astype(f32).take(sample.tick[order] + tried[:, None], mode="wrap")
-    errors -= _slips(sensor, sample)[order].astype(f32)
-    sums, squares = (np.add.reduceat(each, starts, 1) for each in (errors, errors * errors))
-    shift = np.full(beams, ahead)
-    shift[present] = tried[(squares - sums * sums / np.diff(starts, append=len(order))).argmin(0)]
-    shift = wrapped(shift - quadrant * ticks // 4, ticks).astype(np.int64)
-    choices += [(Formula(c.EXACT, angles + 1, joining, quadrant), shift) for joining in (c.EXACT, c.SUMMED)]
-
-    def unexplained(choice: Any) -> float:
-        moved, points = shifted(replace(sensor, formula=choice[0]), sample, choice[1])
-        return float(np.abs(_slips(moved, points)).mean())
-
-    formula, shift = min(choices, key=unexplained)
-    return shifted(replace(sensor, formula=formula), returns, shift)
+def _on_ring(rays: np.ndarray, radius: float, height: float) -> np.ndarray:
+    forward, sideways = np.cos(rays[:, AZIMUTH]) - rays[:, COSINE], -np.sin(rays[:, AZIMUTH])
+    return np.column_stack([rays[:, :FORWARD], radius * forward, radius * sideways, height - radius * rays[:, SINE]])
 
 
-def _as_lookup(sensor: Calibration, sample: Returns) -> tuple[Calibration, np.ndarray]:
-    """Where a beam's counts start decides how its products round, and z alone shows that."""
-    moves = np.arange(-2, min(int(LOOKUP_ORIGINS / sensor.step), 16) + 2, dtype=np.int32)[:, None]
-    rise, up = sensor.step * sensor.rays[sample.beam, c.SINE], sensor.rays[sample.beam, c.UP]
-    right = (sample.count - moves).astype(f32) * rise.astype(f32) + (up + moves * rise).astype(f32) == sample.xyz[:, 2]
-    best = moves[np.argmax([np.bincount(sample.beam, each, len(sensor.rays)) for each in right], 0), 0]
-    rays = sensor.rays.copy()
-    rays[:, [c.FORWARD, c.UP]] += (best * sensor.step)[:, None] * rays[:, [c.COSINE, c.SINE]]
-    return replace(sensor, rays=rays, formula=sensor.formula._replace(products=c.LOOKUP)), best
+def _to_the_micrometre(sensor: Calibration, sample: Returns, radius: float, height: float) -> tuple[float, float]:
+    """The ring, near this one, that gives the most z exactly."""
+    sine = np.sin(_round_degrees(np.arctan2(sensor.rays[:, SINE], sensor.rays[:, COSINE])))[sample.beam]
+    rise = sample.count.astype(f32) * (sensor.step * sine).astype(f32)
+    rings = [(radius + 1e-6 * a, height + 1e-6 * b) for a in (0, -1, 1, -2, 2) for b in (0, -1, 1)]
+    return max(
+        rings, key=lambda ring: np.count_nonzero(rise + (ring[1] - ring[0] * sine).astype(f32) == sample.xyz[:, 2])
+    )
 
 
-def _polished(sensor: Calibration, sample: Returns) -> Calibration:
+def _polished(sensor: Calibration, sample: Returns, free: np.ndarray) -> Calibration:
     """The driver's own float32 constants may be next to the fitted ones."""
-    least = _misses(sensor, sample)
-    for column in (c.SINE, c.COSINE, *[c.AZIMUTH] * (sensor.formula.angles != c.EXACT)):
-        rounded = sensor.rays[:, column].astype(f32)
-        for value in (np.nextafter(rounded, f32(way)) for way in (-9, 9) if least.any()):
-            rays = sensor.rays.copy()
-            rays[:, column] = value
-            misses = _misses(replace(sensor, rays=rays), sample)
-            sensor = replace(sensor, rays=np.where((misses < least)[:, None], rays, sensor.rays))
-            least = np.minimum(least, misses)
+    start, beams, least = sensor.rays, len(sensor.rays), _misses(sensor, sample)
+    reach, weight = (sample.count * sensor.step).astype(f32), 1 / (sample.xyz[:, 2] ** 2 + 1e-4)
+    tried = [(AZIMUTH, _round_degrees(start[:, AZIMUTH]))]
+    for column, aways in ((SINE, (0, -1, 1)), (COSINE, (-1, 1))):
+        rounded = start[:, column].astype(f32)
+        tried += [(column, rounded + np.spacing(np.abs(rounded) + f32(1e-20)) * f32(away)) for away in aways]
+    for column, values in tried:
+        rays = sensor.rays.copy()
+        rays[:, column] = values
+        if column == SINE and free[2]:
+            left = sample.xyz[:, 2] - reach * values[sample.beam] - start[sample.beam, UP]
+            close = weight * (np.abs(left) < 1e-5)
+            rays[:, UP] = start[:, UP] + np.bincount(sample.beam, left * close, beams) / (
+                np.bincount(sample.beam, close, beams) + 1e-9
+            )
+        misses = _misses(replace(sensor, rays=rays), sample)
+        better = (misses < least) | (misses == least) & (column == AZIMUTH) & (np.abs(values - start[:, column]) < 1e-7)
+        sensor, least = replace(sensor, rays=np.where(better[:, None], rays, sensor.rays)), np.minimum(least, misses)
     return sensor

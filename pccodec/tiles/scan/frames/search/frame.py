@@ -1,5 +1,6 @@
 """The search from a tile's points to all that `spinning.code` writes."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -40,12 +41,13 @@ def fit(points: Points, options: Options) -> Frame | None:
     xyz = points.xyz
     if xyz.dtype not in TYPES or len(xyz) < FEWEST_POINTS:
         return None
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
         ring = ring_field(points.fields)
         if (ring is None and not may_be_frame(xyz)) or (blanks := find_blanks(xyz)) is None:
             return None
         rows = np.flatnonzero(blanks.which == 0)
         return _fit(points, options, blanks, rows, ring) if len(rows) >= FEWEST_POINTS else None
+    return None
 
 
 def _fit(points: Points, options: Options, blanks: Blanks, rows: np.ndarray, ring: np.ndarray | None) -> Frame | None:
@@ -60,10 +62,11 @@ def _fit(points: Points, options: Options, blanks: Blanks, rows: np.ndarray, rin
     sweep = Sweep(xyz, rows, np.full(len(whole), UNKNOWN, np.int32) if ring is None else ring.copy())
     recalled = known and recognise(known[0], sweep, goal, options.memory.recall("misfit"))
     if not recalled:
-        found = find_sweep(sweep, ring, follows_rings(points.xyz), known)
+        found = find_sweep(sweep, ring, follows_rings(points.xyz))
         if found is None:
             return None
         sweep, goal = found, replace(goal, noise=0.3 / MILLIMETRES, singles=False) if found.whole else goal
+        goal = replace(goal, singles=goal.singles and not sweep.moved)
         recalled = known and sweep.moved and recognise(known[0], sweep, goal, options.memory.recall("misfit"))
     solution = recalled or calibrate(sweep, goal)
     beam = _filled(sweep.beam, rows, solution.returns.beam)

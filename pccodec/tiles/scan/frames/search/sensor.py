@@ -7,19 +7,22 @@ import numpy as np
 
 from pccodec.tiles.scan.frames.calibration import COSINE, FORWARD, MOST_BEAMS, SINE, UP, Calibration
 from pccodec.tiles.scan.frames.search import calibrating
-from pccodec.tiles.scan.frames.search.beams import azimuth_of, guess_beams
+from pccodec.tiles.scan.frames.search.beams import UNKNOWN, azimuth_of, guess_beams
 from pccodec.tiles.scan.frames.search.calibrating import Returns, count_returns, quantised, refined
+from pccodec.tiles.scan.frames.search.clusters import cluster_beams
 from pccodec.tiles.scan.frames.search.cones import SAMPLE, Cones, fit_cones, nearest_cones, reach_of, spread, wrapped
 from pccodec.tiles.scan.frames.search.formulas import find_formula
 from pccodec.tiles.scan.frames.search.unmoving import find_motion, find_pose, raw_points
 
-ROUGHEST = 30  # cones that fit worse than this many tolerances are no help
+HUNDREDTHS = 36000  # of a degree: drivers round from these, even if a steady rotor uses only every so many
+FEW_STRAYS = 0.004
+ROUGHEST = 30.0  # cones that fit worse than this many tolerances are no help
 
 
 @dataclass(frozen=True)
 class Goal:
     noise: float  # of rounding to a grid, or 0
-    singles: bool  # the coordinates are float32
+    singles: bool  # the coordinates are float32, as the driver left them
     max_error: float
     fast: bool
 
@@ -31,7 +34,6 @@ class Sweep:
     xyz: np.ndarray
     rows: np.ndarray  # of the points, among the tile's
     beam: np.ndarray  # of every row of the tile
-    misfit: float = 0.0
     motion: np.ndarray | None = None
     pose: np.ndarray | None = None
     whole: bool = False  # undoing the motion gave whole millimetres
@@ -51,23 +53,35 @@ class Solution:
     misfit: Any = None  # what `recognise` should expect of the next frame
 
 
-def find_sweep(sweep: Sweep, ring: np.ndarray | None, by_ring: bool, known: Any) -> Sweep | None:
-    """The first guess at the beams that makes cones, if need be after a motion or a pose is undone."""
-    some, tried = spread(len(sweep.xyz), SAMPLE // 3), []
+def find_sweep(sweep: Sweep, ring: np.ndarray | None, by_ring: bool) -> Sweep | None:
+    """The guess at the beams that best makes cones, if need be after a motion or a pose is undone."""
+    some, moves = spread(len(sweep.xyz), SAMPLE // 3), 2
+    best, least = None, ROUGHEST
     for beam in guess_beams(sweep.xyz, sweep.rows, len(sweep.beam), ring, by_ring):
         beams, of_points = int(beam.max()) + 1, beam[sweep.rows]
         if beams > min(MOST_BEAMS, len(sweep.xyz) // 20):
             continue
-        misfit = fit_cones(sweep.xyz[some], of_points[some], beams, 2).misfit
-        if misfit < 1:
-            return replace(sweep, beam=beam, misfit=misfit)
-        if len(tried) < 2 and (motion := find_motion(sweep.xyz, of_points, beams)) is not None:
-            raw, whole = raw_points(motion, sweep.xyz)
-            return replace(sweep, xyz=raw, beam=beam, motion=motion, whole=whole)
-        if not tried and (pose := find_pose(sweep.xyz, of_points, beams)) is not None:
-            return replace(sweep, xyz=(sweep.xyz - pose[:, 3]) @ pose[:, :3], beam=beam, pose=pose)
-        tried.append(replace(sweep, beam=beam, misfit=misfit))
-    return min((each for each in tried if each.misfit < ROUGHEST), key=lambda each: each.misfit, default=None)
+        cones, guess = fit_cones(sweep.xyz[some], of_points[some], beams, 3), replace(sweep, beam=beam)
+        if cones.misfit < 1 and (cones.strays < FEW_STRAYS or beam is ring):
+            return guess
+        if (cost := max(cones.misfit, 1) + cones.strays) < least:
+            best, least = guess, cost
+        if moves and least > 1.2 and (moved := _unmoved(guess, of_points, beams)):
+            return moved
+        moves = max(moves - 1, 0)
+    if best is None and (beam := cluster_beams(sweep.xyz)) is not None and beam.max() < len(beam) // 100:
+        sweep.beam[:], sweep.beam[sweep.rows] = UNKNOWN, beam
+        return sweep if fit_cones(sweep.xyz[some], beam[some], int(beam.max()) + 1, 2).misfit < 0.5 else None
+    return best
+
+
+def _unmoved(sweep: Sweep, beam: np.ndarray, beams: int) -> Sweep | None:
+    if (motion := find_motion(sweep.xyz, beam, beams)) is not None:
+        raw, whole = raw_points(motion, sweep.xyz)
+        return replace(sweep, xyz=raw, motion=motion, whole=whole)
+    if (pose := find_pose(sweep.xyz, beam, beams)) is not None:
+        return replace(sweep, xyz=(sweep.xyz - pose[:, 3]) @ pose[:, :3], pose=pose)
+    return None
 
 
 def _relabelled(xyz: np.ndarray, beam: np.ndarray, cones: Cones) -> np.ndarray:
@@ -85,21 +99,24 @@ def calibrate(sweep: Sweep, goal: Goal) -> Solution:
     some = np.union1d(some, np.flatnonzero(scarce.take(beam))) if scarce.any() else some
     cones = fit_cones(xyz[some], beam[some], beams)
     way = wrapped(np.diff(azimuth_of(xyz[beam == sizes.argmax()])))
-    sensor, sure = calibrating.first_calibration(
+    sensor, on_ticks, on_steps = calibrating.first_calibration(
         xyz[some], beam[some], cones, bool(np.sign(way).sum() < 0), goal.noise, goal.max_error
     )
-    if not sure:
+    if goal.singles and not goal.max_error and HUNDREDTHS % sensor.ticks == 0:
+        sensor = replace(sensor, ticks=HUNDREDTHS)
+    if not on_ticks or cones.misfit > 1:
         return Solution(sensor, count_returns(sensor, xyz, beam), sure=False, drifting=cones.misfit > 1)
     for _ in range(2):
         sensor = refined(sensor, count_returns(sensor, xyz[some], beam[some]), goal.noise)
     sensor, free = calibrating.simplified(sensor, sizes > 0, goal.noise)
-    returns = count_returns(sensor, xyz, _strays_mended(xyz, beam, sweep, _cones_of(sensor)))
+    sensor = calibrating.rescued(sensor, xyz[some], beam[some], goal.noise)
+    returns = count_returns(sensor, xyz, _strays_mended(xyz, beam, _cones_of(sensor)))
     for each in (returns.sample(SAMPLE), returns):
         sensor = refined(sensor, each, goal.noise, free)
-    return Solution(sensor, returns, free)
+    return Solution(sensor, returns if on_steps else count_returns(sensor, xyz, returns.beam), free, on_steps)
 
 
-def _strays_mended(xyz: np.ndarray, beam: np.ndarray, sweep: Sweep, cones: Cones) -> np.ndarray:
+def _strays_mended(xyz: np.ndarray, beam: np.ndarray, cones: Cones) -> np.ndarray:
     """A few points at the ends of rings may have been given the wrong one. Any other change would upset the order."""
     mended, ends = _relabelled(xyz, beam, cones), np.count_nonzero(beam[1:] != beam[:-1])
     return mended if np.count_nonzero(mended[1:] != mended[:-1]) <= ends + 8 else beam
@@ -146,7 +163,7 @@ def finish(solution: Solution, goal: Goal) -> None:
         returns = count_returns(sensor, returns.xyz, returns.beam)
     elif goal.singles and typical < 1e-6 and solution.sure:
         sensor, returns = find_formula(sensor, returns, solution.free)
-        sensor = quantised(sensor, 2.0**-34, 2.0**-31)
+        sensor = quantised(sensor, 2.0**-34, 2.0**-35)
     else:
         sensor = quantised(sensor, typical / 256, typical * float(np.median(reach)) / 128)
     solution.sensor, solution.returns = sensor, returns
