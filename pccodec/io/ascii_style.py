@@ -27,7 +27,7 @@ def style_of(lines: list[bytes], element: Element) -> RowStyle:
     floats = (p.values for p in element.properties if p.lengths is None and p.values.dtype.kind == "f")
     whole = [lines[int((values == np.rint(values)).argmax())] for values in floats]
     for line in lines[:: len(lines) // _SAMPLE + 1] + whole:
-        words = (word.decode("latin-1") for word in line.split())
+        words = iter(line.decode("latin-1").split())
         for column, found in zip(element.properties, cells):
             found += islice(words, 1 if column.lengths is None else int(float(next(words))))
     printf = tuple(

@@ -148,6 +148,7 @@ def _converted(points: Outgoing, ascii: bool) -> tuple[_Kept, Iterator[Columns]]
     metadata, types = points.metadata, {}
     if metadata.origin != "pcd":
         points = conversions.with_8_bit_colour(conversions.with_usual_names(points, "pcd"))
+        metadata = points.metadata
         (columns,) = _stored([points.template], metadata, ascii)
         wide = _not_floats(columns)
         types = conversions.first_exact_types(dict.fromkeys(wide, ("f4",)), _stored(points.preview(), metadata, ascii))

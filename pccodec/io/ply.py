@@ -126,8 +126,8 @@ def _converted(points: Outgoing) -> tuple[Outgoing, dict[str, str]]:
 
 def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
     refuse_text(points.template, "PLY")
+    points, types = (points, {}) if points.metadata.origin == "ply" else _converted(points)
     metadata = points.metadata
-    points, types = (points, {}) if metadata.origin == "ply" else _converted(points)
     if not points.count and any(element.indexes_points for element in metadata.elements):
         metadata = metadata.for_selection(lambda _: None)
 

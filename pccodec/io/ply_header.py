@@ -102,7 +102,7 @@ class _AnyList(PlyListProperty):
 
 
 def plyfile_element(table: Table) -> PlyElement:
-    """For reading and writing rows: the true types, and the columns' places for names."""
+    """For reading rows: the true types, and the columns' places for names."""
     columns = [
         _AnyScalar(str(place), type_code(dtype))
         if length is None

@@ -66,3 +66,16 @@ def test_pcd_gets_doubles_only_as_text(tmp_path, last, size, data):
     write(tmp_path / "a.pcd", {}, xyz)
     assert {b"SIZE " + size, b"DATA " + data} <= set((tmp_path / "a.pcd").read_bytes().split(b"\n"))
     assert np.array_equal(io.read(tmp_path / "a.pcd").xyz, xyz)
+
+
+@pytest.mark.parametrize("suffix", [".ply", ".pcd"])
+def test_a_spreadsheets_axes_and_colour_become_what_viewers_seek(tmp_path, suffix):
+    (tmp_path / "a.csv").write_text("X,Y,Z,Red,Green,Blue\n1.5,2,3,255.0,0.0,9.0\n")
+    io.write(tmp_path / f"a{suffix}", io.read(tmp_path / "a.csv"))
+    back = io.read(tmp_path / f"a{suffix}")
+    assert ([axis.name for axis in back.metadata.axes], back.fields["red"].dtype) == (["x", "y", "z"], np.uint8)
+
+
+def test_colour_as_a_share_of_full_brightness_is_left_alone(tmp_path):
+    write(tmp_path / "a.ply", colour(np.float32([0, 1, 1])))
+    assert io.read(tmp_path / "a.ply").fields["red"].dtype == np.float32
