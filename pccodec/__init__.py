@@ -6,7 +6,15 @@ Names are imported when first used, so that `pccodec info` and `--help` load nei
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from pccodec.errors import BudgetError, CorruptStreamError, InputError, MismatchError, PccodecError, UnsupportedError
+from pccodec.errors import (
+    BudgetError,
+    CorruptStreamError,
+    FieldsLeftOutWarning,
+    InputError,
+    MismatchError,
+    PccodecError,
+    UnsupportedError,
+)
 
 if TYPE_CHECKING:
     from pccodec.api import decode, decode_batch, encode, encode_archive, encode_batch, truncate, verify
@@ -18,9 +26,9 @@ if TYPE_CHECKING:
 
 __version__ = "1.0.0"
 __all__ = [
-    "Archive", "BudgetError", "CorruptStreamError", "InputError", "MismatchError", "PccodecError", "PointCloud",
-    "UnsupportedError", "compare", "decode", "decode_batch", "encode", "encode_archive", "encode_batch", "info", "read",
-    "truncate", "verify", "write",
+    "Archive", "BudgetError", "CorruptStreamError", "FieldsLeftOutWarning", "InputError", "MismatchError",
+    "PccodecError", "PointCloud", "UnsupportedError", "compare", "decode", "decode_batch", "encode", "encode_archive",
+    "encode_batch", "info", "read", "truncate", "verify", "write",
 ]  # fmt: skip
 
 _HOMES = {

@@ -21,6 +21,7 @@ from pccodec.errors import InputError, naming
 from pccodec.models import Networks
 from pccodec.pipeline.decoding import Selection, decode_source, gathered
 from pccodec.pipeline.encoding import Request, encode_source, positive
+from pccodec.pipeline.left_out import warn_of_fields
 from pccodec.pipeline.work import Work
 
 PathLike = str | os.PathLike[str]
@@ -52,14 +53,17 @@ def encode(
     Give one of `bpp` (the whole file has at most that many bits a point), `max_error` (every point comes back
     within that distance) and `lossless`, which is the default. `any_order` lets the last two reorder points.
     Fields are all kept, unless `geometry_only`, `keep` or `drop` says otherwise; the last two take wildcards.
-    Under `bpp` they get `field_share` of it.
+    Under `bpp` they get `field_share` of it, and any that it cannot carry truthfully is left out, with a
+    `FieldsLeftOutWarning`; one that `keep` names is an error instead.
     `tolerance` maps names or wildcards to how far those fields' values may move, with `max_error` or alone.
     `fast` leaves the networks and costly searches out of the other two, for live sensors.
     """
     request = Request(bpp, max_error, lossless, any_order, geometry_only, keep, field_share, fast, drop, tolerance)
     work, source = work_on(device, weights, executor), source_of(points)
     with naming(points):
-        return work.run(encode_source, source, request, work).file.to_bytes()
+        file, notes = work.run(encode_source, source, request, work)
+    warn_of_fields(notes)
+    return file.to_bytes()
 
 
 def decode(
@@ -101,7 +105,9 @@ def encode_batch(
     Small objects at low rates go through the networks together; other clouds go one by one.
     """
     inputs = [Input.of(cloud, f"cloud {index}") for index, cloud in enumerate(_several(clouds))]
-    return encode_inputs(inputs, Request(bpp, **options), work_on(device, weights, executor))
+    files = encode_inputs(inputs, Request(bpp, **options), work_on(device, weights, executor))
+    warn_of_fields(note for _, notes in files for note in notes)
+    return [file.to_bytes() for file, _ in files]
 
 
 def decode_batch(
@@ -143,7 +149,9 @@ def encode_archive(
     """
     request, work = Request(bpp, **options), work_on(device, weights, executor)
     known, inputs = listed(clouds if isinstance(clouds, str | os.PathLike) else _several(clouds))
-    return encode_clouds(inputs, known if names else None, request, work).data
+    written = encode_clouds(inputs, known if names else None, request, work)
+    warn_of_fields(written.notes)
+    return written.data
 
 
 def verify(
@@ -182,4 +190,6 @@ def truncate(
 
     request, work = Request(positive("bpp", bpp), geometry_only=geometry_only), work_on(device, weights, executor)
     with naming(data):
-        return work.run(truncate_file, open_vpc(data), request, work).file.to_bytes()
+        file, notes = work.run(truncate_file, open_vpc(data), request, work)
+    warn_of_fields(notes)
+    return file.to_bytes()

@@ -51,6 +51,10 @@ def is_out_of_memory(error: BaseException) -> bool:
     return not isinstance(error, PccodecError) and bool(_NO_MEMORY.search(str(error)))
 
 
+class FieldsLeftOutWarning(UserWarning):
+    """A rate could not carry some fields truthfully, so the file does not have them."""
+
+
 @contextmanager
 def naming(file: object) -> Iterator[None]:
     """Start the message of any error of ours with `file`, if that is a path and is not there already."""

@@ -1,7 +1,7 @@
 """The promise of a rate: the whole file, fields included, fits a budget."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -14,15 +14,15 @@ from pccodec.container.file import CodedTile, EncodedFile
 from pccodec.container.header import TILE_POINTS
 from pccodec.errors import BudgetError, InputError
 from pccodec.models.cells import density_class_of
+from pccodec.pipeline.lossy_fields import LossyFields
 from pccodec.pipeline.rate import tuning
 from pccodec.pipeline.rate.finish import finish
 from pccodec.pipeline.rate.fit import Fit
 from pccodec.pipeline.rate.setting import Setting
 from pccodec.pipeline.rate.summary import SMALLEST_SIDE, Summary, merged, summarise
-from pccodec.pipeline.tiles import add_fields, encode_any_order, encode_geometry
+from pccodec.pipeline.tiles import encode_any_order, encode_geometry
 from pccodec.pipeline.tiling import Piece
 from pccodec.pipeline.work import Work
-from pccodec.tiles.fields import smallest_size
 from pccodec.tiles.frame import columns_of
 from pccodec.tiles.latents import UntruncatedTile
 from pccodec.tiles.modes import CellsTile, Frame
@@ -32,43 +32,45 @@ _SMALLEST = 1e-100  # squared distances must not underflow
 
 
 def encode_within(
-    pieces: Sequence[Piece], head: EncodedFile, bpp: float, field_share: float, work: Work
+    pieces: Sequence[Piece], head: EncodedFile, bpp: float, field_share: float, required: Collection[str], work: Work
 ) -> EncodedFile:
     points = sum(piece.points for piece in pieces)
     if not points:
         return head
-    budget, has_fields = budget_of(bpp, points), bool(head.header.fields)
-    least_fields = [smallest_size(piece.load().fields) if has_fields else 0 for piece in pieces]
-    summaries = _summaries(pieces, bpp * (1 - field_share * has_fields), work)
+    budget, fields = budget_of(bpp, points), LossyFields(pieces, head, required, work)
+    summaries = _summaries(pieces, bpp * (1 - field_share * bool(fields.varying)), work)
     smallest = replace(head, tiles=[_one_cell(part) for part in summaries])
-    reserve = _with_field_sizes(smallest, least_fields).size - smallest.size
+    reserve = fields.at_their_least(smallest).size - smallest.size
     if smallest.size + reserve > budget:
         raise _too_low(bpp, points, smallest, reserve)
 
     whole = merged(summaries)
-    exact = cache(partial(_exactly, pieces, head, work, fields=False))
-    if _might_be_exact(whole, budget) and _holds_fields(budget, pieces):
-        everything = _exactly(pieces, head, work, fields=True) if has_fields else exact()
-        everything = replace(everything, header=replace(head.header, holds_everything=has_fields))
+    if head.header.fields and _might_be_exact(whole, budget) and _holds_fields(budget, pieces, fields.varying):
+        everything = _exactly(pieces, head, work, fields=True)
+        everything = replace(everything, header=replace(head.header, holds_everything=True))
         if everything.size <= budget:
             return everything
+    fields.choose(int((budget - smallest.size - reserve) * field_share))
+    head, smallest = fields.head, replace(smallest, header=fields.head.header)
+    reserve = fields.at_their_least(smallest).size - smallest.size
+    exact = cache(partial(_exactly, pieces, head, work, fields=False))
 
     def geometry_within(room: float, loose: bool = False) -> Attempt[EncodedFile]:
         is_exact = _might_be_exact(whole, int(room)) and exact().size <= room
         file = exact() if is_exact else _geometry(pieces, head, whole, int(room), smallest, loose, work)
-        spare = budget - _with_field_sizes(file, least_fields).size  # the fields' checksums grow with the file
+        spare = budget - fields.at_their_least(file).size  # the fields' checksums grow with the file
         return Attempt(file, spare, file.size + spare - room, is_exact and spare >= 0)
 
-    if not has_fields:
-        return geometry_within(budget).result
+    if not fields.varying:
+        return fields.at_their_least(search_budget(geometry_within, budget - reserve, least=smallest.size).result)
     first_room = budget - reserve - int((budget - smallest.size - reserve) * field_share)
 
     def with_fields(room: float) -> Attempt[EncodedFile]:
         """The fields may have no use for their share, or be unable to fill it."""
         geometry = search_budget(partial(geometry_within, loose=room == first_room), room, least=smallest.size)
-        file = _add_fields(geometry.result, pieces, least_fields, budget, work)
-        spare, fields = budget - file.size, file.size - geometry.result.size
-        step = max(budget - fields - fields // 100 - room, 1)
+        file = fields.added_to(geometry.result, budget)
+        spare, taken = budget - file.size, file.size - geometry.result.size
+        step = max(budget - max(taken + taken // 100, 0) - room, 1)
         return Attempt(file, spare, step, is_full(file.size, budget) or geometry.is_final)
 
     return search_budget(with_fields, first_room, 4, smallest.size, budget - reserve).result
@@ -97,18 +99,6 @@ def _one_cell(part: Summary) -> CodedTile[CellsTile]:
     return CodedTile(CellsTile(part.points, frame, density_class=density_class_of(part.points, 1), bounds=box.bounds))
 
 
-def _with_field_sizes(file: EncodedFile, sizes: Sequence[int]) -> EncodedFile:
-    """A stand-in at least as large as the file would be with fields of these sizes, however they divide them."""
-    count = len(file.header.fields)
-    return replace(
-        file,
-        tiles=[
-            tile._replace(fields=tuple(bytes(-(-size // count)) for _ in range(count)))
-            for tile, size in zip(file.tiles, sizes)
-        ],
-    )
-
-
 def _too_low(bpp: float, points: int, smallest: EncodedFile, reserve: int) -> BudgetError:
     lowest = lowest_rate(smallest.size + reserve, points)
     message = f"{bpp:g} bpp is too low for these {points:,} points; the lowest rate that works is {lowest:g} bpp"
@@ -128,9 +118,9 @@ def _might_be_exact(whole: Summary, budget: int) -> bool:
     return bool(8 * budget > min(whole.histogram.scaffold_bits(side) / 3, 6 * distinct))
 
 
-def _holds_fields(budget: int, pieces: Sequence[Piece]) -> bool:
+def _holds_fields(budget: int, pieces: Sequence[Piece], varying: Collection[str]) -> bool:
     """Exact fields seldom take less than an eighth of their size in memory."""
-    row = sum(values[:1].nbytes for values in pieces[0].load().fields.values())
+    row = sum(values[:1].nbytes for name, values in pieces[0].load().fields.items() if name in varying)
     return 8 * budget >= row * sum(piece.points for piece in pieces)
 
 
@@ -161,22 +151,3 @@ def _geometry(
     if is_small and isinstance(tile, CellsTile) and (whole.is_whole or tile.contrast):
         return finish(head, file, pieces[0].load().xyz, room, work.networks)
     return file
-
-
-def _add_fields(
-    geometry: EncodedFile, pieces: Sequence[Piece], least: Sequence[int], budget: int, work: Work
-) -> EncodedFile:
-    """Fields take all that the geometry left, shared among the tiles by their points."""
-    points = sum(piece.points for piece in pieces)
-
-    def attempt(extra: float) -> Attempt[EncodedFile]:
-        shares = [size + int(extra) * piece.points // points for size, piece in zip(least, pieces)]
-        file = _with_field_sizes(geometry, shares)
-        if file.size <= budget or not extra:  # only then is it worth coding them
-            tasks = (
-                (tile, piece.load(), share, work.networks) for tile, piece, share in zip(geometry.tiles, pieces, shares)
-            )
-            file = replace(geometry, tiles=list(work.map("encoding fields", add_fields, tasks, len(pieces))))
-        return Attempt(file, budget - file.size, budget - file.size)
-
-    return search_budget(attempt, max(budget - _with_field_sizes(geometry, least).size, 0), least=0).result

@@ -19,6 +19,7 @@ from pccodec.metadata_bytes import pack_metadata
 from pccodec.models import Networks
 from pccodec.pipeline.field_patterns import chosen_fields
 from pccodec.pipeline.ground import FINEST_ERROR, ground_units
+from pccodec.pipeline.left_out import left_out_notes
 from pccodec.pipeline.strays import with_strays_merged
 from pccodec.pipeline.tiles import describe_fields
 from pccodec.pipeline.tiling import fits_in_memory, regions, spooled
@@ -112,12 +113,14 @@ def encode_source(original: Source, request: Request, work: Work) -> Encoded:
 def _encode_at_rate(chosen: Chosen, bpp: float, request: Request, work: Work) -> Encoded:
     from pccodec.pipeline.budgeted import encode_within  # imports torch, which the other promises may not need
 
+    required = list(chosen.source.template.fields) if request.keep is not None else []
     with ExitStack() as stack:
         source = stack.enter_context(spooled(chosen.source)) if fits_in_memory(chosen.source) else chosen.source
         merged = with_strays_merged(source, bpp * (1 - request.field_share * bool(chosen.header.fields)))
         pieces = stack.enter_context(regions(merged or source, keep_non_finite=False))
         head, notes = lossy_head(chosen, sum(piece.points for piece in pieces), bpp)
-        file = encode_within(pieces, head, bpp, request.field_share, work)
+        file = encode_within(pieces, head, bpp, request.field_share, required, work)
+    notes += left_out_notes(head.header, file.header)
     return Encoded(file, [*notes, "far strays merged to fit the rate"] if merged else notes)
 
 

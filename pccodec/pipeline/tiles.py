@@ -1,5 +1,6 @@
 """One tile to its parts and back. These are the tasks that an executor's workers run."""
 
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from pccodec.models import Networks
 from pccodec.pipeline.rate.setting import Setting
 from pccodec.tiles.codec import DecodedTile
 from pccodec.tiles.fields import RahtTree, decode_fields, encode_fields, recolour
+from pccodec.tiles.fields.truth import Tally
 from pccodec.tiles.frame import Box, columns_of
 from pccodec.tiles.latents import UntruncatedTile
 from pccodec.tiles.modes import DEEPEST
@@ -59,7 +61,7 @@ def encode_geometry(
     return encode_cells(columns, tile, networks, room)
 
 
-def _field_positions(decoded: DecodedTile) -> np.ndarray:
+def field_positions(decoded: DecodedTile) -> np.ndarray:
     """Integers from 0 to below 2**30 that are the same on every machine, for the fields' transform to run over."""
     if (positions := decoded.positions) is None:
         columns = columns_of(decoded.xyz)
@@ -72,13 +74,16 @@ def _field_positions(decoded: DecodedTile) -> np.ndarray:
     return (columns >> max((common & -common).bit_length() - 1, common.bit_length() - 30, 0)).T
 
 
-def add_fields(coded: CodedTile[Any], cloud: PointCloud, budget: int, networks: Networks) -> CodedTile[Any]:
+def add_fields(
+    coded: CodedTile[Any], cloud: PointCloud, budget: int, required: Collection[str], networks: Networks
+) -> tuple[CodedTile[Any], dict[str, Tally]]:
     """Lossy fields, carried over to the points as they will decode."""
     decoded = coded.tile.codec().reconstruct(coded, cloud.xyz, networks)
     with ThreadPoolExecutor(1) as pool:  # each of the two takes as long as the other, mostly outside Python
-        tree = pool.submit(RahtTree, _field_positions(decoded))
+        tree = pool.submit(RahtTree, field_positions(decoded))
         values = recolour(cloud.xyz, cloud.fields, decoded.xyz)
-    return coded._replace(fields=tuple(encode_fields(tree.result(), values, budget)))
+    parts, tallies = encode_fields(tree.result(), values, budget, required)
+    return coded._replace(fields=parts), tallies
 
 
 def decode_tile(
@@ -90,4 +95,6 @@ def decode_tile(
     if header.exact_fields or not header.fields:
         return PointCloud(*codec.decode(coded, template, networks)[:2])
     decoded = codec.decode(coded._replace(fields=()), PointCloud(template.xyz), networks)
-    return PointCloud(decoded.xyz, decode_fields(list(coded.fields), _field_positions(decoded), template.fields))
+    return PointCloud(
+        decoded.xyz, decode_fields(list(coded.fields), field_positions(decoded), template.fields, header.version)
+    )

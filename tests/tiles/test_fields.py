@@ -46,7 +46,7 @@ def templates(fields):
 
 
 def round_trip(positions, fields, budget):
-    parts = encode_fields(RahtTree(positions), fields, budget)
+    parts = encode_fields(RahtTree(positions), fields, budget).parts
     size = sum(map(len, parts))
     assert size <= budget
     decoded = decode_fields(parts, positions, templates(fields))
@@ -74,7 +74,7 @@ def test_colour_fills_each_budget_and_improves_with_it():
 def test_jointly_coded_fields_have_their_bytes_in_the_first_part():
     xyz = sphere(500)
     fields = {name: colour(xyz)[name] for name in ("blue", "red", "green")}
-    assert [bool(part) for part in encode_fields(RahtTree(grid(xyz)), fields, 100)] == [True, False, False]
+    assert [bool(part) for part in encode_fields(RahtTree(grid(xyz)), fields, 100).parts] == [True, False, False]
     assert smallest_size(fields) == 4
     assert rmse(round_trip(grid(xyz), fields, 500)[0]["red"], fields["red"]) < 8
 
@@ -186,7 +186,7 @@ def test_damaged_parts_are_refused_or_decode_to_the_right_shape():
     xyz, random = sphere(150), np.random.default_rng(3)
     fields = {name: everything(xyz)[name] for name in ("curvature", "name", "intensity")}
     refused = 0
-    for name, part in zip(fields, encode_fields(RahtTree(grid(xyz)), fields, 150)):
+    for name, part in zip(fields, encode_fields(RahtTree(grid(xyz)), fields, 150).parts):
         damaged = [part[:cut] for cut in range(0, len(part), 9)] + [part[:1] + b"\xff" * 300, b"\x09"]
         damaged += [part[: random.integers(1, 12)] + random.bytes(400) for _ in range(25)]
         for data in damaged:

@@ -13,6 +13,7 @@ from pccodec.datasets.batch.encoding import encode_each
 from pccodec.datasets.batch.inputs import Input
 from pccodec.errors import InputError
 from pccodec.pipeline.encoding import Request
+from pccodec.pipeline.left_out import names_fields
 from pccodec.pipeline.work import Work
 
 
@@ -49,5 +50,6 @@ def encode_clouds(inputs: Sequence[Input], names: Sequence[str] | None, request:
 def tallied(notes: Iterable[str]) -> list[str]:
     """The commonest of the clouds' notes, for one line."""
     counts = Counter(notes)
-    shown = [f"{note} in {count:,} cloud{'s' * (count > 1)}" for note, count in counts.most_common(4)]
+    first = sorted(counts.most_common(), key=lambda each: not names_fields(each[0]))[:4]
+    shown = [f"{note} in {count:,} cloud{'s' * (count > 1)}" for note, count in first]
     return shown + [f"{len(counts) - len(shown):,} more such notes"] * (len(counts) > len(shown))

@@ -17,12 +17,12 @@ Encode = Callable[[Input, Request, Networks], Encoded]
 Order = tuple[Input, Request]
 
 
-def encode_inputs(inputs: Sequence[Input], request: Request, work: Work) -> list[bytes]:
+def encode_inputs(inputs: Sequence[Input], request: Request, work: Work) -> list[Encoded]:
     files: list[EncodedFile | None] = [None] * len(inputs)
     if request.bpp:
         files = work.map_batches("encoding objects", _encode_objects, inputs, request, work.networks)
     rest = iter(encode_each([(input, request) for input, file in zip(inputs, files) if file is None], work))
-    return [(file or next(rest).file).to_bytes() for file in files]
+    return [Encoded(file, []) if file else next(rest) for file in files]
 
 
 def encode_each(orders: Sequence[Order], work: Work, encode: Encode = Input.encode) -> list[Encoded]:

@@ -29,11 +29,18 @@ class _LabelChanges(NamedTuple):
     changes: list[tuple[np.ndarray, np.ndarray]]  # for each batch: which child changes, and to what
 
 
+def row_keys(rows: np.ndarray) -> np.ndarray:
+    """A value for each row, equal where their bytes are. Integers sort far more quickly than strings of bytes."""
+    data = np.ascontiguousarray(rows).view(np.uint8)
+    if (width := data.shape[1]) > 8:
+        return data.view(f"V{width}").ravel()
+    padded = 1 << (width - 1).bit_length()
+    return (np.pad(data, ((0, 0), (0, padded - width))) if padded > width else data).view(f"u{padded}").ravel()
+
+
 def encode_labels(encoder: Encoder, limit: float, tree: RahtTree, rows: np.ndarray) -> np.ndarray:
     """Codes rows, which are in the tree's order, until the stream has `limit` bits. Returns them as decoded."""
-    width = rows.shape[1] * rows.itemsize
-    keys = rows.view(f"u{width}" if width in (1, 2, 4, 8) else f"V{width}").ravel()
-    _, examples, labels = np.unique(keys, return_index=True, return_inverse=True)
+    _, examples, labels = np.unique(row_keys(rows), return_index=True, return_inverse=True)
     changes = _vote(tree, labels)
     uses = np.concatenate([labels[:1], *(label[side > 0] for side, label in changes)])
     by_first_use = np.argsort(np.unique(uses, return_index=True)[1])

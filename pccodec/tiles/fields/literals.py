@@ -11,6 +11,10 @@ def _stored(dtype: np.dtype) -> np.dtype:
     return dtype.newbyteorder(">" if dtype.kind == "f" else "<")
 
 
+def width_of(dtype: np.dtype, columns: int) -> int:
+    return columns * dtype.itemsize
+
+
 def to_literals(rows: np.ndarray) -> np.ndarray:
     """[n, k] values to [n, k * itemsize] bytes."""
     encoded = np.strings.encode(rows, "utf-8", "surrogatepass") if rows.dtype.kind == "U" else rows
@@ -47,7 +51,7 @@ def longest(rows: np.ndarray) -> int:
 
 def read_rows(data: bytes, count: int, dtype: np.dtype, columns: int) -> np.ndarray:
     """`count` rows from their literals, the last of which may lack its trailing zeros."""
-    width = columns * dtype.itemsize
+    width = width_of(dtype, columns)
     if not (count - 1) * width <= len(data) <= count * width:
         raise CorruptStreamError("a field's values have the wrong length")
     return from_literals(np.frombuffer(data.ljust(count * width, b"\0"), np.uint8).reshape(count, width), dtype)

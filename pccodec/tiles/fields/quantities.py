@@ -19,8 +19,8 @@ _SPECIAL_ODDS = 15
 _ATTEMPTS = 4  # a pass rarely falls short of the budget, except on small clouds, where passes are cheap
 
 
-def encode_quantity(tree: RahtTree, group: Group, rows: np.ndarray, budget: int) -> tuple[bytes, bool] | None:
-    """The bytes and whether they are exact, or None if `budget` is too small."""
+def encode_quantity(tree: RahtTree, group: Group, rows: np.ndarray, budget: int) -> tuple[bytes, np.ndarray] | None:
+    """The bytes and the rows as decoded, or None if `budget` is too small."""
     finite, specials = _split_specials(tree, rows)
     bounds = np.array([[column.min(), column.max()] for column in finite.T], group.dtype).T
     head, scaling = to_literals(bounds).tobytes(), Scaling(group, bounds)
@@ -29,7 +29,7 @@ def encode_quantity(tree: RahtTree, group: Group, rows: np.ndarray, budget: int)
         return None
     analysis = Analysis(tree, scaling.to_channels(finite))
 
-    def attempt(excess: float) -> Attempt[tuple[bytes, bool]]:
+    def attempt(excess: float) -> Attempt[tuple[bytes, np.ndarray]]:
         encoder, marks = Encoder(), None
         if flag(encoder, _SPECIAL_ODDS, specials is not None) and specials is not None:
             marks = encode_labels(encoder, limit / 2, tree, specials)
@@ -37,8 +37,8 @@ def encode_quantity(tree: RahtTree, group: Group, rows: np.ndarray, budget: int)
         channels = code_transform(encoder, tree, len(scaling.coded), scaling.dtype, planner)
         data = head + encoder.finish()
         is_full = (spare := budget - len(data)) <= max(1, budget // 55)
-        is_exact = not is_full and _restore(scaling, channels, marks).tobytes() == rows.tobytes()
-        return Attempt((data, is_exact), spare, excess + 8 * spare, is_full or is_exact)
+        decoded = _restore(scaling, channels, marks)
+        return Attempt((data, decoded), spare, excess + 8 * spare, is_full or decoded.tobytes() == rows.tobytes())
 
     best = search_budget(attempt, 0, _ATTEMPTS)
     return best.result if best.spare >= 0 else None
