@@ -10,19 +10,24 @@ from typing import Any
 
 from pccodec.cloud import PointCloud
 from pccodec.container.archive import ArchiveFile
-from pccodec.container.file import Stream, open_vpc
+from pccodec.container.file import Stream, VpcFile, open_vpc
 from pccodec.container.opening import open_either
+from pccodec.datasets.archive.folders import list_inputs
+from pccodec.datasets.archive.planning import plan_clouds, plan_files
 from pccodec.datasets.archive.reading import Reader
-from pccodec.datasets.archive.writing import encode_clouds, listed
+from pccodec.datasets.archive.region import joined_within
+from pccodec.datasets.archive.writing import archive_of
 from pccodec.datasets.batch.decoding import decode_files
 from pccodec.datasets.batch.encoding import encode_inputs
 from pccodec.datasets.batch.inputs import Input, source_of
 from pccodec.errors import InputError, naming
+from pccodec.io.atomic import replacing
 from pccodec.models import Networks
 from pccodec.pipeline.decoding import Selection, decode_source, gathered
 from pccodec.pipeline.encoding import Request, encode_source, positive
 from pccodec.pipeline.left_out import warn_of_fields
 from pccodec.pipeline.work import Work
+from pccodec.verification.against import Against, check_archive, check_budget, check_file
 
 PathLike = str | os.PathLike[str]
 
@@ -44,6 +49,7 @@ def encode(
     drop: Sequence[str] | None = None,
     field_share: float = Request.field_share,
     fast: bool = False,
+    columns: Sequence[str] | None = None,
     device: object = "auto",
     weights: PathLike | None = None,
     executor: Executor | None = None,
@@ -57,9 +63,10 @@ def encode(
     `FieldsLeftOutWarning`; one that `keep` names is an error instead.
     `tolerance` maps names or wildcards to how far those fields' values may move, with `max_error` or alone.
     `fast` leaves the networks and costly searches out of the other two, for live sensors.
+    `columns` names those of a .bin or text file that does not name its own.
     """
     request = Request(bpp, max_error, lossless, any_order, geometry_only, keep, field_share, fast, drop, tolerance)
-    work, source = work_on(device, weights, executor), source_of(points)
+    work, source = work_on(device, weights, executor), source_of(points, columns)
     with naming(points):
         file, notes = work.run(encode_source, source, request, work)
     warn_of_fields(notes)
@@ -80,12 +87,16 @@ def decode(
     """Decompress a .vpc file, given its bytes or its path.
 
     `box` (x0, y0, z0, x1, y1, z1) or (x0, y0, x1, y1) keeps the points inside it, and reads only the tiles there.
+    It also joins what the clouds of an archive have there.
     `bpp` gives a quick, coarse preview of the geometry. `salvage` returns what is intact of a damaged large file,
     with a warning that says what is missing. `max_bytes` replaces the limit on the size of the result.
     """
     selection, work = Selection(box, bpp, salvage, max_bytes), work_on(device, weights, executor)
     with naming(data):
-        source, missing = decode_source(open_vpc(data), work, selection)
+        file = open_vpc(data) if box is None or bpp or salvage else open_either(data)
+        if not isinstance(file, VpcFile):
+            return joined_within(Reader(file, work, max_bytes), selection)
+        source, missing = decode_source(file, work, selection)
         if missing:
             warnings.warn(f"the file is damaged: {'; '.join(missing)}", stacklevel=2)
         return gathered(source)
@@ -95,6 +106,7 @@ def encode_batch(
     clouds: Iterable[Any],
     bpp: float | None = None,
     *,
+    columns: Sequence[str] | None = None,
     device: object = "auto",
     weights: PathLike | None = None,
     executor: Executor | None = None,
@@ -104,7 +116,7 @@ def encode_batch(
 
     Small objects at low rates go through the networks together; other clouds go one by one.
     """
-    inputs = [Input.of(cloud, f"cloud {index}") for index, cloud in enumerate(_several(clouds))]
+    inputs = [Input.of(cloud, f"cloud {index}", columns) for index, cloud in enumerate(_several(clouds))]
     files = encode_inputs(inputs, Request(bpp, **options), work_on(device, weights, executor))
     warn_of_fields(note for _, notes in files for note in notes)
     return [file.to_bytes() for file, _ in files]
@@ -137,6 +149,9 @@ def encode_archive(
     bpp: float | None = None,
     *,
     names: bool = True,
+    exclude: str | Iterable[str] = (),
+    columns: Sequence[str] | None = None,
+    output: PathLike | None = None,
     device: object = "auto",
     weights: PathLike | None = None,
     executor: Executor | None = None,
@@ -145,35 +160,68 @@ def encode_archive(
     """Compress many clouds into one file, for `Archive` to read. The other options are those of `encode`.
 
     `clouds` is a folder, a mapping from names to clouds, or a sequence of clouds, which then have no names.
-    `bpp` counts the whole archive, names included, over all its points.
+    A folder's other files are stored exactly, unless they match `exclude`. `bpp` counts the clouds and their names.
+    With `output`, the archive replaces the file at that path and is never held in memory, and b"" is returned.
     """
     request, work = Request(bpp, **options), work_on(device, weights, executor)
-    known, inputs = listed(clouds if isinstance(clouds, str | os.PathLike) else _several(clouds))
-    written = encode_clouds(inputs, known if names else None, request, work)
-    warn_of_fields(written.notes)
-    return written.data
+    if isinstance(clouds, str | os.PathLike):
+        listing = list_inputs([clouds], exclude, output)
+        if listing.passed_over:
+            warnings.warn(f"{clouds}: {listing.notes[0]}", stacklevel=2)
+        plan = plan_files(listing, request, names, columns, work)
+    elif exclude:
+        raise InputError("`exclude` is for folders")
+    else:
+        plan = plan_clouds(_several(clouds), request, names, columns)
+    if output is None:
+        with archive_of(plan, request, work) as written:
+            warn_of_fields(written.notes)
+            return b"".join(written.packed.pieces())
+    with replacing(output, overwrite=True) as file, archive_of(plan, request, work, Path(output).parent) as written:
+        warn_of_fields(written.notes)
+        file.writelines(written.packed.pieces())
+    return b""
 
 
 def verify(
     data: Stream,
     *,
+    against: Any = None,
+    bpp: float | None = None,
+    exclude: str | Iterable[str] = (),
+    columns: Sequence[str] | None = None,
     quick: bool = False,
     max_bytes: int | None = None,
     device: object = "auto",
     weights: PathLike | None = None,
-) -> None:
-    """Raise unless a .vpc file or archive is whole and decodes. `quick` checks only its lengths and checksums."""
+) -> str | None:
+    """Raise unless a .vpc file or archive is whole and decodes. `quick` checks only its lengths and checksums.
+
+    `against` is what it was made from, with the `exclude` and `columns` given then. `MismatchError` is raised unless
+    the file keeps its promise for that; what holds is returned in words. `bpp` is a budget that it must fit.
+    """
+    if quick and against is not None:
+        raise InputError("choose one of `quick` and `against`")
+    work, original = work_on(device, weights), Against(against, exclude, columns, max_bytes)
     with naming(data):
         file, selection = open_either(data), Selection(max_bytes=max_bytes)
         file.opened.check()
+        if bpp is not None:
+            check_budget(file, positive("bpp", bpp))
         if isinstance(file, ArchiveFile):
-            reader = Reader(file, work_on(device, weights), max_bytes)
+            reader = Reader(file, work, max_bytes)
             reader.check()
+            if against is not None:
+                return check_archive(reader, data, original, work)
+            deque(file.stored.pieces(0, 0 if quick else file.head.stored_bytes), 0)
             sources = reader.sources(() if quick else range(len(file)))
+        elif against is not None:
+            return check_file(file, original, work)
         else:
-            sources = iter(() if quick else [decode_source(file, work_on(device, weights), selection).source])
+            sources = iter(() if quick else [decode_source(file, work, selection).source])
         for source in sources:
             deque(source.chunks(1 << 62), 0)
+    return None
 
 
 def truncate(

@@ -17,6 +17,11 @@ class Searchable:
             xyz, self._distinct = np.unique(xyz, axis=0, return_index=True)
         self._tree = cKDTree(xyz, leafsize=32, balanced_tree=False, compact_nodes=False)
 
+    @property
+    def order(self) -> np.ndarray:
+        """Every row, with neighbours in space together where that is known. Queries in this order stay in the cache."""
+        return self._tree.indices if self._distinct is None else np.arange(len(self.xyz))
+
     def nearest(self, queries: np.ndarray, k: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """Distances to, and indices of, the nearest points."""
         workers = -1 if len(queries) >= _THREADED_FROM else 1

@@ -2,23 +2,29 @@
 
 import math
 import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pccodec.api import PathLike, decode, source_of
 from pccodec.cloud import PointCloud, is_finite
-from pccodec.container.file import reader_of
-from pccodec.distances import nearest
+from pccodec.container.file import open_vpc
+from pccodec.container.header import Header
+from pccodec.distances import Searchable
 from pccodec.errors import InputError
+from pccodec.metadata import Metadata
 from pccodec.pipeline.encoding import positive
 from pccodec.tiles.fields import field_errors
+from pccodec.verification.partners import greatest_move, partners
 
 F_SCORE_RADII = 0.05  # the paper's threshold, for objects in the unit sphere
-_NORMAL_NEIGHBOURS, _BLOCK = 12, 1 << 16
+_NORMAL_NEIGHBOURS, _BLOCK = 12, 1 << 17
+_PLANE_SAMPLE = 1 << 19  # of a cloud with more than twice as many points, since normals take most of the time
 
 
 @dataclass(frozen=True)
@@ -29,12 +35,23 @@ class Matching:
     decoded: np.ndarray
 
     @cached_property
+    def _trees(self) -> list[Searchable]:
+        with ThreadPoolExecutor(2) as pool:
+            return list(pool.map(Searchable, [self.original, self.decoded]))
+
+    @cached_property
+    def _are_equal(self) -> bool:
+        return np.array_equal(self.original, self.decoded)
+
+    @cached_property
     def there(self) -> tuple[np.ndarray, np.ndarray]:
-        return nearest(self.original, self.decoded)
+        if self._are_equal:
+            return np.zeros(len(self.original)), np.arange(len(self.original))
+        return _nearest_of_each(*self._trees)
 
     @cached_property
     def back(self) -> tuple[np.ndarray, np.ndarray]:
-        return nearest(self.decoded, self.original)
+        return self.there if self._are_equal else _nearest_of_each(*reversed(self._trees))
 
     def point_to_point(self) -> tuple[float, float]:
         """Mean squared distances, from the original and from the decoded cloud."""
@@ -42,9 +59,15 @@ class Matching:
 
     def point_to_plane(self) -> tuple[float, float]:
         """The same along the original's normals."""
-        normals = estimate_normals(self.original)
-        there = np.einsum("ij,ij->i", self.decoded[self.there[1]] - self.original, normals)
-        back = np.einsum("ij,ij->i", self.original[self.back[1]] - self.decoded, normals[self.back[1]])
+        ours, theirs = (_sample(tree.order) for tree in self._trees)
+        pairs = [(ours, self.there[1][ours]), (self.back[1][theirs], theirs)]
+        is_needed = np.zeros(len(self.original), bool)
+        is_needed[ours] = is_needed[pairs[1][0]] = True
+        needed = self._trees[0].order[is_needed[self._trees[0].order]]
+        places = np.empty(len(self.original), np.min_scalar_type(len(needed)))
+        places[needed] = np.arange(len(needed))
+        normals = _normals(self._trees[0], needed)
+        there, back = (np.einsum("ij,ij->i", self.decoded[b] - self.original[a], normals[places[a]]) for a, b in pairs)
         return float(np.mean(there**2)), float(np.mean(back**2))
 
     def f_score(self, threshold: float) -> float:
@@ -55,14 +78,34 @@ class Matching:
         return float(max(self.there[0].max(), self.back[0].max()))
 
 
-def estimate_normals(xyz: np.ndarray) -> np.ndarray:
-    """The direction of least variance among each point's nearest neighbours."""
-    neighbours, normals = nearest(xyz, xyz, _NORMAL_NEIGHBOURS)[1].reshape(len(xyz), -1), np.empty_like(xyz)
-    for start in range(0, len(xyz), _BLOCK):
-        around = xyz.take(neighbours[start : start + _BLOCK], 0)
+def _blocks(rows: np.ndarray) -> list[np.ndarray]:
+    return np.split(rows, range(_BLOCK, len(rows), _BLOCK))
+
+
+def _nearest_of_each(queries: Searchable, among: Searchable) -> tuple[np.ndarray, np.ndarray]:
+    count = len(queries.xyz)
+    apart, nearest = np.empty(count), np.empty(count, np.int32 if len(among.xyz) < 1 << 31 else np.int64)
+    for rows in _blocks(queries.order):
+        apart[rows], nearest[rows] = among.nearest(queries.xyz.take(rows, 0))
+    return apart, nearest
+
+
+def _sample(rows: np.ndarray) -> np.ndarray:
+    if len(rows) <= 2 * _PLANE_SAMPLE:
+        return rows
+    # One from each run of rows, at random, since a regular stride could keep step with the tree's leaves.
+    places = (np.arange(_PLANE_SAMPLE) + np.random.default_rng(0).random(_PLANE_SAMPLE)) * (len(rows) / _PLANE_SAMPLE)
+    return rows.take(places.astype(np.intp), mode="clip")
+
+
+def _normals(cloud: Searchable, rows: np.ndarray) -> np.ndarray:
+    """The direction of least variance among each of these points' nearest neighbours."""
+    normals = []
+    for block in _blocks(rows):
+        around = cloud.xyz.take(cloud.nearest(cloud.xyz[block], _NORMAL_NEIGHBOURS)[1].reshape(len(block), -1), 0)
         around -= around.mean(1, keepdims=True)
-        normals[start : start + _BLOCK] = np.linalg.eigh(around.mT @ around)[1][..., 0]
-    return normals
+        normals.append(np.linalg.eigh(around.mT @ around)[1][..., 0].copy())
+    return np.concatenate(normals)
 
 
 def psnr(mean_squared_error: float, peak: float) -> float | None:
@@ -70,32 +113,56 @@ def psnr(mean_squared_error: float, peak: float) -> float | None:
     return 10 * math.log10(3 * peak**2 / mean_squared_error) if mean_squared_error and peak else None
 
 
+class Loaded(NamedTuple):
+    cloud: PointCloud  # its finite points
+    size: int | None = None  # and the header, if it was a .vpc file
+    header: Header | None = None
+
+
+def load(
+    points: Any, device: object = "auto", weights: PathLike | None = None, columns: Sequence[str] | None = None
+) -> Loaded:
+    """Anything that `encode` or `decode` takes."""
+    is_path = isinstance(points, str | os.PathLike)
+    coded = Path(points).suffix.lower() == ".vpc" if is_path else isinstance(points, bytes | bytearray | memoryview)
+    cloud = decode(points, device=device, weights=weights) if coded else source_of(points, columns).read()
+    if not (finite := is_finite(cloud.xyz)).any():
+        raise InputError(f"{points if is_path else 'the cloud'}: there are no finite points to compare")
+    cloud = cloud if finite.all() else cloud[finite]
+    return Loaded(cloud, (file := open_vpc(points)).opened.size, file.header) if coded else Loaded(cloud)
+
+
 def finite_cloud(
     points: Any, device: object = "auto", weights: PathLike | None = None
 ) -> tuple[PointCloud, int | None]:
-    """The finite points of anything that `encode` or `decode` takes, and the size in bytes if it was a .vpc file."""
-    is_path = isinstance(points, str | os.PathLike)
-    coded = Path(points).suffix.lower() == ".vpc" if is_path else isinstance(points, bytes | bytearray | memoryview)
-    cloud = decode(points, device=device, weights=weights) if coded else source_of(points).read()
-    cloud = cloud[is_finite(cloud.xyz)]
-    if not len(cloud):
-        raise InputError(f"{points if is_path else 'the cloud'}: there are no finite points to compare")
-    return cloud, reader_of(points)[1] if coded else None
+    """The finite points, and the size in bytes if it was a .vpc file."""
+    return load(points, device, weights)[:2]
 
 
 def compare(
-    original: Any, other: Any, *, peak: float | None = None, device: object = "auto", weights: PathLike | None = None
+    original: Any,
+    other: Any,
+    *,
+    peak: float | None = None,
+    columns: Sequence[str] | None = None,
+    device: object = "auto",
+    weights: PathLike | None = None,
 ) -> dict[str, Any]:
     """Rate and errors, ready for JSON. Either cloud is anything that `encode` or `decode` takes.
 
     PSNRs are relative to `peak`, by default the longest side of the original's bounding box.
     """
-    (first, _), (second, size) = finite_cloud(original, device, weights), finite_cloud(other, device, weights)
-    matching = Matching(first.xyz.astype(np.float64), second.xyz.astype(np.float64))
-    peak = float(np.ptp(matching.original, axis=0).max()) if peak is None else positive("peak", peak)
-    threshold = F_SCORE_RADII * float(np.linalg.norm(matching.original - matching.original.mean(0), axis=1).max())
+    return measure(load(original, device, weights, columns), load(other, device, weights, columns), peak)
+
+
+def measure(original: Loaded, other: Loaded, peak: float | None = None) -> dict[str, Any]:
+    first, second, size = original.cloud, other.cloud, other.size
+    matching = Matching(*(np.ascontiguousarray(cloud.xyz, np.float64) for cloud in (first, second)))
+    axes = matching.original.T
+    peak = max(float(np.ptp(axis)) for axis in axes) if peak is None else positive("peak", peak)
+    threshold = F_SCORE_RADII * math.sqrt(np.max(sum((axis - axis.mean()) ** 2 for axis in axes)))
     squared = matching.point_to_point()
-    return {
+    facts = {
         "points": len(first),
         "decoded_points": len(second),
         "bytes": size,
@@ -107,5 +174,20 @@ def compare(
         "d2_psnr": psnr(max(matching.point_to_plane()), peak) if any(squared) else None,
         "peak": peak,
         "hausdorff": matching.hausdorff(),
-        **field_errors(first.xyz, first.fields, second.xyz, second.fields, (matching.there[1], matching.back[1])),
     }
+    rows = partners(first, second, other.header or original.header, matching.hausdorff(), sum(squared))
+    neighbours = matching.there[1], matching.back[1]
+    del matching  # with its trees
+    if rows is None:
+        errors = field_errors(first.xyz, first.fields, second.xyz, second.fields, neighbours)
+        return facts | {"paired": False, "greatest_move": None} | errors
+    second = second.rows(rows, Metadata())
+    return facts | {"paired": True, "greatest_move": greatest_move(first, second)} | _paired_errors(first, second)
+
+
+def _paired_errors(first: PointCloud, second: PointCloud) -> dict[str, object]:
+    if all(np.array_equal(values, second.fields.get(name, values)) for name, values in first.fields.items()):
+        some = slice(None, None, len(first) // _BLOCK + 1)  # enough to tell which measures are the zero ones
+        first, second = first.rows(some, Metadata()), second.rows(some, Metadata())
+    same = np.arange(len(first))
+    return field_errors(first.xyz, first.fields, second.xyz, second.fields, (same, same))

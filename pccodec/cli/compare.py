@@ -38,6 +38,8 @@ def _rows(facts: dict[str, Any]) -> dict[str, object]:
         "F-score": f"{facts['f_score']:.4f} within {facts['f_score_threshold']:.4g}",
         "Hausdorff": f"{facts['hausdorff']:.4g}",
     }
+    if facts["paired"]:
+        rows["one for one"] = f"no point moved more than {facts['greatest_move']:.4g}"
     if facts["peak"]:
         rows |= {
             "D1 PSNR": f"{decibels(facts['d1_psnr'])}, peak {facts['peak']:.6g}",
@@ -77,6 +79,7 @@ def plotting(name: str | None, sources: Sequence[str], force: bool) -> Iterator[
 @click.argument("other")
 @peak_option
 @click.option("--plot", metavar="OUT.png", help="Draw both clouds and an error map side by side.")
+@options.columns
 @options.as_json
 @options.device
 @options.weights
@@ -86,6 +89,7 @@ def compare(
     other: str,
     peak: float | None,
     plot: str | None,
+    columns: list[str] | None,
     as_json: bool,
     device: str,
     weights: str | None,
@@ -95,12 +99,12 @@ def compare(
     from pccodec import metrics
 
     with plotting(plot, [original, other], force) as save:
-        (first, _), (second, size) = (metrics.finite_cloud(name, device, weights) for name in (original, other))
-        facts = metrics.compare(first, second, peak=peak) | {"bytes": size, "bpp": size and 8 * size / len(first)}
+        first, second = (metrics.load(name, device, weights, columns) for name in (original, other))
+        facts = metrics.measure(first, second, peak)
         if save:
             from pccodec.show.plots import side_by_side
 
-            save(side_by_side(first, second, _titles(original, other, facts)))
+            save(side_by_side(first.cloud, second.cloud, _titles(original, other, facts)))
     if as_json:
         click.echo(json.dumps(facts, indent=2))
     else:

@@ -40,7 +40,7 @@ class Done(NamedTuple):
     def line(self, source: object, target: object) -> str:
         rate = f", {8 * self.size / self.points:.4g} bpp" if self.points else ""
         figures = f"{self.points:,} points, {self.size:,} bytes{rate}, {self.seconds:.2f} s"
-        return "; ".join([f"{source} -> {target}: {figures}", *self.notes])
+        return "; ".join([f"{source} -> {target}: {figures}", *map(with_flags, self.notes)])
 
 
 class Report:

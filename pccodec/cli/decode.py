@@ -15,6 +15,7 @@ from pccodec.cli.console import Report
     metavar="OUT",
     help="A file, whose suffix picks the format; a folder/; or - for a pipe.  [default: IN.ply]",
 )
+@click.option("--format", metavar="SUFFIX", help="The format of outputs that -o does not name.  [default: ply]")
 @click.option("--ascii", is_flag=True, help="Write text PLY or PCD.")
 @click.option(
     "--box", callback=options.numbers, metavar="X0,Y0,[Z0,]X1,Y1[,Z1]", help="Only the points in this box or rectangle."
@@ -25,7 +26,7 @@ from pccodec.cli.console import Report
 @click.option(
     "--salvage", is_flag=True, help="Write what is intact of a damaged large file; exit with 3 if any is not."
 )
-@click.option("--cloud", metavar="NAME|INDEX", help="Only this cloud of an archive.")
+@click.option("--cloud", metavar="NAME|INDEX", help="Only this cloud, or other file, of an archive.")
 @options.max_bytes
 @options.jobs
 @options.scheduler
@@ -36,6 +37,7 @@ from pccodec.cli.console import Report
 def decode(
     sources: tuple[str, ...],
     target: str | None,
+    format: str | None,
     ascii: bool,
     box: list[float] | None,
     bpp: float | None,
@@ -55,6 +57,8 @@ def decode(
         from pccodec.cli.workers import working
         from pccodec.pipeline.decoding import Selection
 
-        wanted = Wanted(Selection(box, bpp, salvage, max_bytes), ascii, cloud)
+        wanted = Wanted(
+            Selection(box, bpp, salvage, max_bytes), ascii, cloud, format and f".{format.lower().lstrip('.')}"
+        )
         with working(device, weights, jobs, scheduler, report) as work:
             return decode_all(sources, target, wanted, force, work, report)

@@ -23,6 +23,8 @@ from pccodec.cli.console import Report
 @options.keep
 @options.drop
 @options.field_share
+@options.columns
+@options.exclude
 @click.option("--no-names", is_flag=True, help="Leave the clouds' names out of an archive.")
 @options.jobs
 @options.scheduler
@@ -33,6 +35,8 @@ from pccodec.cli.console import Report
 def encode(
     sources: tuple[str, ...],
     target: str | None,
+    columns: list[str] | None,
+    exclude: tuple[str, ...],
     no_names: bool,
     jobs: int | None,
     scheduler: str | None,
@@ -44,13 +48,14 @@ def encode(
 ) -> int:
     """Compress clouds: PLY, LAS/LAZ, PCD, .npy, KITTI .bin or text. IN may be - for PLY on a pipe.
 
-    A folder or several files make one archive if OUT ends in .vpc, and a file each if it ends in /.
+    A folder or several files make one archive if OUT ends in .vpc, with the files that are not clouds stored exactly.
+    If OUT ends in /, each cloud gets a file of its own.
     """
     with Report(quiet) as report:
-        from pccodec.cli.encoding import encode_all
+        from pccodec.cli.encoding import Wanted, encode_all
         from pccodec.cli.workers import working
         from pccodec.pipeline.encoding import Request
 
-        request = Request(**asked)
+        wanted = Wanted(Request(**asked), columns, exclude, not no_names)
         with working(device, weights, jobs, scheduler, report) as work:
-            return encode_all(sources, target, request, not no_names, force, work, report)
+            return encode_all(sources, target, wanted, force, work, report)

@@ -3,80 +3,88 @@
 import sys
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 from pccodec.cli.console import Done, Report
-from pccodec.cli.many import Conversion, convert_all, files_of, jobs_for
-from pccodec.cli.streams import PIPE, derived_name, is_folder, output, refuse_replacing, shown
-from pccodec.cli.workers import for_workers
-from pccodec.container.file import open_vpc
-from pccodec.datasets.archive.writing import encode_clouds
-from pccodec.datasets.batch.inputs import Input
-from pccodec.errors import InputError, PccodecError, naming
+from pccodec.cli.many import Conversion, Job, convert_all, jobs_for, refuse_pipe
+from pccodec.cli.streams import PIPE, derived_name, is_folder, output, refuse_cloud_suffix, refuse_replacing, shown
+from pccodec.datasets.archive.folders import list_inputs
+from pccodec.datasets.archive.lookalikes import open_if_cloud
+from pccodec.datasets.archive.planning import plan_files
+from pccodec.datasets.archive.writing import archive_of
+from pccodec.datasets.batch.inputs import Input, usual_points
+from pccodec.errors import InputError, naming
 from pccodec.io import READ_SUFFIXES, Source, open_cloud, read_ply_stream
 from pccodec.pipeline.encoding import Request, encode_source
-from pccodec.pipeline.tolerance import are_allowed
 from pccodec.pipeline.work import Work
 
 
+class Wanted(NamedTuple):
+    request: Request
+    columns: Sequence[str] | None
+    exclude: Sequence[str]
+    names: bool
+
+
 def encode_all(
-    sources: Sequence[str], target: str | None, request: Request, names: bool, force: bool, work: Work, report: Report
+    sources: Sequence[str], target: str | None, wanted: Wanted, force: bool, work: Work, report: Report
 ) -> int:
     several = len(sources) > 1
     apart = is_folder(target) if target else several
     together = not apart and (several or (sources[0] != PIPE and Path(sources[0]).is_dir()))
-    if not (names or together):
+    if not (wanted.names or together):
         raise InputError("--no-names is for archives, as in: pccodec encode folder/ -o set.vpc")
     if apart:
-        conversion = Conversion(partial(_encode_file, request), partial(_keeps, request))
-        return convert_all(jobs_for(sources, READ_SUFFIXES, target, ".vpc"), conversion, force, work, report)
+        return _encode_many(sources, target, wanted, force, work, report)
     target = target or derived_name(sources[0], ".vpc")
     if together:
-        done = _encode_archive(sources, target, request, names, force, work)
+        done = _encode_archive(sources, target, wanted, force, work)
     else:
-        done = _encode_file(request, sources[0], target, force, work)
+        refuse_cloud_suffix(target, sources[0])
+        with output(target, sources[0], force) as file:
+            done = _encode_file(wanted, Job(sources[0], target), file, work)
     report.summarise(f"{len(sources):,} inputs" if several else sources[0], target, done.points, done.size, done.notes)
     return 0
 
 
-def _encode_file(request: Request, source: str, target: str, force: bool, work: Work) -> Done:
+def _encode_many(
+    sources: Sequence[str], folder: str | None, wanted: Wanted, force: bool, work: Work, report: Report
+) -> int:
+    jobs, notes = jobs_for(sources, READ_SUFFIXES, folder, lambda _: ".vpc", wanted.exclude)
+    options = repr((replace(wanted.request, lossless=False), wanted.columns))
+    if not wanted.request.bpp and len(jobs) > 1:
+        work = work.for_files(usual_points([Input(job.source, job.source) for job in jobs]))
+    return convert_all(jobs, notes, Conversion(partial(_encode_file, wanted), options), force, work, report)
+
+
+def _encode_file(wanted: Wanted, job: Job, file: BinaryIO, work: Work) -> Done:
     began = time.perf_counter()
-    with output(target, source, force) as file, naming(shown(source, "standard input")):
-        points = Source.of(read_ply_stream(sys.stdin.buffer)) if source == PIPE else open_cloud(source)
-        encoded, notes = work.run(encode_source, points, request, work)
-        file.writelines(encoded.pieces())
+    if job.source == PIPE:
+        points = Source.of(read_ply_stream(sys.stdin.buffer))
+    elif job.name:
+        points = open_if_cloud(job.name, job.source, wanted.columns)
+    else:
+        points = open_cloud(job.source, columns=wanted.columns)
+    with naming(shown(job.source, "standard input")):
+        encoded, notes = work.run(encode_source, points, wanted.request, work)
+    file.writelines(encoded.pieces())
     return Done(encoded.points, encoded.size, time.perf_counter() - began, notes)
 
 
-def _keeps(request: Request, target: str) -> bool:
-    """Whether a file is whole and keeps the request's promise."""
-    try:
-        file = open_vpc(target)
-        file.opened.check()
-    except PccodecError:
-        return False
-    header = file.header
-    if request.bpp:
-        return not header.points or 8 * file.opened.size / header.points <= request.bpp
-    same = header.promise == request.promise and header.max_error == (request.max_error or header.max_error)
-    return same and are_allowed(header.tolerances, request.tolerance) and (header.ordered or request.any_order)
-
-
-def _encode_archive(
-    sources: Sequence[str], target: str, request: Request, names: bool, force: bool, work: Work
-) -> Done:
+def _encode_archive(sources: Sequence[str], target: str, wanted: Wanted, force: bool, work: Work) -> Done:
     # Neither `encode a.ply b.ply -o c.ply -f` nor a folder without its slash should quietly become an archive.
     if target != PIPE and Path(target).suffix.lower() != ".vpc":
         raise InputError(f"{target}: end it with .vpc for an archive, or with / for a folder of files")
-    files, others = files_of(sources, READ_SUFFIXES)
-    for _, path in files:
+    refuse_pipe(sources)
+    is_file = target != PIPE and (Path(target).is_file() or not Path(target).exists())
+    listing = list_inputs(sources, wanted.exclude, target if is_file else None)
+    for path in listing.files.values():
         refuse_replacing(target, path)
     with output(target, PIPE, force) as file:
-        inputs = [Input(for_workers(path, work), path) for _, path in files]
-        data, points, notes = encode_clouds(inputs, [name for name, _ in files] if names else None, request, work)
-        file.write(data)
-    passed = [f"{others:,} other file{'s' * (others > 1)} left out"] if others else []
-    return Done(
-        points, len(data), notes=[f"an archive of {len(files):,} cloud{'s' * (len(files) > 1)}", *notes, *passed]
-    )
+        plan = plan_files(listing, wanted.request, wanted.names, wanted.columns, work)
+        with archive_of(plan, wanted.request, work, Path(target).parent if is_file else None) as (packed, notes):
+            file.writelines(packed.pieces())
+    return Done(packed.head.points, packed.size, notes=notes)

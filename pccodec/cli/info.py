@@ -13,7 +13,7 @@ from pccodec.errors import naming
 
 @click.command()
 @click.argument("source", metavar="IN.vpc")
-@click.option("--names", is_flag=True, help="List an archive's clouds too.")
+@click.option("--names", is_flag=True, help="List an archive's clouds and other files too.")
 @options.as_json
 def info(source: str, names: bool, as_json: bool) -> None:
     """Describe a .vpc file or an archive without decoding it."""
@@ -30,8 +30,21 @@ def info(source: str, names: bool, as_json: bool) -> None:
         "size": f"{facts['bytes']:,} bytes" + (f", {facts['bpp']:.4g} bpp" if facts["bpp"] else ""),
         "promise": f"{promise[facts['promise']]}, {'order kept' if facts['order_kept'] else 'any order'}",
     }
+    if bounds := facts.get("bounds"):
+        digits = 7 if facts["coordinates"] == "float32" else 12
+        rows["bounds"] = ", ".join(
+            f"{axis} {low:.{digits}g} to {high:.{digits}g}" for axis, low, high in zip("xyz", bounds, bounds[3:])
+        )
+    if facts.get("crs"):
+        rows["coordinate system"] = facts["crs"]
+    if values := facts.get("values"):
+        rows["values"] = ", ".join(f"{name} = {value!s:.60}" for name, value in values.items())
     if "clouds" in facts:
         rows["archive"] = f"{facts['clouds']:,} clouds, {'named' if facts['named'] else 'with no names'}"
+        if facts.get("other_files"):
+            rows["other files"] = f"{facts['other_files']:,}"
+        if facts.get("byte_for_byte"):
+            rows["restores"] = "every file byte for byte"
     else:
         rows["tiles"] = f"{facts['tiles']:,}" + (f" ({facts['mode']})" if facts["mode"] else "")
     rows |= {name: f"{size:,} bytes" for name, size in facts["parts"].items()}
@@ -43,3 +56,5 @@ def info(source: str, names: bool, as_json: bool) -> None:
     show_table(rows)
     for index, name in enumerate(facts.get("names") or ()):
         click.echo(printable(f"{index:7}  {name}"))
+    for name in facts.get("files", ()):
+        click.echo(printable(f"{'-':>7}  {name}"))

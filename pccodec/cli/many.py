@@ -7,52 +7,71 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from tempfile import TemporaryFile
+from typing import BinaryIO, NamedTuple
 
+from pccodec.cli import stamps
 from pccodec.cli.console import Done, Report
-from pccodec.cli.streams import PIPE, derived_name, make_folder
-from pccodec.cli.workers import for_workers
-from pccodec.datasets.archive.folders import clouds_in
-from pccodec.errors import InputError, PccodecError
+from pccodec.cli.streams import PIPE, derived_name, output
+from pccodec.datasets.archive.folders import has_suffix, is_hidden, list_inputs, some_of
+from pccodec.datasets.archive.lookalikes import NotACloudError
+from pccodec.datasets.archive.restoring import make_folder
+from pccodec.datasets.archive.same_bytes import holds, pieces_in
+from pccodec.errors import InputError, PccodecError, is_out_of_memory
 from pccodec.pipeline.work import Work
 
 
 class Job(NamedTuple):
     source: str
     target: str
+    name: str = ""  # within the folder that it was found in, if it was not given itself
 
 
 class Conversion(NamedTuple):
-    """Both functions go to workers."""
+    """It goes to workers."""
 
-    convert: Callable[[str, str, bool, Work], Done]  # from a source to a target, overwriting or not
-    accepts: Callable[[str], bool]  # whether an existing output is what this run would make
+    write: Callable[[Job, BinaryIO, Work], Done]
+    options: str  # all that decides the output, but for the input and the weights
 
 
-def files_of(sources: Sequence[str], suffixes: Sequence[str]) -> tuple[list[tuple[str, str]], int]:
-    """Each file's name and path, with folders replaced by their files; and how many of those were passed over."""
+def refuse_pipe(sources: Sequence[str]) -> None:
     if PIPE in sources:
         raise InputError("- cannot be one of several inputs, or go to a folder")
-    files: list[tuple[str, str]] = []
-    others = 0
+
+
+def jobs_for(
+    sources: Sequence[str],
+    suffixes: Sequence[str],
+    folder: str | None,
+    new_suffix: Callable[[str], str],
+    exclude: Sequence[str] = (),
+) -> tuple[list[Job], list[str]]:
+    """Folders stand for their files that have one of `suffixes`. The notes name what they hold besides."""
+    refuse_pipe(sources)
+    found: dict[str, tuple[str, str]] = {}
+    notes: list[str] = []
     for source in dict.fromkeys(sources):
-        if Path(source).is_dir():
-            listing = clouds_in(source, suffixes)
-            files += listing.files.items()
-            others += listing.others
-        else:
-            files.append((Path(source).name, source))
-    return files, others
-
-
-def jobs_for(sources: Sequence[str], suffixes: Sequence[str], folder: str | None, new_suffix: str) -> list[Job]:
-    return [
-        Job(path, derived_name(path if folder is None else str(Path(folder, name)), new_suffix))
-        for path, name in {path: name for name, path in files_of(sources, suffixes)[0]}.items()
+        if not Path(source).is_dir():
+            if not exclude or not Path(source).exists() or list_inputs([source], exclude).files:
+                found[source] = Path(source).name, ""
+            continue
+        listing = list_inputs([source], exclude)
+        own = {name: path for name, path in listing.files.items() if has_suffix(name, suffixes) and not is_hidden(name)}
+        if not own:
+            raise InputError(f"{source}: no file in it ends in {', '.join(suffixes)}")
+        found |= {path: (name, name) for name, path in own.items()}
+        others = [name for name in listing.files if name not in own]
+        notes += [f"passed over {some_of(others)}"] * bool(others) + listing.notes
+    jobs = [
+        Job(path, derived_name(path if folder is None else str(Path(folder, place)), new_suffix(path)), name)
+        for path, (place, name) in found.items()
     ]
+    return jobs, notes
 
 
-def convert_all(jobs: Sequence[Job], conversion: Conversion, force: bool, work: Work, report: Report) -> int:
+def convert_all(
+    jobs: Sequence[Job], notes: Sequence[str], conversion: Conversion, force: bool, work: Work, report: Report
+) -> int:
     """Returns the exit status."""
     clashes = _clashes(jobs)
     for message in clashes.values():
@@ -62,41 +81,59 @@ def convert_all(jobs: Sequence[Job], conversion: Conversion, force: bool, work: 
     for count, (job, result) in enumerate(zip(ready, _results(ready, conversion, force, work)), 1):
         try:
             done = result()
+        except NotACloudError as error:
+            report.say(f"{job.source}: passed over, since {error}; name it on its own to encode it")
         except Exception as error:  # whatever one file does, the others go on
             report.complain(_explained(error, job, work))
             failed += 1
         else:
             written += done is not None
-            report.say(done.line(*job) if done else f"{job.source} -> {job.target}: skipped, already done")
+            report.say(done.line(*job[:2]) if done else f"{job.source} -> {job.target}: skipped, already done")
         report.progress("files", count, len(ready))
-    report.say(f"{written:,} written, {len(jobs) - written - failed:,} skipped, {failed:,} failed")
+    report.say("; ".join([f"{written:,} written, {len(jobs) - written - failed:,} skipped, {failed:,} failed", *notes]))
     return int(failed > 0)
 
 
 def _results(
     jobs: Sequence[Job], conversion: Conversion, force: bool, work: Work
 ) -> Iterator[Callable[[], Done | None]]:
-    if work.executor is None or len(jobs) == 1:  # then the workers, if any, take its tiles
-        return (partial(_convert, job, conversion, force, replace(work, progress=None)) for job in jobs)
-    tasks = ((Job(*(for_workers(path, work) for path in job)), conversion, force, Work(work.networks)) for job in jobs)
-    return work.outcomes(_convert, tasks)
+    if len(jobs) == 1:  # then the workers, if any, take its tiles
+        return iter([partial(_convert, jobs[0], conversion, force, replace(work, progress=None))])
+    sent = (Job(work.path_for_tasks(job.source), work.path_for_tasks(job.target), job.name) for job in jobs)
+    return work.outcomes(_convert, ((job, conversion, force, work.alone()) for job in sent))
 
 
 def _convert(job: Job, conversion: Conversion, force: bool, work: Work) -> Done | None:
     """The worker itself looks for a finished output, since a cluster may run a task twice."""
-    source, target = Path(job.source), Path(job.target)
-    # Outputs appear whole or not at all, so a newer one was finished.
-    newer = source.is_file() and target.is_file() and target.stat().st_mtime_ns >= source.stat().st_mtime_ns
-    if newer and not force and conversion.accepts(job.target):
+    options = f"{conversion.options} {work.networks.fingerprint} {Path(job.source).suffixes}".encode(errors="replace")
+    origin = stamps.digest(job.source, options) if Path(job.source).is_file() else None  # a pipe is read only once
+    if origin and not force and Path(job.target).is_file():
+        if not _is_done(job, origin, conversion, work):
+            raise InputError(f"{job.target}: already exists, from another input or other options; use -f to replace it")
         return None
-    make_folder(target.parent)
-    return conversion.convert(job.source, job.target, force, work)
+    make_folder(Path(job.target).parent)
+    with output(job.target, job.source, force) as file:
+        done = conversion.write(job, file, work)
+    if origin and Path(job.target).is_file():
+        stamps.stamp(job.target, origin)
+    return done
+
+
+def _is_done(job: Job, origin: bytes, conversion: Conversion, work: Work) -> bool:
+    """Without a stamp, the only proof is to make the output again and find the same bytes."""
+    if (stamped := stamps.was_made_from(job.target, origin)) is not None:
+        return stamped
+    with TemporaryFile() as file:
+        conversion.write(job, file, work)
+        if is_same := holds(job.target, pieces_in(file)):
+            stamps.stamp(job.target, origin)
+    return is_same
 
 
 def _explained(error: Exception, job: Job, work: Work) -> str:
-    cause = "out of memory" if isinstance(error, MemoryError) else f"{type(error).__name__}: {error}"
+    cause = "out of memory" if is_out_of_memory(error) else f"{type(error).__name__}: {error}"
     message = str(error) if isinstance(error, PccodecError) else cause
-    named = message.startswith(tuple(f"{path}: " for own in job for path in (own, for_workers(own, work))))
+    named = message.startswith(tuple(f"{path}: " for own in job[:2] for path in (own, work.path_for_tasks(own))))
     return message if named else f"{job.source}: {message}"
 
 

@@ -37,6 +37,15 @@ tolerance = click.option(
 )
 keep = click.option("--keep", callback=_names, metavar="A,B", help="Keep only these fields. * and ? are wildcards.")
 drop = click.option("--drop", callback=_names, metavar="A,B", help="Leave out these fields.")
+columns = click.option(
+    "--columns",
+    callback=_names,
+    metavar="x,y,z,...",
+    help="The columns of .bin and text files that do not name theirs.",
+)
+exclude = click.option(
+    "--exclude", multiple=True, metavar="PATTERN", help="Pass over a folder's files or subfolders. May be repeated."
+)
 field_share = click.option(
     "--field-share", default=0.5, metavar="S", show_default=True, help="The fields' share of --bpp."
 )

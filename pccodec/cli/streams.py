@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from pccodec.container.file import Stream
 from pccodec.errors import InputError
+from pccodec.io import READ_SUFFIXES
 
 PIPE = "-"
 
@@ -34,16 +35,16 @@ def is_folder(name: str) -> bool:
     return name != PIPE and (name.endswith(("/", os.sep)) or Path(name).is_dir())
 
 
-def make_folder(path: Path) -> None:
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{path}: cannot make this folder: {error.strerror}") from error
-
-
 def refuse_replacing(name: str, source: str) -> None:
     if source != PIPE and Path(name).is_file() and Path(source).exists() and Path(name).samefile(source):
         raise InputError(f"{name}: the output would replace the input; choose another name with -o")
+
+
+def refuse_cloud_suffix(name: str, source: str) -> None:
+    """For the name of a .vpc file, which other programs would take for what its suffix says."""
+    refuse_replacing(name, source)
+    if (suffix := Path(name).suffix.lower()) in READ_SUFFIXES and suffix != ".bin":  # which says nothing
+        raise InputError(f"{name}: this writes a .vpc file, not {suffix}; `pccodec decode` writes the other formats")
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import click
 
 from pccodec.cli import options
 from pccodec.cli.console import Report
-from pccodec.cli.streams import derived_name, output, shown, vpc_input
+from pccodec.cli.streams import derived_name, output, refuse_cloud_suffix, shown, vpc_input
 from pccodec.container.file import open_vpc
 from pccodec.errors import naming
 
@@ -37,6 +37,7 @@ def truncate(
 
         request, work = Request(bpp, geometry_only=geometry_only), options.work_for(device, weights, report)
         target = target or derived_name(source, f".{bpp:g}bpp.vpc")
+        refuse_cloud_suffix(target, source)
         with output(target, source, force) as file, naming(shown(source, "standard input")):
             encoded, notes = work.run(truncate_file, open_vpc(vpc_input(source)), request, work)
             file.writelines(encoded.pieces())

@@ -41,13 +41,6 @@ def working(
             raise InputError(f"{error.filename}: {error.strerror}") from error  # a path too long to look up, say
 
 
-def for_workers(path: str, work: Work) -> str:
-    """A worker on a cluster has a current folder of its own."""
-    return (
-        path if work.executor is None or isinstance(work.executor, ProcessPoolExecutor) else str(Path(path).absolute())
-    )
-
-
 @contextmanager
 def _processes(jobs: int) -> Iterator[Executor]:
     # Spawned, since a fork of a process that has used CUDA or OpenMP can hang.

@@ -1,13 +1,16 @@
 """What a file holds, from its header alone."""
 
+import math
 from collections import Counter
 from typing import Any
 
 from pccodec.container.archive import ArchiveFile
+from pccodec.container.bounds import Bounds, bounds_of, enclosing
 from pccodec.container.file import FIELDS, Stream, VpcFile
 from pccodec.container.header import Field, Header
 from pccodec.container.opening import open_either
 from pccodec.errors import naming
+from pccodec.metadata_outline import summarise_metadata
 
 _KINDS = {"f": "float", "i": "int", "u": "uint"}
 
@@ -19,14 +22,15 @@ def _type_name(code: str) -> str:
 def info(data: Stream, *, names: bool = False) -> dict[str, Any]:
     """A description of a .vpc file, given its bytes or its path, ready for JSON. Nothing is decoded.
 
-    An archive's has the key "clouds", and lists their `names` if asked to.
+    An archive's has the key "clouds", and lists their `names` and its other "files" if asked to.
     """
     with naming(data):
         file = open_either(data)
         if isinstance(file, VpcFile):
             file.opened.check_length()
             return _cloud(file)
-        return _archive(file) | ({"names": file.names and list(file.names)} if names else {})
+        listed = {"names": file.names and list(file.names), "files": file.catalogue.other_files} if names else {}
+        return _archive(file) | listed
 
 
 def _either(header: Header, points: int, size: int) -> dict[str, Any]:
@@ -44,6 +48,12 @@ def _either(header: Header, points: int, size: int) -> dict[str, Any]:
     }
 
 
+def _corners(bounds: Bounds) -> list[float] | None:
+    """As `box` takes them, if they are known."""
+    corners = [*bounds[0], *bounds[1]]
+    return corners if all(map(math.isfinite, corners)) else None
+
+
 def _field(field: Field) -> dict[str, Any]:
     return {"name": field.name, "type": _type_name(field.type), "columns": field.columns or 1}
 
@@ -57,6 +67,8 @@ def _cloud(file: VpcFile) -> dict[str, Any]:
     return _either(header, header.points, size) | {
         "mode": "+".join(Counter(tile.mode for tile in header.tiles)) or None,
         "tiles": len(header.tiles),
+        "bounds": _corners(bounds_of(header)),
+        **summarise_metadata(file.metadata()),
         "fields": [_field(field) | {"bytes": part} for field, part in zip(header.fields, fields)],
         "parts": {
             "header": size - sum(span.size for span in spans),
@@ -70,17 +82,16 @@ def _cloud(file: VpcFile) -> dict[str, Any]:
 
 
 def _archive(file: ArchiveFile) -> dict[str, Any]:
-    """The coordinates' type and the fields are those that most of its clouds have."""
+    """The coordinates' type and system, and the fields, are those that most of its clouds have."""
     header, size = file.head.shared.header, file.opened.size
-    metadata, names, *blocks = (span.size for span in file.opened.spans)
+    catalogue, parts = file.catalogue, file.part_sizes
     return _either(header, file.head.points, size) | {
         "clouds": len(file),
-        "named": names > 0,
+        "named": parts["names"] > 0,
+        "other_files": len(catalogue.other_files),
+        "byte_for_byte": len(catalogue.checksums) == len(file) and header.version > 1,
+        "bounds": _corners(enclosing(file.bounds)),
+        "crs": summarise_metadata(file.shared.metadata)["crs"],
         "fields": [_field(field) for field in header.fields],
-        "parts": {
-            "header": size - metadata - names - sum(blocks),
-            "metadata": metadata,
-            "names": names,
-            "blocks": sum(blocks),
-        },
+        "parts": parts,
     }

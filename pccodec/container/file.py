@@ -15,6 +15,7 @@ from pccodec.errors import InputError
 Stream = bytes | bytearray | memoryview | str | os.PathLike[str]  # a file's bytes, or its path
 GEOMETRY, LATENTS, OVERVIEW, FIELDS = range(4)  # the places of a tile's parts
 Mode = TypeVar("Mode", bound=Tile)
+_WORTH_BOUNDS = 1 << 12  # bytes of a lone tile, of which its bounds then take about 1% at most
 
 
 class CodedTile(NamedTuple, Generic[Mode]):
@@ -30,6 +31,8 @@ class CodedTile(NamedTuple, Generic[Mode]):
 
 
 def _layout(bits: Bits, header: Header, sizes: Sequence[int], segmented: bool) -> tuple[Header, list[int]]:
+    if len(header.tiles) == 1 and sum(sizes) < _WORTH_BOUNDS * (4 if header.promise == "rate" else 1):
+        header = replace(header, tiles=(replace(header.tiles[0], bounds=None),))
     header = code_header(bits, header, with_bounds=segmented)
     return header, code_part_sizes(bits, header, sizes, open_ended=not segmented)
 

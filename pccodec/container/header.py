@@ -84,6 +84,7 @@ class Header:
     version: int = NEWEST_VERSION
     weight_set: int = NEWEST_WEIGHT_SET
     holds_everything: bool = False  # under "rate": the budget paid for the exact points and fields
+    fields_left_out: bool = False  # of the original's, on request. Not recorded under "rate".
     units: Triple = ONE  # tiles hold the coordinates times these, which turns degrees into metres
 
     @property

@@ -1,5 +1,6 @@
 """The table of format versions: each one's layout of the header, and its modes."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -9,6 +10,8 @@ from pccodec.container.bits import Bits, require, require_known
 from pccodec.container.header import NEWEST_WEIGHT_SET, ONE, TILE_POINTS, ZERO, Field, Header, Tile, code_options
 from pccodec.tiles.modes import CellsTile, OctreeTile, ScanTile, ShapeTile
 from pccodec.version1 import header as version1
+
+_OBJECT_POINTS, _SURVEY_METADATA_BYTES = 8192, 128
 
 
 class Version(NamedTuple):
@@ -21,12 +24,13 @@ class Version(NamedTuple):
 def _code_options(bits: Bits, header: Header) -> Header:
     coded = code_options(bits, header)
     holds_everything = coded.promise == "rate" and bits.flag(header.holds_everything)
+    fields_left_out = coded.promise != "rate" and bits.flag(header.fields_left_out)
     units = tuple(map(bits.positive, header.units)) if bits.flag(header.units != ONE) else ONE
     require(units == ONE or (coded.type == "f8" and all(1e-6 < x < 1e6 for x in units)), "the units are out of range")
     if coded.promise != "rate" and bits.flag(header.tolerances):
         coded = replace(coded, fields=_code_tolerances(bits, coded.fields, header.tolerances))
     require_known(not bits.natural(0, 0), "an option")
-    return replace(coded, holds_everything=holds_everything, units=units)
+    return replace(coded, holds_everything=holds_everything, fields_left_out=fields_left_out, units=units)
 
 
 def _code_tolerances(bits: Bits, fields: tuple[Field, ...], tolerances: dict[str, float]) -> tuple[Field, ...]:
@@ -65,13 +69,17 @@ def code_header(bits: Bits, header: Header, with_bounds: bool) -> Header:
         coded, count = version.code_options(bits, header), bits.natural(1, len(header.tiles))
     weight_set = version.code_weight_set(bits, header.weight_set)
     require_known(weight_set <= NEWEST_WEIGHT_SET, "a set of bundled weights")
-    tiles = bits.each(count, partial(_code_tile, bits, version, with_bounds and count > 1), header.tiles, CellsTile())
+    # The fewest points of a tile that may have bounds. An object has none, and is not charged for saying so.
+    bounded_from = 1 if with_bounds and count > 1 else math.inf
+    if header.version > 1 and count == 1:
+        bounded_from = 1 if coded.metadata_bytes >= _SURVEY_METADATA_BYTES else _OBJECT_POINTS + 1
+    tiles = bits.each(count, partial(_code_tile, bits, version, bounded_from), header.tiles, CellsTile())
     require(coded.type in ("f4", "f8") or not any(tile.needs_floats for tile in tiles), "lossy points must be floats")
     require(not coded.exact_fields or all(tile.keeps_points for tile in tiles), "a tile is lossy")
     return replace(coded, tiles=tiles, version=header.version, weight_set=weight_set)
 
 
-def _code_tile(bits: Bits, version: Version, with_bounds: bool, tile: Tile) -> Tile:
+def _code_tile(bits: Bits, version: Version, bounded_from: float, tile: Tile) -> Tile:
     index = version.code_mode(bits, version.modes.index(type(tile)))
     require_known(index < len(version.modes), "a mode")
     length = bits.fixed(5, tile.points.bit_length() - 1)
@@ -79,7 +87,7 @@ def _code_tile(bits: Bits, version: Version, with_bounds: bool, tile: Tile) -> T
     require(points <= TILE_POINTS, "a tile has too many points")
     mode = version.modes[index]
     coded = replace(tile if type(tile) is mode else mode(), points=points, bounds=None).code_parameters(bits)
-    if with_bounds and bits.flag(tile.bounds):
+    if points >= bounded_from and bits.flag(tile.bounds):
         low, high = (tuple(map(bits.real, corner)) for corner in tile.bounds or (ZERO, ZERO))
         coded = replace(coded, bounds=(low, high))
     return coded

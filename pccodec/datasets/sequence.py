@@ -1,17 +1,21 @@
 """An archive as a sequence of clouds, which torch's DataLoader takes as a Dataset."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from pccodec.api import PathLike, work_on
 from pccodec.cloud import PointCloud
 from pccodec.container.archive import open_archive
 from pccodec.container.file import Stream
-from pccodec.datasets.archive.reading import Reader
+from pccodec.datasets.archive.reading import Reader, UnknownNameError
+from pccodec.datasets.archive.region import clouds_within
+from pccodec.datasets.archive.restoring import restore
 from pccodec.errors import naming
-from pccodec.pipeline.decoding import gathered
+from pccodec.pipeline.decoding import Selection, gathered
 
 
 class Archive:
@@ -48,6 +52,12 @@ class Archive:
         """In order; None if the archive has none."""
         return self._reader.names
 
+    @property
+    def files(self) -> Mapping[str, bytes]:
+        """The files that are not clouds, by name. Each is read when asked for."""
+        with naming(self._data):
+            return _Files(self._reader, self._data)
+
     def __len__(self) -> int:
         return len(self._reader.file)
 
@@ -80,6 +90,16 @@ class Archive:
         with naming(self._data):
             return self._reader.cloud_file(self._reader.index(key))
 
+    def within(self, box: Sequence[float]) -> dict[int | str, Any]:
+        """The points of each cloud that are in a box, by its name or else its index, if it has any there."""
+        with naming(self._data):
+            found = clouds_within(self._reader, Selection(box, max_bytes=self._options["max_bytes"]))
+            return {self.names[index] if self.names else index: cloud for index, cloud in found}
+
+    def restore(self, folder: PathLike, *, overwrite: bool = False) -> list[str]:
+        """Write every cloud and file under `folder`. Returns notes on what did not come back as it was."""
+        return restore(self._reader, Path(folder), overwrite=overwrite, archive=self._origin, progress=None)
+
     def _clouds(self, indices: Iterable[int]) -> Iterator[Any]:
         with naming(self._data):
             for cloud in map(gathered, self._reader.sources(indices)):
@@ -89,7 +109,48 @@ class Archive:
         return f"Archive({len(self)} clouds)"
 
 
+class _Files(Mapping[str, bytes]):
+    def __init__(self, reader: Reader, origin: Stream) -> None:
+        self._reader, self._origin, self._names = reader, origin, reader.other_files
+
+    def __getitem__(self, name: str) -> bytes:
+        if name not in self._names:
+            raise UnknownNameError(f"no file besides the clouds is called {name!r}")
+        with naming(self._origin):
+            return b"".join(self._reader.stored_file(name))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
 def _collate(clouds: Sequence[PointCloud], **_: object) -> dict[str, Any]:
+    """Coordinates, fields and the whole clouds' values. A value that is named like a field goes under "values"."""
+    batch = {name: _stacked([cloud.fields[name] for cloud in clouds], True) for name in clouds[0].fields}
+    batch["xyz"] = _stacked([cloud.xyz for cloud in clouds], True)
+    per_point = set(batch)
+    for name in dict.fromkeys(name for cloud in clouds for name in cloud.metadata.values):
+        home = batch.setdefault("values", {}) if name in per_point or name == "values" else batch
+        home[name] = _stacked([cloud.metadata.values.get(name) for cloud in clouds], False)
+    return batch
+
+
+def _stacked(values: list[Any], must_match: bool) -> Any:
+    """What no tensor can hold, such as text or a value that some clouds lack, stays a list."""
     from torch.utils.data import default_collate
 
-    return default_collate([{**cloud.fields, "xyz": cloud.xyz} for cloud in clouds])
+    try:
+        return default_collate(
+            [np.array(x) if isinstance(x, np.ndarray) and not x.flags.writeable else x for x in values]
+        )
+    except (TypeError, KeyError, OverflowError, ValueError):
+        return values
+    except RuntimeError:
+        if must_match:
+            raise
+        return values

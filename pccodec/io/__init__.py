@@ -60,7 +60,7 @@ def open_cloud(path: str | os.PathLike[str], *, columns: str | Sequence[str] | N
         if not file.stat().st_size and file.suffix.lower() != ".bin":
             raise InputError("the file is empty")
         format = _format(suffix_of(file)) or "ply"
-        options = {"columns": _column_names(columns)} if columns is not None and format in ("kitti", "text") else {}
+        options = {"columns": column_names(columns)} if columns is not None and format in ("kitti", "text") else {}
         source: Source = _module(format).open_file(file.absolute(), **options)
 
     def chunks(size: int) -> Iterator[PointCloud]:
@@ -120,7 +120,7 @@ def _module(format: str) -> ModuleType:
         raise UnsupportedError(f"{format.upper()} files need {error.name}: pip install 'pccodec[{format}]'") from error
 
 
-def _column_names(columns: str | Sequence[str]) -> list[str]:
+def column_names(columns: str | Sequence[str]) -> list[str]:
     names = [name.strip() for name in columns.split(",")] if isinstance(columns, str) else list(columns)
     if not all(isinstance(name, str) and name for name in names) or len(set(names)) < len(names):
         raise InputError(f"`columns` must be different names, such as x,y,z,intensity, not {columns!r}")

@@ -70,6 +70,10 @@ class Request:
             raise InputError(f"`field_share` must be below 1, not {self.field_share}")
 
     @property
+    def keeps_everything(self) -> bool:
+        return replace(self, lossless=False, fast=False, field_share=Request.field_share) == Request()
+
+    @property
     def promise(self) -> str:
         return "rate" if self.bpp else "error" if self.max_error else "lossless"
 
@@ -100,12 +104,7 @@ def encode_source(original: Source, request: Request, work: Work) -> Encoded:
     kept = metadata if file.points == source.count else metadata.for_moved_points()
     if request.max_error:
         kept = replace(kept, axes=metadata.for_moved_points().axes)
-    if (
-        request.max_error
-        or request.any_order
-        or header.tolerances
-        or len(header.fields) < len(original.template.fields)
-    ):
+    if request.max_error or request.any_order or header.tolerances or header.fields_left_out:
         kept = kept.for_changed_points()
     return Encoded(replace(file, metadata=pack_metadata(kept)), _notes(source.count - file.points, metadata, kept))
 
@@ -169,6 +168,7 @@ def choose(source: Source, request: Request, networks: Networks) -> Chosen:
         fields=tuple(field._replace(tolerance=tolerances.get(field.name, 0.0)) for field in fields),
         weight_set=networks.weight_set,
         units=units,
+        fields_left_out=not request.bpp and len(names) < len(source.template.fields),
     )
     return Chosen(Source(source.count, template, chunks), header, metadata)
 

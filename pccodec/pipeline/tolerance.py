@@ -43,11 +43,6 @@ def _bound(name: str, patterns: Mapping[str, float]) -> float:
     return patterns.get(name, min((x for pattern, x in patterns.items() if fnmatchcase(name, pattern)), default=0))
 
 
-def are_allowed(tolerances: Mapping[str, float], patterns: Mapping[str, float] | None) -> bool:
-    """Whether a file's tolerances keep the promise that `patterns` ask for."""
-    return all(bound <= _bound(name, patterns or {}) for name, bound in tolerances.items())
-
-
 def las_scalings(metadata: Metadata) -> dict[str, Scaling]:
     """Of the extra dimensions that LAS stores as scaled integers."""
     if not any(record.describes_extra_bytes for record in metadata.las_records):

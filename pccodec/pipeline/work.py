@@ -4,13 +4,15 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from pccodec.container.header import TILE_POINTS
 from pccodec.errors import PccodecError, is_out_of_memory
 from pccodec.lockstep import batches
 from pccodec.models import Networks
@@ -41,6 +43,19 @@ class Work:
     def side_by_side(self, points: float) -> "Work":
         """For exact tiles, each of which keeps one core busy in compiled code, outside the interpreter's lock."""
         return replace(self, threads=min(self.most_threads, cores())) if points > _WORTH_THREADS else self
+
+    def for_files(self, usual_points: float) -> "Work":
+        """For tasks that each code a cloud exactly. Large clouds go one by one, and share out their tiles instead."""
+        return self.side_by_side(usual_points) if usual_points <= 2 * TILE_POINTS else self
+
+    def alone(self) -> "Work":
+        """What a task takes with it."""
+        return Work(self.networks, most_threads=self.most_threads)
+
+    def path_for_tasks(self, path: str) -> str:
+        """A worker on a cluster has a current folder of its own."""
+        is_local = isinstance(self.executor, ProcessPoolExecutor | ThreadPoolExecutor | None)
+        return path if is_local else str(Path(path).absolute())
 
     def run(self, function: Callable[..., T], *arguments: Any) -> T:
         """Here and now, with the care that a task gets."""

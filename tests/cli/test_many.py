@@ -40,11 +40,11 @@ def contents(folder):
 
 def test_a_folder_goes_to_an_archive_and_back(cli):
     status, said = cli("encode in/")
-    assert status == 0 and "an archive of 3 clouds; 1 other file left out" in said
+    assert status == 0 and "an archive of 3 clouds and 2 other files, all byte for byte" in said
     assert cli("verify in.vpc") == (0, "in.vpc: OK\n")
     assert "2  sub/c.ply" in cli("info in.vpc --names")[1]
     assert cli("decode in.vpc -o out/ -q") == (0, "")
-    assert contents("out") == {name: contents("in")[name] for name in NAMES}
+    assert contents("out") == contents("in")
 
 
 def test_an_archive_without_names_is_restored_by_number(cli):
@@ -66,7 +66,7 @@ def test_restoring_overwrites_nothing_without_force(cli):
     Path("out/sub").mkdir(parents=True)
     Path("out/sub/c.ply").write_text("mine")
     assert cli("decode set.vpc -o out")[0] == 1 and contents("out") == {"sub/c.ply": b"mine"}
-    assert cli("decode set.vpc -o out -f")[0] == 0 and list(contents("out")) == NAMES
+    assert cli("decode set.vpc -o out -f")[0] == 0 and contents("out") == contents("in")
 
 
 @pytest.mark.parametrize(
@@ -78,8 +78,11 @@ def test_restoring_overwrites_nothing_without_force(cli):
         ("truncate set.vpc --bpp 1", "it is an archive"),
         ("compare in/a.ply set.vpc", "it is an archive"),
         ("encode in/a.ply in/b.npy -o in/sub/c.ply -f", "end it with .vpc"),
-        ("encode in/a.ply in -o twice.vpc", "two clouds are called 'a.ply'"),
-        ("encode in/a.ply in/README.md -o bad.vpc", "in/README.md: "),
+        ("encode in/sub in/sub/../sub/c.ply -o twice.vpc", "two files are called 'c.ply'"),
+        ("encode in/a.ply in/absent.ply -o bad.vpc", "in/absent.ply: No such file"),
+        ("encode in/a.ply -o b.laz", "this writes a .vpc file"),
+        ("decode set.vpc --cloud 0 -o a.obj", "a.obj: .obj files cannot be written"),
+        ("decode in/a.vpc in/b.vpc --format obj", ".obj files cannot be written"),
         ("encode in/a.ply --no-names", "for archives"),
         ("encode in/a.ply - -o out/", "- cannot be"),
         ("encode in/a.ply -j 2 --scheduler x", "choose one"),
@@ -112,7 +115,7 @@ def test_a_rerun_skips_only_what_is_finished(cli):
     assert status == 0 and "1 written, 2 skipped, 0 failed" in said
     assert "0 skipped, 3 failed" in cli("encode in -o coded/ --max-error 0.1")[1]
     Path("coded/b.vpc").write_bytes(Path("coded/b.vpc").read_bytes()[:-1])
-    os.utime("coded/a.vpc", (1e8, 1e8))  # older than its input
+    Path("in/a.ply").write_bytes(Path("in/sub/c.ply").read_bytes())
     status, said = cli("encode in -o coded/")
     assert status == 1 and said.count("already exists") == 2 and "1 skipped" in said
     assert "3 written" in cli("encode in -o coded/ -f")[1]

@@ -13,28 +13,22 @@ import pccodec
 from pccodec import Archive, CorruptStreamError, InputError, PccodecError, PointCloud, UnsupportedError
 from pccodec.cli import run
 from pccodec.container import envelope
-from pccodec.container.archive import Block, Cut, Shared, open_archive, seal_archive
+from pccodec.container.archive import Head, Packed, open_archive
+from pccodec.container.blocks import Block, Cut, Shared, block_bytes
 from pccodec.container.file import CodedTile, EncodedFile, open_vpc
 from pccodec.container.header import Header
 from pccodec.container.names import pack_names
 from pccodec.tiles.modes import CellsTile
 
-HOSTILE = [
-    "../../x",
-    "a/../../x",
-    "/tmp/x",
-    "a//b",
-    "",
-    ".",
-    "a/",
-    "..\\x",
-    "C:x",
-    "a/.. /x",
-    "a\x1b[2J",
-    "a\0",
-    "x" * 1025,
-]
+HOSTILE = ["../../x", "a/../../x", "/tmp/x", "a//b", "", ".", "a/", "a/..", "a\0", "x" * 4097]
+NOT_PLAIN = ["..\\x", "C:x", "a/.. /x", "a\x1b[2J", "x" * 1025]
 USUAL = Shared(usual_points=2048, cuts=(Cut(0, 0), Cut(1, 20)), all_usual=True)
+
+
+def seal_archive(shared, names, blocks):
+    points = sum(cloud.points for block in blocks for cloud in block.clouds)
+    head = Head(shared, points, tuple(len(block.clouds) for block in blocks))
+    return b"".join(Packed(head, names, [block_bytes(shared, block) for block in blocks]).pieces())
 
 
 def small_archive():
@@ -48,7 +42,9 @@ def shape_archive():
 
 def with_names(text, count):
     cloud = open_vpc(pccodec.encode(np.eye(3))).read_whole()
-    return seal_archive(Shared(cloud.header), zlib.compress(text, 9, -15), [Block([cloud] * count, b"")])
+    return seal_archive(
+        Shared(cloud.header), zlib.compress(text.replace(b"\n", b"\0"), 9, -15), [Block([cloud] * count, b"")]
+    )
 
 
 def flips(data):
@@ -81,7 +77,7 @@ def test_a_flip_under_a_valid_checksum_raises_only_our_errors(make):
 def test_intact_blocks_outlive_a_damaged_one(tmp_path):
     clouds = np.random.default_rng(0).normal(size=(3, 2000, 3))
     data = bytearray(pccodec.encode_archive(clouds))
-    data[-100] ^= 1
+    data[-1000] ^= 1
     assert np.array_equal(Archive(data)[0].xyz, clouds[0])
     with pytest.raises(CorruptStreamError, match="checksum"):
         Archive(data)[2]
@@ -89,7 +85,7 @@ def test_intact_blocks_outlive_a_damaged_one(tmp_path):
     assert run(["decode", str(tmp_path / "set.vpc")]) == 1 and not (tmp_path / "set").exists()
 
 
-@pytest.mark.parametrize("name", HOSTILE)
+@pytest.mark.parametrize("name", HOSTILE, ids=lambda name: name[:20])
 def test_hostile_names_are_neither_written_nor_read(name, tmp_path, capsys):
     with pytest.raises(InputError, match="name"):
         pccodec.encode_archive({name: np.eye(3)})
@@ -101,9 +97,13 @@ def test_hostile_names_are_neither_written_nor_read(name, tmp_path, capsys):
     assert list(tmp_path.iterdir()) == [path]
 
 
-@pytest.mark.parametrize(
-    "text", [b"a\na\n", b"a\n", b"a\nb\nc\n", b"a\nb\nc", b"a\n\xff\n", b"a\n" + b"b" * 10**6], ids=len
-)
+@pytest.mark.parametrize("name", NOT_PLAIN)
+def test_names_that_a_caller_makes_up_must_be_plain(name):
+    with pytest.raises(InputError, match="name"):
+        pccodec.encode_archive({name: np.eye(3)})
+
+
+@pytest.mark.parametrize("text", [b"a\na\n", b"a\n", b"a\nb\nc\n", b"a\nb\nc", b"a\n" + b"b" * 10**6], ids=len)
 def test_names_must_be_one_for_each_cloud(text):
     assert Archive(with_names(b"a\nb\n", 2)).names == ["a", "b"]
     with pytest.raises(CorruptStreamError, match="names are invalid"):
@@ -114,7 +114,7 @@ def test_names_must_be_one_for_each_cloud(text):
 def test_names_that_need_one_path_are_not_restored(names, tmp_path, capsys):
     (tmp_path / "set.vpc").write_bytes(pccodec.encode_archive(dict.fromkeys(names, np.eye(3))))
     assert run(["decode", str(tmp_path / "set.vpc"), "-f"]) == 1
-    assert "two of its clouds" in capsys.readouterr().err and not (tmp_path / "set").exists()
+    assert "two of its files" in capsys.readouterr().err and not (tmp_path / "set").exists()
 
 
 def test_a_name_too_long_for_the_file_system_is_one_line(tmp_path, capsys):

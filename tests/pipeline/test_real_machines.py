@@ -40,7 +40,7 @@ def test_a_forked_pool_works_after_torch_has_used_its_threads():
 def test_running_out_of_memory_is_one_line(allocate, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     np.save("a.npy", blob(100))
-    monkeypatch.setattr("pccodec.pipeline.encoding.chosen", lambda *_: allocate(1 << 58))
+    monkeypatch.setattr("pccodec.pipeline.encoding.choose", lambda *_: allocate(1 << 58))
     assert run(["encode", "a.npy"]) == 1
     assert capsys.readouterr().err == "pccodec: out of memory\n" and len([*tmp_path.iterdir()]) == 1
     with pytest.raises(MemoryError):

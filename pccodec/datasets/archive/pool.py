@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pccodec.container.archive import Cut
+from pccodec.container.blocks import Cut
 from pccodec.datasets.batch.inputs import Input
 from pccodec.datasets.batch.objects import Object, errors_of
 from pccodec.lockstep import batches

@@ -3,15 +3,24 @@
 import operator
 import pickle
 from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from pccodec.cloud import PointCloud
 from pccodec.container.archive import ArchiveFile
 from pccodec.container.bits import require
+from pccodec.container.file import open_vpc
+from pccodec.datasets.archive.folders import has_suffix
 from pccodec.datasets.archive.packing import Unpacked
 from pccodec.datasets.batch.decoding import decode_files
-from pccodec.errors import InputError, UnsupportedError
-from pccodec.io import Source
+from pccodec.errors import CorruptStreamError, InputError, UnsupportedError
+from pccodec.io import Source, open_cloud, suffix_of
+from pccodec.io.atomic import replacing
 from pccodec.metadata_bytes import MAX_UNPACKED_BYTES, unpack_metadata
-from pccodec.pipeline.decoding import Selection, byte_limit, decoded_bytes, matching
+from pccodec.pipeline.decoding import Selection, byte_limit, decode_source, decoded_bytes, gathered, matching
+from pccodec.pipeline.encoding import Request, encode_source
 from pccodec.pipeline.work import Work
 
 _LEAST_BYTES = 1 << 14  # that a cloud counts for, since even an empty one takes time and becomes a file
@@ -32,6 +41,10 @@ class Reader:
         self._limit = byte_limit(file.opened.size, Selection(max_bytes=max_bytes).max_bytes)
         self._latest: tuple[int, Unpacked] | None = None
 
+    @cached_property
+    def other_files(self) -> dict[str, None]:
+        return dict.fromkeys(self.file.catalogue.other_files)
+
     def index(self, key: int | str) -> int:
         if isinstance(key, str):
             if not self.file.names or key not in self.file.names:
@@ -43,6 +56,8 @@ class Reader:
         return operator.index(key) % count
 
     def cloud_file(self, index: int) -> bytes:
+        if index in self.file.catalogue.clouds:
+            return encode_source(Source.of(self._stored_cloud(index)), Request(), self._work).file.to_bytes()
         number, place = self.file.locate(index)
         latest = self._latest  # read once, since another thread may replace it
         if latest is None or latest[0] != number:
@@ -51,16 +66,56 @@ class Reader:
         return latest[1].file(place)
 
     def sources(self, indices: Iterable[int]) -> Iterator[Source]:
-        files = ((self.names[at] if self.names else f"cloud {at}", self.cloud_file(at)) for at in indices)
-        return decode_files(files, self._work, self._limit)
+        for is_stored, run in groupby(indices, self.file.catalogue.clouds.__contains__):
+            if is_stored:
+                yield from (Source.of(self._stored_cloud(index)) for index in run)
+            else:
+                yield from decode_files(((self.label(at), self.cloud_file(at)) for at in run), self._work, self._limit)
+
+    def selected(self, index: int, selection: Selection) -> PointCloud:
+        """The points of one cloud that are in a box."""
+        if index not in self.file.catalogue.clouds:
+            return gathered(decode_source(open_vpc(self.cloud_file(index)), self._work, selection).source)
+        cloud = self._stored_cloud(index)
+        cloud.metadata = cloud.metadata.for_moved_points()
+        return selection.forgiving(cloud).inside(cloud)
+
+    def label(self, index: int) -> str:
+        return self.names[index] if self.names else f"cloud {index}"
+
+    def stored_file(self, name: str) -> Iterator[bytes]:
+        """In pieces."""
+        if name not in self.file.catalogue.files:
+            raise UnknownNameError(f"no stored file is called {name!r}")
+        start, size, _ = self.file.catalogue.files[name]
+        self._refuse_beyond(size)
+        return self.file.stored.pieces(start, size)
+
+    def _stored_cloud(self, index: int) -> PointCloud:
+        name, points = self.file.catalogue.clouds[index]
+        with TemporaryDirectory() as folder:  # readers take paths
+            path = Path(folder, f"cloud{suffix_of(name) if has_suffix(name) else ''}")
+            with replacing(path, overwrite=False) as file:
+                file.writelines(self.stored_file(name))
+            try:
+                source = open_cloud(path, columns=self.file.catalogue.columns or None)
+                require(source.count == points, "a stored cloud has another count of points")
+                self._refuse_beyond(points * 12)
+                return source.read()
+            except InputError as error:
+                raise CorruptStreamError(str(error).replace(str(path), name, 1)) from error
 
     def check(self) -> None:
         """Before decoding everything: every block is whole, and together they stay within the limit."""
         self._refuse_beyond(_LEAST_BYTES * len(self.file))
+        catalogue = self.file.catalogue
         metadata = self.file.shared.metadata
         # Stored once, but restored with every cloud that has it.
         unpacked = len(pickle.dumps(unpack_metadata(metadata, min(self._limit, MAX_UNPACKED_BYTES))))
-        points = size = 0
+        points = sum(cloud.points for cloud in catalogue.clouds.values())
+        size = self.file.head.stored_bytes + _LEAST_BYTES * (len(catalogue.other_files) + len(catalogue.folders))
+        self._refuse_beyond(size)
+        self.file.check_stored()
         for number in range(len(self.file.head.counts)):
             for cloud in self.file.block(number).clouds:
                 points += cloud.points
@@ -71,6 +126,6 @@ class Reader:
     def _refuse_beyond(self, size: int) -> None:
         if size > self._limit:
             raise UnsupportedError(
-                f"its {len(self.file):,} clouds claim more than the limit of {self._limit:,} bytes;"
-                " if you trust it, raise the limit with `max_bytes`"
+                f"its {len(self.file):,} clouds{' and other files' * bool(self.file.head.stored_bytes)} claim more"
+                f" than the limit of {self._limit:,} bytes; if you trust it, raise the limit with `max_bytes`"
             )

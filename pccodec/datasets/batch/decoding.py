@@ -1,5 +1,6 @@
 """The clouds of many files."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -23,15 +24,28 @@ class _Member(NamedTuple):
 
 
 def decode_files(files: Iterable[tuple[str, Stream]], work: Work, max_bytes: int | None) -> Iterator[Source]:
-    """In order. Each file comes with a label for errors. Small ones are tasks by the batch, large ones by the tile."""
+    """In order. Each file comes with a label for errors.
+
+    Small ones are tasks by the batch, those of one exact tile each alone, and large ones by the tile.
+    """
     selection, work = Selection(max_bytes=max_bytes), replace(work, progress=None)
-    for is_small, run in groupby((_opened(*file) for file in files), lambda each: each.file.header.points <= SMALL):
-        if is_small:
-            tasks = (([_sendable(each) for each in batch], selection, work.networks) for batch in batches(run))
-            for clouds in work.map("decoding", _decode_batch, tasks, 0):
-                yield from map(Source.of, clouds)
-        else:
+    for kind, run in groupby((_opened(*file) for file in files), _kind):
+        if kind == "large":
             yield from (_labelled_source(member, work, selection) for member in run)
+        else:
+            yield from _in_tasks(run, kind == "small", work, selection)
+
+
+def _in_tasks(members: Iterable[_Member], are_small: bool, work: Work, selection: Selection) -> Iterator[Source]:
+    groups = batches(members) if are_small else ([member] for member in members)
+    tasks = (([_sendable(each) for each in group], selection, work.networks) for group in groups)
+    for clouds in (work if are_small else work.side_by_side(math.inf)).map("decoding", _decode_batch, tasks, 0):
+        yield from map(Source.of, clouds)
+
+
+def _kind(member: _Member) -> str:
+    header = member.file.header
+    return "small" if header.points <= SMALL else "exact" if len(header.tiles) == 1 and header.exact_fields else "large"
 
 
 def _opened(label: str, stream: Stream) -> _Member:

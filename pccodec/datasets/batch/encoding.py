@@ -7,7 +7,7 @@ from itertools import islice
 from pccodec.budget import budget_of
 from pccodec.container.file import EncodedFile
 from pccodec.datasets.batch import SMALL
-from pccodec.datasets.batch.inputs import Input
+from pccodec.datasets.batch.inputs import Input, usual_points
 from pccodec.lockstep import in_lockstep
 from pccodec.models import Networks
 from pccodec.pipeline.encoding import Encoded, Request
@@ -31,6 +31,8 @@ def encode_each(orders: Sequence[Order], work: Work, encode: Encode = Input.enco
     if any(request.bpp for _, request in orders):
         small = work.map_batches("encoding small clouds", _encode_small, orders, encode, work.networks)
     rest = [(*order, work.networks) for order, encoded in zip(orders, small) if encoded is None]
+    if not any(request.bpp for _, request in orders):
+        work = work.for_files(usual_points([input for input, _ in orders]))
     alone = work.map("encoding", encode, rest, len(rest))
     return [encoded or next(alone) for encoded in small]
 

@@ -1,0 +1,102 @@
+"""Decide what becomes of each cloud and file that is given for an archive."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from pccodec.container.names import numbered
+from pccodec.datasets.archive.companions import find_companions
+from pccodec.datasets.archive.examining import Examined, examine
+from pccodec.datasets.archive.folders import Listing, has_suffix, is_hidden, some_of
+from pccodec.datasets.batch.inputs import Input, usual_points
+from pccodec.errors import InputError
+from pccodec.io import column_names
+from pccodec.pipeline.encoding import Request
+from pccodec.pipeline.work import Work
+
+
+class Member(NamedTuple):
+    name: str
+    input: Input
+    request: Request
+    found: Examined = Examined()
+
+
+@dataclass(frozen=True)
+class Plan:
+    members: Sequence[Member]
+    has_names: bool
+    is_exact: bool = False  # every file comes back byte for byte
+    stored: Mapping[str, str] = field(default_factory=dict)  # paths by name, with those of the stored clouds
+    folders: Sequence[str] = ()
+    columns: Sequence[str] = ()
+    notes: Sequence[str] = ()
+
+
+def plan_clouds(clouds: Any, request: Request, names: bool, columns: Sequence[str] | None) -> Plan:
+    """Of a mapping from names to clouds, or a sequence of clouds."""
+    is_named = isinstance(clouds, Mapping)
+    if is_named and names:
+        numbered(clouds, plain=True)
+    pairs = clouds.items() if is_named else ((f"cloud {index}", cloud) for index, cloud in enumerate(clouds))
+    members = [Member(name, Input.of(cloud, str(name), columns), request) for name, cloud in pairs]
+    if not members:
+        raise InputError("an archive needs at least one cloud")
+    return Plan(members, is_named and names)
+
+
+def plan_files(listing: Listing, request: Request, names: bool, columns: Sequence[str] | None, work: Work) -> Plan:
+    if not listing.files:
+        raise InputError("there is no file to put in an archive")
+    if columns is not None:
+        columns = column_names(columns)  # refused here, or it would make every file look unreadable
+    numbered([*listing.files, *listing.folders])
+    candidates = {
+        name: Input(work.path_for_tasks(path), path, columns)
+        for name, path in listing.files.items()
+        if has_suffix(name) and not is_hidden(name)
+    }
+    is_exact = names and request.keeps_everything
+    tasks = [(name, input.cloud, columns, request, is_exact) for name, input in candidates.items()]
+    work = work.side_by_side(usual_points(list(candidates.values())))
+    found = dict(zip(candidates, work.map("examining", examine, tasks, len(tasks))))
+    clouds = {name: each for name, each in found.items() if not each.why_no_cloud}
+    coded = {name: each for name, each in clouds.items() if not each.must_be_stored}
+    stored = {name: path for name, path in listing.files.items() if name not in coded}
+    requests = _keeping_order(coded, stored, request)
+    members = [Member(name, candidates[name], requests.get(name, request), each) for name, each in clouds.items()]
+    notes = _notes(found, list(requests)) + listing.notes
+    return Plan(members, names and bool(members), is_exact, stored, listing.folders, columns or (), notes)
+
+
+def _keeping_order(clouds: Mapping[str, Examined], others: Mapping[str, str], request: Request) -> dict[str, Request]:
+    """Milder requests for the clouds whose points are referred to by their places."""
+    has_gaps = {
+        name
+        for name, each in clouds.items()
+        if request.max_error and each.finite_points < each.points and not each.is_image
+    }
+    at_risk = {
+        name: each.points for name, each in clouds.items() if request.bpp or request.any_order or name in has_gaps
+    }
+    companions = find_companions(at_risk, others)
+    if request.bpp and companions:
+        cloud, companion = next(iter(companions.items()))
+        raise InputError(
+            f"{companion} has a value for each point of {cloud}, and would not match the points that `bpp` gives back;"
+            " use `max_error`, which keeps their order, or leave such files out with `exclude`"
+        )
+    in_order = replace(request, any_order=False)
+    requests = {name: in_order for name, each in clouds.items() if request.any_order and each.indexes_points}
+    return requests | {name: replace(in_order, max_error=None) if name in has_gaps else in_order for name in companions}
+
+
+def _notes(found: Mapping[str, Examined], in_order: Sequence[str]) -> list[str]:
+    strangers = [name for name, each in found.items() if each.why_no_cloud]
+    explained = [f"{name} ({found[name].why_no_cloud})" for name in strangers[:3]] + strangers[3:]
+    lists = {
+        "not clouds, so stored as they are": explained,
+        "clouds stored as they are": [name for name, each in found.items() if each.must_be_stored],
+        "every point kept in its place, for labels or faces": in_order,
+    }
+    return [f"{title}: {some_of(names)}" for title, names in lists.items() if names]

@@ -1,0 +1,1 @@
+"""Check a file's own promise against the original that it was made from."""

@@ -1,0 +1,122 @@
+"""A file or an archive against what it was made from."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pccodec.budget import budget_of
+from pccodec.container.archive import ArchiveFile
+from pccodec.container.file import VpcFile, open_vpc
+from pccodec.datasets.archive.folders import Listing, has_suffix, is_hidden, list_inputs, some_of
+from pccodec.datasets.archive.reading import Reader
+from pccodec.datasets.archive.same_bytes import holds
+from pccodec.datasets.batch.inputs import Input, usual_points
+from pccodec.errors import InputError, MismatchError
+from pccodec.pipeline.decoding import Selection, decode_source
+from pccodec.pipeline.work import Work
+from pccodec.verification.cloud import BYTE_FOR_BYTE, check_cloud
+
+
+class Against(NamedTuple):
+    original: Any
+    exclude: str | Iterable[str] = ()
+    columns: Sequence[str] | None = None
+    max_bytes: int | None = None
+
+
+def check_budget(file: VpcFile | ArchiveFile, bpp: float) -> None:
+    size, points = file.opened.size, file.header.points if isinstance(file, VpcFile) else file.head.points
+    if isinstance(file, ArchiveFile) and (parts := file.part_sizes)["files"]:  # they may come on top, and so its head
+        size -= parts["files"] + parts["header"]
+    if points and size > budget_of(bpp, points):
+        raise MismatchError(f"it takes {8 * size / points:.4g} bpp, which is over {bpp:g}")
+
+
+def check_file(file: VpcFile, against: Against, work: Work) -> str:
+    if isinstance(against.original, str | os.PathLike) and Path(against.original).is_dir():
+        raise InputError(f"it holds a single cloud, and {against.original} is a folder")
+    original = Input.of(against.original, "the original", against.columns)
+    decoded = decode_source(file, work, Selection(max_bytes=against.max_bytes)).source
+    verdict = check_cloud(decoded, file.header, original)
+    has_rate = file.header.promise == "rate" and decoded.count
+    return f"{8 * file.opened.size / decoded.count:.4g} bpp, {verdict}" if has_rate else verdict
+
+
+def check_archive(reader: Reader, path: object, against: Against, work: Work) -> str:
+    """`path` is the archive's own, which may lie in the folder. Every difference is found before any is raised."""
+    catalogue, listing = reader.file.catalogue, Listing()
+    if isinstance(against.original, str | os.PathLike):
+        listing = list_inputs([against.original], against.exclude, path)
+        given: dict[str, Any] = dict(listing.files)
+    elif isinstance(against.original, Mapping):
+        given = dict(against.original)
+    else:
+        given = {
+            reader.label(index) if index < len(reader.file) else f"cloud {index}": x
+            for index, x in enumerate(against.original)
+        }
+    names = _cloud_names(reader, list(given), bool(listing.files))
+    held = {*names, *catalogue.files, *(f"{folder}/" for folder in catalogue.folders)}
+    there = [*given, *(f"{folder}/" for folder in listing.folders)]
+    stored = [name for name in catalogue.files if name in given]
+    differences = [f"{name}: its bytes differ" for name in stored if not _is_file_of(given[name], reader, name)]
+    coded = [(index, name) for index, name in enumerate(names) if name in given and index not in catalogue.clouds]
+    inputs = [Input.of(given[name], name, against.columns or catalogue.columns or None) for _, name in coded]
+    alone, is_exact = work.alone(), bool(catalogue.checksums and listing.files)
+    tasks = (
+        (reader.cloud_file(at), input, is_exact, against.max_bytes, alone) for (at, _), input in zip(coded, inputs)
+    )
+    results = list(work.for_files(usual_points(inputs)).map("verifying", _verdict, tasks, len(coded)))
+    differences += [f"{name}: {said}" for (_, name), (is_kept, said) in zip(coded, results) if not is_kept]
+    problems = {
+        "not in the archive": [name for name in there if name not in held],
+        "not in the original": sorted(held.difference(there)),
+        "different": differences,
+    }
+    if any(problems.values()):
+        raise MismatchError("; ".join(f"{title}: {some_of(found)}" for title, found in problems.items() if found))
+    return "; ".join([*_tally([said for _, said in results] + [BYTE_FOR_BYTE] * len(stored), reader), *listing.notes])
+
+
+def _cloud_names(reader: Reader, given: Sequence[str], is_folder: bool) -> list[str]:
+    """The clouds of an archive with no names are the original's, in order."""
+    if reader.names:
+        return reader.names
+    catalogue = reader.file.catalogue
+    clouds = [
+        x for x in given if x not in reader.other_files and (not is_folder or (has_suffix(x) and not is_hidden(x)))
+    ]
+    if len(clouds) != len(reader.file):
+        raise MismatchError(f"it has {len(reader.file):,} clouds with no names, and the original {len(clouds):,}")
+    return [catalogue.clouds[at].name if at in catalogue.clouds else name for at, name in enumerate(clouds)]
+
+
+def _is_file_of(original: Any, reader: Reader, name: str) -> bool:
+    return isinstance(original, str | os.PathLike) and holds(os.fspath(original), reader.stored_file(name))
+
+
+def _verdict(data: bytes, original: Input, is_exact: bool, max_bytes: int | None, work: Work) -> tuple[bool, str]:
+    """Whether the cloud keeps the promise, and what was found."""
+    file = open_vpc(data)
+    decoded = decode_source(file, work, Selection(max_bytes=max_bytes)).source
+    try:
+        said = check_cloud(decoded, file.header, original)
+    except (MismatchError, InputError) as error:
+        return False, str(error).removeprefix(f"{original.cloud}: ")
+    return said == BYTE_FOR_BYTE or not is_exact, said
+
+
+def _tally(verdicts: Sequence[str], reader: Reader) -> list[str]:
+    header, exact = reader.file.shared.header, verdicts.count(BYTE_FOR_BYTE)
+    how = {
+        "rate": "lossy, with as many points",
+        "error": f"within {header.max_error:g}",
+        "lossless": "with equal records",
+    }
+    way = "with exact points" if header.tolerances and header.promise == "lossless" else how[header.promise]
+    counts = {BYTE_FOR_BYTE: exact, way: len(verdicts) - exact}
+    lost = Counter(verdict.partition("; ")[2] for verdict in verdicts if "; " in verdict)
+    kept = ", ".join(f"{count:,} file{'s' * (count > 1)} {way}" for way, count in counts.items() if count)
+    return [kept, *(f"{what} of {count:,}" for what, count in lost.most_common(4))]
