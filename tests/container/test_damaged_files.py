@@ -24,7 +24,7 @@ def damaged_part(data, part):
 
 def test_the_samples_are_of_the_kinds_that_they_are_named_for():
     files = {kind: open_vpc(small_file(kind)) for kind in KINDS}
-    modes = {"shape": "shape", "cells": "cells", "lossless": "exact", "max error": "grid"}
+    modes = {"shape": "shape", "cells": "cells", "lossless": "scan", "max error": "scan"}
     assert {kind: files[kind].header.tiles[0].mode for kind in modes} == modes
     assert files["voxels"].header.tiles[0].lattice and files["fields"].header.fields
     assert len(files["tiled"].header.tiles) > 1 and len(files["segmented"].header.tiles) > 1

@@ -19,7 +19,7 @@ from pccodec.container.header import Field, Header
 from pccodec.metadata import Metadata
 from pccodec.metadata_bytes import pack_metadata
 from pccodec.tiles import modes
-from pccodec.tiles.modes import CellsTile, Frame, Grid, ShapeTile
+from pccodec.tiles.modes import CellsTile, Frame, Grid, OctreeTile, ScanTile, ShapeTile
 from pccodec.version1.header import ExactTile, GridTile
 
 MILLION = 1 << 20
@@ -73,7 +73,9 @@ HOSTILE = {
     "absurd depth.vpc": (forged(replace(CELLS, depth=10**9)), "too deep"),
     "a scaffold in no bytes.vpc": (forged(replace(CELLS, points=MILLION, depth=21)), "octree"),
     "a full scaffold.vpc": (forged(replace(CELLS, points=MILLION, depth=21), geometry=b"\xff" * 7), "stream"),
-    "an exact tile in no bytes.vpc": (forged(ExactTile(MILLION), promise="lossless"), "ends before"),
+    "an exact tile in no bytes.vpc": (forged(ExactTile(MILLION), promise="lossless", version=1), "ends before"),
+    "a scan in no bytes.vpc": (forged(ScanTile(MILLION), promise="lossless"), "stream"),
+    "an octree in no bytes.vpc": (forged(OctreeTile(MILLION), promise="lossless"), "octree"),
     "a billion latents.vpc": (forged(replace(CELLS, prefix=10**9)), "more latents"),
     "more voxels than cells hold.vpc": (forged(replace(CELLS, lattice=2, voxels=100)), "voxels"),
     "a shape of a million points.vpc": (forged(ShapeTile(MILLION)), "too many"),
@@ -116,7 +118,7 @@ def test_it_is_refused_in_one_line(outcomes, name):
 
 @pytest.mark.filterwarnings("error")
 def test_steps_that_overflow_give_the_largest_finite_points():
-    data = forged(GridTile(grid=Grid((1.7e308,) * 3)), geometry=b"\x01" * 24)
+    data = forged(GridTile(grid=Grid((1.7e308,) * 3)), geometry=b"\x01" * 24, version=1)
     assert (pccodec.decode(data).xyz == np.finfo(np.float32).max).all()
 
 

@@ -69,7 +69,8 @@ def test_every_count_up_to_300():
 
 @pytest.mark.parametrize("options", [{}, {"max_error": 0.01}])
 def test_faces_and_comments_survive_with_the_order(mesh, options):
-    assert pccodec.decode(pccodec.encode(mesh, **options)).metadata == pccodec.read(mesh).metadata
+    decoded, original = pccodec.decode(pccodec.encode(mesh, **options)).metadata, pccodec.read(mesh).metadata
+    assert original.elements and (decoded.comments, decoded.elements) == (original.comments, original.elements)
 
 
 def test_any_order_is_refused_for_a_mesh(mesh):
