@@ -13,7 +13,7 @@ _DEFAULT_MINUTES = 10
 
 
 @click.command(context_settings={"show_default": True})
-@click.argument("network", type=click.Choice(NETWORKS))
+@click.argument("network", type=click.Choice([*NETWORKS, "scan"]))
 @click.argument("data", type=_PATH)
 @click.option("-o", "--output", type=_PATH, required=True, metavar="WEIGHTS", help="The weights file to write.")
 @click.option("--minutes", type=float, help=f"Stop after this long in all.  [default: {_DEFAULT_MINUTES}]")
@@ -50,8 +50,16 @@ def train(
     """Train a network on DATA, a folder of clouds or meshes.
 
     cells and scaffold code scans; shape codes small objects at the lowest rates. Use the result with
-    --weights on encode and decode.
+    --weights on encode and decode. scan remakes the networks that exact coding starts from, which are part of the
+    format; it takes only --steps and --seed.
     """
+    if choices["network"] == "scan":
+        from pccodec.training import scan
+
+        scan.train(
+            data, output, steps, choices["seed"], force, lambda line: None if quiet else click.echo(line, err=True)
+        )
+        return
     settings = Settings(**choices)
     limit = Limit(_DEFAULT_MINUTES if minutes is None and steps is None else minutes, steps)
 

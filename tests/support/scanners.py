@@ -30,7 +30,7 @@ def _lookup(random, beams, columns, step, place):
 
 
 def _polar(random, beams, columns, step, place):
-    """As Velodyne's drivers: hundredths of a degree, a rotor that wavers, beams that fire in turn, and float32 tables."""
+    """As Velodyne's drivers: hundredths of a degree, a wavering rotor, beams that fire in turn, float32 tables."""
     spread = np.linspace(-20, 10, beams).reshape(2, -1).T.ravel()
     elevation, aside = (
         np.radians(each).astype(f32)[:, None] for each in (spread, np.resize([1.4, -4.2, 4.2, -1.4], beams))

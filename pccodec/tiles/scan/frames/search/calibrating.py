@@ -151,7 +151,7 @@ def _add_sums(xyz: Any, model: Any, beam: Any, count: Any, growth: float, strict
 
 
 def rescued(sensor: Calibration, xyz: np.ndarray, beam: np.ndarray, noise: float) -> Calibration:
-    """A beam that saw only one distance cannot show its origin. Try the nearest sound beam's for each that fits badly."""
+    """A beam that saw only one distance cannot show its origin. Where one fits badly, try a sound neighbour's."""
     beams, reach = len(sensor.rays), reach_of(xyz)
     sizes = np.bincount(beam, minlength=beams)
     allowed = 4 * noise + 1e-4 + 2e-6 * reach

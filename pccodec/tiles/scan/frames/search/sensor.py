@@ -15,6 +15,7 @@ from pccodec.tiles.scan.frames.search.formulas import find_formula
 from pccodec.tiles.scan.frames.search.unmoving import find_motion, find_pose, raw_points
 
 HUNDREDTHS = 36000  # of a degree: drivers round from these, even if a steady rotor uses only every so many
+BEAM_BITS = 200
 FEW_STRAYS = 0.004
 ROUGHEST = 30.0  # cones that fit worse than this many tolerances are no help
 
@@ -56,7 +57,7 @@ class Solution:
 def find_sweep(sweep: Sweep, ring: np.ndarray | None, by_ring: bool) -> Sweep | None:
     """The guess at the beams that best makes cones, if need be after a motion or a pose is undone."""
     some, moves = spread(len(sweep.xyz), SAMPLE // 3), 2
-    best, least = None, ROUGHEST
+    best, least = None, np.inf
     for beam in guess_beams(sweep.xyz, sweep.rows, len(sweep.beam), ring, by_ring):
         beams, of_points = int(beam.max()) + 1, beam[sweep.rows]
         if beams > min(MOST_BEAMS, len(sweep.xyz) // 20):
@@ -64,9 +65,11 @@ def find_sweep(sweep: Sweep, ring: np.ndarray | None, by_ring: bool) -> Sweep | 
         cones, guess = fit_cones(sweep.xyz[some], of_points[some], beams, 3), replace(sweep, beam=beam)
         if cones.misfit < 1 and (cones.strays < FEW_STRAYS or beam is ring):
             return guess
-        if (cost := max(cones.misfit, 1) + cones.strays) < least:
+        # About the bits a point that this guess would add.
+        cost = (np.log2(cones.misfit) if cones.misfit > 1 else 20 * cones.strays) + BEAM_BITS * beams / len(sweep.xyz)
+        if cones.misfit < ROUGHEST and cost < least:
             best, least = guess, cost
-        if moves and least > 1.2 and (moved := _unmoved(guess, of_points, beams)):
+        if moves and cones.misfit > 1 and least > 1 and (moved := _unmoved(guess, of_points, beams)):
             return moved
         moves = max(moves - 1, 0)
     if best is None and (beam := cluster_beams(sweep.xyz)) is not None and beam.max() < len(beam) // 100:
