@@ -11,7 +11,7 @@ from pccodec.entropy.residuals import code_token, new_tables
 from pccodec.entropy.streams import Coder
 from pccodec.errors import CorruptStreamError
 
-_SHORT, _LONG = 8, 2048  # lists shorter than these learn no statistics, and few
+_SHORT, _LONG = 8, 1 << 14  # lists shorter than these learn no statistics, and few
 _MOST_LAG = 2
 _ESCAPES, _LEADS, _TABLES = 64, 68, 132  # where each group of a list's tables starts, and their number
 _LEAD_BITS = 4
@@ -71,6 +71,12 @@ def _best_lag(values: np.ndarray) -> int:
 def magnitude_bits(values: np.ndarray) -> float:
     """A quick measure of what residuals cost each, for comparing ways to predict them."""
     return float(np.log2(np.abs(values.astype(np.float64)) + 1).mean()) if values.size else 0.0
+
+
+def entropy_bits(labels: np.ndarray) -> float:
+    """What small non-negative integers cost each, by their frequencies alone."""
+    shares = np.bincount(labels) / len(labels)
+    return float(-shares[shares > 0] @ np.log2(shares[shares > 0]))
 
 
 @compiled

@@ -13,7 +13,7 @@ from pccodec import morton
 from pccodec.entropy.compiling import compiled
 from pccodec.entropy.range_coder import code_uniform
 from pccodec.entropy.streams import Coder
-from pccodec.tiles.scan.lists import code_choice, code_list, code_rows
+from pccodec.tiles.scan.lists import code_choice, code_list, code_rows, entropy_bits
 from pccodec.tiles.scan.neighbours import curve_cells
 
 _AXES = tuple(permutations(range(3)))
@@ -69,8 +69,7 @@ def choose_line(cells: np.ndarray, places: np.ndarray) -> tuple[int, float]:
 
 def _step_bits(steps: np.ndarray) -> float:
     lengths = np.ceil(np.log2(np.abs(steps - 1) + 1)).astype(np.int64)
-    shares = np.bincount(2 * lengths + (steps < 0)) / len(steps)
-    return float(np.maximum(lengths - 1.7, 0).mean() - shares[shares > 0] @ np.log2(shares[shares > 0]))
+    return float(np.maximum(lengths - 1.7, 0).mean()) + entropy_bits(2 * lengths + (steps < 0))
 
 
 def code_order(coder: Coder, cells: np.ndarray, order: np.ndarray | None) -> np.ndarray:

@@ -9,12 +9,13 @@ from pccodec.tiles.scan.fields.coding import ColumnCoder, Method, Plan, copy_as
 from pccodec.tiles.scan.fields.labels import MOST_FAST_LABEL, MOST_LABEL
 from pccodec.tiles.scan.fields.relation_search import RelationSearch
 from pccodec.tiles.scan.fields.weights import sample_rows
-from pccodec.tiles.scan.lists import magnitude_bits
+from pccodec.tiles.scan.lists import entropy_bits, magnitude_bits
 from pccodec.tiles.scan.model import LAST, ROW, SIDE
 
 _FEW_ROWS = 64  # these are too few to learn from
 _SAMPLE = 1024
 _FEW_LABELS = 24
+_BYTES = (0, 8, 16, 24)
 _MOST_COPIED = 64  # earlier columns that are tried
 
 
@@ -70,12 +71,10 @@ class Planner:
         if values.itemsize != 4:
             return False
         here, last = (bits_of(values)[rows].astype(np.int64) for rows in (self._rows, self._near[:, LAST]))
-        steps = [(here >> shift & 255) - (last >> shift & 255) for shift in (0, 8, 16, 24)]
-        distinct = len(np.unique(here >> 8 & 255)), len(np.unique(here & 255))
-        apart = sum(
-            min(magnitude_bits(step), magnitude_bits(step - steps[place - 1])) for place, step in enumerate(steps)
-        )
-        return min(distinct) > 16 and apart + 3 * np.mean(here != last) < magnitude_bits(here - last) - 1.5
+        here, last = here[here != last], last[here != last]
+        low, middle, high, top = (magnitude_bits((here >> shift & 255) - (last >> shift & 255)) for shift in _BYTES)
+        smooth = max(low, middle, high) < 5 and len(np.unique(here >> 8 & 255)) > 16
+        return smooth and min(high, max(low, top)) > 0.5 * middle > 0.25 * low
 
     def _unit_parts(self, values: np.ndarray) -> int:
         """With how many of the columns before it this one makes a vector of length one."""
@@ -108,6 +107,12 @@ class Planner:
         if self._fast:
             return Method.LABELS if top <= MOST_FAST_LABEL else Method.QUANTITIES
         repeated = np.mean((indices[self._near[:, [LAST, SIDE, ROW]]] == indices[self._rows, None]).any(1))
+        if (
+            top < _FEW_LABELS
+            and repeated < 3 / (top + 1)
+            and entropy_bits(indices[self._rows]) > top.bit_length() - 0.05
+        ):
+            return Method.RAW  # noise, from which nothing can be learned
         return Method.LABELS if top < _FEW_LABELS or (top <= MOST_LABEL and repeated > 0.85) else Method.QUANTITIES
 
     def _partners(self, indices: np.ndarray) -> tuple[int, ...]:

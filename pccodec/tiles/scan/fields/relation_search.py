@@ -1,7 +1,5 @@
 """The encoder's search for a relation. It looks at a sample: a wrong guess only costs bits."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from pccodec.tiles.scan.columns.ordinals import as_reals
@@ -48,13 +46,12 @@ class RelationSearch:
         keys = [key for source in [None, *measures] if (key := self._key(source, exact))]
         tried = [(*self._try(wanted, key, measures, steps), key) for key in keys]
         bits, measure, scale, key = min(tried, key=lambda each: each[0])
-        most = min(0.5 if exact else plain - 2.5 + min(plain, 4) / 2, plain * 0.75)
+        most = min(0.5 if exact else plain - 0.5, plain * 0.8)
         found = self._fit(wanted, measure, scale, key, steps) if bits < most + 1 else None
-        if (found is None or bits > 3) and not exact and plain > 3:
-            found = self._two_tables(wanted, keys, steps, min(most, bits - 1)) or found
+        if (found is None or bits > 1.5) and not exact and plain > 1:
+            found = self._two_tables(wanted, keys, steps, min(most, bits - 0.5)) or found
         if found is None:
             return None
-        found = self._wrapped(found, wanted, steps)
         entries = sum(np.count_nonzero(table.entries) for table in found.tables) + 8
         bits = _bits(wanted[rows] - found.predict(self._sources, rows), steps)
         return found if bits + entries * min(_ENTRY_BITS, plain + 2) / self._count < most else None
@@ -106,39 +103,46 @@ class RelationSearch:
     def _two_tables(self, wanted: np.ndarray, keys: list[_Key], steps: np.ndarray, most: float) -> Relation | None:
         """A firing's time plus its beam's delay, say. The second key is one of the geometry's, with few values."""
         rows, best = sample_rows(self._count, _FITTED), None
-        overall = np.abs(wanted[self._rows] - wanted[self._rows[::-1]]).mean()
+        overall, period = np.abs(wanted[self._rows] - wanted[self._rows[::-1]]).mean(), _period(wanted)
         for first in keys[1:]:
             mates = first.mates[first.key[rows]]
-            changes = wanted[rows] - wanted[mates]
-            if np.abs(changes).mean() > overall / 32:
+            changes = _nearest_turn(wanted[rows] - wanted[mates], period)
+            if np.median(np.abs(changes)) > overall / 8:
                 continue
             for second in keys[1:]:
                 if second is not first and second.source in self._sources.keys and len(second.sizes) <= _SMALL_KEY:
                     delays = _solve_differences(second.key[rows], second.key[mates], changes, len(second.sizes))
                     left = changes - delays[second.key[rows]] + delays[second.key[mates]]
-                    bits = float(_bits(left, np.median(steps))) + first.groups * _ENTRY_BITS / self._count - 0.5
+                    # Each difference has two rows' rounding errors, and a table's mean has next to none.
+                    bits = _bits(left[mates != rows] / 2, np.median(steps)) + first.groups * _ENTRY_BITS / self._count
                     if bits < most:
-                        most, best = bits, (first, second, delays)
+                        most, best = float(bits), (first, second, delays)
         if best is None:
             return None
         first, second, delays = best
-        delays = _rounded(_typical(wanted - _typical(wanted - delays[second.key], first)[first.key], second), steps)
+        low, anchors = np.rint(2 * wanted.min() / (period or 1)) * period / 2, wanted[first.mates][first.key]
+        wanted = anchors + _nearest_turn(wanted - anchors, period) if period else wanted
+        left = wanted - _typical(wanted - delays[second.key], first)[first.key]
+        delays = _rounded(_typical(left, second), steps)
         entries = _rounded(_typical(wanted - delays[second.key], first), steps)
-        return Relation(
-            tables=(Table(first.source or 0, first.key, entries), Table(second.source or 0, second.key, delays))
-        )
+        tables = Table(first.source or 0, first.key, entries), Table(second.source or 0, second.key, delays)
+        return Relation(tables=tables, period=period, low=float(low))
 
-    def _wrapped(self, relation: Relation, wanted: np.ndarray, steps: np.ndarray) -> Relation:
-        """An angle starts again after a full turn."""
-        low, high = float(wanted.min()), float(wanted.max())
-        for period in _PERIODS:
-            if relation.scale and 0.98 * period < high - low < 1.0001 * period:
-                return replace(relation, period=period, low=float(np.rint(2 * low / period) * period / 2))
-        return relation
+
+def _period(values: np.ndarray) -> float:
+    """A full turn, if the values look like angles that start again after one."""
+    span = float(values.max() - values.min())
+    return next((period for period in _PERIODS if 0.98 * period < span < 1.000001 * period), 0.0)
+
+
+def _nearest_turn(angles: np.ndarray, period: float) -> np.ndarray:
+    return angles - np.rint(angles / period) * period if period else angles
 
 
 def _bits(errors: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    return np.log2(np.abs(errors) / steps + 1).mean(-1)
+    """Roughly what errors cost each. Under half a step they round away."""
+    sizes = np.abs(errors) / steps
+    return np.where(sizes > 0.5, np.log2(sizes + 0.5) + 1.5, 0).mean(-1)
 
 
 def _typical(values: np.ndarray, key: _Key) -> np.ndarray:

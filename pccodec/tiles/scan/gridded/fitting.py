@@ -68,7 +68,7 @@ class _Search:
         self._rows = np.arange(self._count) if few else (starts[:, None] + np.arange(_STRETCH)).ravel()
 
     def best(self) -> _Candidate:
-        if self._count < _FEW:
+        if self._count < _FEW or not any(self._tops):
             return _Candidate(0, Layout(Way.LINES))
         backwards = 0.0 if self._time is None else float(np.mean(np.diff(self._time.indices[self._rows]) < 0))
         candidates = self._in_order(None, backwards < 0.1)

@@ -7,7 +7,7 @@ import numpy as np
 
 from pccodec.entropy.streams import Coder
 from pccodec.errors import CorruptStreamError
-from pccodec.tiles.scan.gridded.lines import code_lines
+from pccodec.tiles.scan.gridded.lines import PLAIN_LAGS, code_lines
 from pccodec.tiles.scan.gridded.pulses import Pulses
 from pccodec.tiles.scan.gridded.scattered import code_scattered
 from pccodec.tiles.scan.gridded.survey import code_survey
@@ -24,7 +24,7 @@ class Layout:
     way: Way
     pulses: Pulses | None = None
     scales: tuple[int, int] = (0, 0)  # of a survey
-    lags: tuple[int, int] = (1, 5)  # of lines
+    lags: tuple[int, int] = PLAIN_LAGS  # of lines
     shift: int = 0  # of scattered points
 
 

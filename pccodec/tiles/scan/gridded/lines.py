@@ -4,10 +4,11 @@ import numpy as np
 
 from pccodec.entropy.streams import Coder
 from pccodec.tiles.scan.fields.weights import code_trace, sample_rows
-from pccodec.tiles.scan.lists import code_choice
+from pccodec.tiles.scan.lists import code_choice, code_flag
 from pccodec.tiles.scan.memory import Memory
 from pccodec.tiles.scan.model import HINTS, Geometry
 
+PLAIN_LAGS = (1, 5)
 _LONGEST_PERIOD = 256
 _LONGEST_LINE = (1 << 16) - 1
 
@@ -17,7 +18,7 @@ def find_lags(cells: np.ndarray, width: int) -> tuple[int, int]:
     count = cells.shape[1]
     lags = np.arange(1, min(_LONGEST_PERIOD, count // 8) + 1)
     if len(lags) < 8:
-        return 1, 5
+        return PLAIN_LAGS
     lags = np.append(lags, width) if lags[-1] < width <= min(count // 4, _LONGEST_LINE) else lags
     rows = sample_rows(count - lags[-1], 96) + lags[-1]
     bits = sum(np.log2(np.abs(axis[rows] - axis[rows - lags[:, None]]) + 1.0).mean(1) for axis in cells)
@@ -35,8 +36,9 @@ def rows_back(count: int, lags: list[int]) -> np.ndarray:
 
 def code_lines(coder: Coder, memory: Memory, tops: list[int], cells: np.ndarray, lags: tuple[int, int]) -> int:
     """Fills in the [3, n] `cells` when decoding. Returns the first lag."""
-    count, period = cells.shape[1], code_choice(coder, _LONGEST_LINE, lags[0] - 1) + 1
-    line = code_choice(coder, _LONGEST_LINE, lags[1] - 1) + 1
+    count, period, line = cells.shape[1], *PLAIN_LAGS
+    if code_flag(coder, lags != PLAIN_LAGS):
+        period, line = (code_choice(coder, _LONGEST_LINE, lag - 1) + 1 for lag in lags)
     near = rows_back(count, [*(period * k for k in (1, 2, 3, 4)), line, line + period, line + 2 * period, 2 * line])
     points = Geometry(cells.T, near, np.zeros(count, np.uint8), np.zeros((count, HINTS), np.float32))
     traces: tuple[np.ndarray, ...] = ()
