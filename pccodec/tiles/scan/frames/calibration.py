@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pccodec.entropy.compiling import compiled
-from pccodec.entropy.maths import cos_sin
+from pccodec.entropy.compiling import compiled, inner
+from pccodec.entropy.maths import cos_sin, nearest
 from pccodec.entropy.streams import Coder
 from pccodec.errors import CorruptStreamError
 from pccodec.tiles.scan.lists import code_choice, code_flag, code_list, code_real
@@ -22,8 +22,18 @@ EXACT = 0
 POLAR, LOOKUP = 1, 2  # float32 products of range, elevation and azimuth; or of range and a direction for each pixel
 ROUNDED, FROM_DEGREES, IN_SINGLES = 1, 2, 3  # how a tick becomes a float32 angle: see `tick_angles`
 SUMMED, ROTATED = 1, 2  # a beam's azimuth is added to that in float32; or its float32 sine and cosine turn the tick's
+SUMMED_IN_NUMPY = 3  # as SUMMED, and then NumPy's float32 sine and cosine, which are often a last place out
 
 f32 = np.float32
+
+_QUARTER_TURN, _COSINE, _SINE = (
+    np.array([float.fromhex(each) for each in terms.split()])
+    for terms in (
+        "1.921fb0p0 1.5110b4p-22 1.846988p-48",
+        "1.98e616p-16 -1.6c06dcp-10 1.55553cp-5 -1p-1 1",
+        "1.7d3bbcp-19 -1.a06bbap-13 1.11119ap-7 -1.555556p-3 0",
+    )
+)
 
 
 class Formula(NamedTuple):
@@ -48,17 +58,20 @@ class Calibration:
     def points(self, beam: np.ndarray, tick: np.ndarray, count: np.ndarray) -> np.ndarray:
         products, angles, joining, quadrant = self.formula
         rays = self.rays.copy()
-        if angles:
-            rays[:, AZIMUTH] = rays[:, AZIMUTH].astype(f32)
+        rays[:, AZIMUTH] = self._first_azimuths()
         turns, xyz = np.stack(cos_sin(rays[:, AZIMUTH] / (2 * np.pi)), 1), np.empty((len(beam), 3))
-        sensor = self.step, self.start, -1.0 if self.mirrored else 1.0, products, joining
+        sensor = self.step, self.start, -1.0 if self.mirrored else 1.0, products, joining, quadrant
         _trace(*sensor, rays, turns, tick_table(self.ticks, angles, quadrant), beam, tick, count, xyz)
         return xyz
 
     def azimuths(self, beam: np.ndarray, tick: np.ndarray) -> np.ndarray:
         """As the driver has them, in radians."""
         angles = tick_table(self.ticks, self.formula.angles, self.formula.quadrant)[:, 2]
-        return angles.take(tick) + self.rays[:, AZIMUTH].take(beam)
+        azimuths = angles.take(tick) + self._first_azimuths().take(beam)
+        return azimuths.astype(f32) if self.formula.joining in (SUMMED, SUMMED_IN_NUMPY) else azimuths
+
+    def _first_azimuths(self) -> np.ndarray:
+        return self.rays[:, AZIMUTH].astype(f32).astype(np.float64) if self.formula.angles else self.rays[:, AZIMUTH]
 
     def whole_numbers(self) -> np.ndarray:
         return np.rint(self.rays * _scales(self.precision)).astype(np.int64)
@@ -91,7 +104,7 @@ def code_calibration(coder: Coder, given: Calibration | None) -> Calibration:
     beams = code_choice(coder, MOST_BEAMS - 1, given and len(given.rays) - 1) + 1
     step, start = code_real(coder, given and given.step), code_real(coder, given and given.start)
     mirrored = code_flag(coder, given and given.mirrored)
-    limits = Formula(LOOKUP, IN_SINGLES, ROTATED, 3)
+    limits = Formula(LOOKUP, IN_SINGLES, SUMMED_IN_NUMPY, 3)
     formula = Formula(*(code_choice(coder, most, given and given.formula[place]) for place, most in enumerate(limits)))
     precision = (
         code_choice(coder, FINEST, given and given.precision[0]),
@@ -113,9 +126,30 @@ def _scales(precision: tuple[int, int]) -> np.ndarray:
     return np.repeat([float(1 << bits) for bits in precision], 3)
 
 
+@inner
+def _fused(a: float, b: float, c: float) -> float:
+    """A float32 multiply-add. The product of two float32 values is exact in float64."""
+    return np.float64(f32(a * b + c))
+
+
+@inner
+def _numpy_cos_sin(angle: float, quadrant: int) -> tuple[float, float]:
+    """Of an angle as float32, turned back by some quarter turns."""
+    left = np.float64(f32(angle))
+    quarters = nearest(left * (2 / np.pi))
+    for part in _QUARTER_TURN:
+        left = _fused(quarters, -part, left)
+    square, cos, sin = _fused(left, left, 0.0), 0.0, 0.0
+    for term in range(len(_COSINE)):
+        cos, sin = _fused(cos, square, _COSINE[term]), _fused(sin, square, _SINE[term])
+    sin = _fused(sin, left, left)
+    cos, sin = (-sin, cos) if (quarters - quadrant) & 1 else (cos, sin)
+    return (-cos, -sin) if (quarters - quadrant) & 2 else (cos, sin)
+
+
 @compiled
 def _trace(
-    step: float, start: float, hand: float, products: int, joining: int,
+    step: float, start: float, hand: float, products: int, joining: int, quadrant: int,
     rays: Any, turns: Any, table: Any, beam: Any, tick: Any, count: Any, xyz: Any,
 ) -> None:  # fmt: skip
     for row in range(len(beam)):
@@ -128,6 +162,8 @@ def _trace(
         if joining == ROTATED:
             c, s, beam_c, beam_s = f32(cos), f32(sin), f32(turns[b, 0]), f32(turns[b, 1])
             cos, sin = np.float64(c * beam_c - s * beam_s), np.float64(s * beam_c + c * beam_s)
+        elif joining == SUMMED_IN_NUMPY:
+            cos, sin = _numpy_cos_sin(table[t, 2] + rays[b, AZIMUTH], quadrant)
         else:
             cos, sin = cos * turns[b, 0] - sin * turns[b, 1], sin * turns[b, 0] + cos * turns[b, 1]
         level, rise, forward, sideways, up = (

@@ -30,6 +30,7 @@ class Firings:
     offsets: np.ndarray  # each slot's ticks after its firing's
     slot: np.ndarray  # of each row
     tick: np.ndarray
+    slack: np.ndarray | None = None  # by how many ticks each row may be out, under a bound
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ def code_firings(
     offsets = code_list(coder, slots, given and given.offsets) % sensor.ticks
     slot, tick = (given.slot.copy(), given.tick.copy()) if given else np.zeros((2, setup.count), np.int32)
     firing, memory = np.zeros(setup.count, np.int32), setup.memory
+    slack = np.zeros(setup.count, np.uint8) if given is None or given.slack is None else given.slack
     learners = (
         memory.counts("slots", setup.count),
         memory.counts("firing ticks", setup.count),
@@ -61,7 +63,7 @@ def code_firings(
     histories = np.zeros(slots, np.int64), np.zeros(len(sensor.rays) + 2, np.int64)
     coder.reserve(SLOTS_A_ROW * setup.count // 8 + 2 * setup.count + slots)
     layout = sensor.ticks, stride, beams, offsets, past.rank, past.shifts, past.echoes
-    rows = _code_firings(coder.state, *learners, *histories, *layout, slot, tick, firing)
+    rows = _code_firings(coder.state, *learners, *histories, *layout, slack, slot, tick, firing)
     coder.check()
     if rows < setup.count:
         raise CorruptStreamError("a frame's firings are emptier than is allowed")
@@ -115,7 +117,7 @@ def _wrapped(tick: int, ticks: int) -> int:
 def _code_firings(
     coder: Any, presence: Any, counts: Any, tables: Any, of_slot: Any, of_rank: Any,
     ticks: int, stride: int, beams: Any, offsets: Any, rank: Any, shifts: Any, past: Any,
-    slot: Any, tick: Any, firing: Any,
+    slack: Any, slot: Any, tick: Any, firing: Any,
 ) -> int:  # fmt: skip
     row = at = number = base = recent = misses = turned = 0
     fresh, places = 1, past.shape[1]
@@ -137,7 +139,8 @@ def _code_firings(
             pair = at * MOST_SLOTS + slot[max(row - 1, 0)] if row else 0
             a, b = (misses & 255) * 2 + fresh if fresh or not misses else at * 2 + (1 << 20), pair * 16 + (misses & 15)
             c, d = (at * 16 + turned) * 2 + fresh, ((misses & 4095) * 16 + turned) * 2 + fresh
-            tick[row], symbol = _code_tick(coder, counts, tables[fresh], ticks, guess, tick[row], a, b, c, d)
+            wanted = guess if abs(tick[row] - guess) <= slack[row] else tick[row]
+            tick[row], symbol = _code_tick(coder, counts, tables[fresh], ticks, guess, wanted, a, b, c, d)
             base, misses = _wrapped(tick[row] - offsets[at], ticks), misses * 16 + symbol & 0xFFFF_FFFF
             if not fired:
                 of_rank[here] = (number + 1) << 8 | (

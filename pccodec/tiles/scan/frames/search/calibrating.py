@@ -45,7 +45,8 @@ class Returns:
         return sensor.points(self.beam, self.tick, self.count)
 
     def errors(self, sensor: Calibration) -> np.ndarray:
-        return np.linalg.norm(self.model(sensor) - self.xyz, axis=1)
+        gaps = self.model(sensor) - self.xyz
+        return np.sqrt(np.einsum("ij,ij->i", gaps, gaps))
 
 
 def first_calibration(

@@ -13,6 +13,7 @@ from pccodec.tiles.scan.frames.calibration import (
     ROTATED,
     SIDEWAYS,
     SINE,
+    SUMMED_IN_NUMPY,
     UP,
     Calibration,
     f32,
@@ -38,7 +39,7 @@ def find_formula(sensor: Calibration, returns: Returns, free: np.ndarray) -> tup
     for step in dict.fromkeys([sensor.step, float(f32(sensor.step))]):
         rays = sensor.rays.copy()
         rays[:, [SINE, COSINE]] *= sensor.step / step
-        for joining in dict.fromkeys([sensor.formula.joining, ROTATED]):
+        for joining in dict.fromkeys([sensor.formula.joining, ROTATED, SUMMED_IN_NUMPY]):
             formula = sensor.formula._replace(products=POLAR, joining=joining)
             choices.append(replace(sensor, step=step, rays=rays, formula=formula))
     best = min(choices, key=lambda choice: _misses(choice, sample).sum())

@@ -13,7 +13,7 @@ from pccodec.tiles.scan.frames.places import GRID, SINGLES, Places, find_places
 from pccodec.tiles.scan.frames.search import ordering
 from pccodec.tiles.scan.frames.search.beams import UNKNOWN, follows_rings, may_be_frame, ring_field
 from pccodec.tiles.scan.frames.search.calibrating import Returns, shifted
-from pccodec.tiles.scan.frames.search.cones import wrapped
+from pccodec.tiles.scan.frames.search.cones import reach_of, wrapped
 from pccodec.tiles.scan.frames.search.sensor import Goal, Sweep, calibrate, find_sweep, finish, recognise
 from pccodec.tiles.scan.frames.search.unmoving import MILLIMETRES
 from pccodec.tiles.scan.frames.sequence import ANY_TICK, Firings, Rings
@@ -21,6 +21,7 @@ from pccodec.tiles.scan.frames.targets import TYPES, Target, find_target
 from pccodec.tiles.scan.model import Fit, Options, Points
 
 FEWEST_POINTS = 500  # a smaller cloud cannot pay for a calibration
+MOST_SLACK = 4
 SHORTEST_RUNS = 16  # on average, for rows to count as ring after ring
 
 
@@ -100,6 +101,10 @@ def _fit(points: Points, options: Options, blanks: Blanks, rows: np.ndarray, rin
     if firings:
         turned = wrapped(before.rays[:, 2] - sensor.rays[:, 2], 2 * np.pi) * sensor.ticks / (2 * np.pi)
         sequence: Firings | Rings = ordering.with_ticks(firings, tick, np.rint(turned).astype(np.int64))
+        # A field of azimuths would have to make up for every tick that moved.
+        if goal.max_error and not any("azimuth" in name.lower() for name in points.fields):
+            slack = _slack(sensor, returns, goal.max_error)
+            sequence = replace(sequence, slack=_padded(slack, rows, len(beam), 0))
     else:
         if not by_ring:
             order = np.argsort(beam * (sensor.ticks + 1) + tick, kind="stable")
@@ -116,6 +121,12 @@ def _fit(points: Points, options: Options, blanks: Blanks, rows: np.ndarray, rin
         order=order, doubtful=doubtful, sensor=sensor, places=_places(sensor, returns), sequence=sequence,
         blanks=blanks, count=count, unmoved=unmoved, motion=sweep.motion, pose=sweep.pose, target=target,
     )  # fmt: skip
+
+
+def _slack(sensor: Calibration, returns: Returns, max_error: float) -> np.ndarray:
+    """By how many ticks each point could turn and stay within the bound. A rotor's jitter then costs nothing."""
+    room = np.sqrt(np.maximum((0.98 * max_error) ** 2 - returns.errors(sensor) ** 2, 0))
+    return np.minimum(room / reach_of(returns.xyz) * (sensor.ticks / (2 * np.pi)), MOST_SLACK).astype(np.uint8)
 
 
 def _padded(values: np.ndarray, rows: np.ndarray, count: int, blank: int) -> np.ndarray:
