@@ -55,4 +55,4 @@ def joined_within(reader: Reader, selection: Selection) -> PointCloud:
 
 
 def _fields(cloud: PointCloud) -> set[tuple[str, str, int]]:
-    return {(name, "U" if code[0] == "U" else code, columns) for name, code, columns in describe_fields(cloud)}
+    return {(x.name, "U" if x.type[0] == "U" else x.type, x.columns) for x in describe_fields(cloud)}
