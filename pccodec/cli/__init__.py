@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import click
 
 from pccodec import __version__
+from pccodec.cli.address_space import guard_imports
 from pccodec.cli.compare import compare
 from pccodec.cli.console import complain
 from pccodec.cli.decode import decode
@@ -56,6 +57,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 def main() -> None:
     end_tidily_on_signals()
+    guard_imports()
     gc.set_threshold(1_000_000)  # collections while torch is imported would take a while and free nothing
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or its idle threads spin while the rest is imported
     finished: list[int] = []

@@ -10,6 +10,7 @@ from multiprocessing import get_context, parent_process
 from pathlib import Path
 from threading import Thread
 
+from pccodec.cli.address_space import guard_imports
 from pccodec.cli.console import Report
 from pccodec.cli.options import work_for
 from pccodec.cli.signals import end_at_once, end_tidily_on_signals
@@ -55,6 +56,7 @@ def _start_worker(threads: int) -> None:
     os.environ.setdefault("OMP_NUM_THREADS", str(threads))  # torch reads it when a task first imports it
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle, in one line
     end_tidily_on_signals(end_at_once)
+    guard_imports()
     Thread(target=_end_with_parent, daemon=True).start()
 
 

@@ -47,6 +47,15 @@ def test_running_out_of_memory_is_one_line(allocate, tmp_path, monkeypatch, caps
         pccodec.encode("a.npy")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on address space")
+@pytest.mark.parametrize("mebibytes", [60, 250, 420, 750])
+def test_a_limit_on_address_space_is_one_line_wherever_it_bites(mebibytes, tmp_path):
+    np.save(tmp_path / "a.npy", blob(20_000))
+    command = f'ulimit -v {mebibytes << 10}; exec "$0" -m pccodec encode a.npy --bpp 1'
+    done = subprocess.run(["sh", "-c", command, sys.executable], cwd=tmp_path, capture_output=True, timeout=120)
+    assert (done.returncode, done.stderr) == (1, b"pccodec: out of memory\n") and len([*tmp_path.iterdir()]) == 1
+
+
 @pytest.fixture
 def listed_gpu(monkeypatch):
     """torch lists a GPU that cannot be used."""
