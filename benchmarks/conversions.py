@@ -1,9 +1,10 @@
-"""Convert each file to PLY and PCD, and check that Open3D and MeshLab see its points, colour and normals.
+"""Convert each file to PLY, PCD and LAZ, and check that Open3D, MeshLab and PDAL see its points, colour and normals.
 
-Needs `pip install open3d pymeshlab`.
+Needs `pip install open3d pymeshlab`, and the `pdal` program.
 """
 
 import argparse
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -44,8 +45,30 @@ def by_meshlab(path: Path) -> dict[str, np.ndarray]:
     return {"points": mesh.vertex_matrix(), "normals": mesh.vertex_normal_matrix(), **colour}
 
 
-def verdict(wanted: dict[str, np.ndarray], seen: dict[str, np.ndarray]) -> str:
-    slack = {"points": 0, "colour": 1 / 255, "normals": 1e-5}
+def by_pdal(path: Path) -> dict[str, np.ndarray]:
+    table = path.with_suffix(".csv")
+    if subprocess.run(["pdal", "translate", path, table, "--writers.text.precision=12"], check=False).returncode:
+        return {}
+    rows = np.atleast_1d(np.genfromtxt(table, delimiter=",", names=True))
+    found = {"points": np.column_stack([rows[axis] for axis in "XYZ"])}
+    if "Red" in rows.dtype.names:
+        colour = np.column_stack([rows[name] for name in COLOURS[1]])
+        found["colour"] = colour / (65535 if colour.max() > 255 else 255)
+    return found
+
+
+READERS = {
+    "PLY in Open3D": ("a.ply", by_open3d),
+    "PLY in MeshLab": ("a.ply", by_meshlab),
+    "PCD in Open3D": ("a.pcd", by_open3d),
+    "LAZ in PDAL": ("a.laz", by_pdal),
+}
+
+
+def verdict(wanted: dict[str, np.ndarray], seen: dict[str, np.ndarray], is_las: bool) -> str:
+    """LAS has no normals, and rounds to its grid."""
+    wanted = {what: values for what, values in wanted.items() if what != "normals" or not is_las}
+    slack = {"points": 1e-6 * is_las, "colour": 1 / 255, "normals": 1e-5}
     wrong = [
         what
         for what, values in wanted.items()
@@ -58,13 +81,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path)
     open3d.utility.set_verbosity_level(open3d.utility.VerbosityLevel.Error)
-    print("| File | PLY in Open3D | PLY in MeshLab | PCD in Open3D |\n|---|---|---|---|")
+    print(f"| File | {' | '.join(READERS)} |\n|---|{'---|' * len(READERS)}")
     for path in parser.parse_args().files:
         cloud, row = pccodec.read(path), [path.name]
         with tempfile.TemporaryDirectory() as scratch:
-            for name, reader in (("a.ply", by_open3d), ("a.ply", by_meshlab), ("a.pcd", by_open3d)):
+            for name, reader in READERS.values():
+                if Path(name).suffix == path.suffix:
+                    row.append("no conversion")
+                    continue
                 pccodec.write(Path(scratch, name), cloud)
-                row.append(verdict(expected(cloud), reader(Path(scratch, name))))
+                row.append(verdict(expected(cloud), reader(Path(scratch, name)), reader is by_pdal))
         print(f"| {' | '.join(row)} |", flush=True)
 
 

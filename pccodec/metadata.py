@@ -220,7 +220,8 @@ class Metadata:
     def essential(self) -> "Metadata":
         """The whole cloud's values, and what gives the points theirs: LAS's header, CRS and extra dimensions."""
         records = tuple(record for record in self.las_records if record.is_crs or record.describes_extra_bytes)
-        origin = self.origin if self.origin == "bin" else ""  # without it, a wide .bin could not be written back
+        # Without it, a wide .bin could not be written back, and COPC would lose its index unremarked.
+        origin = self.origin if self.origin in ("bin", "copc") else ""
         return Metadata(las_header=self.las_header, las_records=records, values=self.values, origin=origin)
 
 

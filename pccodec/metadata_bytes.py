@@ -2,6 +2,8 @@
 
 import json
 import lzma
+import zlib
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,7 @@ from pccodec.metadata import (
 from pccodec.metadata_outline import DAMAGE, LONGEST_OUTLINE, LZMA
 
 MAX_UNPACKED_BYTES = 1 << 30  # about 80 million triangles
+_STORED_CHUNK = 1 << 16  # LZMA2's largest
 
 
 def pack_metadata(metadata: Metadata) -> bytes:
@@ -51,10 +54,12 @@ def pack_metadata(metadata: Metadata) -> bytes:
     outline = json.dumps(stated, default=describe, separators=(",", ":")).encode()
     if len(outline) > LONGEST_OUTLINE:
         raise InputError(f"comments and names take {len(outline):,} bytes; the limit is {LONGEST_OUTLINE:,}")
-    plain = b"".join([outline, b"\n", *arrays])
-    if len(plain) > MAX_UNPACKED_BYTES:
-        raise InputError(f"faces and other metadata take {len(plain):,} bytes; the limit is {MAX_UNPACKED_BYTES:,}")
-    return _compress(plain)
+    parts = [outline, b"\n", *arrays]
+    if (size := sum(map(len, parts))) > MAX_UNPACKED_BYTES:
+        raise InputError(f"faces and other metadata take {size:,} bytes; the limit is {MAX_UNPACKED_BYTES:,}")
+    runs = ((is_dense, b"".join(run)) for is_dense, run in groupby(parts, _is_compressed_already))
+    # Each run starts LZMA2's dictionary afresh, so they make one stream once their end marks are cut off.
+    return b"".join([*(_stored(run) if is_dense else _compress(run)[:-1] for is_dense, run in runs), b"\0"])
 
 
 def unpack_metadata(data: bytes, limit: int = MAX_UNPACKED_BYTES) -> Metadata:
@@ -157,6 +162,20 @@ def _tagged(value: Any) -> Any:
 def _compress(plain: bytes) -> bytes:
     preset = 6 if len(plain) < 1 << 20 else 1  # the thorough preset takes seconds on a large mesh
     return lzma.compress(plain, lzma.FORMAT_RAW, filters=[{**LZMA, "preset": preset}])
+
+
+def _is_compressed_already(data: bytes) -> bool:
+    """As a scan's photographs are, on which LZMA would spend a second for each 5 MB."""
+    if len(data) < 4 * _STORED_CHUNK:
+        return False
+    samples = (data[start : start + 4096] for start in range(len(data) // 16, len(data), len(data) // 8))
+    return all(len(zlib.compress(sample, 1)) > 0.95 * len(sample) for sample in samples)
+
+
+def _stored(plain: bytes) -> bytes:
+    """LZMA2's uncompressed chunks."""
+    chunks = (plain[start : start + _STORED_CHUNK] for start in range(0, len(plain), _STORED_CHUNK))
+    return b"".join(b"\1" + (len(chunk) - 1).to_bytes(2, "big") + chunk for chunk in chunks)
 
 
 def _little_endian(values: np.ndarray) -> np.ndarray:

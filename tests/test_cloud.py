@@ -192,3 +192,12 @@ def test_cut_or_oversized_metadata_is_refused():
 def test_well_compressed_nonsense_is_refused(plain):
     with pytest.raises(CorruptStreamError):
         unpack_metadata(lzma.compress(plain, lzma.FORMAT_RAW, filters=[{"id": lzma.FILTER_LZMA2, "preset": 1}]))
+
+
+def test_photographs_among_the_metadata_are_stored_as_they_are():
+    photograph = np.random.default_rng(0).bytes(300_001)
+    metadata = Metadata(e57=(b"tree", photograph, bytes(300_000), photograph[::-1]))
+    packed = pack_metadata(metadata)
+    assert photograph[: 1 << 16] in packed
+    assert len(packed) < 601_000
+    assert unpack_metadata(packed) == metadata

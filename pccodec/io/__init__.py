@@ -37,14 +37,15 @@ _FORMATS = {
     ".asc": "text",
 }
 READ_SUFFIXES = tuple(_FORMATS)
-NUSCENES_SUFFIX = ".pcd.bin"
+NUSCENES_SUFFIX, COPC_SUFFIX = ".pcd.bin", ".copc.laz"
 _EXTRAS = ("las", "pcd", "e57")
 _WRITE_CHUNK = 1 << 18
 
 
 def suffix_of(path: str | os.PathLike[str]) -> str:
     """The end of a file's name that picks its format."""
-    return NUSCENES_SUFFIX if Path(path).name.lower().endswith(NUSCENES_SUFFIX) else Path(path).suffix.lower()
+    name = Path(path).name.lower()
+    return next(filter(name.endswith, (NUSCENES_SUFFIX, COPC_SUFFIX)), Path(name).suffix)
 
 
 def open_cloud(path: str | os.PathLike[str], *, columns: str | Sequence[str] | None = None) -> Source:
@@ -108,7 +109,7 @@ def write_chunks(
 
 
 def _format(suffix: str) -> str | None:
-    return _FORMATS.get(".bin" if suffix == NUSCENES_SUFFIX else suffix)
+    return _FORMATS.get(suffix[suffix.rfind(".") :])
 
 
 def _module(format: str) -> ModuleType:

@@ -15,14 +15,14 @@ _PRINTF = re.compile(r"%\.[12]?\d[feEg]")
 def as_declared(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """Parsed numbers in the type that their header declares, or in a wider one if they do not fit it."""
     if dtype == np.float32:
-        return values if _needs_double(values) else values.astype(dtype)
+        return values if needs_double(values) else values.astype(dtype)
     for candidate in (dtype, np.dtype(np.int32)):
         if (cast := cast_if_exact(values, candidate)) is not None:
             return cast
     return values
 
 
-def _needs_double(values: np.ndarray) -> bool:
+def needs_double(values: np.ndarray) -> bool:
     """Whether float32 would change digits that matter, as it does far from the origin: 7027198.37 to 7027198.5."""
     values = values[np.isfinite(values)]
     if not values.size:

@@ -30,16 +30,27 @@ def open_file(path: Path, columns: Sequence[str] | None = None) -> Source:
             f"not a whole number of {row.itemsize}-byte points (float32 {', '.join(names)}); if it has other columns, "
             + advice
         )
-    if not columns and (width := _likely_width(path, len(names))) != len(names):
+    total = count * len(names)
+    sample = np.fromfile(path, "<f4", _SAMPLE, offset=max(total - _SAMPLE, 0) // 4 * 8)
+    if _are_doubles(sample):
+        raise InputError("its values are float64, and a .bin file holds float32; save it with numpy.save instead")
+    if not columns and (width := _likely_width(sample, total, len(names))) != len(names):
         raise InputError(f"its values repeat in rows of {width}, not {len(names)} ({', '.join(names)}); {advice}")
     metadata = Metadata(origin="" if names == usual else "bin")
     return stream_records(path, 0, row, count, lambda records: cloud_of(columns_in(records), metadata))
 
 
-def _likely_width(path: Path, usual: int) -> int:
+def _are_doubles(values: np.ndarray) -> bool:
+    """The lower halves of doubles are no measurements, but the upper halves, which hold the exponents, look it."""
+    lower, upper = values[: len(values) // 2 * 2].reshape(-1, 2).T
+    with np.errstate(invalid="ignore"):
+        is_modest = (upper == 0) | (np.abs(upper) > 0.01) & (np.abs(upper) < 32)
+        is_wild = (np.abs(lower) > 1e15) & (np.abs(lower) < 1e38)
+    return len(values) >= 64 and is_modest.mean() > 0.9 and is_wild.mean() > 0.05
+
+
+def _likely_width(values: np.ndarray, total: int, usual: int) -> int:
     """With the right width each column holds one kind of value; with another, each is a mixture."""
-    total = path.stat().st_size // 4
-    values = np.fromfile(path, "<f4", _SAMPLE, offset=max(total - _SAMPLE, 0) // 2 * 4)
     if len(values) < 16 * usual:
         return usual
     with np.errstate(invalid="ignore"):

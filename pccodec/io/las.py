@@ -95,7 +95,8 @@ class _Block:
                 gaps.append(file.read(placed.data_start - file.tell()))
                 file.seek(placed.end)
         identity = metadata_crc(metadata.las_header, metadata.las_records)
-        return Original(front, self.count, *checks, identity, chunk_points, (*gaps, file.read()))
+        is_misnamed = bool(self._compression) != (self._path.suffix.lower() == ".laz")
+        return Original(front, self.count, *checks, identity, is_misnamed, chunk_points, (*gaps, file.read()))
 
 
 def _uncounted(file: BinaryIO, header: Header, limit: int) -> int:

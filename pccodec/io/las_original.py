@@ -13,7 +13,7 @@ from pccodec.io.laz import Compression
 from pccodec.metadata import LasRecord, Metadata, Verbatim, require_valid
 
 SAMPLE = 1000  # points
-_CHECKS = struct.Struct("<QIII")
+_CHECKS = struct.Struct("<QIII?")
 
 
 class Original(NamedTuple):
@@ -22,11 +22,12 @@ class Original(NamedTuple):
     block_crc: int  # of the points as the file stores them
     sample_crc: int  # of the first records, uncompressed
     metadata_crc: int
+    is_misnamed: bool  # compressed but called .las, or the reverse
     chunk_points: list[int]  # unless the chunks have one size
     gaps: tuple[bytes, ...]  # all that follows the points, around the data of the metadata's extended records
 
     def verbatim(self) -> Verbatim:
-        checks = _CHECKS.pack(self.points, self.block_crc, self.sample_crc, self.metadata_crc)
+        checks = _CHECKS.pack(self.points, self.block_crc, self.sample_crc, self.metadata_crc, self.is_misnamed)
         return Verbatim("las", (self.front, checks, np.array(self.chunk_points, "<u8").tobytes(), *self.gaps))
 
     @classmethod
@@ -34,10 +35,10 @@ class Original(NamedTuple):
         if metadata.verbatim.format != "las":
             return None
         front, checks, counts, *gaps = metadata.verbatim.parts
-        points, block_crc, sample_crc, metadata_crc = _CHECKS.unpack(checks)
+        points, block_crc, sample_crc, metadata_crc, is_misnamed = _CHECKS.unpack(checks)
         chunk_points = np.frombuffer(counts, "<u8").tolist()
         require_valid(not chunk_points or (sum(chunk_points) == points and all(chunk_points)), "the LAZ chunks")
-        return cls(front, points, block_crc, sample_crc, metadata_crc, chunk_points, tuple(gaps))
+        return cls(front, points, block_crc, sample_crc, metadata_crc, is_misnamed, chunk_points, tuple(gaps))
 
     def parsed(self) -> tuple[Header, list[Placed]]:
         return read_front(io.BytesIO(self.front), len(self.front))

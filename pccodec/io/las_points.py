@@ -100,6 +100,13 @@ def new_dimension(name: str, values: np.ndarray) -> Dimension:
     return Dimension(name, name, stored, descriptor=bytes(entry))
 
 
+def _coordinates(steps: np.ndarray, scale: float, offset: float) -> np.ndarray:
+    values = steps * scale + offset
+    if abs(offset) > abs(scale) * 2.0**50 and not np.array_equal(np.rint((values - offset) / scale), steps):
+        raise InputError(f"its scale of {scale:g} is finer than float64 at its offset of {offset:g}; use a coarser one")
+    return values
+
+
 def values_in(records: np.ndarray, dimensions: list[Dimension], grid: tuple) -> tuple[np.ndarray, Columns]:
     """The coordinates and the fields."""
     row = records.dtype
@@ -108,7 +115,7 @@ def values_in(records: np.ndarray, dimensions: list[Dimension], grid: tuple) -> 
     for start in range(0, len(records), BLOCK):
         block = records[start : start + BLOCK]
         for axis, (name, scale, offset) in enumerate(zip("XYZ", *grid)):
-            xyz[start : start + BLOCK, axis] = block[name] * scale + offset
+            xyz[start : start + BLOCK, axis] = _coordinates(block[name], scale, offset)
         for name, values in columns.items():
             values[start : start + BLOCK] = block[name]
     fields = {}

@@ -9,7 +9,7 @@ from typing import BinaryIO
 import numpy as np
 
 from pccodec.errors import InputError
-from pccodec.io import conversions, las_header, las_points, laz
+from pccodec.io import COPC_SUFFIX, conversions, las_header, las_points, laz
 from pccodec.io.columns import refuse_text
 from pccodec.io.las_errors import plain_errors
 from pccodec.io.las_header import Header, record_bytes
@@ -27,11 +27,15 @@ def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
         points = conversions.with_16_bit_colour(conversions.with_usual_names(points, "las"))
     with plain_errors("LAS cannot hold this cloud"):
         layout = Layout(points.template, islice(points.preview(), 1 if has_header else None))
-        writer = _Writer(file, layout, _original(points, layout), compress=suffix == ".laz")
+        original = _original(points, layout)
+        compress = original.parsed()[0].is_compressed if original and original.is_misnamed else suffix.endswith(".laz")
+        writer = _Writer(file, layout, original, compress)
         is_identical = writer.write(map(layout.records_of, points))
     points.notes.extend([*layout.notes(), *writer.notes])
     if points.metadata.origin == "copc" and not is_identical:
         points.notes.append("no longer COPC: its index was left out")
+    elif suffix == COPC_SUFFIX and not is_identical:
+        points.notes.append("plain LAZ, whatever its name: only a COPC original comes back as COPC")
 
 
 def _original(points: Outgoing, layout: Layout) -> Original | None:

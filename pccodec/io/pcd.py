@@ -1,6 +1,6 @@
 """The Point Cloud Library's PCD."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -21,6 +21,7 @@ from pccodec.io.columns import (
     refuse_text,
     widely_known,
 )
+from pccodec.io.decimals import needs_double
 from pccodec.io.outgoing import Outgoing
 from pccodec.io.pcd_header import MAX_HEADER_BYTES, Header, format_header, parse_header
 from pccodec.io.records import padded_records, padding_of, read_records, stream_records, trailer
@@ -94,9 +95,11 @@ def _not_floats(columns: Columns) -> list[str]:
     return [name for name in names if columns[name].dtype != np.float32]
 
 
-def _usual_header(columns: Columns, count: int, encoding: str, metadata: Metadata) -> bytes:
+def _usual_header(
+    columns: Columns, count: int, encoding: str, metadata: Metadata, as_floats: Sequence[str] = ()
+) -> bytes:
     row = record_type(columns)
-    return format_header([(name, row[name]) for name in columns], count, encoding, metadata)
+    return format_header([(name, row[name]) for name in columns], count, encoding, metadata, as_floats)
 
 
 def _stored(chunks: Iterable[PointCloud], metadata: Metadata, integer_colour: bool) -> Iterator[Columns]:
@@ -145,7 +148,7 @@ def _original(points: Outgoing, ascii: bool) -> tuple[_Kept, RowStyle, bool] | N
 
 
 def _converted(points: Outgoing, ascii: bool) -> tuple[_Kept, Iterator[Columns]]:
-    metadata, types = points.metadata, {}
+    metadata, types, as_floats = points.metadata, {}, []
     if metadata.origin != "pcd":
         points = conversions.with_8_bit_colour(conversions.with_usual_names(points, "pcd"))
         metadata = points.metadata
@@ -156,13 +159,19 @@ def _converted(points: Outgoing, ascii: bool) -> tuple[_Kept, Iterator[Columns]]
             ascii = True  # Open3D reads binary doubles as zeros, and text with all its digits
             axes = find_axes(list(columns))
             types = {name: code for name, code in types.items() if name not in axes or not set(left) & set(axes)}
-            points.notes.append(
-                f"float32 cannot hold {', '.join(left)}, so the file is ASCII; PCL's float point types will not load it"
-            )
+            doubles = [name for name in wide if name not in types]
+            as_floats = doubles if _nearly_floats(doubles, _stored(points.preview(), metadata, ascii)) else []
+            warning = "" if as_floats else "; PCL's float point types will not load it"
+            points.notes.append(f"float32 cannot hold {', '.join(left)}, so the file is ASCII{warning}")
     # As a float, an opaque colour may be a NaN, whose bits text cannot hold. PCL writes integers too.
     (columns,) = _stored([points.template], metadata, integer_colour=ascii)
     names, notes = one_word_names(columns, unwanted=r"[^\w.\-]|^_$")
     points.notes.extend(notes)
     template = dict(zip(names, conversions.in_types(columns, types).values()))
     chunks = (conversions.in_types(columns, types) for columns in _stored(points, metadata, ascii))
-    return _Kept(_usual_header(template, points.count, "ascii" if ascii else "binary", metadata)), chunks
+    return _Kept(_usual_header(template, points.count, "ascii" if ascii else "binary", metadata, as_floats)), chunks
+
+
+def _nearly_floats(names: list[str], chunks: Iterable[Columns]) -> bool:
+    """Whether a reader that takes these columns as float32 loses no digit that matters."""
+    return all(chunk[name].dtype == np.float64 and not needs_double(chunk[name]) for chunk in chunks for name in names)

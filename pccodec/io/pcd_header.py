@@ -1,6 +1,7 @@
 """A PCD file's header, which pypcd4 parses."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from pccodec.metadata import Metadata
 MAX_HEADER_BYTES = 1 << 20
 PADDING = "pcd.padding"
 _SIGNATURE = "# .PCD v0.7 - Point Cloud Data file format"
+_DOUBLES = "# .PCD rows have the digits of float64 in:"  # though they are declared as float32, for PCL
 _MAX_VALUES_A_POINT = 1 << 16
 
 
@@ -43,12 +45,14 @@ def parse_header(start: bytes) -> Header:
     entries["FIELDS"] = [PADDING if name == "_" else name for name in entries.get("FIELDS", [])]
     entries.setdefault("COUNT", ["1"] * len(entries["FIELDS"]))
     entries.setdefault("WIDTH", entries.get("POINTS", []))
+    doubles = [name for line in lines if line.startswith(_DOUBLES) for name in line.removeprefix(_DOUBLES).split()]
     try:
         header = MetaData.parse_header([" ".join([key, *words]) for key, words in entries.items()])
         if sum(header.count) > _MAX_VALUES_A_POINT or set(header.fields) <= {PADDING}:
             raise ValueError(f"a point needs between 3 and {_MAX_VALUES_A_POINT:,} values")
         columns = []
         for name, kind, size, width in zip(header.fields, header.type, header.size, header.count, strict=True):
+            size = 8 if name in doubles and header.data.value == "ascii" else size
             base = np.dtype(PCD_TYPE_TO_NUMPY_TYPE[kind, size]).newbyteorder("<")
             columns.append((name, base if width == 1 else np.dtype((base, (width,)))))
     except (ValueError, KeyError, IndexError) as error:
@@ -63,14 +67,16 @@ def parse_header(start: bytes) -> Header:
     return Header(text, columns, header.points, header.data.value, metadata)
 
 
-def format_header(columns: list[tuple[str, np.dtype]], count: int, encoding: str, metadata: Metadata) -> bytes:
-    """Spelled as PCL spells it, so that most files need not keep their own."""
+def format_header(
+    columns: list[tuple[str, np.dtype]], count: int, encoding: str, metadata: Metadata, as_floats: Sequence[str] = ()
+) -> bytes:
+    """Spelled as PCL spells it, so that most files need not keep their own. `as_floats` names doubles in ASCII."""
     fits_image = metadata.image_size and metadata.image_size[0] * metadata.image_size[1] == count
     width, height = metadata.image_size if fits_image else (count, 1)
     entries: dict[str, list] = {
         "VERSION": [0.7],
         "FIELDS": [name for name, _ in columns],
-        "SIZE": [dtype.base.itemsize for _, dtype in columns],
+        "SIZE": [4 if name in as_floats else dtype.base.itemsize for name, dtype in columns],
         "TYPE": [dtype.base.kind.upper() for _, dtype in columns],
         "COUNT": [dtype.shape[0] if dtype.shape else 1 for _, dtype in columns],
         "WIDTH": [width],
@@ -80,4 +86,5 @@ def format_header(columns: list[tuple[str, np.dtype]], count: int, encoding: str
         "DATA": [encoding],
     }
     lines = [" ".join([key, *map(str, values)]) for key, values in entries.items()]
-    return "\n".join([_SIGNATURE, *hash_comments(metadata), *lines, ""]).encode(errors="surrogateescape")
+    remarks = [*hash_comments(metadata), *[" ".join([_DOUBLES, *as_floats])] * bool(as_floats)]
+    return "\n".join([_SIGNATURE, *remarks, *lines, ""]).encode(errors="surrogateescape")

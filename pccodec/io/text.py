@@ -21,6 +21,8 @@ from pccodec.scans import SCAN
 
 __all__ = ["open_file", "write"]
 
+_FAR = 1e5  # an easting or a northing, not a height
+
 
 def open_file(path: Path, columns: Sequence[str] | None = None) -> Source:
     try:
@@ -75,12 +77,23 @@ def _cloud_of(cells: Cells, table: Table, suffix: str) -> tuple[PointCloud, dict
 
 def _starts_with_point_numbers(arrays: list[np.ndarray], cells: Cells) -> bool:
     """Surveyors' files do, and then have northing and easting in either order, so only the user can tell."""
-    numbers = arrays[0]
-    if len(arrays) < 4 or cells.columns[3] is None or numbers.dtype.kind == "f" or arrays[3].dtype.kind == "U":
+    if len(arrays) < 4 or cells.columns[3] is None or any(values.dtype.kind == "U" for values in arrays[:4]):
         return False
-    if all(values.dtype.kind != "f" for values in arrays[1:3]):  # whole coordinates: only counting rows is telling
-        return len(numbers) > 3 and numbers[0] in (0, 1) and bool((np.diff(numbers.astype(np.int64)) == 1).all())
-    return len(np.unique(numbers)) >= 0.9 * len(numbers)
+    numbers, rows = arrays[0].astype(np.float64), len(arrays[0])
+    if not rows or not np.array_equal(numbers, np.rint(numbers)):
+        return False
+    if rows > 3 and (np.diff(numbers) == 1).all():
+        return True
+    if np.median(np.abs(arrays[1:3]), axis=1).min() > max(_FAR, 10 * np.abs(numbers).max()):
+        return True
+    if all(values.dtype.kind != "f" for values in arrays[1:3]):
+        return False
+    is_distinct = [len(np.unique(values)) >= 0.9 * rows for values in arrays[:2]]
+    # Numbers may start again for each day's work. Then every one of the next three columns has fractions.
+    has_fractions = all(values.dtype.kind == "f" and (values != np.rint(values)).any() for values in arrays[1:4])
+    if has_fractions and is_distinct[1] and rows > 8 and np.ptp(numbers):
+        return True
+    return arrays[0].dtype.kind != "f" and is_distinct[0]
 
 
 def _scan_sizes(table: Table, cells: Cells, rows: int) -> list[int]:

@@ -56,14 +56,22 @@ def spelling_of(cells: np.ndarray, values: np.ndarray, by_row: bool) -> Spelling
     return Spelling(printf=printf) if printf else spelling
 
 
+def _has_lettered_code(cells: np.ndarray) -> bool:
+    """Programs that print an exponent give it a sign, or the number a point."""
+    lettered = cells[np.strings.find(cells, b"E") > 0]
+    return bool(len(lettered) and np.strings.isdigit(np.strings.replace(lettered, b"E", b"")).any())
+
+
 def is_code(cells: np.ndarray, values: np.ndarray) -> bool:
-    """Whether numbers would not do: for 007, for 1.10 beside 1.1, and for more digits than float64 has."""
+    """Whether numbers would not do: for 007 and 12E4, for 1.10 beside 1.1, and for more digits than float64 has."""
     digits = np.strings.lstrip(cells, b"+-")
     lengths = np.strings.str_len(digits)
     if (np.strings.startswith(digits, b"0") & (lengths > 1) & np.strings.isdigit(digits)).any():
         return True
     if values.dtype.kind != "f":
         return False
+    if (np.strings.isdigit(digits) & (np.abs(values) >= 2**53)).any() or _has_lettered_code(digits):
+        return True
     is_plain, decimals = _decimals(cells)
     is_fraction = is_plain & (values != np.rint(values))
     is_padded = is_fraction & np.strings.endswith(cells, b"0")

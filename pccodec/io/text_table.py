@@ -14,6 +14,7 @@ _MOST_LINES_ABOVE = 1000
 _NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
 _COMMENT = re.compile(r"\s*(//|#(?!N/A|[A-Z/0]+[!?]))")  # but not a spreadsheet's #DIV/0! and the like
 _UNIT = re.compile(r"\s*[(\[].*[)\]]$|[ _](m|mm|cm|ft)$")
+_BARE_UNIT = re.compile(r"[(\[]?(-|°|[mck]?m|ft|deg(rees)?|feet|met(re|er)s?)[)\]]?", re.IGNORECASE)
 _AXIS_NAMES = (
     ("x", "easting", "east", "longitude", "lon", "points:0", "pos_x", "position_x", "x_coord"),
     ("y", "northing", "north", "latitude", "lat", "points:1", "pos_y", "position_y", "y_coord"),
@@ -89,8 +90,8 @@ def _table(above: list[tuple[int, str]], delimiter: str, first_row: int, width: 
         for names in (_header_names(line, delimiter), _header_names(line, WHITESPACE)):
             is_prose = is_comment(line) and width and len(names) != width
             if not is_prose and (axes := _find_axes(names)):
-                if place + 1 < len(above) and above[place + 1][1].strip().isdecimal():
-                    index = above[place + 1][0]  # CloudCompare puts the number of points here
+                if place + 1 < len(above) and _belongs_to_header(above[place + 1][1], delimiter, axes):
+                    index = above[place + 1][0]
                 return Table(delimiter, names, axes, index + 1, _titles(above[:place], delimiter))
     for place, (index, line) in enumerate(above):
         cells = _cells(line, delimiter)
@@ -105,6 +106,13 @@ def _table(above: list[tuple[int, str]], delimiter: str, first_row: int, width: 
                 f"line {index + 1}: name the coordinates x, y and z in the header row {cells[:12]}, or with `columns`"
             )
     return Table(delimiter, [], [0, 1, 2], first_row, _titles(above, delimiter))
+
+
+def _belongs_to_header(line: str, delimiter: str, axes: list[int]) -> bool:
+    """CloudCompare puts the number of points below the names, and spreadsheets their units."""
+    cells = _cells(line, delimiter)
+    has_units = len(cells) > max(axes) and all(_BARE_UNIT.fullmatch(cells[axis]) for axis in axes)
+    return line.strip().isdecimal() or (has_units and not any(map(is_number, cells)))
 
 
 def _titles(above: list[tuple[int, str]], delimiter: str) -> list[str]:

@@ -41,7 +41,8 @@ def check_cloud(decoded: Source, header: Header, original: Input) -> str:
     lost += _check_metadata(ours, theirs, header, may_lose=header.promise == "rate" or bool(dropped))
     if is_whole and path:
         is_kept = ours.verbatim == theirs.verbatim or not ours.verbatim.format or header.version == 1
-        if not is_kept and suffix_of(path) in _SELF_DESCRIBING and theirs.verbatim.format in ("", ours.verbatim.format):
+        is_described = suffix_of(path).endswith(_SELF_DESCRIBING)
+        if not is_kept and is_described and theirs.verbatim.format in ("", ours.verbatim.format):
             raise MismatchError("the points are equal, but not what the original holds before or after them")
         verdict += f", but not {BYTE_FOR_BYTE}"
     return verdict + f"; {', '.join(lost)} left out" * bool(lost)

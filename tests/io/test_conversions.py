@@ -3,6 +3,7 @@ import numpy as np
 import plyfile
 import pypcd4
 import pytest
+from support.files import rewritten
 
 from pccodec import PointCloud, io
 
@@ -60,12 +61,15 @@ def test_ply_gets_standard_types_where_they_lose_nothing(tmp_path):
     assert io.read(tmp_path / "a.ply").fields["t"][2] == 2**60 + 1
 
 
-@pytest.mark.parametrize(("last", "size", "data"), [(9, b"4 4 4", b"binary"), (4320978.61, b"8 8 8", b"ascii")])
+@pytest.mark.parametrize(
+    ("last", "size", "data"), [(9, b"4 4 4", b"binary"), (1.234, b"4 4 4", b"ascii"), (4320978.61, b"8 8 8", b"ascii")]
+)
 def test_pcd_gets_doubles_only_as_text(tmp_path, last, size, data):
     xyz = np.vstack([XYZ, [0, last, 0]])
     write(tmp_path / "a.pcd", {}, xyz)
     assert {b"SIZE " + size, b"DATA " + data} <= set((tmp_path / "a.pcd").read_bytes().split(b"\n"))
     assert np.array_equal(io.read(tmp_path / "a.pcd").xyz, xyz)
+    assert rewritten(tmp_path / "a.pcd") == (tmp_path / "a.pcd").read_bytes()
 
 
 @pytest.mark.parametrize("suffix", [".ply", ".pcd"])

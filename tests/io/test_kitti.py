@@ -39,3 +39,10 @@ def test_nothing_is_rounded_or_dropped(tmp_path):
         io.write(tmp_path / "a.bin", PointCloud([[7027198.37, 0, 0]]))
     with pytest.raises(InputError, match="only intensity"):
         io.write(tmp_path / "a.bin", PointCloud([[1, 2, 3]], {"a": [1], "b": [2]}))
+
+
+@pytest.mark.parametrize("width", [3, 4])
+def test_doubles_are_not_taken_for_twice_as_many_floats(tmp_path, width):
+    sweep(width).astype(np.float64).tofile(tmp_path / "a.bin")
+    with pytest.raises(InputError, match="float64"):
+        io.read(tmp_path / "a.bin")

@@ -253,3 +253,24 @@ def test_extra_bytes_in_several_records_or_none(tmp_path, second):
     del cloud.fields["Pulse width"]
     io.write(path, cloud)
     assert laspy.read(path).point_format.num_extra_bytes == 12
+
+
+@pytest.mark.parametrize(("true", "given"), [(".las", ".laz"), (".laz", ".las")])
+def test_a_file_under_the_other_suffix_comes_back(tmp_path, true, given):
+    survey(tmp_path / f"a{true}")
+    data = (tmp_path / f"a{true}").read_bytes()
+    assert rewritten(tmp_path / f"a{given}", data) == data
+
+
+def test_integers_that_float64_would_merge_are_refused(tmp_path):
+    survey(tmp_path / "a.las")
+    data = bytearray((tmp_path / "a.las").read_bytes())
+    struct.pack_into("<d", data, 139, 1e-10)
+    (tmp_path / "a.las").write_bytes(data)
+    with pytest.raises(InputError, match="finer than float64"):
+        io.read(tmp_path / "a.las")
+
+
+def test_a_copc_name_does_not_make_a_copc_file(tmp_path):
+    assert "plain LAZ" in io.write(tmp_path / "a.copc.laz", PointCloud([[1, 2, 3]]))[0]
+    assert laspy.read(tmp_path / "a.copc.laz").header.are_points_compressed

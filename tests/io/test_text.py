@@ -147,3 +147,35 @@ def test_point_numbers_are_not_taken_for_x(read, tmp_path, text):
         read(text)
     assert io.read(tmp_path / "in.csv", columns="id,y,x,z,code").xyz[0].tolist() == [1.5, 7027198.37, 3]
     assert rewritten(tmp_path / "in.csv", columns="id,y,x,z,code").decode() == text
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        lambda i: f"{1001 + i} {70 + i * 7 % 5} {50 + i % 3} 12",
+        lambda i: f"{1 + 2 * i:.6e} 7027198.37 512000.5 12.5",
+        lambda i: f"{1 + i % 5} {70.25 + i} {50.5 - i} 12.5",
+    ],
+    ids=["whole coordinates", "numbers as floats", "numbers that start again"],
+)
+def test_other_ways_to_number_points(read, row):
+    with pytest.raises(InputError, match="`columns`"):
+        read("".join(f"{row(i)}\n" for i in range(20)))
+
+
+def test_a_grid_with_whole_eastings_is_not_numbered(read):
+    cloud = read("".join(f"{512000 + i % 5} {7027198.5 + i // 5} {i}.25 0.5\n" for i in range(20)))
+    assert cloud.xyz[6].tolist() == [512001, 7027199.5, 6.25]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x,y,z,code\n1.5,2,3,12E4\n1.5,2,3,7\n",
+        "x,y,z,time\n1.5,2,3,1700000000000000000\n1.5,2,3,\n",
+        "x,y,z,time\nm,m,(m),s\n1.5,2,3,4\n1.5,2,3,5\n",
+    ],
+)
+def test_codes_round_times_and_units_come_back(tmp_path, text):
+    assert rewritten(tmp_path / "a.csv", text.encode()).decode() == text
+    assert io.read(tmp_path / "a.csv").xyz.tolist() == [[1.5, 2, 3]] * 2
