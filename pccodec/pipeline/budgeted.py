@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 
 from pccodec.budget import Attempt, budget_of, is_full, lowest_rate, search_budget
-from pccodec.cloud import PointCloud
 from pccodec.container.file import CodedTile, EncodedFile
 from pccodec.container.header import TILE_POINTS
 from pccodec.errors import BudgetError, InputError
 from pccodec.models.cells import density_class_of
+from pccodec.pipeline.exactly import exact_cloud, exact_geometry
 from pccodec.pipeline.lossy_fields import LossyFields
 from pccodec.pipeline.rate import tuning
 from pccodec.pipeline.rate.finish import finish
 from pccodec.pipeline.rate.fit import Fit
 from pccodec.pipeline.rate.setting import Setting
 from pccodec.pipeline.rate.summary import SMALLEST_SIDE, Summary, merged, summarise
-from pccodec.pipeline.tiles import encode_any_order, encode_geometry
+from pccodec.pipeline.scanned import scan_or
+from pccodec.pipeline.tiles import encode_geometry
 from pccodec.pipeline.tiling import Piece
 from pccodec.pipeline.work import Work
 from pccodec.tiles.frame import columns_of
@@ -45,19 +46,23 @@ def encode_within(
         raise _too_low(bpp, points, smallest, reserve)
 
     whole = merged(summaries)
-    if head.header.fields and _might_be_exact(whole, budget) and _holds_fields(budget, pieces, fields.varying):
-        everything = _exactly(pieces, head, work, fields=True)
-        everything = replace(everything, header=replace(head.header, holds_everything=True))
-        if everything.size <= budget:
-            return everything
+    if head.header.fields and _might_be_exact(whole, budget) and (file := exact_cloud(pieces, head, budget, work)):
+        return file
+
     fields.choose(int((budget - smallest.size - reserve) * field_share))
     head, smallest = fields.head, replace(smallest, header=fields.head.header)
     reserve = fields.at_their_least(smallest).size - smallest.size
-    exact = cache(partial(_exactly, pieces, head, work, fields=False))
+    exact = cache(partial(exact_geometry, pieces, head, work))
+
+    def lossy_geometry(room: int, loose: bool) -> EncodedFile:
+        synthesised = partial(_geometry, pieces, head, whole, room, smallest, loose, work)
+        if len(pieces) > 1:  # no sensor's frame is so large
+            return synthesised()
+        return scan_or(synthesised, head, pieces[0].load().xyz, room, work.networks)
 
     def geometry_within(room: float, loose: bool = False) -> Attempt[EncodedFile]:
         is_exact = _might_be_exact(whole, int(room)) and exact().size <= room
-        file = exact() if is_exact else _geometry(pieces, head, whole, int(room), smallest, loose, work)
+        file = exact() if is_exact else lossy_geometry(int(room), loose)
         spare = budget - fields.at_their_least(file).size  # the fields' checksums grow with the file
         return Attempt(file, spare, file.size + spare - room, is_exact and spare >= 0)
 
@@ -116,18 +121,6 @@ def _might_be_exact(whole: Summary, budget: int) -> bool:
     if whole.voxels:
         return bool(8 * budget > 0.4 * distinct)
     return bool(8 * budget > min(whole.histogram.scaffold_bits(side) / 3, 6 * distinct))
-
-
-def _holds_fields(budget: int, pieces: Sequence[Piece], varying: Collection[str]) -> bool:
-    """Exact fields seldom take less than an eighth of their size in memory."""
-    row = sum(values[:1].nbytes for name, values in pieces[0].load().fields.items() if name in varying)
-    return 8 * budget >= row * sum(piece.points for piece in pieces)
-
-
-def _exactly(pieces: Sequence[Piece], head: EncodedFile, work: Work, *, fields: bool) -> EncodedFile:
-    common = 0, needs_overviews(sum(piece.points for piece in pieces)), work.networks
-    tasks = ((piece.load() if fields else PointCloud(piece.load().xyz), *common) for piece in pieces)
-    return replace(head, tiles=list(work.map("trying exactly", encode_any_order, tasks, len(pieces))))
 
 
 def _geometry(

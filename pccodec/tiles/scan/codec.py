@@ -1,6 +1,6 @@
 """A scan tile's streams: one for the geometry, which decodes alone, and one for each field."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -22,6 +22,7 @@ MOST_ROWS = 1 << 20
 
 # Each model's number in the stream, and its module in this package. The encoder tries them from the last to the first.
 MODELS = {0: "gridded.model", 1: "frames.depth", 2: "frames.spinning"}
+_FRAME_MODELS = 1, 2
 _MODEL_BITS = 4
 
 
@@ -53,8 +54,21 @@ def encode_scan(xyz: np.ndarray, fields: dict[str, np.ndarray], options: Options
     return best
 
 
-def _attempts(points: Points, options: Options) -> Iterator[tuple[CodedScan, Memory]]:
-    for number in sorted(MODELS, reverse=True):
+def is_frame(xyz: np.ndarray) -> bool:
+    """Whether a spinning LiDAR or a depth camera made these points, as far as a quick search can tell."""
+    options = Options(keep_order=False, fast=True, max_error=float(np.abs(xyz).max()) / 256)
+    return any(_module(number).fit(Points(xyz, {}), options) for number in _FRAME_MODELS)
+
+
+@np.errstate(all="ignore")
+def encode_frame(xyz: np.ndarray, max_error: float) -> CodedScan | None:
+    """Geometry in any order, if a frame's model suits it."""
+    attempts = _attempts(Points(xyz, {}), Options(keep_order=False, max_error=max_error), _FRAME_MODELS)
+    return next((coded for coded, _ in attempts), None)
+
+
+def _attempts(points: Points, options: Options, models: Iterable[int] = MODELS) -> Iterator[tuple[CodedScan, Memory]]:
+    for number in sorted(models, reverse=True):
         memory = options.memory.trial()
         fit = _module(number).fit(points, replace(options, memory=memory))
         if fit is not None and (coded := _encode(number, fit, points, replace(options, memory=memory))):

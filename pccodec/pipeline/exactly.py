@@ -1,0 +1,44 @@
+"""The exact cloud under the promise of a rate, where the budget pays for it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pccodec.cloud import PointCloud
+from pccodec.container.file import EncodedFile
+from pccodec.pipeline.tiles import encode_any_order
+from pccodec.pipeline.tiling import Piece
+from pccodec.pipeline.work import Work
+from pccodec.tiles.overview import needs_overviews
+
+_SAMPLE = 1 << 13  # points
+# Of a sample's bits a point, the least that a whole cloud's fields may take: its models learn for longer, and its
+# points have nearer neighbours.
+_HOPE = 0.5
+
+
+def exact_geometry(pieces: Sequence[Piece], head: EncodedFile, work: Work) -> EncodedFile:
+    return _coded(pieces, head, work, fields=False)
+
+
+def exact_cloud(pieces: Sequence[Piece], head: EncodedFile, budget: int, work: Work) -> EncodedFile | None:
+    """Every point with every field, or None if they take more than `budget` bytes."""
+    if _HOPE * _field_bytes_a_point(pieces[0]) * sum(piece.points for piece in pieces) > budget:
+        return None
+    file = _coded(pieces, replace(head, header=replace(head.header, holds_everything=True)), work, fields=True)
+    return file if file.size <= budget else None
+
+
+def _field_bytes_a_point(piece: Piece) -> float:
+    from pccodec.tiles.scan.codec import encode_scan  # imports numba, which low rates do not need
+    from pccodec.tiles.scan.model import Options
+
+    if piece.points < 4 * _SAMPLE:
+        return 0  # trying it all is about as quick
+    sample = piece.load()[piece.points // 2 :][:_SAMPLE]
+    return sum(map(len, encode_scan(sample.xyz, sample.fields, Options(keep_order=False)).parts)) / _SAMPLE
+
+
+def _coded(pieces: Sequence[Piece], head: EncodedFile, work: Work, *, fields: bool) -> EncodedFile:
+    common = 0, needs_overviews(sum(piece.points for piece in pieces)), work.networks
+    tasks = ((piece.load() if fields else PointCloud(piece.load().xyz), *common) for piece in pieces)
+    return replace(head, tiles=list(work.map("trying exactly", encode_any_order, tasks, len(pieces))))
