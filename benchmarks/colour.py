@@ -58,8 +58,8 @@ def measure(scan: Scan, qps: list[int] | None) -> tuple[list[list[str]], list[st
         bpp, (y, cb, cr) = scan.bpp(colour_bytes(data)), ycbcr_psnr(scan.name, voxels, decoded)
         gpcc_bpp, gpcc_cb, gpcc_cr = gpcc_at(scan, y)
         ratios.append(bpp / gpcc_bpp)
-        chroma = f"{cb - gpcc_cb:+.1f} / {cr - gpcc_cr:+.1f}"
-        rows.append([scan.name, f"{y:.2f}", f"{bpp:.3f}", f"{gpcc_bpp:.3f}", f"{ratios[-1] - 1:+.1%}", chroma])
+        decibels = f"{cb - gpcc_cb:.1f}", f"{cr - gpcc_cr:.1f}"
+        rows.append([scan.name, f"{y:.2f}", f"{bpp:.3f}", f"{gpcc_bpp:.3f}", *decibels])
         report.progress(*rows[-1])
     ours, theirs = scan.bpp(colour_bytes(whole)), lossless["bpp"]
     lossy = f"{geometric_mean(ratios) - 1:+.1%}", f"{max(ratios) - 1:+.1%}"
@@ -75,10 +75,8 @@ def main() -> None:
         ["Cloud", "Lossy bits against G-PCC, mean", "Worst", "Lossless, bpp", "G-PCC, bpp", "Against G-PCC"],
         [row for _, row in results],
     )
-    each_rate = report.table(
-        ["Cloud", "Y PSNR (dB)", "pccodec, bpp", "G-PCC, bpp", "Against G-PCC", "Cb / Cr PSNR against G-PCC's (dB)"],
-        [row for rows, _ in results for row in rows],
-    )
+    header = "cloud", "y_psnr", "bpp", "gpcc_bpp", "cb_db_over_gpcc", "cr_db_over_gpcc"
+    each_rate = report.each_run(options, "colour", header, (row for rows, _ in results for row in rows))
     report.publish(options, "benchmarks.md", "colour", summary, each_rate)
 
 

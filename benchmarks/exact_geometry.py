@@ -34,18 +34,15 @@ def measure(scan: Scan, lowest: float, highest: float, check: bool) -> list[Resu
     return results
 
 
-def against_gpcc(results: dict[str, list[Result]]) -> str:
-    def summary(each: list[Result]) -> list[str]:
-        ratios = [result.ratio for result in each]
-        return [f"{geometric_mean(ratios) - 1:+.1%}", f"{max(ratios) - 1:+.1%}"]
+def summary(ratios: list[float]) -> list[str]:
+    return [f"{geometric_mean(ratios) - 1:+.1%}", f"{max(ratios) - 1:+.1%}"]
 
-    rows = [
-        [name, *summary(each), "; ".join(f"{result.gpcc_bpp:.2f}: {result.ratio - 1:+.0%}" for result in each)]
-        for name, each in results.items()
-        if each
-    ]
-    rows.append(["**All**", *(f"**{cell}**" for cell in summary([one for each in results.values() for one in each]))])
-    return report.table(["Cloud", "Mean", "Worst", "G-PCC's bpp at each step, and our bits against it"], rows)
+
+def against_gpcc(results: dict[str, list[Result]]) -> str:
+    ratios = {name: [result.ratio for result in each] for name, each in results.items() if each}
+    rows = [[name, *summary(each)] for name, each in ratios.items()]
+    rows.append(["**All**", *(f"**{cell}**" for cell in summary([one for each in ratios.values() for one in each]))])
+    return report.table(["Against G-PCC", "Mean", "Worst"], rows)
 
 
 def whole_clouds(scans: list[Scan], results: dict[str, list[Result]]) -> str:
@@ -59,20 +56,12 @@ def whole_clouds(scans: list[Scan], results: dict[str, list[Result]]) -> str:
 
 
 def against_reno(scans: list[Scan], results: dict[str, list[Result]]) -> str:
-    rows = [
-        [
-            scan.name,
-            f"{result.step:.3g}",
-            f"{result.bpp:.3f}",
-            f"{run['bpp']:.3f}",
-            f"{result.bpp / run['bpp'] - 1:+.1%}",
-        ]
-        for scan in scans
-        for result in results[scan.name]
-        for run in scan.runs("reno")
-        if run["step"] == result.step
-    ]
-    return report.table(["LiDAR", "Step (m)", "pccodec, bpp", "RENO, bpp", "Against RENO"], rows) if rows else ""
+    rows = []
+    for scan in scans:
+        reno = {run["step"]: run["bpp"] for run in scan.runs("reno")}
+        if ratios := [result.bpp / reno[result.step] for result in results[scan.name] if result.step in reno]:
+            rows.append([scan.name, *summary(ratios)])
+    return report.table(["Against RENO", "Mean", "Worst"], rows) if rows else ""
 
 
 def main() -> None:
@@ -83,7 +72,9 @@ def main() -> None:
     scans = anchors.chosen(options)
     results = {scan.name: measure(scan, *options.between, check=not options.no_check) for scan in scans}
     tables = against_gpcc(results), whole_clouds(scans, results), against_reno(scans, results)
-    report.publish(options, "benchmarks.md", "exact-geometry", *tables)
+    rows = ([name, *(f"{value:.4g}" for value in result)] for name, each in results.items() for result in each)
+    link = report.each_run(options, "exact-geometry", ["cloud", *Result._fields], rows)
+    report.publish(options, "benchmarks.md", "exact-geometry", *tables, link)
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ def coding(subject: Subject, **request: Any) -> Job:
         return subject.bpp(coded)
 
     return Job(
-        f"`{' '.join(flags(request))}`",
+        f"`{' '.join(flags(request | {'max_error': 'E'} if 'max_error' in request else request))}`",
         [lambda: coded.write_bytes(pccodec.encode(subject.cloud, **request)), partial(pccodec.decode, coded)],
         [["encode", subject.source, "-fo", coded, *flags(request)], ["decode", coded, "-f"]],
         bpp,
@@ -122,7 +122,7 @@ def archives(subject: Subject) -> Iterator[Job]:
     for index, xyz in enumerate(clouds):
         pccodec.write(members / f"{index}.ply", pccodec.PointCloud(xyz))
     yield Job(
-        f"Archive of {count} x {points:,} points",
+        f"Archive of up to {MOST_OBJECTS} clouds, `--bpp={ARCHIVE_BPP}`",
         [lambda: coded.write_bytes(pccodec.encode_archive(clouds, bpp=ARCHIVE_BPP)), lambda: [*pccodec.Archive(coded)]],
         [["encode", members, "-fo", coded, "--bpp", ARCHIVE_BPP], ["decode", coded, "-o", f"{members}-decoded/"]],
         lambda: 8 * coded.stat().st_size / (count * points),
@@ -132,22 +132,45 @@ def archives(subject: Subject) -> Iterator[Job]:
 GROUPS = {"main": main_rows, "rates": rates, "tools": tools, "formats": formats, "archives": archives}
 
 
-def measure(job: Job, with_commands: bool) -> list[str]:
-    costs = timing.cells([timing.of_call(call) for call in job.calls])
-    row = [job.name, f"{job.bpp():.2f}" if job.bpp else "", *costs]
-    if with_commands:
-        row += timing.cells([timing.of_command(*arguments) for arguments in job.commands])
-    report.progress(*row)
-    return row
+class Result(NamedTuple):
+    kind: str
+    points: int
+    job: str
+    bpp: str
+    library: list[timing.Cost]
+    command_line: list[timing.Cost]
 
 
-def tabulate(kind: str, count: int, groups: list[str], with_commands: bool) -> str:
+def measure(kind: str, count: int, groups: list[str], with_commands: bool) -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as scratch:
         subject = Subject(kind, generated.cloud(kind, count), Path(scratch))
         pccodec.write(subject.source, subject.cloud)
-        rows = [measure(job, with_commands) for group in groups for job in GROUPS[group](subject)]
-    header = [f"`{kind}`, {count:,} points", "bpp", "Library (s)", "Added (MB)"]
-    return report.table(header + ["Command line (s)", "Peak (MB)"] * with_commands, rows)
+        for job in (job for group in groups for job in GROUPS[group](subject)):
+            library, bpp = [timing.of_call(call) for call in job.calls], f"{job.bpp():.2f}" if job.bpp else ""
+            commands = [timing.of_command(*arguments) for arguments in job.commands if with_commands]
+            report.progress(count, job.name, bpp, *timing.cells(library), *timing.cells(commands))
+            yield Result(kind, count, job.name, bpp, library, commands)
+
+
+def summary(results: list[Result]) -> str:
+    """The library's seconds at each size, and the command line's cost at the largest. Formats have no rows here."""
+    sizes, jobs = sorted({result.points for result in results}), {}
+    for result in results:
+        if not result.job.startswith("File:"):
+            jobs.setdefault(result.job, []).append(result)
+    rows = [
+        [job, *(timing.cells(each.library)[0] for each in runs), *timing.cells(runs[-1].command_line)]
+        for job, runs in jobs.items()
+    ]
+    header = [f"`{results[0].kind}`, seconds", *(f"{size:,} points" for size in sizes)]
+    return report.table([*header, f"Command line, {sizes[-1]:,}", "Its peak (MB)"], rows)
+
+
+def csv_rows(result: Result) -> Iterator[list[object]]:
+    for through, costs in (("library", result.library), ("command line", result.command_line)):
+        for way, cost in zip(("in", "out"), costs):
+            job = result.job.replace("`", "")
+            yield [*result[:2], job, result.bpp, through, way, f"{cost.seconds:.4g}", round(cost.megabytes)]
 
 
 def main() -> None:
@@ -160,11 +183,17 @@ def main() -> None:
     parser.add_argument("--library-only", action="store_true", help="skip the command line")
     options = parser.parse_args()
     timing.warm_up()
-    tables = [
-        tabulate(kind, count, options.only, not options.library_only)
+    kinds = [
+        [
+            each
+            for count in sorted(options.sizes)
+            for each in measure(kind, count, options.only, not options.library_only)
+        ]
         for kind in options.kinds
-        for count in options.sizes
     ]
+    header = "kind", "points", "job", "bpp", "through", "way", "seconds", "megabytes"
+    rows = (row for results in kinds for result in results for row in csv_rows(result))
+    tables = *map(summary, kinds), report.each_run(options, "features", header, rows)
     report.publish(options, "benchmarks.md", "features", *tables)
 
 

@@ -1,6 +1,7 @@
 """Every benchmark's options and output: Markdown on standard output, and with --update in the docs too."""
 
 import argparse
+import csv
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -33,6 +34,18 @@ def image(options: argparse.Namespace, figure: Figure, name: str, caption: str) 
     (options.docs / "images").mkdir(exist_ok=True)
     figure.savefig(options.docs / "images" / f"{name}.png", dpi=100)
     return f"![{caption}](images/{name}.png)"
+
+
+def each_run(options: argparse.Namespace, name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Rows too many for a page go to a CSV file. Returns a line that links to it."""
+    if not options.update:
+        return ""
+    (options.docs / "results").mkdir(exist_ok=True)
+    with (options.docs / "results" / f"{name}.csv").open(
+        "a" if options.append else "w", -1, "utf-8", newline=""
+    ) as file:
+        csv.writer(file, lineterminator="\n").writerows([*[header] * (not file.tell()), *rows])
+    return "" if options.append else f"Every run: [{name}.csv](results/{name}.csv)."
 
 
 def publish(options: argparse.Namespace, page: str, section: str, *blocks: str) -> None:

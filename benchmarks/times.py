@@ -1,4 +1,4 @@
-"""The jobs that have a target time, beside G-PCC's recorded times."""
+"""Times on real scans and objects, beside G-PCC's recorded times."""
 
 import contextlib
 import tempfile
@@ -16,11 +16,9 @@ from round_trips import d1_psnr
 
 import pccodec
 
-# Seconds on two cores, to encode and to decode.
-LOSSY = {("longdress", 0.1): (0.65, 0.5), ("longdress", 0.35): (1.5, 1.5), ("scannet", 0.1): (0.25, 0.2)}
-EXACT = {("longdress", 1): (1.0, 1.0), ("kitti", 0.025): (0.45, 0.55)}  # by cell side
-OBJECT_BPP, OBJECT, OBJECTS_TIMED = 0.35, (0.015, 0.008), 10
-COLOUR_A_MILLION_POINTS, WITHOUT_TORCH, COMMAND_OVERHEAD = (1.0, 1.0), (0.2,), (1.2, 1.2)
+LOSSY = ("longdress", 0.1), ("longdress", 0.35), ("scannet", 0.1)  # and their bpp
+EXACT = ("longdress", 1), ("kitti", 0.025)  # and their cells' side
+OBJECT_BPP, OBJECTS_TIMED = 0.35, 10
 COLOUR_REQUESTS = {  # without colour and with it; the geometry has the same budget in both
     "lossy": ({"bpp": 0.35}, {"bpp": 0.7, "field_share": 0.5}),
     "lossless": ({"lossless": True, "any_order": True},) * 2,
@@ -31,13 +29,8 @@ Calls = list[Callable[[], object]]  # to encode and to decode
 
 class Job(NamedTuple):
     name: str
-    measure: Callable[[], Any]  # seconds, for each target
-    targets: tuple[float, ...]
+    measure: Callable[[], Any]  # seconds, for each way
     gpcc: str = ""
-
-    def row(self, seconds: np.ndarray) -> list[str]:
-        met = " / ".join("yes" if taken <= target else "**no**" for taken, target in zip(seconds, self.targets))
-        return [self.name, timing.times(seconds), timing.times(self.targets), met, self.gpcc]
 
 
 def prepared(points: Any, **request: Any) -> tuple[bytes, Calls]:
@@ -61,27 +54,27 @@ def trisoup_around(scan: Scan, d1: float) -> list[Run]:
 
 
 def lossy(scans: dict[str, Scan], _: Path) -> Iterator[Job]:
-    for (name, bpp), targets in LOSSY.items():
+    for name, bpp in LOSSY:
         scan = scans[name]
         data, calls = prepared(scan.cloud.xyz, bpp=bpp)
         d1 = d1_psnr(scan.cloud, pccodec.decode(data), scan.peers["peak"])
         gpcc = "; ".join(map(described, trisoup_around(scan, d1)))
-        yield Job(f"{name}, {bpp} bpp ({d1:.1f} dB)", partial(timed, calls), targets, gpcc)
+        yield Job(f"{name}, {bpp} bpp ({d1:.1f} dB)", partial(timed, calls), gpcc)
 
 
 def exact(scans: dict[str, Scan], _: Path) -> Iterator[Job]:
-    for (name, side), targets in EXACT.items():
+    for name, side in EXACT:
         scan = scans[name]
         run = min(scan.runs("octree"), key=lambda run: abs(run["step"] - side))
         data, calls = prepared(scan.cells(run["step"])[0], lossless=True, any_order=True)
         job = f"{name}, exact cells of side {run['step']:.2g}, any order ({scan.bpp(len(data)):.2f} bpp)"
-        yield Job(job, partial(timed, calls), targets, described(run))
+        yield Job(job, partial(timed, calls), described(run))
 
 
 def small(_: dict[str, Scan], objects: Path) -> Iterator[Job]:
     clouds = np.load(objects)["points"]
     each = [prepared(xyz, bpp=OBJECT_BPP)[1] for xyz in clouds[:: -(-len(clouds) // OBJECTS_TIMED)]]
-    yield Job(f"A {clouds.shape[1]:,}-point object, {OBJECT_BPP} bpp", lambda: np.mean([*map(timed, each)], 0), OBJECT)
+    yield Job(f"A {clouds.shape[1]:,}-point object, {OBJECT_BPP} bpp", lambda: np.mean([*map(timed, each)], 0))
 
 
 def colour(scans: dict[str, Scan], _: Path) -> Iterator[Job]:
@@ -92,7 +85,7 @@ def colour(scans: dict[str, Scan], _: Path) -> Iterator[Job]:
 
     for name, (plain, coloured) in COLOUR_REQUESTS.items():
         measure = partial(added, prepared(cloud.xyz, **plain)[1], prepared(cloud, **coloured)[1])
-        yield Job(f"Added by {name} colour, a million points", measure, COLOUR_A_MILLION_POINTS)
+        yield Job(f"Added by {name} colour, a million points", measure)
 
 
 def commands(scans: dict[str, Scan], _: Path) -> Iterator[Job]:
@@ -108,11 +101,9 @@ def commands(scans: dict[str, Scan], _: Path) -> Iterator[Job]:
         ["encode", scans[name].path.absolute(), "-o", "new.vpc", "--bpp", bpp, "--geometry-only"],
         ["decode", "coded.vpc"],
     )
-    yield Job(
-        f"Added by the command line to {name}, {bpp} bpp", lambda: seconds(*lines) - timed(calls), COMMAND_OVERHEAD
-    )
-    yield Job("`pccodec info`", partial(seconds, ["info", "coded.vpc"]), WITHOUT_TORCH)
-    yield Job("`pccodec --help`", partial(seconds, ["--help"]), WITHOUT_TORCH)
+    yield Job(f"Added by the command line to {name}, {bpp} bpp", lambda: seconds(*lines) - timed(calls))
+    yield Job("`pccodec info`", partial(seconds, ["info", "coded.vpc"]))
+    yield Job("`pccodec --help`", partial(seconds, ["--help"]))
 
 
 def main() -> None:
@@ -127,9 +118,9 @@ def main() -> None:
     timing.warm_up()
     jobs = [job for name in options.only for job in parts[name](scans, options.objects)]
     rounds = [[job.measure() for job in jobs] for _ in range(options.repeats)]  # so that a slow spell spoils no job
-    rows = [job.row(np.median(seconds, 0)) for job, seconds in zip(jobs, zip(*rounds))]
-    header = [f"Job (median of {options.repeats})", "Encode / decode (s)", "Target (s)", "Met", "G-PCC (s)"]
-    report.publish(options, "benchmarks.md", "targets", report.table(header, rows))
+    rows = [[job.name, timing.times(np.median(seconds, 0)), job.gpcc] for job, seconds in zip(jobs, zip(*rounds))]
+    header = [f"Job (median of {options.repeats})", "Encode / decode (s)", "G-PCC (s)"]
+    report.publish(options, "benchmarks.md", "times", report.table(header, rows))
 
 
 if __name__ == "__main__":
