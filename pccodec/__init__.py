@@ -12,6 +12,7 @@ from pccodec.errors import (
     FieldsLeftOutWarning,
     InputError,
     MismatchError,
+    OutOfSequenceError,
     PccodecError,
     UnsupportedError,
 )
@@ -23,13 +24,36 @@ if TYPE_CHECKING:
     from pccodec.datasets.sequence import Archive
     from pccodec.io import read, write
     from pccodec.metrics import compare
+    from pccodec.recordings.recorder import Recorder
+    from pccodec.recordings.streams import StreamDecoder, StreamEncoder
 
 __version__ = "1.0.0"
 __all__ = [
-    "Archive", "BudgetError", "CorruptStreamError", "FieldsLeftOutWarning", "InputError", "MismatchError",
-    "PccodecError", "PointCloud", "UnsupportedError", "compare", "decode", "decode_batch", "encode", "encode_archive",
-    "encode_batch", "info", "read", "truncate", "verify", "write",
-]  # fmt: skip
+    "Archive",
+    "BudgetError",
+    "CorruptStreamError",
+    "FieldsLeftOutWarning",
+    "InputError",
+    "MismatchError",
+    "OutOfSequenceError",
+    "PccodecError",
+    "PointCloud",
+    "Recorder",
+    "StreamDecoder",
+    "StreamEncoder",
+    "UnsupportedError",
+    "compare",
+    "decode",
+    "decode_batch",
+    "encode",
+    "encode_archive",
+    "encode_batch",
+    "info",
+    "read",
+    "truncate",
+    "verify",
+    "write",
+]
 
 _HOMES = {
     "api": ("decode", "decode_batch", "encode", "encode_archive", "encode_batch", "truncate", "verify"),
@@ -38,6 +62,8 @@ _HOMES = {
     "datasets.sequence": ("Archive",),
     "io": ("read", "write"),
     "metrics": ("compare",),
+    "recordings.recorder": ("Recorder",),
+    "recordings.streams": ("StreamDecoder", "StreamEncoder"),
 }
 
 

@@ -1,10 +1,13 @@
 """The library's front door."""
 
+import io
 import os
 import warnings
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +15,7 @@ from pccodec.cloud import PointCloud
 from pccodec.container.archive import ArchiveFile
 from pccodec.container.file import Stream, VpcFile, open_vpc
 from pccodec.container.opening import open_either
+from pccodec.container.recording import RecordingFile
 from pccodec.datasets.archive.folders import list_inputs
 from pccodec.datasets.archive.planning import plan_clouds, plan_files
 from pccodec.datasets.archive.reading import Reader
@@ -27,6 +31,10 @@ from pccodec.pipeline.decoding import Selection, decode_source, gathered
 from pccodec.pipeline.encoding import Request, encode_source, positive
 from pccodec.pipeline.left_out import warn_of_fields
 from pccodec.pipeline.work import Work
+from pccodec.recordings import KEY_EVERY
+from pccodec.recordings.bags import bag_format, refuse_for_bag
+from pccodec.recordings.frames import checked_key_every
+from pccodec.recordings.reading import RecordingReader
 from pccodec.verification.against import Against, check_archive, check_budget, check_file
 
 PathLike = str | os.PathLike[str]
@@ -54,7 +62,7 @@ def encode(
     weights: PathLike | None = None,
     executor: Executor | None = None,
 ) -> bytes:
-    """Compress an (N, 3) array or tensor, a `PointCloud`, or the file at a path.
+    """Compress an (N, 3) array or tensor, a `PointCloud`, or the file or ROS bag at a path.
 
     Give one of `bpp` (the whole file has at most that many bits a point), `max_error` (every point comes back
     within that distance) and `lossless`, which is the default. `any_order` lets the last two reorder points.
@@ -66,11 +74,26 @@ def encode(
     `columns` names those of a .bin or text file that does not name its own.
     """
     request = Request(bpp, max_error, lossless, any_order, geometry_only, keep, field_share, fast, drop, tolerance)
-    work, source = work_on(device, weights, executor), source_of(points, columns)
+    work = work_on(device, weights, executor)
+    if bag_format(points):
+        return _encode_bag(points, request, KEY_EVERY, None, work)
+    source = source_of(points, columns)
     with naming(points):
         file, notes = work.run(encode_source, source, request, work)
     warn_of_fields(notes)
     return file.to_bytes()
+
+
+def _encode_bag(bag: PathLike, request: Request, key_every: int, output: PathLike | None, work: Work) -> bytes:
+    from pccodec.recordings.bags.encoding import write_recording
+
+    if output is not None and Path(output).exists() and Path(bag).exists() and Path(output).samefile(bag):
+        raise InputError(f"{output}: the output would replace the input")
+    held = io.BytesIO()
+    with nullcontext(held) if output is None else replacing(output, overwrite=True) as file, naming(bag):
+        written = write_recording(Path(bag), file.write, request, key_every, work)
+    warn_of_fields(written.notes)
+    return held.getvalue()
 
 
 def decode(
@@ -94,6 +117,8 @@ def decode(
     selection, work = Selection(box, bpp, salvage, max_bytes), work_on(device, weights, executor)
     with naming(data):
         file = open_vpc(data) if box is None or bpp or salvage else open_either(data)
+        if isinstance(file, RecordingFile):
+            raise InputError("it is a recording; pccodec.Archive(...).within(box) gives each frame's points in a box")
         if not isinstance(file, VpcFile):
             return joined_within(Reader(file, work, max_bytes), selection)
         source, missing = decode_source(file, work, selection)
@@ -152,6 +177,7 @@ def encode_archive(
     exclude: str | Iterable[str] = (),
     columns: Sequence[str] | None = None,
     output: PathLike | None = None,
+    key_every: int = KEY_EVERY,
     device: object = "auto",
     weights: PathLike | None = None,
     executor: Executor | None = None,
@@ -159,12 +185,16 @@ def encode_archive(
 ) -> bytes:
     """Compress many clouds into one file, for `Archive` to read. The other options are those of `encode`.
 
-    `clouds` is a folder, a mapping from names to clouds, or a sequence of clouds, which then have no names.
+    `clouds` is a folder, a ROS bag, a mapping from names to clouds, or a sequence, whose clouds have no names.
+    Of a sensor's consecutive frames, one in `key_every` decodes alone, and the others need those back to it.
     A folder's other files are stored exactly, unless they match `exclude`. `bpp` counts the clouds and their names.
     With `output`, the archive replaces the file at that path and is never held in memory, and b"" is returned.
     """
     request, work = Request(bpp, **options), work_on(device, weights, executor)
     if isinstance(clouds, str | os.PathLike):
+        if bag_format(clouds):
+            refuse_for_bag(exclude, names)
+            return _encode_bag(clouds, request, key_every, output, work)
         listing = list_inputs([clouds], exclude, output)
         if listing.passed_over:
             warnings.warn(f"{clouds}: {listing.notes[0]}", stacklevel=2)
@@ -173,6 +203,7 @@ def encode_archive(
         raise InputError("`exclude` is for folders")
     else:
         plan = plan_clouds(_several(clouds), request, names, columns)
+    plan = replace(plan, key_every=checked_key_every(key_every))
     if output is None:
         with archive_of(plan, request, work) as written:
             warn_of_fields(written.notes)
@@ -195,7 +226,7 @@ def verify(
     device: object = "auto",
     weights: PathLike | None = None,
 ) -> str | None:
-    """Raise unless a .vpc file or archive is whole and decodes. `quick` checks only its lengths and checksums.
+    """Raise unless a .vpc file of any kind is whole and decodes. `quick` checks only its lengths and checksums.
 
     `against` is what it was made from, with the `exclude` and `columns` given then. `MismatchError` is raised unless
     the file keeps its promise for that; what holds is returned in words. `bpp` is a budget that it must fit.
@@ -205,9 +236,13 @@ def verify(
     work, original = work_on(device, weights), Against(against, exclude, columns, max_bytes)
     with naming(data):
         file, selection = open_either(data), Selection(max_bytes=max_bytes)
-        file.opened.check()
+        file.check() if isinstance(file, RecordingFile) else file.opened.check()
         if bpp is not None:
             check_budget(file, positive("bpp", bpp))
+        if isinstance(file, RecordingFile):
+            from pccodec.verification.recordings import check_recording
+
+            return check_recording(RecordingReader(file, work, max_bytes), original, quick)
         if isinstance(file, ArchiveFile):
             reader = Reader(file, work, max_bytes)
             reader.check()

@@ -41,6 +41,10 @@ class MismatchError(PccodecError):
     """A whole, valid file does not keep its promise for the original that it was checked against."""
 
 
+class OutOfSequenceError(CorruptStreamError):
+    """A stream's packet is whole, but is not the next one. Decoding resumes at the next key frame."""
+
+
 class UnsupportedError(PccodecError):
     """The request is valid, but needs a newer release, other weights, an extra or a device that is not here."""
 

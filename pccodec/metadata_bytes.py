@@ -161,7 +161,8 @@ def _tagged(value: Any) -> Any:
 
 def _compress(plain: bytes) -> bytes:
     preset = 6 if len(plain) < 1 << 20 else 1  # the thorough preset takes seconds on a large mesh
-    return lzma.compress(plain, lzma.FORMAT_RAW, filters=[{**LZMA, "preset": preset}])
+    window = min(max(len(plain), 4096), LZMA["dict_size"])  # setting up a large one takes milliseconds
+    return lzma.compress(plain, lzma.FORMAT_RAW, filters=[{**LZMA, "preset": preset, "dict_size": window}])
 
 
 def _is_compressed_already(data: bytes) -> bool:

@@ -27,6 +27,7 @@ from pccodec.cli.console import Report
     "--salvage", is_flag=True, help="Write what is intact of a damaged large file; exit with 3 if any is not."
 )
 @click.option("--cloud", metavar="NAME|INDEX", help="Only this cloud, or other file, of an archive.")
+@click.option("--topic", metavar="NAME", help="Only the clouds of this topic of a bag, each as a file.")
 @options.max_bytes
 @options.jobs
 @options.scheduler
@@ -43,6 +44,7 @@ def decode(
     bpp: float | None,
     salvage: bool,
     cloud: str | None,
+    topic: str | None,
     max_bytes: int | None,
     jobs: int | None,
     scheduler: str | None,
@@ -51,14 +53,13 @@ def decode(
     force: bool,
     quiet: bool,
 ) -> int:
-    """Decompress .vpc files, or restore an archive to a folder. IN may be - for a pipe."""
+    """Decompress .vpc files, or restore an archive to a folder or a recording to its bag. IN may be - for a pipe."""
     with Report(quiet) as report:
         from pccodec.cli.decoding import Wanted, decode_all
         from pccodec.cli.workers import working
         from pccodec.pipeline.decoding import Selection
 
-        wanted = Wanted(
-            Selection(box, bpp, salvage, max_bytes), ascii, cloud, format and f".{format.lower().lstrip('.')}"
-        )
+        suffix = format and f".{format.lower().lstrip('.')}"
+        wanted = Wanted(Selection(box, bpp, salvage, max_bytes), ascii, cloud, suffix, topic)
         with working(device, weights, jobs, scheduler, report) as work:
             return decode_all(sources, target, wanted, force, work, report)

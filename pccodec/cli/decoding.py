@@ -14,12 +14,14 @@ from pccodec.container.archive import ArchiveFile
 from pccodec.container.file import VpcFile, open_vpc
 from pccodec.container.header import Header
 from pccodec.container.opening import open_either
+from pccodec.container.recording import RecordingFile
 from pccodec.datasets.archive.reading import Reader
 from pccodec.datasets.archive.same_bytes import write_cloud
 from pccodec.errors import InputError, PccodecError, naming
 from pccodec.io import READ_SUFFIXES, suffix_of
 from pccodec.pipeline.decoding import Selection, decode_source
 from pccodec.pipeline.work import Work
+from pccodec.recordings.reading import RecordingReader
 
 DAMAGED = 3  # the exit status after a salvage
 
@@ -29,6 +31,7 @@ class Wanted(NamedTuple):
     ascii: bool
     cloud: str | None  # of an archive
     suffix: str | None
+    topic: str | None
 
     def suffix_for(self, header: Header) -> str:
         """PLY, unless it cannot hold the cloud."""
@@ -44,6 +47,13 @@ def decode_all(
         return _decode_many(sources, target, wanted, force, work, report)
     with naming(shown(source, "standard input")):
         file = open_either(vpc_input(source))
+        if isinstance(file, RecordingFile):
+            from pccodec.cli.unrecording import decode_recording
+
+            frames = RecordingReader(file, work, wanted.selection.max_bytes, wanted.topic)
+            return decode_recording(frames, source, target, wanted, force, work, report)
+        if wanted.topic is not None:
+            raise InputError("--topic is for the recording of a bag")
         if isinstance(file, ArchiveFile):
             from pccodec.cli.unarchiving import Unarchiving
 
@@ -98,8 +108,8 @@ def _decode_file(wanted: Wanted, job: Job, file: BinaryIO, work: Work) -> Done:
 def _decode_many(
     sources: Sequence[str], folder: str | None, wanted: Wanted, force: bool, work: Work, report: Report
 ) -> int:
-    if wanted.selection.salvage or wanted.cloud is not None:
-        raise InputError("--salvage and --cloud take one input and write one file")
+    if wanted.selection.salvage or wanted.cloud is not None or wanted.topic is not None:
+        raise InputError("--salvage, --cloud and --topic take one input")
     if folder and not is_folder(folder):
         raise InputError(f"{folder}: several inputs need a folder; end its name with /")
 

@@ -6,6 +6,7 @@ import click
 
 from pccodec.cli import options
 from pccodec.cli.console import Report
+from pccodec.recordings import KEY_EVERY
 
 
 @click.command()
@@ -26,6 +27,14 @@ from pccodec.cli.console import Report
 @options.columns
 @options.exclude
 @click.option("--no-names", is_flag=True, help="Leave the clouds' names out of an archive.")
+@click.option(
+    "--key-every",
+    type=click.IntRange(1),
+    default=KEY_EVERY,
+    show_default=True,
+    metavar="N",
+    help="Of consecutive frames in a bag or an archive, one in N decodes alone.",
+)
 @options.jobs
 @options.scheduler
 @options.device
@@ -38,6 +47,7 @@ def encode(
     columns: list[str] | None,
     exclude: tuple[str, ...],
     no_names: bool,
+    key_every: int,
     jobs: int | None,
     scheduler: str | None,
     device: str,
@@ -48,6 +58,8 @@ def encode(
 ) -> int:
     """Compress clouds: PLY, LAS/LAZ, PCD, .npy, KITTI .bin or text. IN may be - for PLY on a pipe.
 
+    A ROS bag (.mcap, .bag, .db3 or a ROS 2 bag's folder) becomes a recording, which keeps all its messages.
+
     A folder or several files make one archive if OUT ends in .vpc, with the files that are not clouds stored exactly.
     If OUT ends in /, each cloud gets a file of its own.
     """
@@ -56,6 +68,6 @@ def encode(
         from pccodec.cli.workers import working
         from pccodec.pipeline.encoding import Request
 
-        wanted = Wanted(Request(**asked), columns, exclude, not no_names)
+        wanted = Wanted(Request(**asked), columns, exclude, not no_names, key_every)
         with working(device, weights, jobs, scheduler, report) as work:
             return encode_all(sources, target, wanted, force, work, report)

@@ -20,6 +20,7 @@ from pccodec.errors import InputError, naming
 from pccodec.io import READ_SUFFIXES, Source, open_cloud, read_ply_stream
 from pccodec.pipeline.encoding import Request, encode_source
 from pccodec.pipeline.work import Work
+from pccodec.recordings.bags import BAG_SUFFIXES, bag_format, refuse_for_bag
 
 
 class Wanted(NamedTuple):
@@ -27,6 +28,7 @@ class Wanted(NamedTuple):
     columns: Sequence[str] | None
     exclude: Sequence[str]
     names: bool
+    key_every: int
 
 
 def encode_all(
@@ -34,7 +36,9 @@ def encode_all(
 ) -> int:
     several = len(sources) > 1
     apart = is_folder(target) if target else several
-    together = not apart and (several or (sources[0] != PIPE and Path(sources[0]).is_dir()))
+    if is_bag := not several and bag_format(sources[0]):
+        refuse_for_bag(wanted.exclude, wanted.names)
+    together = not (apart or is_bag) and (several or (sources[0] != PIPE and Path(sources[0]).is_dir()))
     if not (wanted.names or together):
         raise InputError("--no-names is for archives, as in: pccodec encode folder/ -o set.vpc")
     if apart:
@@ -53,8 +57,8 @@ def encode_all(
 def _encode_many(
     sources: Sequence[str], folder: str | None, wanted: Wanted, force: bool, work: Work, report: Report
 ) -> int:
-    jobs, notes = jobs_for(sources, READ_SUFFIXES, folder, lambda _: ".vpc", wanted.exclude)
-    options = repr((replace(wanted.request, lossless=False), wanted.columns))
+    jobs, notes = jobs_for(sources, (*READ_SUFFIXES, *BAG_SUFFIXES), folder, lambda _: ".vpc", wanted.exclude)
+    options = repr((replace(wanted.request, lossless=False), wanted.columns, wanted.key_every))
     if not wanted.request.bpp and len(jobs) > 1:
         work = work.for_files(usual_points([Input(job.source, job.source) for job in jobs]))
     return convert_all(jobs, notes, Conversion(partial(_encode_file, wanted), options), force, work, report)
@@ -62,6 +66,12 @@ def _encode_many(
 
 def _encode_file(wanted: Wanted, job: Job, file: BinaryIO, work: Work) -> Done:
     began = time.perf_counter()
+    if bag_format(job.source):
+        from pccodec.recordings.bags.encoding import write_recording
+
+        with naming(job.source):
+            written = write_recording(Path(job.source), file.write, wanted.request, wanted.key_every, work)
+        return Done(written.points, written.size, time.perf_counter() - began, written.notes)
     if job.source == PIPE:
         points = Source.of(read_ply_stream(sys.stdin.buffer))
     elif job.name:
@@ -85,6 +95,7 @@ def _encode_archive(sources: Sequence[str], target: str, wanted: Wanted, force: 
         refuse_replacing(target, path)
     with output(target, PIPE, force) as file:
         plan = plan_files(listing, wanted.request, wanted.names, wanted.columns, work)
+        plan = replace(plan, key_every=wanted.key_every)
         with archive_of(plan, wanted.request, work, Path(target).parent if is_file else None) as (packed, notes):
             file.writelines(packed.pieces())
     return Done(packed.head.points, packed.size, notes=notes)

@@ -1,6 +1,7 @@
 """`pccodec info`"""
 
 import json
+from typing import Any
 
 import click
 
@@ -8,6 +9,7 @@ from pccodec.cli import options
 from pccodec.cli.console import printable, show_table
 from pccodec.cli.streams import shown, vpc_input
 from pccodec.container import describe
+from pccodec.container.recording import time_text
 from pccodec.errors import naming
 
 
@@ -16,7 +18,7 @@ from pccodec.errors import naming
 @click.option("--names", is_flag=True, help="List an archive's clouds and other files too.")
 @options.as_json
 def info(source: str, names: bool, as_json: bool) -> None:
-    """Describe a .vpc file or an archive without decoding it."""
+    """Describe a .vpc file, an archive or a recording without decoding it."""
     with naming(shown(source, "standard input")):
         facts = describe.info(vpc_input(source), names=names)
     if as_json:
@@ -39,7 +41,9 @@ def info(source: str, names: bool, as_json: bool) -> None:
         rows["coordinate system"] = facts["crs"]
     if values := facts.get("values"):
         rows["values"] = ", ".join(f"{name} = {value!s:.60}" for name, value in values.items())
-    if "clouds" in facts:
+    if "frames" in facts:
+        rows |= _recording_rows(facts)
+    elif "clouds" in facts:
         rows["archive"] = f"{facts['clouds']:,} clouds, {'named' if facts['named'] else 'with no names'}"
         if facts.get("other_files"):
             rows["other files"] = f"{facts['other_files']:,}"
@@ -54,7 +58,31 @@ def info(source: str, names: bool, as_json: bool) -> None:
         within = f", within {bound:g}" if (bound := facts["tolerance"].get(field["name"])) else ""
         rows[f"  {field['name']}"] = f"{field['type']}{columns}{size}{within}"
     show_table(rows)
+    if facts.get("topics"):
+        click.echo("topics")
+        show_table({f"  {topic['name']} ({topic['type']})": _topic_text(topic) for topic in facts["topics"]})
     for index, name in enumerate(facts.get("names") or ()):
         click.echo(printable(f"{index:7}  {name}"))
     for name in facts.get("files", ()):
         click.echo(printable(f"{'-':>7}  {name}"))
+
+
+def _recording_rows(facts: dict[str, Any]) -> dict[str, object]:
+    origin = {None: "from a recorder", "folder": "of a ROS 2 bag folder"}.get(
+        facts["bag"], f"of a .{facts['bag']} file"
+    )
+    rows: dict[str, object] = {
+        "recording": origin + ", which did not close it" * (not facts["closed"]),
+        "frames": f"{facts['frames']:,}, {facts['key_frames']:,} of them key frames",
+    }
+    return rows | ({} if facts["start"] is None else {"times": _span(facts)})
+
+
+def _topic_text(topic: dict[str, Any]) -> str:
+    parts = [f"{topic['messages']:,} message{'s' * (topic['messages'] != 1)}"]
+    parts += [f"{topic['frames']:,} as frames of {topic['bytes']:,} bytes"] * bool(topic["frames"])
+    return ", ".join(parts + ([_span(topic)] if topic["messages"] else []))
+
+
+def _span(facts: dict[str, Any]) -> str:
+    return f"{time_text(facts['start'])} to {time_text(facts['end'])} ({(facts['end'] - facts['start']) / 1e9:.3f} s)"

@@ -19,6 +19,7 @@ from pccodec.datasets.archive.restoring import make_folder
 from pccodec.datasets.archive.same_bytes import holds, pieces_in
 from pccodec.errors import InputError, PccodecError, is_out_of_memory
 from pccodec.pipeline.work import Work
+from pccodec.recordings.bags import bag_format
 
 
 class Job(NamedTuple):
@@ -51,7 +52,7 @@ def jobs_for(
     found: dict[str, tuple[str, str]] = {}
     notes: list[str] = []
     for source in dict.fromkeys(sources):
-        if not Path(source).is_dir():
+        if not Path(source).is_dir() or bag_format(source):
             if not exclude or not Path(source).exists() or list_inputs([source], exclude).files:
                 found[source] = Path(source).name, ""
             continue

@@ -11,6 +11,7 @@ from typing import BinaryIO
 from pccodec.container.file import Stream
 from pccodec.errors import InputError
 from pccodec.io import READ_SUFFIXES
+from pccodec.recordings.bags import BAG_SUFFIXES
 
 PIPE = "-"
 
@@ -43,7 +44,10 @@ def refuse_replacing(name: str, source: str) -> None:
 def refuse_cloud_suffix(name: str, source: str) -> None:
     """For the name of a .vpc file, which other programs would take for what its suffix says."""
     refuse_replacing(name, source)
-    if (suffix := Path(name).suffix.lower()) in READ_SUFFIXES and suffix != ".bin":  # which says nothing
+    if (suffix := Path(name).suffix.lower()) in (
+        *READ_SUFFIXES,
+        *BAG_SUFFIXES,
+    ) and suffix != ".bin":  # which says nothing
         raise InputError(f"{name}: this writes a .vpc file, not {suffix}; `pccodec decode` writes the other formats")
 
 

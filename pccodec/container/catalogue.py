@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from pccodec.container.names import MOST_NAME_BYTES, numbered
@@ -34,6 +35,7 @@ class Catalogue:
     checksums: tuple[int, ...] = ()  # the CRC-32 of each cloud's file, if all come back byte for byte
     ascii: frozenset[int] = frozenset()  # the clouds that were text PLY or PCD
     columns: tuple[str, ...] = ()  # that the clouds' files were read with
+    groups: tuple[range, ...] = ()  # of frames: a key frame and those that follow it, in order
 
     @property
     def other_files(self) -> list[str]:
@@ -53,6 +55,7 @@ class Catalogue:
             "clouds": [[index, *cloud] for index, cloud in self.clouds.items()],
             "checksums": self.checksums,
             "ascii": sorted(self.ascii),
+            "groups": [[group.start, len(group)] for group in self.groups],
             "columns": self.columns if self.clouds else (),
         }
         if not any(stated.values()):
@@ -87,7 +90,10 @@ def _checked(stated: dict[str, Any], count: int, stored_bytes: int) -> Catalogue
         raise ValueError("it does not match the head")
     ascii = frozenset(_below(count, index) for index in stated.get("ascii", ()))
     columns = tuple(map(str, stated.get("columns", ())))
-    return Catalogue(files, tuple(stated.get("folders", ())), clouds, checksums, ascii, columns)
+    groups = tuple(range(_below(count, at), at + _below(count - at + 1, n)) for at, n in stated.get("groups", ()))
+    if any(a.stop > b.start for a, b in pairwise(groups)) or any(len(group) < 2 for group in groups):
+        raise ValueError("its groups of frames overlap or are too short")
+    return Catalogue(files, tuple(stated.get("folders", ())), clouds, checksums, ascii, columns, groups)
 
 
 def _below(limit: int, value: object) -> int:

@@ -1,7 +1,8 @@
 """What a file holds, from its header alone."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
+from dataclasses import replace
 from typing import Any
 
 from pccodec.container.archive import ArchiveFile
@@ -9,6 +10,8 @@ from pccodec.container.bounds import Bounds, bounds_of, enclosing
 from pccodec.container.file import FIELDS, Stream, VpcFile
 from pccodec.container.header import Field, Header
 from pccodec.container.opening import open_either
+from pccodec.container.recording import RecordingFile
+from pccodec.container.segments import KEY_FRAME, NO_TIME, RECORDS, Label
 from pccodec.errors import naming
 from pccodec.metadata_outline import summarise_metadata
 
@@ -22,13 +25,16 @@ def _type_name(code: str) -> str:
 def info(data: Stream, *, names: bool = False) -> dict[str, Any]:
     """A description of a .vpc file, given its bytes or its path, ready for JSON. Nothing is decoded.
 
-    An archive's has the key "clouds", and lists their `names` and its other "files" if asked to.
+    An archive's has the key "clouds", and lists their `names` and its other "files" if asked to. A recording's has
+    "frames" and "topics" too, with times in nanoseconds.
     """
     with naming(data):
         file = open_either(data)
         if isinstance(file, VpcFile):
             file.opened.check_length()
             return _cloud(file)
+        if isinstance(file, RecordingFile):
+            return _recording(file) | ({"names": file.frame_names()} if names else {})
         listed = {"names": file.names and list(file.names), "files": file.catalogue.other_files} if names else {}
         return _archive(file) | listed
 
@@ -94,4 +100,37 @@ def _archive(file: ArchiveFile) -> dict[str, Any]:
         "crs": summarise_metadata(file.shared.metadata)["crs"],
         "fields": [_field(field) for field in header.fields],
         "parts": parts,
+    }
+
+
+def _recording(file: RecordingFile) -> dict[str, Any]:
+    """The coordinates' type and the fields are those of the first frame."""
+    first, size = file.frame(0, None).file.header if len(file) else Header(), file.opened.size
+    header = replace(file.head.header, type=first.type, fields=first.fields)
+    tracks: dict[int, list[Label]] = defaultdict(list)
+    for label, _ in file.frames:
+        tracks[label.track].append(label)
+    topics = [
+        topic._asdict()
+        | ({} if topic.messages else {"start": None, "end": None})
+        | {"frames": len(own), "points": sum(x.amount for x in own), "bytes": sum(x.size for x in own)}
+        for topic, own in ((topic, tracks[track]) for track, topic in enumerate(file.topics))
+    ]
+    logged = [time for topic in file.topics if topic.messages for time in (topic.start, topic.end)]
+    times = logged or [label.time for label, _ in file.frames if label.time != NO_TIME]
+    parts = {"clouds": file.frame_bytes, "records": sum(label.size for label, _ in file.of_kind(RECORDS))}
+    is_loose = header.promise == "lossless" and file.head.has_tolerances
+    return _either(header, file.points, size) | {
+        **({"promise": "tolerance"} if is_loose else {}),
+        "clouds": len(file),
+        "named": True,
+        "frames": len(file),
+        "key_frames": len(file.of_kind(KEY_FRAME)),
+        "bag": file.head.bag or None,
+        "closed": file.head.closed,
+        "start": min(times, default=None),
+        "end": max(times, default=None),
+        "topics": topics,
+        "fields": [_field(field) for field in header.fields],
+        "parts": {"header": size - sum(parts.values())} | parts,
     }

@@ -75,6 +75,12 @@ def seal(layout: Layout[T], head: T, parts: Sequence[Part]) -> Iterator[bytes]:
         yield body + (_crc16 if len(body) + 2 < _SHORT else _crc32)(body)
 
 
+def seal_head(layout: Layout[T], head: T) -> bytes:
+    """The start of a segmented file, for a writer that adds the rest as it comes."""
+    data, _ = _head(layout, head, [SEGMENTED_FROM])
+    return data + _crc32(data)
+
+
 class Span(NamedTuple):
     start: int
     size: int

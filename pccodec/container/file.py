@@ -3,11 +3,12 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from pccodec.container.bits import Bits
-from pccodec.container.envelope import REST, Opened, ReadAt, seal, sealed_size, unseal
+from pccodec.container.envelope import REST, Opened, ReadAt, Span, seal, sealed_size, unseal
 from pccodec.container.header import Header, Tile
 from pccodec.container.versions import code_header
 from pccodec.errors import InputError
@@ -103,6 +104,14 @@ class VpcFile:
     @classmethod
     def read_by(cls, read_at: ReadAt, size: int) -> "VpcFile":
         return cls(unseal(_layout, lambda version: Header(version=version), read_at, size))
+
+    @classmethod
+    def of(cls, file: EncodedFile) -> "VpcFile":
+        """With no need to write it out."""
+        header, parts = file.contents()
+        spans = list(map(Span, accumulate(map(len, parts), initial=0), map(len, parts)))
+        read_at, size = reader_of(b"".join(parts))
+        return cls(Opened(header, spans, size, False, read_at))
 
     def read_whole(self) -> EncodedFile:
         return EncodedFile.of(self.header, [self.opened.part(part) for part in range(len(self.opened.spans))])

@@ -86,6 +86,7 @@ class Header:
     holds_everything: bool = False  # under "rate": the budget paid for the exact points and fields
     fields_left_out: bool = False  # of the original's, on request. Not recorded under "rate".
     units: Triple = ONE  # tiles hold the coordinates times these, which turns degrees into metres
+    follows: bool = False  # its tile starts from the memory that the frame before it left
 
     @property
     def points(self) -> int:
@@ -109,7 +110,8 @@ def code_options(bits: Bits, header: Header) -> Header:
     """The promise, the types and the weights, as every version starts them."""
     if (code := bits.fixed(2, PROMISES.index(header.promise))) == ARCHIVE:
         raise IsArchiveError(
-            "it is an archive of clouds, not a single cloud; open it with `pccodec decode` or pccodec.Archive"
+            "it is an archive, a recording or a stream's packet, not a single cloud; open it with `pccodec decode`,"
+            " pccodec.Archive or pccodec.StreamDecoder"
         )
     promise = PROMISES[code]
     coded = Header(

@@ -4,7 +4,8 @@ from pccodec.container.bits import Bits, require_known
 from pccodec.container.header import ARCHIVE
 from pccodec.errors import InputError
 
-KINDS = ("an archive",)  # in the order of their codes
+RECORDING, PACKET = "a recording", "a packet of a stream"
+KINDS = ("an archive", RECORDING, PACKET)  # in the order of their codes
 
 
 class OtherKindError(InputError):

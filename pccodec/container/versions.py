@@ -29,6 +29,7 @@ def _code_options(bits: Bits, header: Header) -> Header:
     require(units == ONE or (coded.type == "f8" and all(1e-6 < x < 1e6 for x in units)), "the units are out of range")
     if coded.promise != "rate" and bits.flag(header.tolerances):
         coded = replace(coded, fields=_code_tolerances(bits, coded.fields, header.tolerances))
+    coded = replace(coded, follows=coded.promise != "rate" and bits.flag(header.follows))
     require_known(not bits.natural(0, 0), "an option")
     return replace(coded, holds_everything=holds_everything, fields_left_out=fields_left_out, units=units)
 

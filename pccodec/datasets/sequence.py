@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +10,16 @@ import numpy as np
 
 from pccodec.api import PathLike, work_on
 from pccodec.cloud import PointCloud
-from pccodec.container.archive import open_archive
-from pccodec.container.file import Stream
+from pccodec.container.file import Stream, reader_of
+from pccodec.container.opening import open_clouds
+from pccodec.container.recording import RecordingFile
 from pccodec.datasets.archive.reading import Reader, UnknownNameError
 from pccodec.datasets.archive.region import clouds_within
 from pccodec.datasets.archive.restoring import restore
-from pccodec.errors import naming
+from pccodec.errors import InputError, naming
 from pccodec.pipeline.decoding import Selection, gathered
+from pccodec.recordings.reading import RecordingReader
+from pccodec.recordings.restoring import restore_recording
 
 
 class Archive:
@@ -23,6 +27,7 @@ class Archive:
 
     Each is decoded when asked for, and passed through `transform` if there is one. No file is held open.
     The device is the CPU unless you say otherwise, since a DataLoader's forked workers cannot use CUDA.
+    A recording's clouds are its frames: all of them, or those of one `topic`.
     """
 
     def __init__(
@@ -30,14 +35,23 @@ class Archive:
         data: Stream,
         transform: Callable[[PointCloud], Any] | None = None,
         *,
+        topic: str | None = None,
         max_bytes: int | None = None,
         device: object = "cpu",
         weights: PathLike | None = None,
+        executor: Executor | None = None,
     ) -> None:
         self._data, self.transform = data, transform
-        self._options: dict[str, Any] = {"max_bytes": max_bytes, "device": device, "weights": weights}
+        self._options: dict[str, Any] = {"topic": topic, "max_bytes": max_bytes, "device": device, "weights": weights}
         with naming(data):
-            self._reader = Reader(open_archive(data), work_on(device, weights), max_bytes)
+            file, work = open_clouds(*reader_of(data)), work_on(device, weights, executor)
+            self._reader: Reader | RecordingReader
+            if isinstance(file, RecordingFile):
+                self._reader = RecordingReader(file, work, max_bytes, topic)
+            elif topic is None:
+                self._reader = Reader(file, work, max_bytes)
+            else:
+                raise InputError("`topic` is for bags, and it is an archive")
         self._origin = Path(data).absolute() if isinstance(data, str | os.PathLike) else bytes(data)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -56,13 +70,13 @@ class Archive:
     def files(self) -> Mapping[str, bytes]:
         """The files that are not clouds, by name. Each is read when asked for."""
         with naming(self._data):
-            return _Files(self._reader, self._data)
+            return _Files(self._reader, self._data) if isinstance(self._reader, Reader) else {}
 
     def __len__(self) -> int:
-        return len(self._reader.file)
+        return len(self._reader)
 
     def __contains__(self, name: object) -> bool:
-        return name in (self._reader.file.names or ())
+        return name in self._reader.indices
 
     def __getitem__(self, key: int | str) -> Any:
         return self.batch([key])[0]
@@ -93,12 +107,15 @@ class Archive:
     def within(self, box: Sequence[float]) -> dict[int | str, Any]:
         """The points of each cloud that are in a box, by its name or else its index, if it has any there."""
         with naming(self._data):
-            found = clouds_within(self._reader, Selection(box, max_bytes=self._options["max_bytes"]))
+            reader, selection = self._reader, Selection(box, max_bytes=self._options["max_bytes"])
+            found = clouds_within(reader, selection) if isinstance(reader, Reader) else reader.within(selection)
             return {self.names[index] if self.names else index: cloud for index, cloud in found}
 
-    def restore(self, folder: PathLike, *, overwrite: bool = False) -> list[str]:
-        """Write every cloud and file under `folder`. Returns notes on what did not come back as it was."""
-        return restore(self._reader, Path(folder), overwrite=overwrite, archive=self._origin, progress=None)
+    def restore(self, target: PathLike, *, overwrite: bool = False) -> list[str]:
+        """Write every cloud and file under a folder, or a bag to its path. Returns notes on what changed."""
+        if isinstance(self._reader, RecordingReader):
+            return restore_recording(self._reader, target, overwrite, self._origin)
+        return restore(self._reader, Path(target), overwrite=overwrite, archive=self._origin, progress=None)
 
     def _clouds(self, indices: Iterable[int]) -> Iterator[Any]:
         with naming(self._data):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pccodec.cloud import PointCloud, concatenate
+from pccodec.container.bits import require
 from pccodec.container.file import VpcFile
 from pccodec.container.header import ONE, Header, Tile, Triple
 from pccodec.errors import InputError, UnsupportedError
@@ -103,6 +104,7 @@ def refuse_beyond(limit: int, header: Header) -> None:
 def decode_source(file: VpcFile, work: Work, selection: Selection = EVERYTHING) -> Decoded:
     limit = byte_limit(file.opened.size, selection.max_bytes)
     refuse_beyond(limit, file.header)
+    require(work.memory or not file.header.follows, "it is a frame that decodes only after the one before it")
     header, networks = replace(file.header, tiles=()), matching(file.header, work.networks)
     wanted = list(range(len(file.header.tiles)))
     decode: Callable[..., PointCloud]

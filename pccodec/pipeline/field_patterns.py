@@ -1,6 +1,6 @@
 """Which fields `keep` and `drop` choose."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from pccodec.errors import InputError
@@ -20,3 +20,9 @@ def matched(names: Sequence[str], patterns: Sequence[str]) -> set[str]:
             raise InputError(f"there is no field {pattern!r}; the fields are: {', '.join(names) or 'none'}")
         found.update(own)
     return found
+
+
+def matching_patterns(names: Sequence[str], patterns: Iterable[str]) -> list[str]:
+    """Those that mean some field, for one of several clouds whose fields differ."""
+    patterns = [patterns] if isinstance(patterns, str) else patterns
+    return [x for x in patterns if x in names or any(fnmatchcase(name, str(x)) for name in names)]

@@ -32,6 +32,8 @@ class ExactEncoder(NamedTuple):
         scan = encode_scan(cloud.xyz, cloud.fields, replace(self.options, memory=self.memory or Memory()))
         coded: CodedTile[Any] = CodedTile(ScanTile(len(cloud)), scan.geometry, fields=tuple(scan.parts))
         xyz = scan.xyz
+        if self.memory:
+            self.memory.keep("model", scan.model)  # an archive asks, to tell a sensor's frames from other clouds
         if self._octree_may_win(scan, cloud):
             most = _WORTH_THE_NETWORK * scan.size
             most_geometry = most - (1 - _FIELDS_HOPE) * (scan.size - len(scan.geometry))

@@ -9,13 +9,16 @@ from typing import Any, NamedTuple
 from pccodec.budget import budget_of
 from pccodec.container.archive import ArchiveFile
 from pccodec.container.file import VpcFile, open_vpc
+from pccodec.container.recording import RecordingFile
 from pccodec.datasets.archive.folders import Listing, has_suffix, is_hidden, list_inputs, some_of
 from pccodec.datasets.archive.reading import Reader
 from pccodec.datasets.archive.same_bytes import holds
 from pccodec.datasets.batch.inputs import Input, usual_points
 from pccodec.errors import InputError, MismatchError
+from pccodec.io import Source
 from pccodec.pipeline.decoding import Selection, decode_source
 from pccodec.pipeline.work import Work
+from pccodec.recordings.groups import DecodedFrame
 from pccodec.verification.cloud import BYTE_FOR_BYTE, check_cloud
 
 
@@ -26,8 +29,11 @@ class Against(NamedTuple):
     max_bytes: int | None = None
 
 
-def check_budget(file: VpcFile | ArchiveFile, bpp: float) -> None:
-    size, points = file.opened.size, file.header.points if isinstance(file, VpcFile) else file.head.points
+def check_budget(file: VpcFile | ArchiveFile | RecordingFile, bpp: float) -> None:
+    if isinstance(file, RecordingFile):  # its other messages come on top
+        size, points = file.frame_bytes, file.points
+    else:
+        size, points = file.opened.size, file.header.points if isinstance(file, VpcFile) else file.head.points
     if isinstance(file, ArchiveFile) and (parts := file.part_sizes)["files"]:  # they may come on top, and so its head
         size -= parts["files"] + parts["header"]
     if points and size > budget_of(bpp, points):
@@ -65,9 +71,9 @@ def check_archive(reader: Reader, path: object, against: Against, work: Work) ->
     coded = [(index, name) for index, name in enumerate(names) if name in given and index not in catalogue.clouds]
     inputs = [Input.of(given[name], name, against.columns or catalogue.columns or None) for _, name in coded]
     alone, is_exact = work.alone(), bool(catalogue.checksums and listing.files)
-    tasks = (
-        (reader.cloud_file(at), input, is_exact, against.max_bytes, alone) for (at, _), input in zip(coded, inputs)
-    )
+    frames = reader.frames([at for at, _ in coded if reader.is_frame(at)])
+    clouds = (next(frames) if reader.is_frame(at) else reader.cloud_file(at) for at, _ in coded)
+    tasks = ((cloud, input, is_exact, against.max_bytes, alone) for cloud, input in zip(clouds, inputs))
     results = list(work.for_files(usual_points(inputs)).map("verifying", _verdict, tasks, len(coded)))
     differences += [f"{name}: {said}" for (_, name), (is_kept, said) in zip(coded, results) if not is_kept]
     problems = {
@@ -97,12 +103,17 @@ def _is_file_of(original: Any, reader: Reader, name: str) -> bool:
     return isinstance(original, str | os.PathLike) and holds(os.fspath(original), reader.stored_file(name))
 
 
-def _verdict(data: bytes, original: Input, is_exact: bool, max_bytes: int | None, work: Work) -> tuple[bool, str]:
+def _verdict(
+    cloud: bytes | DecodedFrame, original: Input, is_exact: bool, max_bytes: int | None, work: Work
+) -> tuple[bool, str]:
     """Whether the cloud keeps the promise, and what was found."""
-    file = open_vpc(data)
-    decoded = decode_source(file, work, Selection(max_bytes=max_bytes)).source
+    if isinstance(cloud, DecodedFrame):
+        header, decoded = cloud.header, Source.of(cloud.cloud)
+    else:
+        file = open_vpc(cloud)
+        header, decoded = file.header, decode_source(file, work, Selection(max_bytes=max_bytes)).source
     try:
-        said = check_cloud(decoded, file.header, original)
+        said = check_cloud(decoded, header, original)
     except (MismatchError, InputError) as error:
         return False, str(error).removeprefix(f"{original.cloud}: ")
     return said == BYTE_FOR_BYTE or not is_exact, said

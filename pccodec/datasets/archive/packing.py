@@ -110,19 +110,19 @@ class Unpacked:
     """A block whose shapes' stream is read once, when the first of them is wanted."""
 
     def __init__(self, block: Block, networks: Networks) -> None:
-        self._block, self._networks = block, networks
+        self.block, self._networks = block, networks
         self._latents: dict[int, Latents] = {}
 
     def file(self, place: int) -> bytes:
-        cloud = self._block.clouds[place]
+        cloud = self.block.clouds[place]
         if not is_shape(cloud):
             return cloud.to_bytes()
         if not self._latents:
             from pccodec.tiles.shape import read_shapes
 
-            tiles = {at: each.tiles[0].tile for at, each in enumerate(self._block.clouds) if is_shape(each)}
+            tiles = {at: each.tiles[0].tile for at, each in enumerate(self.block.clouds) if is_shape(each)}
             self._latents = dict(
-                zip(tiles, read_shapes(Decoder(self._block.latents), [*tiles.values()], self._networks))
+                zip(tiles, read_shapes(Decoder(self.block.latents), [*tiles.values()], self._networks))
             )
         tile = cloud.tiles[0].tile
         return replace(cloud, tiles=[CodedTile(tile, latents=self._latents[place].to_bytes(tile.prefix))]).to_bytes()

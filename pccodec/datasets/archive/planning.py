@@ -13,6 +13,7 @@ from pccodec.errors import InputError
 from pccodec.io import column_names
 from pccodec.pipeline.encoding import Request
 from pccodec.pipeline.work import Work
+from pccodec.recordings import KEY_EVERY
 
 
 class Member(NamedTuple):
@@ -31,6 +32,7 @@ class Plan:
     folders: Sequence[str] = ()
     columns: Sequence[str] = ()
     notes: Sequence[str] = ()
+    key_every: int = KEY_EVERY
 
 
 def plan_clouds(clouds: Any, request: Request, names: bool, columns: Sequence[str] | None) -> Plan:

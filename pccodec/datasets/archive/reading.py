@@ -2,7 +2,8 @@
 
 import operator
 import pickle
-from collections.abc import Iterable, Iterator
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
@@ -11,7 +12,8 @@ from tempfile import TemporaryDirectory
 from pccodec.cloud import PointCloud
 from pccodec.container.archive import ArchiveFile
 from pccodec.container.bits import require
-from pccodec.container.file import open_vpc
+from pccodec.container.file import EncodedFile, open_vpc
+from pccodec.container.frame import CodedFrame
 from pccodec.datasets.archive.folders import has_suffix
 from pccodec.datasets.archive.packing import Unpacked
 from pccodec.datasets.batch.decoding import decode_files
@@ -22,8 +24,9 @@ from pccodec.metadata_bytes import MAX_UNPACKED_BYTES, unpack_metadata
 from pccodec.pipeline.decoding import Selection, byte_limit, decode_source, decoded_bytes, gathered, matching
 from pccodec.pipeline.encoding import Request, encode_source
 from pccodec.pipeline.work import Work
+from pccodec.recordings.groups import DecodedFrame, GroupDecoder
 
-_LEAST_BYTES = 1 << 14  # that a cloud counts for, since even an empty one takes time and becomes a file
+LEAST_BYTES = 1 << 14  # that a cloud counts for, since even an empty one takes time and becomes a file
 
 
 class UnknownNameError(InputError, KeyError):
@@ -34,49 +37,89 @@ class UnknownIndexError(InputError, IndexError):
     pass
 
 
+def index_of(key: int | str, names: dict[str, int] | None, count: int) -> int:
+    if isinstance(key, str):
+        if not names or key not in names:
+            raise UnknownNameError(f"no cloud is called {key!r}" if names else "its clouds have no names")
+        return names[key]
+    if not -count <= operator.index(key) < count:
+        raise UnknownIndexError(f"there is no cloud {key}; they are numbered from 0 to {count - 1}")
+    return operator.index(key) % count
+
+
 class Reader:
     def __init__(self, file: ArchiveFile, work: Work, max_bytes: int | None) -> None:
         self.file, self._work = file, work
         self.names = list(file.names) if file.names else None
         self._limit = byte_limit(file.opened.size, Selection(max_bytes=max_bytes).max_bytes)
         self._latest: tuple[int, Unpacked] | None = None
+        self._frames = GroupDecoder(self, work, self._limit)
 
     @cached_property
     def other_files(self) -> dict[str, None]:
         return dict.fromkeys(self.file.catalogue.other_files)
 
+    def __len__(self) -> int:
+        return len(self.file)
+
+    @property
+    def indices(self) -> dict[str, int]:
+        return self.file.names or {}
+
     def index(self, key: int | str) -> int:
-        if isinstance(key, str):
-            if not self.file.names or key not in self.file.names:
-                raise UnknownNameError(f"no cloud is called {key!r}" if self.names else "its clouds have no names")
-            return self.file.names[key]
-        count = len(self.file)
-        if not -count <= operator.index(key) < count:
-            raise UnknownIndexError(f"there is no cloud {key}; they are numbered from 0 to {count - 1}")
-        return operator.index(key) % count
+        return index_of(key, self.file.names, len(self.file))
 
     def cloud_file(self, index: int) -> bytes:
         if index in self.file.catalogue.clouds:
             return encode_source(Source.of(self._stored_cloud(index)), Request(), self._work).file.to_bytes()
+        if self.is_frame(index):
+            return self._frames.file(index)
+        block, place = self._block_of(index)
+        return block.file(place)
+
+    def _block_of(self, index: int) -> tuple[Unpacked, int]:
+        """With the cloud's place there."""
         number, place = self.file.locate(index)
         latest = self._latest  # read once, since another thread may replace it
         if latest is None or latest[0] != number:
             networks = matching(self.file.shared.header, self._work.networks)
             self._latest = latest = number, Unpacked(self.file.block(number), networks)
-        return latest[1].file(place)
+        return latest[1], place
+
+    def lineage(self, index: int) -> range:
+        """From its key frame to itself. Empty for a cloud that is in no group."""
+        groups = self.file.catalogue.groups
+        at = bisect_right(groups, index, key=lambda group: group.start)
+        return range(groups[at - 1].start, index + 1) if at and index in groups[at - 1] else range(0)
+
+    def is_frame(self, index: int) -> bool:
+        return bool(self.lineage(index))
+
+    def track(self, index: int) -> int:
+        return 0
+
+    def frame(self, index: int, before: EncodedFile | None) -> CodedFrame:
+        unpacked, place = self._block_of(index)
+        return CodedFrame(unpacked.block.clouds[place])
+
+    def frames(self, indices: Sequence[int]) -> Iterator[DecodedFrame]:
+        return self._frames.frames(indices)
 
     def sources(self, indices: Iterable[int]) -> Iterator[Source]:
-        for is_stored, run in groupby(indices, self.file.catalogue.clouds.__contains__):
+        stored = self.file.catalogue.clouds
+        for (is_stored, is_frame), run in groupby(indices, lambda index: (index in stored, self.is_frame(index))):
             if is_stored:
                 yield from (Source.of(self._stored_cloud(index)) for index in run)
+            elif is_frame:
+                yield from (Source.of(frame.cloud) for frame in self.frames(list(run)))
             else:
                 yield from decode_files(((self.label(at), self.cloud_file(at)) for at in run), self._work, self._limit)
 
     def selected(self, index: int, selection: Selection) -> PointCloud:
         """The points of one cloud that are in a box."""
-        if index not in self.file.catalogue.clouds:
+        if index not in self.file.catalogue.clouds and not self.is_frame(index):
             return gathered(decode_source(open_vpc(self.cloud_file(index)), self._work, selection).source)
-        cloud = self._stored_cloud(index)
+        cloud = gathered(next(self.sources([index])))
         cloud.metadata = cloud.metadata.for_moved_points()
         return selection.forgiving(cloud).inside(cloud)
 
@@ -107,19 +150,19 @@ class Reader:
 
     def check(self) -> None:
         """Before decoding everything: every block is whole, and together they stay within the limit."""
-        self._refuse_beyond(_LEAST_BYTES * len(self.file))
+        self._refuse_beyond(LEAST_BYTES * len(self.file))
         catalogue = self.file.catalogue
         metadata = self.file.shared.metadata
         # Stored once, but restored with every cloud that has it.
         unpacked = len(pickle.dumps(unpack_metadata(metadata, min(self._limit, MAX_UNPACKED_BYTES))))
         points = sum(cloud.points for cloud in catalogue.clouds.values())
-        size = self.file.head.stored_bytes + _LEAST_BYTES * (len(catalogue.other_files) + len(catalogue.folders))
+        size = self.file.head.stored_bytes + LEAST_BYTES * (len(catalogue.other_files) + len(catalogue.folders))
         self._refuse_beyond(size)
         self.file.check_stored()
         for number in range(len(self.file.head.counts)):
             for cloud in self.file.block(number).clouds:
                 points += cloud.points
-                size += max(decoded_bytes(cloud.contents()[0]) + unpacked * (cloud.metadata == metadata), _LEAST_BYTES)
+                size += max(decoded_bytes(cloud.contents()[0]) + unpacked * (cloud.metadata == metadata), LEAST_BYTES)
             self._refuse_beyond(size)
         require(points == self.file.head.points, "its count of points is not that of its clouds")
 

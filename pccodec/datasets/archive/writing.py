@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -19,8 +20,9 @@ from pccodec.datasets.archive.folders import some_of, tallied
 from pccodec.datasets.archive.packing import Entry, pack
 from pccodec.datasets.archive.planning import Member, Plan
 from pccodec.datasets.archive.restoring import restored_names
+from pccodec.datasets.archive.runs import encode_group, likely_groups
 from pccodec.datasets.archive.same_bytes import pieces_of
-from pccodec.datasets.batch.inputs import Input, usual_points
+from pccodec.datasets.batch.inputs import usual_points
 from pccodec.errors import BudgetError, InputError
 from pccodec.pipeline.encoding import Encoded, Request
 from pccodec.pipeline.work import Work
@@ -77,11 +79,13 @@ def archive_of(plan: Plan, request: Request, work: Work, scratch: Path | None = 
             clouds, on_top = work.run(_within_budget, plan, request, packed_names, stored_size, work)
             notes += [f"the stored files' {stored_size:,} bytes come on top of `bpp`"] * on_top
         else:
-            clouds = _encoded(plan.members, work)
+            clouds = _encoded(plan, work)
         lost: list[str] = []
-        entries = _entries(plan.members, _files_of(clouds, lost))
+        groups: list[range] = []
+        entries = _noting_groups(_entries(plan.members, _files_of(clouds, lost)), groups)
         packed = pack(entries, request, packed_names, work.networks, spool.keep)
         head = packed.head._replace(stored_bytes=sum(file.size for file in catalogue.files.values()))
+        packed_catalogue = replace(catalogue, groups=tuple(groups)).to_bytes() if groups else packed_catalogue
         packed = packed._replace(head=head, catalogue=packed_catalogue, segments=segments)
         yield Written(packed, [_summary(plan, request, catalogue), *notes, *tallied(lost), *plan.notes])
 
@@ -132,13 +136,21 @@ def _coded(members: Sequence[Member]) -> list[Member]:
     return [member for member in members if not member.found.must_be_stored]
 
 
-def _encoded(members: Sequence[Member], work: Work) -> Iterable[Encoded]:
-    if len(coded := _coded(members)) == 1:  # then the workers take its tiles
+def _encoded(plan: Plan, work: Work) -> Iterable[Encoded]:
+    if len(coded := _coded(plan.members)) == 1:  # then the workers take its tiles
         return [coded[0].input.encode_on(coded[0].request, work)]
-    tasks = [(member.input, member.request, work.alone()) for member in coded]
-    return work.for_files(usual_points([member.input for member in coded])).map(
-        "encoding", Input.encode_on, tasks, len(tasks)
-    )
+    groups = likely_groups(plan.members, plan.key_every)
+    tasks = [([member.input for member in group], group[0].request, work.alone()) for group in groups]
+    work = work.for_files(usual_points([member.input for member in coded]))
+    return chain.from_iterable(work.map("encoding", encode_group, tasks, len(tasks)))
+
+
+def _noting_groups(entries: Iterable[Entry], groups: list[range]) -> Iterator[Entry]:
+    for index, entry in enumerate(entries):
+        if entry.file.header.follows:
+            start = groups.pop().start if groups and groups[-1].stop == index else index - 1
+            groups.append(range(start, index + 1))
+        yield entry
 
 
 def _files_of(clouds: Iterable[Encoded], notes: list[str]) -> Iterator[EncodedFile]:

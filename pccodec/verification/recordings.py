@@ -1,0 +1,149 @@
+"""A recording against its bag, or against the frames that its recorder was given."""
+
+import hashlib
+import os
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pccodec.cloud import PointCloud, is_finite
+from pccodec.cloud_values import Values
+from pccodec.container.header import Header
+from pccodec.container.recording import time_text
+from pccodec.datasets.archive.folders import has_suffix, is_hidden, list_inputs
+from pccodec.datasets.batch.inputs import Input
+from pccodec.errors import InputError, MismatchError, naming
+from pccodec.io import Source
+from pccodec.recordings.bags.encoding import bag_records
+from pccodec.recordings.bags.records import Channel, Message, Part, Record, Schema
+from pccodec.recordings.bags.restoring import stored_records
+from pccodec.recordings.bags.topics import Topics
+from pccodec.recordings.cloud_messages import CloudMessage, parse
+from pccodec.recordings.point_layout import PointLayout
+from pccodec.recordings.reading import RecordingReader
+from pccodec.verification.against import Against
+from pccodec.verification.cloud import BYTE_FOR_BYTE, check_cloud
+
+
+def check_recording(reader: RecordingReader, against: Against, quick: bool) -> str | None:
+    """Raises unless it decodes, and keeps its promise for the original if there is one. Then says what holds."""
+    reader.check_claims()
+    if against.original is None:
+        deque(() if quick else stored_records(reader) if reader.file.head.bag else reader.all_frames(), 0)
+        return None if reader.file.head.closed else f"{len(reader):,} frames; its recorder did not close it"
+    if not reader.file.head.bag:
+        return _check_frames(reader, against)
+    if not isinstance(against.original, str | os.PathLike):
+        raise InputError("it holds a bag, so `against` must be the path of one")
+    return _check_bag(reader, Path(against.original))
+
+
+class _Logged(NamedTuple):
+    channel: Channel
+    facts: tuple[Any, ...]  # all but its data, with no number that a writer is free to choose
+    data: bytes
+    header: Header | None
+
+
+def _messages(records: Iterable[tuple[Record, Header | None]], others: Counter[Any]) -> Iterator[_Logged]:
+    """The other records are counted in `others`, since a writer may put them between any two messages."""
+    topics, channels = Topics(), dict[int, bytes]()
+    for record, header in records:
+        topics.see(record)
+        if isinstance(record, Message):
+            facts = channels[record.channel], *record[1:-1]
+            yield _Logged(topics.channels[record.channel], facts, record.data, header)
+        elif isinstance(record, Channel):
+            described = record[2:4], sorted(record.metadata.items()), topics.schemas[record.schema][1:]
+            channels[record.id] = _digest(described)
+            others[f"definition of {record.topic}", channels[record.id]] += 1
+        elif not isinstance(record, Part | Schema):
+            others[f"{type(record).__name__.lower()} {record.name!r}", _digest(record)] += 1
+
+
+def _digest(value: object) -> bytes:
+    return hashlib.sha256(ascii(value).encode()).digest()
+
+
+def _check_bag(reader: RecordingReader, path: Path) -> str:
+    ours, theirs, notes = Counter[Any](), Counter[Any](), list[str]()
+
+    def originals() -> Iterator[_Logged]:
+        with naming(path):
+            yield from _messages(((record, None) for record in bag_records(path, notes)), theirs)
+
+    exact = changed = 0
+    for number, (kept, original) in enumerate(zip_longest(_messages(stored_records(reader), ours), originals())):
+        if kept is None or original is None:
+            raise MismatchError(f"the original has {'more than' if kept is None else 'only'} {number:,} messages")
+        with naming(f"message {number:,}, on {original.channel.topic} at {time_text(original.facts[1])}"):
+            if kept.facts != original.facts:
+                raise MismatchError("it has another topic, type or time than the original")
+            if kept.data == original.data:
+                exact += 1
+                continue
+            _check_message(kept, original, reader)
+            changed += 1
+    if different := [*(theirs - ours), *(ours - theirs)]:
+        raise MismatchError(f"it differs from the original in the {different[0][0]}")
+    verdicts = [f"{exact:,} message{'s' * (exact != 1)} {BYTE_FOR_BYTE}"] * bool(exact or not changed)
+    verdicts += [_promise_kept(reader, changed)] * bool(changed)
+    return "; ".join([", ".join(verdicts), *dict.fromkeys(notes)])
+
+
+def _check_message(kept: _Logged, original: _Logged, reader: RecordingReader) -> None:
+    if kept.header is None or reader.file.head.keeps_everything:
+        raise MismatchError("its bytes differ")
+    try:
+        (ours, decoded), (theirs, cloud) = _cloud_in(kept), _cloud_in(original)
+    except InputError as error:
+        raise MismatchError(f"its bytes differ, and {error}") from error
+    may_change = {"fields": (), "height": 0, "width": 0, "row_step": 0, "data_size": 0, "is_dense": 0}
+    is_same_shape = len(decoded) < len(cloud) or not kept.header.ordered or ours.height == theirs.height
+    if ours._replace(**may_change) != theirs._replace(**may_change) or not is_same_shape:  # type: ignore[arg-type]
+        raise MismatchError("it differs in more than its points")
+    if reader.file.head.header.promise == "rate" and len(decoded) < len(cloud):  # even if it was then kept exactly
+        cloud = cloud[is_finite(cloud.xyz)]
+    header = replace(kept.header, fields_left_out=reader.file.head.header.fields_left_out)
+    check_cloud(Source.of(decoded), header, Input(cloud, "the original"))
+
+
+def _cloud_in(logged: _Logged) -> tuple[CloudMessage, PointCloud]:
+    message, start = parse(logged.data, logged.channel.encoding)
+    cloud = PointLayout(message).cloud(memoryview(logged.data)[start : start + message.data_size], {})
+    return message, PointCloud(cloud.xyz, cloud.fields)
+
+
+def _check_frames(reader: RecordingReader, against: Against) -> str:
+    originals = against.original
+    if isinstance(originals, str | os.PathLike):
+        files = list_inputs([originals], against.exclude).files
+        originals = [path for name, path in files.items() if has_suffix(name) and not is_hidden(name)]
+    originals = originals.values() if isinstance(originals, Mapping) else originals
+    for number, (frame, original) in enumerate(zip_longest(reader.all_frames(), originals)):
+        if frame is None or original is None:
+            raise MismatchError(
+                f"it has {len(reader):,} frames, and the original {'more' if frame is None else 'fewer'}"
+            )
+        with naming(f"frame {number}"):
+            given, decoded = Input.of(original, "the original", against.columns).open().read(), frame.cloud
+            # A recorder adds values of its own, such as the time.
+            values = {name: x for name, x in decoded.metadata.values.items() if name in given.metadata.values}
+            decoded.metadata = replace(decoded.metadata, values=Values(values))
+            check_cloud(Source.of(decoded), frame.header, Input(given, "the original"))
+    return _promise_kept(reader, len(reader))
+
+
+def _promise_kept(reader: RecordingReader, clouds: int) -> str:
+    header = reader.file.head.header
+    how = {
+        "rate": "lossy, with as many points",
+        "error": f"within {header.max_error:g}",
+        "lossless": "with exact points",
+    }
+    return (
+        f"{clouds:,} cloud{'s' * (clouds != 1)} {how[header.promise]}" + ", less some fields" * header.fields_left_out
+    )
