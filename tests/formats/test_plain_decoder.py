@@ -26,10 +26,9 @@ def test_the_head_and_the_sizes_of_the_parts(path):
         (name, layout.split()[0], field["columns"])
         for (name, layout), field in zip(expected.get("fields", []), info["fields"], strict=True)
     ]
-    geometry, latents, *fields = (sum(len(x.parts[at]) for x in plain.tiles) for at in range(2 + len(plain.fields)))
-    parts = info["parts"]
-    assert (len(plain.metadata), geometry) == (parts["metadata"], parts["geometry"])
-    assert latents == parts["latents"] + parts["overviews"] and fields == [field["bytes"] for field in info["fields"]]
+    sizes = [sum(len(tile.parts[at]) for tile in plain.tiles) for at in range(3 + len(plain.fields))]
+    parts = [info["parts"][part] for part in ("metadata", "geometry", "latents", "overviews")]
+    assert [len(plain.metadata), *sizes] == parts + [field["bytes"] for field in info["fields"]]
 
 
 def is_lossy_or_bounded(path):

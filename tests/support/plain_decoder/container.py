@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 TYPES = ["f4", "f8", "f2", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "b1", "U"]
 NAMES = ["", "red", "green", "blue", "alpha", "intensity", "nx", "ny", "nz", "label", "classification"]
+MODES = {1: ["cells", "shape", "grid", "exact"], 2: ["cells", "shape", "scan", "octree", "splats"]}
 
 
 class Bits:
@@ -60,17 +61,18 @@ def checked(data, width):
 
 def read_file(data):
     bits = Bits(data)
-    assert (bits.u(12), bits.u(4)) == (0xB9C, 1)
+    assert bits.u(12) == 0xB9C and (version := bits.u(4)) in (1, 2)
     if segmented := bits.u():
         assert bits.u(7) == 0
         bits.data = checked(data[: bits.u(32) + 4], 4)
     else:
         bits.data = data = checked(data, 2 if len(data) < 256 else 4)
-    cloud = read_cloud(bits)
-    cloud.tiles = [read_tile(bits, segmented and cloud.tile_count > 1) for _ in range(cloud.tile_count)]
+    cloud = read_cloud(bits, version)
+    cloud.version, cloud.weight_set = version, bits.natural(0) if version > 1 else None
+    cloud.tiles = [read_tile(bits, cloud, segmented) for _ in range(cloud.tile_count)]
 
-    each = 2 + len(cloud.fields)
-    present = [flag for t in cloud.tiles for flag in [t.mode != "shape", t.prefix > 0, *[True] * len(cloud.fields)]]
+    each, fields = 3 + len(cloud.fields), [True] * len(cloud.fields)
+    present = [flag for t in cloud.tiles for flag in [t.mode != "shape", t.prefix > 0, t.overview > 0, *fields]]
     last = -1 if segmented or not any(present) else max(i for i, flag in enumerate(present) if flag)
     sizes = [None if i == last else bits.natural(6) if flag else 0 for i, flag in enumerate(present)]
     assert bits.u(-bits.at % 8) == 0
@@ -86,8 +88,9 @@ def read_file(data):
     return cloud
 
 
-def read_cloud(bits):
+def read_cloud(bits, version):
     cloud = SimpleNamespace(promise="rate", ordered=0, max_error=None, weights=None, fields=[], metadata_size=0)
+    cloud.holds_everything, cloud.follows, cloud.units, cloud.tolerances = 0, 0, None, []
     if bits.u():
         cloud.type, cloud.tile_count = TYPES[bits.u()], 1
         return cloud
@@ -98,12 +101,30 @@ def read_cloud(bits):
     for _ in range(bits.natural(0)):
         name, code = NAMES[bits.u(4)] or bits.text(), TYPES[bits.u(4)]
         cloud.fields.append((name, f"U{bits.natural(3)}" if code == "U" else code, bits.natural(0)))
-    cloud.metadata_size, cloud.tile_count = bits.natural(0), bits.natural(1)
+    cloud.metadata_size = bits.natural(0)
+    if version > 1:
+        read_options(bits, cloud)
+    cloud.tile_count = bits.natural(1)
     return cloud
 
 
-def read_tile(bits, may_be_bounded):
-    tile = SimpleNamespace(mode=["cells", "shape", "grid", "exact"][bits.u(2)], offset=[0.0] * 3, grade=0, prefix=0)
+def read_options(bits, cloud):
+    is_rate = cloud.promise == "rate"
+    cloud.holds_everything, cloud.fields_left_out = (bits.u(), 0) if is_rate else (0, bits.u())
+    cloud.units = [bits.positive() for _ in range(3)] if bits.u() else None
+    if not is_rate and bits.u():
+        tolerance = 0
+        for _ in cloud.fields:
+            if bits.u():
+                tolerance = bits.positive() if bits.u() else 0
+            cloud.tolerances.append(tolerance)
+    assert bits.natural(0) == 0
+    cloud.follows = not is_rate and bits.u()
+
+
+def read_tile(bits, cloud, segmented):
+    mode = MODES[cloud.version][bits.u(2) if cloud.version == 1 else bits.natural(1)]
+    tile = SimpleNamespace(version=cloud.version, mode=mode, offset=[0.0] * 3, grade=0, prefix=0, overview=0)
     n = bits.u(5)
     tile.points = 2**n + (bits.u(n) if bits.u() else 0)
     if tile.mode == "cells":
@@ -114,7 +135,10 @@ def read_tile(bits, may_be_bounded):
             tile.lattice, tile.repeats, tile.offset = 4 if bits.u() else 2, bits.natural(0), bits.reals(3)
         else:
             tile.lattice, tile.contrast = 0, bits.u(3)
-        if g := bits.u(2):
+        if cloud.version > 1:
+            if (whole := bits.u()) or not bits.u():
+                tile.grade, tile.prefix = bits.u(2), math.inf if whole else bits.natural(8) + 1
+        elif g := bits.u(2):
             tile.grade, tile.prefix = g - 1, math.inf if bits.u() else bits.natural(8)
     if tile.mode == "shape":
         tile.side, tile.origin = (0.25, [0, 0, 0]) if bits.u() else read_frame(bits)
@@ -122,8 +146,14 @@ def read_tile(bits, may_be_bounded):
     if tile.mode == "grid":
         tile.steps = [bits.positive()] * 3 if bits.u() else [bits.positive() for _ in range(3)]
         tile.offset = bits.reals(3)
-    if tile.mode in ("grid", "exact"):
-        tile.prefix = bits.natural(0)
+    if tile.mode == "octree":
+        tile.octree_size = bits.natural(8)
+    if tile.mode in ("grid", "exact", "scan", "octree"):
+        tile.overview = bits.natural(0)
+    if cloud.tile_count > 1:
+        may_be_bounded = segmented
+    else:
+        may_be_bounded = cloud.version > 1 and (tile.points > 8192 or cloud.metadata_size >= 128)
     tile.bounds = bits.reals(6) if may_be_bounded and bits.u() else None
     return tile
 
