@@ -244,7 +244,7 @@ def pinned():
     path = VERSION_1 / "valid/fields-transform-and-labels.vpc"
     plain, cloud = plain_decoder.read_file(path.read_bytes()), pccodec.decode(path)
     positions = (cloud.xyz - cloud.xyz.min(0)).astype(np.int64)  # its points are whole voxels
-    return dict(zip(cloud.fields, plain.tiles[0].parts[2:])), cloud.fields, build_tree(positions)
+    return dict(zip(cloud.fields, plain.tiles[0].parts[3:])), cloud.fields, build_tree(positions)
 
 
 @pytest.mark.parametrize(
