@@ -37,8 +37,9 @@ class Header(NamedTuple):
 
     @property
     def row(self) -> np.dtype:
-        names = default_names(self.shape[-1]) if not self.dtype.names else None
-        return np.dtype([(name, self.dtype) for name in names]) if names else self.dtype
+        if self.dtype.names:
+            return _as_numbers(self.dtype)
+        return np.dtype([(name, self.dtype) for name in default_names(self.shape[-1])])
 
     def check_is_cloud(self) -> None:
         is_plain = not self.dtype.names and len(self.shape) > 1
@@ -56,6 +57,24 @@ class Header(NamedTuple):
         magic = np.lib.format.magic(version, 0)
         text += " " * (_ALIGNMENT - (len(magic) + length.size + len(text) + 1) % _ALIGNMENT) + "\n"
         return magic + length.pack(len(text)) + text.encode()
+
+
+def _as_numbers(row: np.dtype) -> np.dtype:
+    """The same bytes in types that a cloud has: times are int64, byte strings are rows of uint8, and xyz is split."""
+    columns: list[tuple[str, np.dtype, int]] = []
+    for name, (dtype, at, *_) in (row.fields or {}).items():
+        if name not in (row.names or ()):
+            continue  # a field's title
+        if name == "xyz" and dtype.shape == (3,) and set("xyzXYZ").isdisjoint(row.names or ()):
+            columns += [(axis, dtype.base, at + place * dtype.base.itemsize) for place, axis in enumerate("xyz")]
+        elif dtype.kind in "Mm":
+            columns.append((name, np.dtype(f"{dtype.byteorder}i8"), at))
+        elif dtype.kind in "SV" and not (dtype.shape or dtype.names):
+            columns.append((name, np.dtype(("u1", (dtype.itemsize,))), at))
+        else:
+            columns.append((name, dtype, at))
+    names, formats, offsets = map(list, zip(*columns))
+    return np.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": row.itemsize})
 
 
 def read_header(file: IO[bytes]) -> Header:

@@ -25,7 +25,7 @@ from pccodec.pipeline.tiles import describe_fields
 from pccodec.pipeline.tiling import fits_in_memory, regions, spooled
 from pccodec.pipeline.tolerance import checked_tolerances, las_scalings, snapped, tolerances_of
 from pccodec.pipeline.work import Work
-from pccodec.scans import Placed, as_stored
+from pccodec.scans import SCAN, Placed, as_stored
 
 _LARGEST = 1e100  # squared distances must not overflow
 _NOTES_SHARE = 0.05  # of a budget, that comments and the like may take
@@ -139,13 +139,14 @@ def choose(source: Source, request: Request, networks: Networks) -> Chosen:
     tolerances = tolerances_of({name: source.template.fields[name] for name in names}, request.tolerance or {})
     scalings = las_scalings(source.template.metadata) if tolerances else {}
 
-    is_whole = not (lossy or tolerances) and len(names) == len(source.template.fields)
     metadata = source.template.metadata
-    if is_whole and isinstance(source.template, Placed):
+    can_place = len(metadata.scans) == 1 or (SCAN in names and not tolerances.get(SCAN))
+    unplaced = not lossy and can_place and isinstance(source.template, Placed)
+    if unplaced:
         metadata = as_stored(metadata)
 
     def to_code(cloud: PointCloud) -> PointCloud:
-        xyz = _as_floats(cloud.xyz) if lossy else cloud.stored if isinstance(cloud, Placed) and is_whole else cloud.xyz
+        xyz = _as_floats(cloud.xyz) if lossy else cloud.stored if isinstance(cloud, Placed) and unplaced else cloud.xyz
         fields = {
             name: snapped(name, cloud.fields[name], tolerances.get(name, 0), scalings.get(name)) for name in names
         }

@@ -7,7 +7,7 @@ import pytest
 from pye57 import libe57
 
 import pccodec
-from pccodec import PointCloud, io
+from pccodec import PointCloud, cli, io
 from pccodec.io import e57_tree
 
 POSES = [([1.0, 0, 0, 0], [0.0, 0, 0]), ([0.8, 0, 0.36, 0.48], [512345.6, 7027198.3, 12.0])]
@@ -88,3 +88,10 @@ def test_any_cloud_becomes_one_scan(tmp_path):
     assert io.write(tmp_path / "out.e57", PointCloud([[7027198.37, 0, 1], [2, 3, 4]], fields)) == []
     assert registered(tmp_path / "out.e57").tolist() == [[7027198.37, 0, 1], [2, 3, 4]]
     np.testing.assert_equal(io.read(tmp_path / "out.e57").fields, fields)
+
+
+def test_dropping_a_field_leaves_the_stored_coordinates_exact(survey, tmp_path):
+    (tmp_path / "a.vpc").write_bytes(pccodec.encode(survey, drop=["intensity"], fast=True))
+    assert cli.run(["decode", str(tmp_path / "a.vpc"), "-o", str(tmp_path / "out.e57")]) == 0
+    for scan, original in zip(contents(tmp_path / "out.e57")[2], contents(survey)[2], strict=True):
+        np.testing.assert_equal(scan, {name: values for name, values in original.items() if name != "intensity"})

@@ -10,6 +10,14 @@ XYZ = [("x", "f4"), ("y", "f4"), ("z", "f4")]
 ALIGNED = np.dtype([("ring", "u1"), *XYZ, ("t", ">f8"), ("n", "i2", 3)], align=True)
 
 
+def test_times_bytes_and_one_field_for_the_coordinates_come_back(tmp_path):
+    array = noise(5, [("time", ">M8[ns]"), ("xyz", "f4", 3), ("tag", "S3"), ("_", "V1")])
+    np.save(tmp_path / "a.npy", array)
+    assert rewritten(tmp_path / "a.npy") == (tmp_path / "a.npy").read_bytes()
+    cloud = io.read(tmp_path / "a.npy")
+    np.testing.assert_equal((cloud.xyz, cloud.fields["time"]), (array["xyz"], array["time"].astype(np.int64)))
+
+
 def noise(shape, dtype):
     size = np.prod(shape) * np.dtype(dtype).itemsize
     return np.frombuffer(bytearray(np.random.default_rng(0).bytes(size)), dtype).reshape(shape)
