@@ -37,7 +37,7 @@ def main() -> None:
                 began, cloud = time.process_time(), pccodec.read(path)
                 reading, packed = time.process_time() - began, pack_metadata(cloud.metadata)
                 cloud.metadata = unpack_metadata(packed)
-                cloud = cloud if given.no_codec else pccodec.decode(pccodec.encode(path))
+                cloud = cloud if given.no_codec else pccodec.decode(pccodec.encode(path, fast=True))
                 began, notes = (
                     time.process_time(),
                     pccodec.write(Path(scratch, path.name), cloud, ascii="ASCII" in kind),
