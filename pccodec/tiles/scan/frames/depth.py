@@ -9,7 +9,7 @@ from pccodec.errors import CorruptStreamError
 from pccodec.tiles.scan.frames.blanks import code_blanks
 from pccodec.tiles.scan.frames.camera import code_camera
 from pccodec.tiles.scan.frames.places import GRID, Places, code_spacing
-from pccodec.tiles.scan.frames.ranges import BLANK, code_ranges
+from pccodec.tiles.scan.frames.ranges import BLANK, code_ranges, code_resemblance
 from pccodec.tiles.scan.frames.search.picture import MOST_PIXELS, NEAREST, Picture, most_pixels
 from pccodec.tiles.scan.frames.search.picture import fit as fit
 from pccodec.tiles.scan.frames.targets import check_type, code_target
@@ -30,6 +30,8 @@ def code(coder: Coder, setup: Setup, picture: Picture | None) -> Geometry:
     blanks = code_blanks(coder, image, near, (past[:, 0] >= 0).view(np.uint8), picture and picture.blanks)
     kind = (blanks.which != 0) * np.uint8(BLANK)
     gaps = np.ones(pixels, np.uint8)
+    if past_rows is not None:
+        code_resemblance(coder, near, kind, past, picture and picture.level)
     level, hints = code_ranges(coder, setup.memory.net("depth"), near, kind, gaps, past, picture and picture.level)
     if level.max() >= len(depths):
         raise CorruptStreamError("a depth frame names a level that it does not have")

@@ -9,11 +9,14 @@ from pccodec.entropy.maths import exp2, lean, log2, size
 from pccodec.entropy.numbers import code_number
 from pccodec.entropy.streams import Coder
 from pccodec.entropy.vectors import F32, F64, I64, Lanes, Memory, constant, gather, vectorised
+from pccodec.tiles.scan.frames.search.cones import spread
+from pccodec.tiles.scan.lists import code_flag, magnitude_bits
 from pccodec.tiles.scan.model import EXTRA, HINTS, LAST, NEIGHBOURS, OTHER, ROW, SECOND, SIDE, SIDE_AFTER, SIDE_BEFORE
 
 # A row's kind: its pulse's only echo, the first of several, a later one, or no return.
 SINGLE, FIRST, LATER, BLANK = range(4)
 MOST_COUNT = (1 << 30) - 1
+_MOST_TEMPERED = 4  # counts
 
 # Where `_neighbourhood` puts the values that `near` does not name.
 THIRD, FOURTH, OTHER_BEFORE, SIDE_SECOND, PAST, PAST_BEFORE, PAST_AFTER = range(NEIGHBOURS, NEIGHBOURS + 7)
@@ -29,6 +32,22 @@ SIZED = [
 ]
 MISSES = [LAST, SECOND, THIRD, FOURTH, SIDE, SIDE_BEFORE, SIDE_AFTER, OTHER]
 MISS_SHARES = [0.25, 0.1875, 0.125, 0.0625, 0.125, 0.0625, 0.125, 0.0625]
+
+
+def code_resemblance(coder: Coder, near: np.ndarray, kind: np.ndarray, past: np.ndarray, given: Any) -> bool:
+    """Whether the frame before is a guide to the ranges. From a fast vehicle it only misleads, and `past` is erased."""
+    if not (resembles := code_flag(coder, given is not None and _resembles(given, past[:, 0], near, kind, coder.fast))):
+        past.fill(-1)
+    return bool(resembles)
+
+
+def _resembles(count: np.ndarray, past: np.ndarray, near: np.ndarray, kind: np.ndarray, fast: bool) -> bool:
+    rows = spread(len(count), 2000)
+    rows = rows[(past[rows] >= 0) & (kind[rows] < LATER) & (kind[near[rows, LAST]] != BLANK)]
+    now, last, guess = count[rows], count[near[rows, LAST]], past[rows]
+    if fast:
+        guess = guess + (last - guess >> 1).clip(-_MOST_TEMPERED, _MOST_TEMPERED)
+    return len(rows) > 0 and magnitude_bits(now - guess) < magnitude_bits(now - last) + (0 if fast else 1.5)
 
 
 def code_ranges(
@@ -86,7 +105,12 @@ def _predict_plainly(
     net: Any, near: Memory, kind: Memory, past: Memory, counts: Memory, misses: Memory, row: Lanes
 ) -> None:
     rows = _rows(near, row)
-    net.centre.store(_first_guess(_neighbourhood(rows, past, counts, row), kind[row].equals(LATER)).to(F64))
+    values, later = _neighbourhood(rows, past, counts, row), kind[row].equals(LATER)
+    guess = _first_guess(values, later)
+    # Without a network, the frame before is given only if the sensor stands. The neighbours then just temper its noise.
+    standing = values[PAST] + (guess - values[PAST] >> 1).clip(-_MOST_TEMPERED, _MOST_TEMPERED)
+    repeats = later & values[EXTRA].equals(values[LAST])
+    net.centre.store(repeats.where(guess, (past[2 * row] >= 0).where(standing, guess)).to(F64))
     net.base.store(_level(gather([misses[rows[each]] for each in MISSES])))
 
 

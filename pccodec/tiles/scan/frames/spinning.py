@@ -11,14 +11,15 @@ from pccodec.tiles.scan.frames.calibration import Calibration, code_calibration
 from pccodec.tiles.scan.frames.last_places import code_places
 from pccodec.tiles.scan.frames.motion import move, posed
 from pccodec.tiles.scan.frames.neighbours import MOST_PLACES, Image, Links, empty_image, link
-from pccodec.tiles.scan.frames.ranges import BLANK, LATER, code_ranges
-from pccodec.tiles.scan.frames.search.cones import spread
+from pccodec.tiles.scan.frames.ranges import BLANK, LATER, code_ranges, code_resemblance
 from pccodec.tiles.scan.frames.search.frame import Frame
 from pccodec.tiles.scan.frames.search.frame import fit as fit
 from pccodec.tiles.scan.frames.sequence import Firings, Rings, code_firings, code_rings
 from pccodec.tiles.scan.frames.targets import check_type, code_target
-from pccodec.tiles.scan.lists import code_choice, code_flag, magnitude_bits
-from pccodec.tiles.scan.model import LAST, Geometry, Setup
+from pccodec.tiles.scan.lists import code_choice, code_flag
+from pccodec.tiles.scan.model import Geometry, Setup
+
+_WAVERING = 32  # counts
 
 
 def code(coder: Coder, setup: Setup, frame: Frame | None) -> Geometry:
@@ -38,13 +39,12 @@ def code(coder: Coder, setup: Setup, frame: Frame | None) -> Geometry:
     blanks = code_blanks(coder, setup, near, seen.take(links.place), frame and frame.blanks)
     kind[blanks.which != 0] = BLANK
     earlier = np.stack([past.counts, after], 2).reshape(-1, 2).take(links.place, 0)
-    if not (resembles := code_flag(coder, frame and _resembles(frame.count, earlier[:, 0], near, kind))):
-        earlier.fill(-1)
+    resembles = code_resemblance(coder, near, kind, earlier, frame and frame.count)
     count, hints = code_ranges(coder, setup.memory.net("range"), near, kind, links.gaps, earlier, frame and frame.count)
     xyz = _code_points(coder, setup, sensor.points(beam, tick, count), links, frame)
     blanks.fill(xyz)
 
-    setup.memory.keep("spinning", (sensor, _filled(image, count, kind)))
+    setup.memory.keep("spinning", (sensor, _filled(image, _averaged(count, earlier[:, 0]), kind)))
     count *= kind != BLANK
     measures = [count, sensor.azimuths(beam, tick)]
     rows = past.rows.take(links.place) if resembles else None
@@ -60,14 +60,6 @@ def _code_sensor(coder: Coder, setup: Setup, frame: Frame | None) -> tuple[Calib
         return known
     sensor = code_calibration(coder, frame and frame.sensor)
     return sensor, empty_image(sensor, code_choice(coder, MOST_PLACES - 1, frame and frame.places - 1) + 1)
-
-
-def _resembles(count: np.ndarray, earlier: np.ndarray, near: np.ndarray, kind: np.ndarray) -> bool:
-    """Whether the frame before is a guide to the ranges. From a fast vehicle it only misleads."""
-    rows = spread(len(count), 2000)
-    rows = rows[(earlier[rows] >= 0) & (kind[rows] != BLANK) & (kind[near[rows, LAST]] != BLANK)]
-    now, last = count[rows], count[near[rows, LAST]]
-    return len(rows) > 0 and magnitude_bits(now - earlier[rows]) < magnitude_bits(now - last) + 1.5
 
 
 def _code_points(coder: Coder, setup: Setup, model: np.ndarray, links: Links, frame: Frame | None) -> np.ndarray:
@@ -88,6 +80,12 @@ def _code_numbers(coder: Coder, count: int, limit: float, values: np.ndarray | N
     if not code_flag(coder, values is not None):
         return None
     return coder.floats(count, values).clip(-limit, limit)
+
+
+def _averaged(count: np.ndarray, earlier: np.ndarray) -> np.ndarray:
+    """A range that only wavers is remembered as a running mean, which has less noise than any one frame."""
+    change = count - earlier
+    return count - ((earlier >= 0) & (np.abs(change) <= _WAVERING)) * (change >> 1)
 
 
 def _filled(image: Image, count: np.ndarray, kind: np.ndarray) -> Image:
