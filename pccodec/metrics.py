@@ -24,7 +24,7 @@ from pccodec.verification.partners import greatest_move, partners
 
 F_SCORE_RADII = 0.05  # the paper's threshold, for objects in the unit sphere
 _NORMAL_NEIGHBOURS, _BLOCK = 12, 1 << 17
-_PLANE_SAMPLE = 1 << 19  # of a cloud with more than twice as many points, since normals take most of the time
+_PLANE_SAMPLE, _SAMPLED_FROM = 1 << 17, 1 << 20  # points: normals would take most of the time
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def _nearest_of_each(queries: Searchable, among: Searchable) -> tuple[np.ndarray
 
 
 def _sample(rows: np.ndarray) -> np.ndarray:
-    if len(rows) <= 2 * _PLANE_SAMPLE:
+    if len(rows) <= _SAMPLED_FROM:
         return rows
     # One from each run of rows, at random, since a regular stride could keep step with the tree's leaves.
     places = (np.arange(_PLANE_SAMPLE) + np.random.default_rng(0).random(_PLANE_SAMPLE)) * (len(rows) / _PLANE_SAMPLE)
