@@ -11,7 +11,7 @@ import numpy as np
 from pccodec.cloud import PointCloud, is_finite
 from pccodec.container.bounds import NOWHERE, Bounds, enclosing
 from pccodec.container.header import TILE_POINTS
-from pccodec.datasets.archive.lookalikes import is_doubtful, open_if_cloud
+from pccodec.datasets.archive.lookalikes import open_if_cloud
 from pccodec.datasets.archive.same_bytes import checksum_of, is_ascii, rebuilds, write_cloud
 from pccodec.errors import InputError, is_out_of_memory
 from pccodec.io import Source
@@ -23,6 +23,7 @@ from pccodec.pipeline.encoding import Request, choose
 class Examined(NamedTuple):
     why_no_cloud: str = ""
     points: int = 0
+    fields: int = 0
     finite_points: int = 0
     bounds: Bounds = NOWHERE
     indexes_points: bool = False
@@ -32,7 +33,7 @@ class Examined(NamedTuple):
     is_ascii: bool = False
 
 
-def examine(name: str, path: str, columns: Sequence[str] | None, request: Request, exactly: bool) -> Examined:
+def examine(name: str, path: str, columns: Sequence[str] | None, exactly: bool) -> Examined:
     """If `exactly`, the file must come back byte for byte."""
     try:
         original = open_if_cloud(name, path, columns)
@@ -41,16 +42,12 @@ def examine(name: str, path: str, columns: Sequence[str] | None, request: Reques
         if exactly:
             found = _exact_way(path, tally.source)
         else:
-            found = Examined(must_be_stored=_cannot_be_written(path, original) or _is_spared(path, original, request))
+            found = Examined(must_be_stored=_cannot_be_written(path, original))
         return tally.added_to(found)
     except Exception as error:  # whatever a reader makes of a stranger's file, its bytes can still be kept
         if is_out_of_memory(error):
             raise
         return Examined(str(error).removeprefix(f"{path}: ") or type(error).__name__)
-
-
-def _is_spared(path: str, source: Source, request: Request) -> bool:
-    return not request.keeps_everything and is_doubtful(path, source.count)
 
 
 def _cannot_be_written(path: str, source: Source) -> bool:
@@ -97,6 +94,7 @@ class _Tally:
         finite, bounds = self._measures or (0, NOWHERE)
         return found._replace(
             points=self.source.count,
+            fields=len(self.source.template.fields),
             finite_points=finite,
             bounds=bounds,
             indexes_points=self._metadata.indexes_points,

@@ -4,7 +4,8 @@ Doubt counts against a file. One that is wrongly stored costs some bytes; one th
 """
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
@@ -19,12 +20,19 @@ _TABLES = (*_TEXT, ".xyz", ".npy", ".npz", ".bin")  # nothing in these formats s
 _SAMPLE_POINTS, _SAMPLE_BYTES = 1 << 14, 1 << 20
 _LARGEST_NPZ = 1 << 29
 _WIDEST = 24  # columns with no names
-# Words that mark a file wherever they are in its name, and those that must be all of its name or its folder's.
-_TELLING = re.compile(r"poses?|calib(ration)?s?|traj(ectory|ectories)?|(in|ex)trinsics?|imu|oxts|gcps?|lidarseg")
-_WHOLE = re.compile(
-    r"labels?|times?|timestamps?|odom(etry)?|gps|gnss|transforms?|b?boxe?s|bbox|normals?|colou?rs?|flow|panoptic"
-    "|segments?|instances?|triangles|indices|features?|weights|control_?points|groundtruth|readme|licen[cs]e"
+_MINOR_ROWS, _MINOR_SHARE = 1024, 0.01
+# Words that mark a file wherever they are in its name, or at the end of its folder's.
+_TELLING = re.compile(
+    r"poses?|calib(ration)?s?|traj(ectory|ectories)?|(in|ex)trinsics?|imu|oxts|gcps?|lidarseg|b?boxes|bboxs?|detections"
+    "|(way|check|key|tie)points|landmarks|joints|cent(er|re|roid)s|embed(dings?|s)?"
 )
+# Those that must be all of its name or its folder's.
+_WHOLE = re.compile(
+    r"labels?|times?|timestamps?|odom(etry)?|gps|gnss|transforms?|panoptic|segments?|instances?|triangles|indices"
+    "|features?|weights|control(_?points)?|groundtruth|annos?|route|path|cameras|readme|licen[cs]e"
+)
+# Those that end either name, and mark a table that is too narrow to hold them beside coordinates.
+_ATTRIBUTE = re.compile(r"normals?|colou?rs?|rgba?|(scene)?flow|velocit(y|ies)|feat(ure)?s|labels|im(g|age)s?")
 _IMPLIED = re.compile(r"column_\d+|intensity|ring|red|green|blue|n[xyz]")  # what readers call columns with no names
 _ORIENTATION = re.compile(r"(.*[._])?(q_?w|yaw|roll|kappa)|.*(orientation|rotation|quaternion)[._]w")
 
@@ -38,27 +46,44 @@ def open_if_cloud(name: str, path: str, columns: Sequence[str] | None) -> Source
     suffix = suffix_of(path)
     if not suffix.endswith(_TABLES):
         return open_cloud(path, columns=columns)
-    _check_name(PurePosixPath(name.lower()))
+    stem, folder = (re.findall("[a-z]+", step.lower()) for step in (PurePosixPath(name).stem, _folder_of(name)))
+    if any(map(_TELLING.fullmatch, stem + folder[-1:])) or any(_WHOLE.fullmatch("_".join(x)) for x in (stem, folder)):
+        raise NotACloudError("its name is not a cloud's")
     if suffix in _TEXT:
         _check_start_of_text(Path(path), columns)
     if suffix == ".npz" and Path(path).stat().st_size > _LARGEST_NPZ:
         raise NotACloudError("it would have to be read whole to tell")
     source = open_cloud(path, columns=columns)
+    if not source.template.fields and any(map(_ATTRIBUTE.fullmatch, stem[-1:] + folder[-1:])):
+        raise NotACloudError("its name is not a cloud's")
     _check_values(source, suffix)
     return source
 
 
-def is_doubtful(path: str, points: int) -> bool:
-    """A few coordinates in a table may well be control points or a matrix, and cost little to keep exactly."""
-    suffix = suffix_of(path)
-    return 0 < points < (64 if suffix in _TEXT else 17 if suffix in (".npy", ".npz", ".bin") else 0)
+def doubtful_tables(shapes: Mapping[str, tuple[int, int]]) -> list[str]:
+    """Among a folder's clouds, given each one's counts of points and fields, those that no lossy option may move.
+
+    A short table may well be control points, boxes or a matrix, the more so beside larger clouds of another kind,
+    and costs little to keep exactly.
+    """
+    kinds = {name: (suffix_of(name), fields) for name, (_, fields) in shapes.items()}
+    totals = Counter[tuple[str, int]]()
+    for name, kind in kinds.items():
+        totals[kind] += shapes[name][0]
+    main_kind = max(totals, key=totals.__getitem__, default=None)
+    largest = max((shapes[name][0] for name, kind in kinds.items() if kind == main_kind), default=0)
+    allowance, found = max(2 * _MINOR_ROWS, _MINOR_SHARE * totals.total()), []
+    for name in sorted((name for name in shapes if kinds[name][0] in _TABLES), key=shapes.__getitem__):
+        if 0 < (rows := shapes[name][0]) < (64 if kinds[name][0] in _TEXT else 17):
+            found.append(name)
+        elif kinds[name] != main_kind and 0 < rows <= min(_MINOR_ROWS, largest / 4, allowance):
+            found.append(name)
+            allowance -= rows
+    return found
 
 
-def _check_name(name: PurePosixPath) -> None:
-    stem, folder = (re.findall("[a-z]+", step) for step in (name.stem, name.parent.name))
-    wholes = ["_".join(stem), "_".join(folder)]
-    if any(map(_TELLING.fullmatch, [*stem, wholes[1]])) or any(map(_WHOLE.fullmatch, wholes)):
-        raise NotACloudError("its name is not a cloud's")
+def _folder_of(name: str) -> str:
+    return PurePosixPath(name).parent.name
 
 
 def _check_start_of_text(path: Path, columns: Sequence[str] | None) -> None:
@@ -96,9 +121,10 @@ def _other_kind(sample: PointCloud, source: Source, suffix: str) -> str | None:
         return "other binary data"
     if any(_ORIENTATION.fullmatch(name.lower()) for name in sample.fields) or _holds_rotations(table):
         return "poses"
-    if image and (min(image) <= 4 or xyz.dtype.kind != "f" or table.shape[1] > _WIDEST):
+    if image and (min(image) <= 4 or _are_colours(xyz) or table.shape[1] > _WIDEST):
         return "a picture or a stack of matrices"
-    if table.shape[1] > _WIDEST or (len(unnamed) == len(sample.fields) and source.count <= table.shape[1]):
+    is_unnamed = len(unnamed) == len(sample.fields)
+    if table.shape[1] > _WIDEST or (is_unnamed and (source.count <= table.shape[1] or _has_like_columns(table))):
         return "a matrix"
     if is_array and xyz.dtype.kind in "iu" and source.count > 256 and _are_indices(source):
         return "faces"
@@ -111,6 +137,16 @@ def _are_measurements(xyz: np.ndarray) -> bool:
     """Integers, text and compressed bytes, read as floats, are mostly tiny or huge."""
     size = np.abs(xyz[np.isfinite(xyz) & (xyz != 0)])
     return not size.size or bool(np.mean((size > 1e-20) & (size < 1e9)) > 0.98)
+
+
+def _are_colours(values: np.ndarray) -> bool:
+    return values.dtype.kind != "f" or bool(values.any() and ((values >= 0) & (values <= 1)).all())
+
+
+def _has_like_columns(table: np.ndarray) -> bool:
+    """As a raster's or an embedding's are. A wide cloud's columns are quantities of different sizes."""
+    spreads = table.std(0)
+    return table.shape[1] >= 8 and bool(max(np.ptp(spreads), np.ptp(table.mean(0)) / 2) < spreads.min() / 2)
 
 
 def _holds_rotations(table: np.ndarray) -> bool:
@@ -141,8 +177,7 @@ def _is_clock(values: np.ndarray) -> bool:
 
 
 def _is_path(xyz: np.ndarray) -> bool:
-    """One smooth line with no jumps. A scan, or a grid, leaps from the end of each line to the next."""
-    steps = np.diff(xyz, axis=0)
-    lengths = np.linalg.norm(steps, axis=1)
-    ahead = np.einsum("ij,ij->i", steps[1:], steps[:-1]) > 0.95 * lengths[1:] * lengths[:-1]
-    return bool(lengths.max() < 4 * lengths.mean() and ahead.mean() > 0.9)
+    """One line of short steps with no jumps. A scan, or a grid, leaps from the end of each line to the next."""
+    steps = np.linalg.norm(np.diff(xyz, axis=0), axis=1)
+    radius = np.linalg.norm(xyz.std(0))
+    return bool(steps.max() < min(6 * steps.mean(), radius))

@@ -8,6 +8,7 @@ from pccodec.container.names import numbered
 from pccodec.datasets.archive.companions import find_companions
 from pccodec.datasets.archive.examining import Examined, examine
 from pccodec.datasets.archive.folders import Listing, has_suffix, is_hidden, some_of
+from pccodec.datasets.archive.lookalikes import doubtful_tables
 from pccodec.datasets.batch.inputs import Input, usual_points
 from pccodec.errors import InputError
 from pccodec.io import column_names
@@ -59,9 +60,12 @@ def plan_files(listing: Listing, request: Request, names: bool, columns: Sequenc
         if has_suffix(name) and not is_hidden(name)
     }
     is_exact = names and request.keeps_everything
-    tasks = [(name, input.cloud, columns, request, is_exact) for name, input in candidates.items()]
+    tasks = [(name, input.cloud, columns, is_exact) for name, input in candidates.items()]
     work = work.side_by_side(usual_points(list(candidates.values())))
     found = dict(zip(candidates, work.map("examining", examine, tasks, len(tasks))))
+    if not request.keeps_everything:
+        shapes = {name: (each.points, each.fields) for name, each in found.items() if not each.why_no_cloud}
+        found |= {name: found[name]._replace(must_be_stored=True) for name in doubtful_tables(shapes)}
     clouds = {name: each for name, each in found.items() if not each.why_no_cloud}
     coded = {name: each for name, each in clouds.items() if not each.must_be_stored}
     stored = {name: path for name, path in listing.files.items() if name not in coded}
