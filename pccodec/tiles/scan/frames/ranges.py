@@ -170,7 +170,9 @@ def _code(
             else:
                 _predict(net, near, kind, gaps, past, counts, misses, row)
             counts[row] = min(max(code_number(coder, net, given), 0), MOST_COUNT)
-            misses[row] = counts[row] - net.best
+            # The network moves its means in units of these misses, so an unchecked one could grow without end.
+            most = 4 * abs(counts[row] - net.centre[0]) + 16
+            misses[row] = min(max(counts[row] - net.best, -most), most)
             if coder.overrun:
                 return
         _hint(hints, near, counts, misses, row)

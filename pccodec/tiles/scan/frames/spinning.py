@@ -32,7 +32,7 @@ def code(coder: Coder, setup: Setup, frame: Frame | None) -> Geometry:
         assert sequence is None or isinstance(sequence, Firings)
         beam, tick, firing = code_firings(coder, setup, sensor, past, sequence)
     image = empty_image(sensor, past.rows.shape[1])
-    links = link(sensor, image, beam, tick)
+    links = link(sensor.ticks, image, beam, tick)
     near, kind, after = links.near, links.kind, np.roll(past.counts, -1, 1)
 
     seen = past.echoes | np.roll(past.echoes, -1, 1) << 2

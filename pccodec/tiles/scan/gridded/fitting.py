@@ -6,6 +6,8 @@ import numpy as np
 
 from pccodec.entropy.streams import Coder
 from pccodec.tiles.scan.columns.column import Column
+from pccodec.tiles.scan.frames.rays import Rays
+from pccodec.tiles.scan.frames.search.bundles import find_rays
 from pccodec.tiles.scan.gridded.coordinates import blank_rows, describe_axes
 from pccodec.tiles.scan.gridded.layout import Layout, Way, code_cells
 from pccodec.tiles.scan.gridded.lines import find_lags
@@ -44,7 +46,8 @@ def fit(points: Points, options: Options) -> GriddedFit:
         filled = np.flatnonzero(~blank)
         xyz, fields = xyz[filled], {name: values[filled] for name, values in fields.items()}
     axes = describe_axes(xyz, options, tables=not options.fast)
-    best = _Search(axes, fields, options).best()
+    rays = find_rays(xyz, fields, axes, np.arange(len(xyz)) if blank is None else filled)
+    best = _Search(axes, fields, options).best(rays)
     order = best.order
     if order is not None:
         axes = [axis.take(order) for axis in axes]
@@ -67,13 +70,16 @@ class _Search:
         few = self._count <= _STRETCHES * _STRETCH
         self._rows = np.arange(self._count) if few else (starts[:, None] + np.arange(_STRETCH)).ravel()
 
-    def best(self) -> _Candidate:
+    def best(self, rays: Rays | None) -> _Candidate:
         if self._count < _FEW or not any(self._tops):
             return _Candidate(0, Layout(Way.LINES))
         backwards = 0.0 if self._time is None else float(np.mean(np.diff(self._time.indices[self._rows]) < 0))
         candidates = self._in_order(None, backwards < 0.1)
         if self._time is not None and backwards > (0.1 if self._options.fast else 0.004):
             candidates += self._in_order(time_order(self._time, self._echoes), True)
+        if rays:
+            bits = self._trial(self._cells[:, self._rows], Layout(Way.RAYS, rays=rays.take(self._rows)))
+            candidates.append(_Candidate(bits + self._time_bits(self._rows), Layout(Way.RAYS, rays=rays)))
         best = min(candidates, key=lambda each: each.bits)
         # Points in no order cost at least this much: a few bits each on a surface, and then the permutation.
         if not (self._options.fast and best.layout.pulses) and best.bits > self._least_scattered():

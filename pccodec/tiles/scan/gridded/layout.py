@@ -1,4 +1,4 @@
-"""The three ways to code points on a grid, and what each needs to be told."""
+"""The ways to code points on a grid, and what each needs to be told."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -7,6 +7,7 @@ import numpy as np
 
 from pccodec.entropy.streams import Coder
 from pccodec.errors import CorruptStreamError
+from pccodec.tiles.scan.frames.rays import Rays, code_rays
 from pccodec.tiles.scan.gridded.lines import PLAIN_LAGS, code_lines
 from pccodec.tiles.scan.gridded.pulses import Pulses
 from pccodec.tiles.scan.gridded.scattered import code_scattered
@@ -14,7 +15,7 @@ from pccodec.tiles.scan.gridded.survey import code_survey
 from pccodec.tiles.scan.memory import Memory
 from pccodec.tiles.scan.model import Geometry
 
-Way = IntEnum("Way", "SURVEY LINES SCATTERED", start=0)
+Way = IntEnum("Way", "SURVEY LINES SCATTERED RAYS", start=0)
 
 
 @dataclass(frozen=True)
@@ -25,16 +26,19 @@ class Layout:
     pulses: Pulses | None = None
     scales: tuple[int, int] = (0, 0)  # of a survey
     lags: tuple[int, int] = PLAIN_LAGS  # of lines
+    rays: Rays | None = None
     shift: int = 0  # of scattered points
 
 
 def code_cells(coder: Coder, memory: Memory, tops: list[int], cells: np.ndarray, layout: Layout) -> Geometry | int:
-    """Fills in the [3, n] `cells` when decoding. A survey finds its own neighbours; the others give their period."""
+    """Fills in the [3, n] `cells` when decoding. Surveys and rays find their neighbours; others give a period."""
     if layout.way == Way.LINES:
         return code_lines(coder, memory, tops, cells, layout.lags)
     if layout.way == Way.SCATTERED:
         code_scattered(coder, tops, cells, layout.shift)
         return 0
+    if layout.way == Way.RAYS:
+        return code_rays(coder, memory, tops, cells, layout.rays)
     if layout.pulses is None:
         raise CorruptStreamError("a survey has no pulses")
     return code_survey(coder, memory, tops, cells, layout.pulses, layout.scales)
