@@ -48,7 +48,8 @@ def find_blanks(xyz: np.ndarray) -> Blanks | None:
     _, first, counts = np.unique(sample[:, 0] * 31 + sample[:, 1] * 7 + sample[:, 2], True, False, True)
     if counts.max() > 4 and measured((common := sample[first[counts.argmax()]]).view(xyz.dtype)[None])[0]:
         left |= _equal(bits, common)
-    rows, which, patterns = np.flatnonzero(left), np.zeros(len(xyz), np.uint8), []
+    rows, which = np.flatnonzero(left), np.zeros(len(xyz), np.uint8)
+    patterns: list[np.ndarray] = []
     while len(rows):
         if len(patterns) == MOST_PATTERNS:
             return None

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, final
 
 import numpy as np
 
@@ -45,6 +45,7 @@ class Formula(NamedTuple):
     quadrant: int = 0  # the driver's own tick is this many quarter turns ahead
 
 
+@final
 @dataclass(frozen=True)
 class Calibration:
     ticks: int  # in a revolution

@@ -1,6 +1,7 @@
 """A depth camera's calibration, and how its driver makes x and y from a pixel and its depth."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +37,7 @@ class Camera:
     bends: np.ndarray | None = None  # [2, TERMS]: a polynomial to add to x / z and to y / z
 
     def lateral(self, axis: int, pixel: np.ndarray, depth: np.ndarray, units: np.ndarray) -> np.ndarray:
-        kind = f32 if self.formula else np.float64
+        kind: Any = f32 if self.formula else np.float64
         offset = pixel.astype(kind) - kind(self.centres[axis])
         return FORMULAS[self.formula](offset, kind(self.factors[axis]), depth.astype(kind), units.astype(kind))
 

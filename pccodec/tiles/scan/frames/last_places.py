@@ -96,18 +96,18 @@ def _code(
             if repeats:
                 place, above = (a, b, c)[axis], 0.0
             role = 3 * repeats + turn
-            state = role * OCTAVES + min(max(np.int64(log2(widest) - log2(spacing)), 0), OCTAVES - 1)
-            level = np.int64(2 * levels[state] + 4)
+            state = role * OCTAVES + min(max(int(log2(widest) - log2(spacing)), 0), OCTAVES - 1)
+            level = int(2 * levels[state] + 4)
             shift = min(max(level - (LEVELS - 2), 0) >> 1, 56)
             # A coordinate must differ if the others have not, and probably does if the rest are repeats.
-            doubt = so_far + 1 if so_far else np.int64(turn == 2 or (known >= 4 and (turn or known >> (1 - axis) & 1)))
+            doubt = so_far + 1 if so_far else int(turn == 2 or (known >= 4 and (turn or known >> (1 - axis) & 1)))
             table = ((role * DOUBTS + doubt) * LEVELS + min(level, LEVELS - 2 + (level & 1))) * MARGINS
             sign = -1 if above < 0 else 1
             table += 0 if shift else _margin(above)
             residual = sign * code_residual(coder, tables[table], shift, sign * (values[row, axis] - place))
             values[row, axis], slip, away = place + residual, 0.0, abs(np.float64(residual))
             levels[state] += (log2(away + 0.25) - levels[state]) * np.float32(1 / 16)
-            so_far = max(so_far, np.int64(min(away, 2.0)))
+            so_far = max(so_far, int(min(away, 2.0)))
             if turn == 0 and away > 1 and not repeats and model[row, 1 - minor] != 0:
                 slip = min(max((above - residual) * spacing * model[row, minor] / model[row, 1 - minor], -1.0), 1.0)
         if coder.overrun:

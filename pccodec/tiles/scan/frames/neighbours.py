@@ -46,24 +46,12 @@ class Links:
 def link(ticks: int, image: Image, beam: np.ndarray, tick: np.ndarray) -> Links:
     """Fills in `image.rows`."""
     count, beams = len(beam), len(image.rank)
-    links = Links(np.zeros((count, NEIGHBOURS), np.int32), *np.zeros((2, count), np.uint8), np.zeros(count, np.int32))
+    kind, gaps = np.zeros((2, count), np.uint8)
+    near, place = np.zeros((count, NEIGHBOURS), np.int32), np.zeros(count, np.int32)
     place_of_tick = (np.arange(2 * ticks) % ticks * image.rows.shape[1] // ticks).astype(np.int32)
     lines, latest = np.pad(np.argsort(image.rank), 3, constant_values=-1), np.full((3, beams), -1, np.int32)
-    _link(
-        image.rank,
-        lines,
-        image.shifts,
-        place_of_tick,
-        image.rows,
-        latest,
-        beam,
-        tick,
-        links.near,
-        links.kind,
-        links.gaps,
-        links.place,
-    )
-    return links
+    _link(image.rank, lines, image.shifts, place_of_tick, image.rows, latest, beam, tick, near, kind, gaps, place)
+    return Links(near, kind, gaps, place)
 
 
 @compiled

@@ -1,6 +1,7 @@
 """Coordinates as whole numbers of their last places, whether they were rounded to floats, to a grid or to text."""
 
 from dataclasses import dataclass, replace
+from typing import Any, final
 
 import numpy as np
 
@@ -20,6 +21,7 @@ DECADES = np.array([float(f"1e{power}") for power in range(-12, 8)])
 TENS = np.array([float(10**power) for power in range(23)])
 
 
+@final
 @dataclass(frozen=True)
 class Places:
     of: int
@@ -64,6 +66,8 @@ class Places:
 @inner
 def locate(x: float, of: int, unit: float) -> tuple[int, float, float]:
     """The place nearest x, how many places x lies above it, and their spacing."""
+    place: Any
+    spacing: Any
     if of == GRID:
         place = nearest(x / unit)
         return place, min(max(x / unit - place, -0.5), 0.5), unit

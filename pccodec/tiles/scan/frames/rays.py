@@ -5,7 +5,7 @@ range jumps. The range is measured as max(|x|, |y|) and the azimuth along the sq
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 
@@ -25,6 +25,7 @@ PERIMETER = 8  # of a square, in ranges
 PAIR_BITS = 14
 
 
+@final
 @dataclass(frozen=True)
 class Rays:
     origin: np.ndarray  # the sensor's cell

@@ -1,7 +1,7 @@
 """Which beam and tick each row has. Rows come firing by firing, or ring by ring."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 
@@ -21,6 +21,7 @@ ANY_TICK = -1  # a blank row takes whichever tick is cheapest
 ESCAPE = 15
 
 
+@final
 @dataclass(frozen=True)
 class Firings:
     """Each firing goes through the same slots, and leaves out those with no row. A beam has a slot for each echo."""
@@ -33,6 +34,7 @@ class Firings:
     slack: np.ndarray | None = None  # by how many ticks each row may be out, under a bound
 
 
+@final
 @dataclass(frozen=True)
 class Rings:
     """Runs of rows, each of one beam. They step through the ticks at which the sensor fired."""

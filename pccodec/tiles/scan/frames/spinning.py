@@ -27,9 +27,10 @@ def code(coder: Coder, setup: Setup, frame: Frame | None) -> Geometry:
     sensor, past = _code_sensor(coder, setup, frame)
     sequence = frame and frame.sequence
     if code_flag(coder, isinstance(sequence, Rings)):
+        assert not isinstance(sequence, Firings)
         beam, tick, firing = code_rings(coder, setup, sensor, sequence)
     else:
-        assert sequence is None or isinstance(sequence, Firings)
+        assert not isinstance(sequence, Rings)
         beam, tick, firing = code_firings(coder, setup, sensor, past, sequence)
     image = empty_image(sensor, past.rows.shape[1])
     links = link(sensor.ticks, image, beam, tick)
@@ -48,7 +49,10 @@ def code(coder: Coder, setup: Setup, frame: Frame | None) -> Geometry:
     count *= kind != BLANK
     measures = [count, sensor.azimuths(beam, tick)]
     rows = past.rows.take(links.place) if resembles else None
-    return Geometry(xyz, near, kind, hints, [beam, tick, np.minimum(firing, 1 << 20)], measures, rows, "spinning")
+    keys = [beam, tick, np.minimum(firing, 1 << 20)]
+    if len(blanks.patterns):
+        keys.append((beam + 1) * (kind != BLANK))  # a field of ranges has each beam's own zero, but 0 for no return
+    return Geometry(xyz, near, kind, hints, keys, measures, rows, "spinning")
 
 
 def _code_sensor(coder: Coder, setup: Setup, frame: Frame | None) -> tuple[Calibration, Image]:

@@ -40,7 +40,7 @@ def follows_rings(xyz: np.ndarray) -> bool:
         votes.append(
             np.mean(np.abs(rises) < 1e-2) > 0.6 and abs(np.sign(turns).sum()) > 0.7 * np.count_nonzero(turns) > 0
         )
-    return 2 * sum(votes) > len(votes)
+    return bool(2 * sum(votes) > len(votes))
 
 
 def may_be_frame(xyz: np.ndarray) -> bool:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import final
 
 import numpy as np
 
@@ -25,6 +26,7 @@ MOST_SLACK = 4
 SHORTEST_RUNS = 16  # on average, for rows to count as ring after ring
 
 
+@final
 @dataclass(kw_only=True)
 class Frame(Fit):
     sensor: Calibration
@@ -100,11 +102,11 @@ def _fit(points: Points, options: Options, blanks: Blanks, rows: np.ndarray, rin
     order = None
     if firings:
         turned = wrapped(before.rays[:, 2] - sensor.rays[:, 2], 2 * np.pi) * sensor.ticks / (2 * np.pi)
-        sequence: Firings | Rings = ordering.with_ticks(firings, tick, np.rint(turned).astype(np.int64))
+        firings = ordering.with_ticks(firings, tick, np.rint(turned).astype(np.int64))
         # A field of azimuths would have to make up for every tick that moved.
         if goal.max_error and not any("azimuth" in name.lower() for name in points.fields):
-            slack = _slack(sensor, returns, goal.max_error)
-            sequence = replace(sequence, slack=_padded(slack, rows, len(beam), 0))
+            firings = replace(firings, slack=_padded(_slack(sensor, returns, goal.max_error), rows, len(beam), 0))
+        sequence: Firings | Rings = firings
     else:
         if not by_ring:
             order = np.argsort(beam * (sensor.ticks + 1) + tick, kind="stable")

@@ -56,7 +56,7 @@ def _slot_order(slot: np.ndarray, marks: np.ndarray, single: np.ndarray) -> np.n
     trust[marks[0] : marks[-1]] += np.repeat(single, np.diff(marks))
     follows = np.bincount(slot[:-1] * count + slot[1:], trust, count * count).reshape(count, count)
     np.fill_diagonal(follows, 0)
-    follows /= follows.sum(0) + 1e-12
+    follows = follows / (follows.sum(0) + 1e-12)
     waiting, order = follows.sum(0), [int(slot[marks[0]])]
     for _ in range(count - 1):
         waiting -= follows[order[-1]]

@@ -1,6 +1,7 @@
 """The search from a tile's points to all that `depth.code` writes."""
 
 from dataclasses import dataclass, replace
+from typing import final
 
 import numpy as np
 
@@ -32,6 +33,7 @@ def most_pixels(points: int) -> int:
     return min(16 * points, MOST_PIXELS)
 
 
+@final
 @dataclass(kw_only=True)
 class Picture(Fit):
     """Arrays have a row for each pixel."""
@@ -198,7 +200,7 @@ def _find_formula(
             ]
             tried.append(replace(choice, **{name: np.round(start.astype(np.float64), 3)}))
             best = [getattr(max(tried, key=lambda each: hits(each, axis)), name)[axis] for axis in range(2)]
-            choice = replace(choice, **{name: np.array(best)})
+            choice = replace(choice, **{name: np.array(best)})  # type: ignore[arg-type]
         return choice
 
     choices = [camera]

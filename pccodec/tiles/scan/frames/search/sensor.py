@@ -72,9 +72,9 @@ def find_sweep(sweep: Sweep, ring: np.ndarray | None, by_ring: bool) -> Sweep | 
         if moves and cones.misfit > 1 and least > 1 and (moved := _unmoved(guess, of_points, beams)):
             return moved
         moves = max(moves - 1, 0)
-    if best is None and (beam := cluster_beams(sweep.xyz)) is not None and beam.max() < len(beam) // 100:
-        sweep.beam[:], sweep.beam[sweep.rows] = UNKNOWN, beam
-        return sweep if fit_cones(sweep.xyz[some], beam[some], int(beam.max()) + 1, 2).misfit < 0.5 else None
+    if best is None and (found := cluster_beams(sweep.xyz)) is not None and found.max() < len(found) // 100:
+        sweep.beam[:], sweep.beam[sweep.rows] = UNKNOWN, found
+        return sweep if fit_cones(sweep.xyz[some], found[some], int(found.max()) + 1, 2).misfit < 0.5 else None
     return best
 
 
