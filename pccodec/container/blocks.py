@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate, islice, pairwise
+from itertools import accumulate, islice, pairwise, repeat
 from typing import NamedTuple
 
 from pccodec.container.bits import BitReader, Bits, BitWriter, require
@@ -22,7 +22,10 @@ class Cut(NamedTuple):
 
 
 class Shared(NamedTuple):
-    """What the clouds have in common. A *usual* cloud is a shape in the unit sphere that adds only its cut."""
+    """What the clouds have in common. A *usual* cloud is a shape in the unit sphere that adds only its cut.
+
+    Its fields are the shared ones, and it gives their constants as any shape does.
+    """
 
     header: Header = Header()  # has no tiles
     metadata: bytes = b""
@@ -35,17 +38,17 @@ class Shared(NamedTuple):
         """What every cloud's header has: a cloud that is taken out keeps the archive's version and weights."""
         return Header(version=self.header.version, weight_set=self.header.weight_set)
 
-    def usual(self, cut: Cut) -> EncodedFile:
-        tile = ShapeTile(self.usual_points, quality=cut.quality, prefix=cut.prefix)
-        return EncodedFile(
-            replace(self.blank, type=self.header.type, weights=self.header.weights), self.metadata, [CodedTile(tile)]
-        )
+    def usual(self, cut: Cut, constants: tuple[bytes, ...] = ()) -> EncodedFile:
+        tile, common = ShapeTile(self.usual_points, quality=cut.quality, prefix=cut.prefix), self.header
+        fields = common.fields if common.version > 1 else ()
+        header = replace(self.blank, type=common.type, weights=common.weights, fields=fields)
+        return EncodedFile(header, self.metadata, [CodedTile(tile, fields=constants)])
 
     def usual_cut(self, cloud: EncodedFile) -> Cut | None:
         if not is_shape(cloud):
             return None
         cut = Cut(cloud.tiles[0].tile.quality, cloud.tiles[0].tile.prefix)
-        return cut if cloud == self.usual(cut) else None
+        return cut if cloud == self.usual(cut, cloud.tiles[0].fields) else None
 
 
 def is_shape(cloud: EncodedFile) -> bool:
@@ -54,7 +57,7 @@ def is_shape(cloud: EncodedFile) -> bool:
 
 
 def _is_shape(header: Header, tiles: Sequence[Tile]) -> bool:
-    return [type(tile) for tile in tiles] == [ShapeTile] and not header.fields
+    return [type(tile) for tile in tiles] == [ShapeTile] and (header.version > 1 or not header.fields)
 
 
 class Block(NamedTuple):
@@ -111,21 +114,37 @@ def _keeps_promise(own: Header, common: Header) -> bool:
     return (is_as_close or own.promise == "lossless") and own.ordered >= common.ordered  # it may do better
 
 
+def _code_constants(bits: Bits, header: Header, cloud: EncodedFile, last: dict[str, bytes]) -> tuple[bytes, ...]:
+    """A shape's fields' parts, without their first byte, which is 0. Each is often the `last` of its name."""
+    if not _is_shape(header, header.tiles):
+        return ()
+    for field, part in zip(header.fields, cloud.tiles[0].fields if cloud.tiles else repeat(b"")):
+        if bits.flag(part != last.setdefault(field.name, b"")):
+            size = bits.natural(1, len(part))
+            last[field.name] = bits.fixed(8 * max(size - 1, 0), int.from_bytes(part)).to_bytes(size)
+    return tuple(last[field.name] for field in header.fields)
+
+
 def block_bytes(shared: Shared, block: Block) -> bytes:
     bits, body = BitWriter(), []
+    last: dict[str, bytes] = {}
     for cloud in block.clouds:
-        has_metadata = _code_entry(bits, shared, cloud)[1]
-        body += cloud.contents()[1][has_metadata:]
+        header, has_metadata, _ = _code_entry(bits, shared, cloud)
+        parts = cloud.contents()[1]
+        body += parts[has_metadata : len(parts) - len(_code_constants(bits, header, cloud, last))]
     return b"".join([bits.to_bytes(), *body, block.latents])
 
 
 def read_block(data: bytes, shared: Shared, count: int) -> Block:
-    bits = BitReader(data)
-    entries = [_code_entry(bits, shared, EncodedFile(shared.blank)) for _ in range(count)]
+    bits, blank, entries, constants = BitReader(data), EncodedFile(shared.blank), [], []
+    last: dict[str, bytes] = {}
+    for _ in range(count):
+        entries.append(entry := _code_entry(bits, shared, blank))
+        constants.append(_code_constants(bits, entry[0], blank, last))
     ends = list(accumulate((size for _, _, sizes in entries for size in sizes), initial=bits.bytes_used))
     require(ends[-1] <= len(data), "a block's clouds do not fit in it")
     parts, clouds = (data[start:end] for start, end in pairwise(ends)), []
-    for header, has_metadata, sizes in entries:
-        cloud = EncodedFile.of(header, list(islice(parts, len(sizes))))
+    for (header, has_metadata, sizes), own in zip(entries, constants):
+        cloud = EncodedFile.of(header, [*islice(parts, len(sizes)), *own])
         clouds.append(replace(cloud, metadata=shared.metadata) if has_metadata else cloud)
     return Block(clouds, data[ends[-1] :])

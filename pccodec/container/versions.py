@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pccodec.container.bits import Bits, require, require_known
 from pccodec.container.header import NEWEST_WEIGHT_SET, ONE, TILE_POINTS, ZERO, Field, Header, Tile, code_options
-from pccodec.tiles.modes import CellsTile, OctreeTile, ScanTile, ShapeTile
+from pccodec.tiles.modes import CellsTile, OctreeTile, ScanTile, ShapeTile, SplatsTile
 from pccodec.version1 import header as version1
 
 _OBJECT_POINTS, _SURVEY_METADATA_BYTES = 8192, 128
@@ -55,7 +55,7 @@ VERSIONS = {
         _code_options,
         code_weight_set=lambda bits, number: bits.natural(1, number),
         code_mode=lambda bits, index: bits.natural(1, index),
-        modes=(CellsTile, ShapeTile, ScanTile, OctreeTile),
+        modes=(CellsTile, ShapeTile, ScanTile, OctreeTile, SplatsTile),
     ),
 }
 

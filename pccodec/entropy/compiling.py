@@ -19,7 +19,7 @@ from numba.extending import intrinsic, register_jitable
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _ROOT = Path(__file__).parents[2]
-_IMPORT = re.compile(rb"^from (pccodec\.(?:entropy|tiles\.scan)[\w.]*) import", re.MULTILINE)
+_IMPORT = re.compile(rb"^from (pccodec\.(?:entropy|tiles\.scan|tiles\.splats)[\w.]*) import", re.MULTILINE)
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:

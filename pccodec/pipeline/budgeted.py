@@ -55,7 +55,7 @@ def encode_within(
     exact = cache(partial(exact_geometry, pieces, head, work))
 
     def lossy_geometry(room: int, loose: bool) -> EncodedFile:
-        synthesised = partial(_geometry, pieces, head, whole, room, smallest, loose, work)
+        synthesised = partial(_geometry, pieces, head, whole, room, smallest, loose, bool(fields.varying), work)
         if len(pieces) > 1:  # no sensor's frame is so large
             return synthesised()
         return scan_or(synthesised, head, pieces[0].load().xyz, room, work.networks)
@@ -130,6 +130,7 @@ def _geometry(
     room: int,
     smallest: EncodedFile,
     loose: bool,
+    fields_vary: bool,
     work: Work,
 ) -> EncodedFile:
     overviews = needs_overviews(whole.points)
@@ -142,5 +143,5 @@ def _geometry(
     tile = file.tiles[0].tile
     is_small = len(pieces) == 1 and whole.points <= tuning.SMALL_CLOUD
     if is_small and isinstance(tile, CellsTile) and (whole.is_whole or tile.contrast):
-        return finish(head, file, pieces[0].load().xyz, room, work.networks)
+        return finish(head, file, pieces[0].load().xyz, room, work.networks, fields_vary)
     return file

@@ -26,6 +26,7 @@ from pccodec.pipeline.tiling import fits_in_memory, regions, spooled
 from pccodec.pipeline.tolerance import checked_tolerances, las_scalings, snapped, tolerances_of
 from pccodec.pipeline.work import Work
 from pccodec.scans import SCAN, Placed, as_stored
+from pccodec.tiles.splats.gaussians import splat_names
 
 _LARGEST = 1e100  # squared distances must not overflow
 _NOTES_SHARE = 0.05  # of a budget, that comments and the like may take
@@ -94,7 +95,8 @@ class Chosen(NamedTuple):
 def encode_source(original: Source, request: Request, work: Work) -> Encoded:
     source, header, metadata = chosen = choose(original, request, work.networks)
     if request.bpp:
-        return _encode_at_rate(chosen, request.bpp, request, work)
+        encode = _encode_splats if splat_names(source.template.fields) else _encode_at_rate
+        return encode(chosen, request.bpp, request, work)
     from pccodec.pipeline.one_for_one import encode_one_for_one  # imports numba, which a rate may not need
 
     if request.any_order and metadata.indexes_points:
@@ -112,15 +114,27 @@ def encode_source(original: Source, request: Request, work: Work) -> Encoded:
 def _encode_at_rate(chosen: Chosen, bpp: float, request: Request, work: Work) -> Encoded:
     from pccodec.pipeline.budgeted import encode_within  # imports torch, which the other promises may not need
 
-    required = list(chosen.source.template.fields) if request.keep is not None else []
     with ExitStack() as stack:
         source = stack.enter_context(spooled(chosen.source)) if fits_in_memory(chosen.source) else chosen.source
         merged = with_strays_merged(source, bpp * (1 - request.field_share * bool(chosen.header.fields)))
         pieces = stack.enter_context(regions(merged or source, keep_non_finite=False))
         head, notes = lossy_head(chosen, sum(piece.points for piece in pieces), bpp)
-        file = encode_within(pieces, head, bpp, request.field_share, required, work)
+        file = encode_within(pieces, head, bpp, request.field_share, _required(chosen, request), work)
     notes += left_out_notes(head.header, file.header)
     return Encoded(file, [*notes, "far strays merged to fit the rate"] if merged else notes)
+
+
+def _encode_splats(chosen: Chosen, bpp: float, request: Request, work: Work) -> Encoded:
+    from pccodec.pipeline.splats import encode_splat_file  # imports numba
+
+    with regions(chosen.source, keep_non_finite=False, islands=False) as pieces:
+        head, notes = lossy_head(chosen, sum(piece.points for piece in pieces), bpp)
+        file, own = encode_splat_file(pieces, head, bpp, request.field_share, _required(chosen, request), work)
+    return Encoded(file, notes + own + left_out_notes(head.header, file.header))
+
+
+def _required(chosen: Chosen, request: Request) -> list[str]:
+    return list(chosen.source.template.fields) if request.keep is not None else []
 
 
 def lossy_head(chosen: Chosen, finite: int, bpp: float) -> Encoded:

@@ -15,10 +15,11 @@ from pccodec.models import Networks
 from pccodec.pipeline.rate.setting import Setting
 from pccodec.tiles.codec import DecodedTile
 from pccodec.tiles.fields import RahtTree, decode_fields, encode_fields, recolour
+from pccodec.tiles.fields.decoding import are_constant
 from pccodec.tiles.fields.truth import Tally
 from pccodec.tiles.frame import Box, columns_of
 from pccodec.tiles.latents import UntruncatedTile
-from pccodec.tiles.modes import DEEPEST
+from pccodec.tiles.modes import DEEPEST, ShapeTile
 
 if TYPE_CHECKING:
     from pccodec.tiles.scan.memory import Memory
@@ -67,7 +68,7 @@ def field_positions(decoded: DecodedTile) -> np.ndarray:
         columns = columns_of(decoded.xyz)
         if not np.abs(columns).max() < 2.0**1022:
             raise CorruptStreamError("a tile has lossy fields at points that are not finite")
-        columns -= columns.min(1, keepdims=True)
+        columns = columns - columns.min(1, keepdims=True)  # not in place: it may be the decoded points themselves
         return np.ldexp(columns, 24 - np.frexp(columns.max())[1]).astype(np.int64).T
     columns = positions.T - positions.T.min(1, keepdims=True)
     common = int(np.bitwise_or.reduce(columns, None))  # voxel centres share their low bits
@@ -94,7 +95,10 @@ def decode_tile(
     codec = codec.remembering(memory) if memory else codec
     if header.exact_fields or not header.fields:
         return PointCloud(*codec.decode(coded, template, networks)[:2])
-    decoded = codec.decode(coded._replace(fields=()), PointCloud(template.xyz), networks)
-    return PointCloud(
-        decoded.xyz, decode_fields(list(coded.fields), field_positions(decoded), template.fields, header.version)
-    )
+    if isinstance(coded.tile, ShapeTile) and header.version > 1 and not are_constant(coded.fields):
+        raise CorruptStreamError("a shape has a field that varies")  # its points differ a little between machines
+    parts, lossy = dict(zip(template.fields, coded.fields)), dict(template.fields)
+    own = PointCloud(template.xyz, {name: lossy.pop(name) for name in codec.own_fields(template.fields)})
+    decoded = codec.decode(coded._replace(fields=tuple(parts.pop(name) for name in own.fields)), own, networks)
+    fields = decoded.fields | decode_fields(list(parts.values()), field_positions(decoded), lossy, header.version)
+    return PointCloud(decoded.xyz, {name: fields[name] for name in template.fields})

@@ -74,8 +74,8 @@ def spooled(source: Source) -> Iterator[Source]:
 
 
 @contextmanager
-def regions(source: Source, *, keep_non_finite: bool) -> Iterator[list[Piece]]:
-    """Compact regions of space. Non-finite points, if kept, are pieces of their own."""
+def regions(source: Source, *, keep_non_finite: bool, islands: bool = True) -> Iterator[list[Piece]]:
+    """Compact regions of space. Non-finite points, if kept, are pieces of their own, and so are far `islands`."""
     with nullcontext() if fits_in_memory(source) else tempfile.TemporaryFile() as file:
         store, pieces = _Store(file), []
         splits = _Splits(source)
@@ -90,7 +90,7 @@ def regions(source: Source, *, keep_non_finite: bool) -> Iterator[list[Piece]]:
         pieces += [(region, _joined(parts)) for region, parts in sorted(filling.items())]
         found: list[Piece] = []
         for region, piece in pieces:
-            parts = [] if region < 0 else list(_islands(piece.load()))
+            parts = [] if region < 0 or not islands else list(_islands(piece.load()))
             found += map(store.keep, parts) if len(parts) > 1 or (parts and not file) else [piece]
         yield found
 

@@ -11,6 +11,7 @@ from pccodec.pipeline.decoding import byte_limit, decode_source, matching, refus
 from pccodec.pipeline.encoding import Encoded, Request, encode_source
 from pccodec.pipeline.tiling import spooled
 from pccodec.pipeline.work import Work
+from pccodec.tiles.fields.decoding import are_constant
 from pccodec.tiles.latents import UntruncatedTile, truncate_to_fit
 
 
@@ -21,7 +22,7 @@ def _untruncated(coded: CodedTile[Tile], networks: Networks) -> UntruncatedTile[
 def truncate_file(file: VpcFile, request: Request, work: Work) -> Encoded:
     """Drop latents from the end, which keeps the file's version and weights.
 
-    Where that is not enough, or would strand fields, the decoded cloud is coded anew, as any other cloud would be.
+    Where that is not enough, or would strand fields that vary, the decoded cloud is coded anew.
     """
     file.opened.check_length()
     refuse_beyond(byte_limit(file.opened.size, None), file.header)
@@ -33,7 +34,8 @@ def truncate_file(file: VpcFile, request: Request, work: Work) -> Encoded:
     if whole.size <= budget:
         return Encoded(whole, [])
     bare = replace(whole, tiles=[UntruncatedTile(tile).truncated(0) for tile in tiles])
-    if not header.fields and bare.size <= budget:
+    is_free = not header.fields or (not header.exact_fields and all(are_constant(tile.fields) for tile in tiles))
+    if is_free and bare.size <= budget:
         untruncated = work.map("reading", _untruncated, ((tile, networks) for tile in tiles), len(tiles))
         return Encoded(truncate_to_fit(whole, list(untruncated), budget) or bare, [])
     work = replace(work, networks=replace(networks, weight_set=work.networks.weight_set))

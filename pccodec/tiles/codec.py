@@ -1,6 +1,7 @@
 """What the pipeline asks of every mode. Encoding is not here, since each mode's encoder has choices of its own."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Generic, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 class DecodedTile(NamedTuple):
     xyz: np.ndarray
-    fields: dict[str, np.ndarray]  # the exact ones
+    fields: dict[str, np.ndarray]  # those that the mode codes
     positions: np.ndarray | None = None  # the points as integers, if the mode has them, to code lossy fields over
 
 
@@ -26,7 +27,11 @@ class TileCodec(ABC, Generic[Mode]):
 
     @abstractmethod
     def decode(self, coded: CodedTile[Mode], template: PointCloud, networks: Networks) -> DecodedTile:
-        """`template` has no points. It gives the type of the coordinates, and the fields that are coded exactly."""
+        """`template` has no points. It gives the type of the coordinates, and the fields that the mode codes."""
+
+    def own_fields(self, templates: Mapping[str, np.ndarray]) -> list[str]:
+        """Those that `decode` gives even at a rate. The others are lossy fields over its points."""
+        return []
 
     def remembering(self, memory: "Memory") -> "TileCodec[Mode]":
         """For a frame of a stream. Only some modes use what the frame before left."""

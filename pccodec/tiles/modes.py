@@ -126,6 +126,21 @@ class OctreeTile(Tile):
         return OctreeCodec()
 
 
+@dataclass(frozen=True)
+class SplatsTile(Tile):
+    """Gaussian splats at a rate, one for one, each as precise as it is visible."""
+
+    mode = "splats"
+
+    def code_parameters(self, bits: Bits) -> Self:
+        return self
+
+    def codec(self) -> "TileCodec[SplatsTile]":
+        from pccodec.tiles.splats.codec import SplatsCodec
+
+        return SplatsCodec()
+
+
 class Grid(NamedTuple):
     """A point is its integers times the steps, plus the offset."""
 

@@ -59,10 +59,14 @@ def _latents(networks: Networks, quality: int, symbols: np.ndarray) -> Latents:
     return Latents(_weights(networks.shape, quality), np.arange(len(symbols), dtype=np.uint16), symbols)
 
 
-def encode_shape(latent: np.ndarray, tile: ShapeTile, networks: Networks) -> UntruncatedTile[ShapeTile]:
+def encode_shape(
+    latent: np.ndarray, tile: ShapeTile, networks: Networks, constants: tuple[bytes, ...] = ()
+) -> UntruncatedTile[ShapeTile]:
     """`tile` gives the frame and the quality."""
     symbols = np.rint(latent * 1024 / STEPS[tile.quality]).clip(-LARGEST_SYMBOL, LARGEST_SYMBOL) + LARGEST_SYMBOL
-    return UntruncatedTile(CodedTile(tile), _latents(networks, tile.quality, symbols.astype(np.uint8)))
+    return UntruncatedTile(
+        CodedTile(tile, fields=constants), _latents(networks, tile.quality, symbols.astype(np.uint8))
+    )
 
 
 def write_shapes(shapes: Sequence[tuple[ShapeTile, Latents]]) -> bytes:
@@ -87,7 +91,7 @@ class ShapeCodec(TileCodec[ShapeTile]):
         return DecodedTile(stored_as(columns.T, template.xyz.dtype), {})
 
     def untruncated(self, coded: CodedTile[ShapeTile], networks: Networks) -> UntruncatedTile[ShapeTile]:
-        return UntruncatedTile(CodedTile(coded.tile), read_shapes(Decoder(coded.latents), [coded.tile], networks)[0])
+        return UntruncatedTile(coded, read_shapes(Decoder(coded.latents), [coded.tile], networks)[0])
 
 
 @batched

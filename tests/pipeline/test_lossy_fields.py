@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from support.clouds import blob
+from support.clouds import blob, ellipsoids
 
 import pccodec
 from pccodec import FieldsLeftOutWarning, InputError, PointCloud, cli
+from pccodec.container.file import open_vpc
 from pccodec.distances import nearest
 from pccodec.pipeline import lossy_fields, tiles
 
@@ -99,8 +102,27 @@ def test_every_front_end_names_what_it_left_out(tmp_path, capsys):
 
 def test_a_constant_field_costs_its_name_and_value_and_no_work(monkeypatch):
     monkeypatch.setattr(tiles, "RahtTree", None)
-    data = pccodec.encode(PointCloud(blob(2000), {"cls": np.full(2000, 3)}), bpp=1)
+    data = pccodec.encode(PointCloud(blob(2000), {"cls": np.full(2000, 3)}), bpp=1.5)
     parts = pccodec.info(data)["parts"]
     assert parts["fields"] == 2
-    assert parts["geometry"] + parts["latents"] > 215
-    assert set(pccodec.decode(data).fields["cls"]) == {3}
+    assert parts["geometry"] + parts["latents"] > 330
+    for each in (data, pccodec.truncate(data, 1.4)):
+        assert set(pccodec.decode(each).fields["cls"]) == {3}
+
+
+def test_objects_with_constant_fields_are_still_shapes():
+    xyz = ellipsoids(1)[0]
+    clouds = [PointCloud(xyz * size, {"cls": np.full(2048, cls)}) for size, cls in [(1, 3), (1, 3), (1, 0), (9, 700)]]
+    data, plain = (pccodec.encode_archive(each, bpp=0.15) for each in (clouds, [cloud.xyz for cloud in clouds]))
+    assert [set(cloud.fields["cls"]) for cloud in pccodec.Archive(data)] == [{3}, {3}, {0}, {700}]
+    with_field, without = (pccodec.compare(xyz, pccodec.Archive(each)[0])["chamfer"] for each in (data, plain))
+    assert with_field < 1.5 * without
+    for file in (pccodec.encode(clouds[0], 0.1), *pccodec.encode_batch(clouds[:1], 0.1)):
+        assert pccodec.info(file)["mode"] == "shape" and set(pccodec.decode(file).fields["cls"]) == {3}
+
+
+def test_a_shape_with_a_field_that_varies_is_refused():
+    file = open_vpc(pccodec.encode_batch([PointCloud(blob(500), {"cls": np.ones(500, "u1")})], 0.4)[0]).read_whole()
+    forged = replace(file, tiles=[file.tiles[0]._replace(fields=(b"\1" + bytes(range(250)) * 2,))])
+    with pytest.raises(pccodec.CorruptStreamError, match="a shape has a field that varies"):
+        pccodec.decode(forged.to_bytes())

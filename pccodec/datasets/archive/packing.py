@@ -10,7 +10,7 @@ from pccodec.container.archive import Head, Packed
 from pccodec.container.blocks import BLOCK_CLOUDS, Block, Shared, block_bytes, is_shape
 from pccodec.container.bounds import EVERYWHERE, Bounds, bounds_of, enclosing
 from pccodec.container.envelope import Part
-from pccodec.container.file import CodedTile, EncodedFile, open_vpc
+from pccodec.container.file import EncodedFile, open_vpc
 from pccodec.container.header import Header
 from pccodec.entropy.coder import Decoder
 from pccodec.models import Networks
@@ -86,7 +86,7 @@ def _block(clouds: Sequence[EncodedFile], networks: Networks) -> Block:
     from pccodec.tiles.shape import ShapeCodec, write_shapes
 
     stream = write_shapes([(x.tile, ShapeCodec().untruncated(x, networks).latents) for x in shapes])
-    return Block([replace(x, tiles=[CodedTile(x.tiles[0].tile)]) if is_shape(x) else x for x in clouds], stream)
+    return Block([replace(x, tiles=[x.tiles[0]._replace(latents=b"")]) if is_shape(x) else x for x in clouds], stream)
 
 
 def _commonest(values: Iterable[T]) -> T:
@@ -124,5 +124,5 @@ class Unpacked:
             self._latents = dict(
                 zip(tiles, read_shapes(Decoder(self.block.latents), [*tiles.values()], self._networks))
             )
-        tile = cloud.tiles[0].tile
-        return replace(cloud, tiles=[CodedTile(tile, latents=self._latents[place].to_bytes(tile.prefix))]).to_bytes()
+        latents = self._latents[place].to_bytes(cloud.tiles[0].tile.prefix)
+        return replace(cloud, tiles=[cloud.tiles[0]._replace(latents=latents)]).to_bytes()

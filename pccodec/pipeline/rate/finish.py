@@ -24,12 +24,14 @@ class _Judged(NamedTuple):
     file: EncodedFile
 
 
-def finish(head: EncodedFile, file: EncodedFile, xyz: np.ndarray, budget: int, networks: Networks) -> EncodedFile:
+def finish(
+    head: EncodedFile, file: EncodedFile, xyz: np.ndarray, budget: int, networks: Networks, fields_vary: bool
+) -> EncodedFile:
     """The best of a file of one cells tile and its variations."""
     columns = columns_of(xyz)
     original = Searchable(columns.T)
     judged = _contrasts(file, original, networks)
-    if budget <= tuning.SHAPE_BYTES and can_be_shape(columns) and not head.header.fields:
+    if budget <= tuning.SHAPE_BYTES and can_be_shape(columns) and not fields_vary:
         judged += _shapes(head, original, budget, min(x.errors.distortion for x in judged), networks)
     return min(judged, key=lambda each: each.errors.distortion).file
 

@@ -36,6 +36,7 @@ class Shape(NamedTuple):
 
     tile: ShapeTile
     latent: np.ndarray
+    constants: tuple[bytes, ...] = ()  # the parts of its fields, none of which may vary
 
     @classmethod
     def of_each(cls, clouds: Sequence[np.ndarray], networks: Networks) -> list["Shape"]:
@@ -44,7 +45,7 @@ class Shape(NamedTuple):
         return [cls(ShapeTile(columns.shape[1], frame), latent) for (columns, frame), latent in zip(framed, latents)]
 
     def at(self, quality: int, networks: Networks) -> UntruncatedTile[ShapeTile]:
-        return encode_shape(self.latent, replace(self.tile, quality=quality), networks)
+        return encode_shape(self.latent, replace(self.tile, quality=quality), networks, self.constants)
 
     def candidates(self, head: EncodedFile, budget: int, networks: Networks) -> Iterator[Candidate]:
         """A file within the budget for each quality level, the likeliest to be best first."""

@@ -1,5 +1,7 @@
 """The probabilities of quantised coefficients, learned as they are coded."""
 
+from typing import Any
+
 import numpy as np
 
 from pccodec.entropy.adaptive import bit_length
@@ -13,8 +15,8 @@ EXPECTED_ONE = 256  # expected magnitudes are integers, in these parts of a step
 STEPS, UNIT_STEP = 768, 608  # the number of step sizes, and the one that is 1
 
 
-def step_size(step: int) -> float:
-    """Sixteen steps an octave, from 2**-38 to nearly 2**10."""
+def step_size(step: Any) -> Any:
+    """Of an index or an array of them: sixteen steps an octave, from 2**-38 to nearly 2**10."""
     return (16 + step % 16) * (1 << step // 16) / (1 << 42)
 
 

@@ -1,6 +1,6 @@
 """From a tile's parts to its lossy fields."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import IntEnum
 from functools import cache
 
@@ -24,7 +24,11 @@ class Mode(IntEnum):
     QUANTITY = 3
     JOINED = 4
     ALSO_JOINED = 5
-    SPLATS = 6
+
+
+def are_constant(parts: Iterable[bytes]) -> bool:
+    """Such fields do not depend on the points."""
+    return all(part[0] == Mode.CONSTANT for part in parts if part)
 
 
 def decode_fields(
@@ -40,16 +44,11 @@ def decode_fields(
         data, *others = (bytes(part) for name, part in part_of.items() if name in group.names)
         if not data or any(others) or (data[0] in together and data[1:]):
             raise CorruptStreamError(f"the field {group.names[0]!r} has its bytes in the wrong part")
-        if version > 1 and Mode.JOINED <= data[0] <= Mode.SPLATS and width_of(group.dtype, group.columns):
+        if version > 1 and Mode.JOINED <= data[0] <= Mode.ALSO_JOINED and width_of(group.dtype, group.columns):
             together.setdefault(data[0], (data[1:], []))[1].append(group)
         else:
             decoded |= group.scatter(_decode_rows(data, group, len(positions), tree), templates)
-    for mode, (data, groups) in together.items():
-        if mode == Mode.SPLATS:
-            from pccodec.tiles.fields.splats.stream import decode_splats  # imports numba
-
-            decoded |= decode_splats(data, positions, {name: templates[name] for x in groups for name in x.names})
-            continue
+    for data, groups in together.values():
         width = sum(width_of(group.dtype, group.columns) for group in groups)
         joined = tree().unsort(code_labels(Decoder(data), tree(), np.dtype(np.uint8), width))
         for group, rows in zip(groups, split_joined(joined, groups)):

@@ -132,4 +132,4 @@ def _units(members: Sequence[Member], required: Collection[str]) -> list[list[Me
 def _changes(member: Member) -> int:
     """Between rows that follow each other in the tree's order, which are mostly near each other."""
     keys = row_keys(member.rows)
-    return np.count_nonzero(keys[1:] != keys[:-1])
+    return int(np.count_nonzero(keys[1:] != keys[:-1]))

@@ -40,6 +40,8 @@ class Member:
 class Job:
     """Its `parts`, one for each member, start as constants. Members are in the order of their fields."""
 
+    _tallies: list[Tally] | None
+
     def __init__(self, members: Sequence[Member], tree: RahtTree) -> None:
         first = members[0]
         self.members, self.role, self._tree = members, first.role, tree
@@ -87,7 +89,7 @@ class Job:
     def _settle(self, parts: list[bytes], decoded: np.ndarray) -> None:
         self.parts, self._decoded = parts, decoded
         self.is_exact = decoded.tobytes() == self._rows.tobytes()
-        self._tallies: list[Tally] | None = None
+        self._tallies = None
 
     def _split(self, rows: np.ndarray) -> list[np.ndarray]:
         return [rows] if len(self.members) == 1 else split_joined(rows, [member.group for member in self.members])

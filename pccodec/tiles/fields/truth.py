@@ -39,7 +39,7 @@ def label_allowance(role: Role, rows: np.ndarray) -> float:
 
 
 def label_tally(rows: np.ndarray, decoded: np.ndarray, allowance: float) -> Tally:
-    return Tally(np.count_nonzero(row_keys(rows) != row_keys(decoded)), allowance)
+    return Tally(int(np.count_nonzero(row_keys(rows) != row_keys(decoded))), allowance)
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -59,7 +59,7 @@ def measure_tally(group: Group, rows: np.ndarray, decoded: np.ndarray) -> Tally:
             far += np.count_nonzero(np.abs(true - got) > reach)
             at = np.searchsorted(occurring, got := np.sort(got))
             above, below = occurring.take(at, mode="clip"), occurring.take(at - 1, mode="clip")
-            in_gaps = np.count_nonzero(np.minimum(np.abs(above - got), np.abs(got - below)) > reach / 8)
+            in_gaps = int(np.count_nonzero(np.minimum(np.abs(above - got), np.abs(got - below)) > reach / 8))
         wrong += max(far, gap_weight * in_gaps) / group.columns
     return Tally(wrong, share * len(rows))
 
