@@ -15,3 +15,16 @@ def tile_points():
 
     with ExitStack() as stack:
         yield lambda points: stack.enter_context(small_tiles(points))
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Call it with a command line, which runs in an empty folder. It gives the exit status and all that was said."""
+    from pccodec.cli import run
+
+    def call(line):
+        status, (out, err) = run(line.split()), capsys.readouterr()
+        return status, out + err
+
+    monkeypatch.chdir(tmp_path)
+    return call

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from support.clouds import blob
 
 import pccodec
 
@@ -29,3 +30,29 @@ def test_a_heap_of_equal_points_is_no_obstacle():
 def test_nothing_cannot_be_compared():
     with pytest.raises(pccodec.InputError, match="no finite points"):
         pccodec.compare(SHEET, np.full((2, 3), np.nan))
+
+
+@pytest.mark.parametrize("options", [{}, {"any_order": True}])
+def test_points_are_paired_where_the_file_kept_them_all(options):
+    """The error is larger than the points' spacing, so that a point's nearest neighbour is seldom its own."""
+    cloud = pccodec.PointCloud(np.repeat(SHEET[:400], 2, 0), {"time": np.arange(800.0)})
+    facts = pccodec.compare(cloud, pccodec.encode(cloud, max_error=3, **options))
+    assert facts["paired"] and facts["hausdorff"] <= facts["greatest_move"] <= 3
+    assert facts["fields"] == {"time": {"rmse": 0}}
+
+
+def test_two_plain_clouds_are_paired_only_if_their_orders_match():
+    cloud = pccodec.PointCloud(np.repeat(SHEET, 2, 0), {"time": np.arange(2.0 * len(SHEET))})
+    near = pccodec.PointCloud(cloud.xyz + 0.1, cloud.fields)
+    assert pccodec.compare(cloud, near)["fields"] == {"time": {"rmse": 0}}
+    assert not pccodec.compare(cloud, near[np.arange(len(near))[::-1]])["paired"]
+
+
+def test_d2_of_a_large_cloud_is_estimated_closely(monkeypatch):
+    xyz = blob(20_000)
+    other = xyz + np.random.default_rng(1).normal(0, 0.003, xyz.shape)
+    whole = pccodec.compare(xyz, other)
+    monkeypatch.setattr("pccodec.metrics._SAMPLED_FROM", 5000)
+    monkeypatch.setattr("pccodec.metrics._PLANE_SAMPLE", 5000)
+    sampled = pccodec.compare(xyz, other)
+    assert 0 < abs(sampled.pop("d2_psnr") - whole.pop("d2_psnr")) < 0.3 and sampled == whole

@@ -1,14 +1,13 @@
 """The command line on folders: archives, and a file for each input."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
+from support.folders import contents, put
 
 import pccodec
-from pccodec.cli import run
 from pccodec.pipeline import work
 
 NAMES = ["a.ply", "b.npy", "sub/c.ply"]
@@ -20,22 +19,8 @@ def folder(tmp_path, monkeypatch):
     Path("in/sub").mkdir(parents=True)
     for count, name in enumerate(NAMES, 30):
         pccodec.write(f"in/{name}", pccodec.PointCloud(np.random.default_rng(count).random((count, 3), "f4")))
-        os.utime(f"in/{name}", (1e9, 1e9))
     Path("in/README.md").write_text("not a cloud")
     Path("in/.hidden.ply").write_text("not a cloud")
-
-
-@pytest.fixture
-def cli(capsys):
-    def call(line):
-        status, (out, err) = run(line.split()), capsys.readouterr()
-        return status, out + err
-
-    return call
-
-
-def contents(folder):
-    return {x.relative_to(folder).as_posix(): x.read_bytes() for x in sorted(Path(folder).rglob("*")) if x.is_file()}
 
 
 def test_a_folder_goes_to_an_archive_and_back(cli):
@@ -144,3 +129,24 @@ def test_exact_tiles_go_side_by_side_unless_told_not_to(cli, monkeypatch, tile_p
     assert started == [2] * pools
     assert Path("a.vpc").read_bytes() == expected
     assert Path("a.ply").read_bytes() == Path("in/a.ply").read_bytes()
+
+
+@pytest.mark.parametrize("has_stamps", [True, False])
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("encode in/a.ply -o out/ --max-error 0.1", "encode in/a.ply -o out/ --max-error 0.01"),
+        ("encode in/a.ply -o out/ --any-order", "encode in/a.ply -o out/"),
+        ("encode in/a.ply -o out/", "encode other/a.ply -o out/"),
+        ("decode a.vpc -o out/ --box 0,0,0.5,0.5", "decode a.vpc -o out/"),
+        ("decode a.vpc -o out/ --ascii", "decode a.vpc -o out/"),
+    ],
+)
+def test_an_output_of_another_input_or_other_options_is_not_done(cli, monkeypatch, has_stamps, first, second):
+    if not has_stamps:
+        monkeypatch.delattr("os.setxattr", raising=False)
+    put("other/a.ply", Path("in/sub/c.ply").read_bytes())
+    cli("encode in/a.ply -o a.vpc")
+    assert "1 written" in cli(first)[1] and "1 skipped" in cli(first)[1]
+    before, (status, said) = contents("out"), cli(second)
+    assert status == 1 and "another input or other options" in said and contents("out") == before
