@@ -17,7 +17,7 @@ import numba
 from numba.core import caching, cgutils, runtime
 from numba.extending import intrinsic, register_jitable
 
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(rb"^from (pccodec\.(?:entropy|tiles\.scan|tiles\.splats)[\w.]*) import", re.MULTILINE)
 
@@ -88,7 +88,7 @@ class _Cache(caching.FunctionCache):
 
     def _choose_file(self, sig: Any, codegen: Any) -> None:
         """A file for each variant: writers that share numba's index can hand one variant another's code."""
-        variant = repr((tuple(getattr(sig, "args", sig)), codegen.magic_tuple(), numba.config.BOUNDSCHECK))
+        variant = repr((tuple(getattr(sig, "args", sig)), codegen.magic_tuple(), vars(numba.config)["BOUNDSCHECK"]))
         name = f"{self._py_func.__module__}.{self._py_func.__name__}-{sys.implementation.cache_tag}"
         name += "-" + hashlib.sha256(variant.encode()).hexdigest()[:12]
         self._cache_file = caching.IndexDataCacheFile(

@@ -46,6 +46,12 @@ def bit_length(x: Lanes) -> Lanes:
 
 
 @vectorised(types.int64)
+def ones(x: Lanes) -> Lanes:
+    """How many bits of an int64 are set."""
+    return Lanes(x.builder, x.builder.ctpop(x.to(I64).value))
+
+
+@vectorised(types.int64)
 def quotient(x: Lanes, divisor: Lanes) -> Lanes:
     """x // divisor, for x >= 0 and divisor > 0, without the cost of Python's rules for other signs."""
     return x.to(I64) / divisor.to(I64)

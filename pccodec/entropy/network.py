@@ -72,11 +72,11 @@ def new_nets(count: int) -> np.ndarray:
 
 
 def _product(x: Memory, rows: int, matrix: Memory, width: int) -> Lanes:
-    """x @ matrix, as two interleaved sums."""
-    sums = [matrix.load(width, row * width) * x[row] for row in range(2)]
-    for row in range(2, rows):
-        sums[row % 2] += matrix.load(width, row * width) * x[row]
-    return sums[0] + sums[1]
+    """x @ matrix, as four interleaved sums."""
+    sums = [matrix.load(width, row * width) * x[row] for row in range(4)]
+    for row in range(4, rows):
+        sums[row % 4] += matrix.load(width, row * width) * x[row]
+    return (sums[0] + sums[1]) + (sums[2] + sums[3])
 
 
 def _add_outer(matrix: Memory, x: Memory, rows: int, y: Lanes) -> None:

@@ -1,6 +1,7 @@
-"""Tiles whose points all come back, exactly or within an error: as a scan or as an octree, whichever is smaller."""
+"""Tiles whose points all come back, exactly or within an error: as a scan, or as an octree where that pays."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +14,13 @@ from pccodec.tiles.modes import ScanTile
 from pccodec.tiles.octree.codec import encode_octree
 from pccodec.tiles.overview import encode_overview
 from pccodec.tiles.scan.codec import CodedScan, encode_scan
+from pccodec.tiles.scan.gridded.fitting import GriddedFit
 from pccodec.tiles.scan.memory import Memory
 from pccodec.tiles.scan.model import Options
 
-_WORTH_THE_NETWORK = 0.985  # of a scan's bytes: an octree decodes several times as slowly, so it must gain this
+_WORTH_THE_NETWORK = 0.02  # of a scan's bytes: an octree is several times as slow, so it must save this
 _FIELDS_HOPE = 0.2  # of their bytes in a scan, that fields may save along the Morton curve
-_UNSTRUCTURED = ("lines", "scattered", "stored")  # scan models that found no scanner
+_HEAD_START = 128  # bytes that the network saves on a small cloud, by having nothing to learn
 
 
 class ExactEncoder(NamedTuple):
@@ -34,18 +36,28 @@ class ExactEncoder(NamedTuple):
         xyz = scan.xyz
         if self.memory:
             self.memory.keep("model", scan.model)  # an archive asks, to tell a sensor's frames from other clouds
-        if self._octree_may_win(scan, cloud):
-            most = _WORTH_THE_NETWORK * scan.size
+        if self._octree_may_win(scan):
+            most = (1 - _WORTH_THE_NETWORK / 2) * scan.size
             most_geometry = most - (1 - _FIELDS_HOPE) * (scan.size - len(scan.geometry))
-            coded, xyz = encode_octree(cloud, self.options, self.networks, most, most_geometry) or (coded, xyz)
+            known = partial(_known_fields, scan)
+            coded, xyz = encode_octree(cloud, self.options, self.networks, most, most_geometry, known) or (coded, xyz)
         cells, overview = encode_overview(xyz, sum(map(len, coded.parts))) if self.overviews else (0, b"")
         tile = replace(coded.tile, overview=cells, bounds=Box.of_points(xyz).bounds)
         return coded._replace(tile=tile, overview=overview)
 
-    def _octree_may_win(self, scan: CodedScan, cloud: PointCloud) -> bool:
-        """Where a scanner's structure was found, only on a coarse grid with no order to restore."""
+    def _octree_may_win(self, scan: CodedScan) -> bool:
+        """Against a sensor's frame, it can only on a coarse grid with no order to restore."""
         if self.options.fast or self.memory:
             return False
-        if scan.model == "survey":
-            return not (self.options.keep_order and any("time" in name.lower() for name in cloud.fields))
-        return scan.model in _UNSTRUCTURED or bool(self.options.max_error and not self.options.keep_order)
+        if not isinstance(scan.fit, GriddedFit):
+            return bool(scan.fit and self.options.max_error and not self.options.keep_order)
+        return scan.fit.octree_gain * len(scan.xyz) / 8 + _HEAD_START > _WORTH_THE_NETWORK * scan.size
+
+
+def _known_fields(scan: CodedScan, order: np.ndarray, cells: np.ndarray) -> list[bytes] | None:
+    """Scattered points are mostly in the octree's order, and their fields then have the same streams."""
+    fit = scan.fit
+    if scan.model != "scattered" or not isinstance(fit, GriddedFit) or fit.order is None or fit.blank is not None:
+        return None
+    same = np.array_equal(fit.order, order) and np.array_equal([axis.indices for axis in fit.axes], cells)
+    return scan.parts if same else None

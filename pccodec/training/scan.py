@@ -4,6 +4,7 @@ They go on learning as they code, so the best start is the one from which any cl
 one cloud and moves the start a part of the way to where its networks ended, which is the method known as Reptile.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from pccodec.tiles.scan.model import Options
 STEPS = 400
 MOST_ROWS, SURVEY_ROWS = 320_000, 40_000  # a larger cloud, or a LAS file, is cut to a window of this many
 BOUNDS = (0.0, 0.0, 0.0, 0.005, 0.02)  # metres
+SHUFFLED_SHARE = 0.2  # of the exact steps lose their order, as the clouds do that no scanner model suits
 FIRST_SHARE, LAST_SHARE = 1.0, 0.1  # of the way that a step goes
 FULL_WEIGHT = 10_000  # values from which a network has learned enough to count in full
 
@@ -70,12 +72,16 @@ def _endless_order(count: int, random: np.random.Generator) -> Iterator[int]:
 
 def _code(cloud: PointCloud, bound: float, memory: Memory, random: np.random.Generator) -> tuple[float, str]:
     """Bits a point, and the model that was chosen."""
-    rows = slice(None)
+    rows: slice | np.ndarray = slice(None)
     if len(cloud) > MOST_ROWS or cloud.metadata.grid is not None:
         start = random.integers(max(len(cloud) - SURVEY_ROWS, 0) + 1)
         rows = slice(start, start + SURVEY_ROWS)
     xyz, fields = cloud.xyz[rows], {name: values[rows] for name, values in cloud.fields.items()}
-    step = 1.15 * bound
+    step, is_shuffled = 1.15 * bound, not bound and random.random() < SHUFFLED_SHARE
+    if is_shuffled:
+        rows = random.permutation(np.flatnonzero(np.isfinite(xyz).all(1))[:SURVEY_ROWS])
+        xyz = xyz[rows]
+        fields = {name: values[rows] for name, values in fields.items() if not re.search("time|return", name)}
     options = Options(max_error=bound, steps=(step, step, step) if bound else None, memory=memory)
     coded = encode_scan(xyz, {} if bound else fields, options)
     return 8 * coded.size / len(xyz), coded.model

@@ -1,5 +1,6 @@
 """The octree mode. Its values, order and fields are coded as a scan tile's are, along the Morton curve."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -23,6 +24,9 @@ from pccodec.tiles.scan.model import Options
 from pccodec.tiles.scan.neighbours import spatial_geometry
 from pccodec.tiles.scan.order import code_order
 
+# Given each coded row's row in the cloud, and their [3, n] cells: the fields' streams, if they have been made already.
+KnownFields = Callable[[np.ndarray, np.ndarray], list[bytes] | None]
+
 
 class CodedOctree(NamedTuple):
     coded: CodedTile[OctreeTile]
@@ -38,7 +42,12 @@ class _BeatenError(Exception):
 
 
 def encode_octree(
-    cloud: PointCloud, options: Options, networks: Networks, most_bytes: float, most_geometry: float
+    cloud: PointCloud,
+    options: Options,
+    networks: Networks,
+    most_bytes: float,
+    most_geometry: float,
+    known_fields: KnownFields,
 ) -> CodedOctree | None:
     """None if it would take more than `most_bytes`, or seems certain to take more than `most_geometry` without fields.
 
@@ -50,7 +59,7 @@ def encode_octree(
         choices.append((spaced, True))
     for axes, has_gaps in choices:
         with suppress(_BeatenError):
-            best = _encode(cloud, axes, options.keep_order, has_gaps, networks, most_bytes, most_geometry)
+            best = _encode(cloud, axes, options.keep_order, has_gaps, networks, most_bytes, most_geometry, known_fields)
             most_bytes = best.size
     return best
 
@@ -75,6 +84,7 @@ def _encode(
     networks: Networks,
     most_bytes: float,
     most_geometry: float,
+    known_fields: KnownFields,
 ) -> CodedOctree:
     count, tree = len(cloud), Octree(np.stack([axis.indices for axis in axes]))
     hope = tree.fewest_bits / 8 * (not has_gaps)  # the estimate knows nothing of planar flags
@@ -83,10 +93,10 @@ def _encode(
     axes, coder, encoder = [axis.take(tree.order) for axis in axes], Coder.encoder(0, False), Encoder()
     cells = np.stack([axis.indices for axis in axes])
     xyz, _ = _code_values(coder, cells, cloud.xyz.dtype, axes, tree.order if keep_order else None)
-    values, fields = coder.finish(), []
+    values, fields = coder.finish(), known_fields(tree.order, cells) or []
     if hope[0] + len(values) > most_geometry:
         raise _BeatenError
-    if cloud.fields:
+    if cloud.fields and not fields:
         ordered = {name: field.take(tree.order, 0) for name, field in cloud.fields.items()}
         fields = encode_fields(spatial_geometry(xyz, cells), ordered, False, Memory())
     room = most_bytes - len(values) - sum(map(len, fields))
@@ -107,7 +117,8 @@ def _code_values(
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """The points of [3, n] cells and, if their order is kept, which of them each row of the file is."""
     values = []
-    for indices, axis in zip(cells, axes or [None] * 3):
+    for place, indices in enumerate(cells):
+        axis = axes[place] if axes else None
         mapping = code_mapping(coder, dtype, len(indices), axis and axis.mapping)
         if indices.view(np.uint64).max() > mapping.top:
             raise CorruptStreamError("an octree has a cell outside its grid")

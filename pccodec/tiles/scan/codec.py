@@ -32,6 +32,7 @@ class CodedScan(NamedTuple):
     xyz: np.ndarray  # as the decoder will return it
     order: np.ndarray | None  # each decoded row's row in the input, if the order was not kept
     model: str  # "stored", or a model's name
+    fit: Fit | None = None
 
     @property
     def size(self) -> int:
@@ -96,7 +97,7 @@ def _encode(number: int, fit: Fit, points: Points, options: Options) -> CodedSca
     stream = coder.finish()
     stream += b"\0" * (len(stream) == xyz.nbytes)  # that length means a stored tile
     parts = encode_fields(_checked(geometry), fields, options.fast, options.memory) if fields else []
-    return CodedScan(stream, parts, decoded, order, geometry.name or MODELS[number].partition(".")[0])
+    return CodedScan(stream, parts, decoded, order, geometry.name, fit)
 
 
 @np.errstate(all="ignore")

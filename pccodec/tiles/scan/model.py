@@ -84,4 +84,4 @@ class Geometry:
     keys: list[np.ndarray] = field(default_factory=list)  # integers from 0 to 2**20 to look up: beam, tick, column
     measures: list[np.ndarray] = field(default_factory=list)  # any numbers, to copy or scale: range, azimuth, time
     past: np.ndarray | None = None  # [n] int32: the row of the frame before that looked the same way, or -1
-    name: str = ""  # of the way in which the points were coded, if their model has several
+    name: str = ""  # of the model, or of its way if it has several: fields start from networks that were trained for it

@@ -7,12 +7,11 @@ import numpy as np
 from pccodec import morton
 from pccodec.entropy.compiling import compiled
 from pccodec.entropy.maths import size
-from pccodec.entropy.vectors import F32, I32, I64, Lanes, Memory, gather, vectorised
+from pccodec.entropy.vectors import F32, I32, I64, Lanes, Memory, constant, gather, vectorised
 from pccodec.tiles.scan.model import HINTS, NEIGHBOURS, Geometry
 
 _CURVES, _REACH = 3, 5  # candidates on each side along each curve
 _CANDIDATES = 32
-_ROW_BITS = 20
 
 
 def curve_cells(cells: np.ndarray) -> np.ndarray:
@@ -38,30 +37,56 @@ def spatial_geometry(xyz: np.ndarray, cells: np.ndarray, fast: bool = False) -> 
     near, hints = np.zeros((count, NEIGHBOURS), np.int32), np.zeros((count, HINTS), np.float32)
     kind = np.zeros(count, np.uint8)
     _search(links, places, np.zeros(_CANDIDATES, np.int32), near, kind, hints)
-    return Geometry(xyz, near, kind, hints)
+    return Geometry(xyz, near, kind, hints, name="scattered")
+
+
+def _dot(a: list[Lanes], b: list[Lanes]) -> Lanes:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
 @vectorised()
 def _choose(candidates: Memory, places: Memory, row: Lanes, near: Memory, kind: Memory, hints: Memory) -> None:
     rows, here = candidates.load(_CANDIDATES), places.load(4, row * 4)
-    offsets = [places.load(4, rows[each].to(I64) * 4) - here for each in range(_CANDIDATES)]
-    squares = gather([(each * each).fold() for each in offsets])
-    # A key is the distance's bits, and then how recent the row is. A row that is found twice has one key.
-    keys = (squares.view(I32).to(I64) << _ROW_BITS) | (row - rows.to(I64))
-    found = [keys.fold(Lanes.at_most)]
-    for _ in range(NEIGHBOURS - 1):
-        least = (keys > found[-1]).where(keys, 1 << 62).fold(Lanes.at_most)
-        found.append(least.equals(1 << 62).where(found[-1], least))
-    best = gather(found)
-    near.store((row - (best & (1 << _ROW_BITS) - 1)).to(I32), row * NEIGHBOURS)
-    distances = (best >> _ROW_BITS).to(I32).view(F32)
+    offsets = [
+        gather([places[rows[each].to(I64) * 4 + axis] for each in range(_CANDIDATES)]) - here[axis] for axis in range(3)
+    ]
+    squares, free, chosen, found = _dot(offsets, offsets), rows.equals(rows), [], []
+
+    def choose(costs: Lanes) -> list[Lanes]:
+        """The cheapest row that is not chosen yet, or the first candidate if none is left. Returns its offset."""
+        nonlocal free
+        keys = free.where(costs.view(I32) & -_CANDIDATES, 0x7F00_0000) | list(range(_CANDIDATES))
+        place = (key := keys.fold(Lanes.at_most)) & _CANDIDATES - 1
+        chosen.append(candidates[place])
+        found.append(key.view(F32))
+        free &= rows.equals(chosen[-1]).where(0, constant(row, 1, I32)) > 0
+        return [places[chosen[-1].to(I64) * 4 + axis] - here[axis] for axis in range(3)]
+
+    def choose_near(target: list[Lanes]) -> None:
+        apart = [offset - aim for offset, aim in zip(offsets, target)]
+        choose(_dot(apart, apart) + squares * 0.5)
+
+    # Each neighbour lies as it would in an image, if it can, so that one set of weights follows any slope.
+    last = choose(squares)
+    along = _dot(offsets, last)
+    side = choose(squares + along * along / (_dot(last, last) + 2.0**-10))
+    choose_near([a + b for a, b in zip(last, side)])
+    choose_near([b - a for a, b in zip(last, side)])
+    choose(squares)
+    choose_near([a + a for a in last])
+    choose_near([b + b for b in side])
+    choose(squares)
+    near.store(gather([chosen[place] for place in (0, 5, 1, 2, 3, 6, 4, 7)]), row * NEIGHBOURS)
+    distances = gather(found)
     sizes = size.body(distances)
-    ties = (distances[0:4] <= distances[0] * 1.5).count() - 1
-    kind.store(
-        (distances[0] > 0).where(ties + (distances[3] > distances[0] * 3.5).to(I64) * 4, 7).to(kind[0].kind), row
+    unit = distances[0]
+    sort = (
+        (distances[1] > unit * 1.5).to(I64)
+        + (distances[2] > unit * 1.5).to(I64) * 2
+        + (distances[4] > unit * 2.5).to(I64) * 4
     )
-    rise = places[(row - (found[0] & (1 << _ROW_BITS) - 1)) * 4 + 2] - here[2]
-    spread = gather([rise / (distances[0].sqrt() + 1) * 2, sizes[0] * 0.25, sizes[2] - sizes[0], sizes[7] - sizes[2]])
+    kind.store((unit > 2.0**-20).where(sort, 7).to(kind[0].kind), row)
+    spread = gather([last[2] / (unit.sqrt() + 1) * 2, sizes[0] * 0.25, sizes[1] - sizes[0], sizes[7] - sizes[1]])
     hints.store(spread.clip(-2, 2), row * HINTS)
 
 

@@ -42,17 +42,18 @@ def _lined_up(cells: np.ndarray, line: int) -> np.ndarray:
     return morton.sort(_keys(cells, line, int(cells.max()).bit_length()))[1]
 
 
-def choose_line(cells: np.ndarray, places: np.ndarray) -> tuple[int, float]:
+def choose_line(cells: np.ndarray, places: np.ndarray, in_file_order: bool = False) -> tuple[int, float]:
     """The best line by a sample of steps, and about their bits a point.
 
-    `cells` are in the file's order, and `places` has each file row's coded row.
+    `places` has each file row's coded row. `cells` are in the coded order, unless `in_file_order`.
     """
     count = len(places)
     shuffled = max(np.log2(count) - 1.44, 0)
     if count < 8:
         return _SHUFFLED, shuffled
     rows = np.arange(0, count - 1, count // _SAMPLE + 1)
-    sampled = curve_cells(cells[:, np.concatenate([rows, rows + 1, np.arange(0, count, count // (2 * _SAMPLE) + 1)])])
+    picked = np.concatenate([rows, rows + 1, np.arange(0, count, count // (2 * _SAMPLE) + 1)])
+    sampled = curve_cells(cells[:, picked if in_file_order else places[picked]])
     costs = {_SHUFFLED: shuffled, _AS_CODED: _step_bits(places[rows + 1] - places[rows])}
     for line in range(_LEXICAL, _LINES if costs[_AS_CODED] > 1 else 0):
         keys = _keys(sampled, line, int(sampled.max()).bit_length())
@@ -80,7 +81,7 @@ def code_order(coder: Coder, cells: np.ndarray, order: np.ndarray | None) -> np.
     count, coded, line = cells.shape[1], None, None
     if order is not None:
         coded = inverse_of(order)
-        line = choose_line(cells[:, coded], coded)[0]
+        line = choose_line(cells, coded)[0]
     line = code_choice(coder, _LINES - 1, line)
     along = _lined_up(cells, line)
     places = np.zeros(count, np.int64) if coded is None else inverse_of(along)[coded]

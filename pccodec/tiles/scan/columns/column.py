@@ -4,6 +4,7 @@ A stream holds the mapping, then the indices in whatever way suits them, then wh
 """
 
 from dataclasses import dataclass, replace
+from typing import final
 
 import numpy as np
 
@@ -17,6 +18,7 @@ INDEX_BITS = 40  # predictors work in float64, and need room for fractions
 WIDE_BITS = 62  # for indices that only integer arithmetic touches
 
 
+@final
 @dataclass(frozen=True)
 class Mapping:
     """A value is `table`'s entry at its index, or else the count `base + stride * (index << shift | low)` on `grid`."""
@@ -33,6 +35,7 @@ class Mapping:
         return bool(self.shift or (isinstance(self.grid, Binary) and self.grid.precision))
 
 
+@final
 @dataclass(frozen=True)
 class Column:
     values: np.ndarray

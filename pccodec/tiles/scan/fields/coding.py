@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Protocol
+from typing import Protocol, final
 
 import numpy as np
 
@@ -24,6 +24,7 @@ _WITHIN_BYTES = (*_PLAIN, Method.COPY)
 _MOST_REMEMBERED = 32  # columns whose learners the next frame inherits
 
 
+@final
 @dataclass(frozen=True)
 class Plan:
     method: Method
@@ -108,7 +109,7 @@ class ColumnCoder:
         indices, offered = plan and plan.column and plan.column.indices, self.offered()
         count = code_choice(coder, min(len(offered), 2), plan and len(plan.partners))
         partners = [offered[code_choice(coder, len(offered) - 1, plan and plan.partners[k])] for k in range(count)]
-        net = self._memory().net(f"{self._name()} net", f"field{count}")
+        net = self._memory().net(f"{self._name()} net", f"{self.points.name} field{count}")
         trace = code_trace(coder, net, top, indices, tuple(partners), self.points)
         self._memory().keep(f"{self._name()} trace", trace)
         self._traces = [trace, *self._traces][: self._most_traces]
@@ -133,7 +134,7 @@ class ColumnCoder:
     def _code_unit(self, coder: Coder, dtype: np.dtype, plan: Plan | None) -> np.ndarray:
         """The last part of a unit vector: its sign, and then the rest with the value that this implies as a source."""
         others, values = 2 + code_flag(coder, plan and plan.source == 3), plan and plan.values
-        negative = self.code(coder, np.dtype(np.uint8), plan and np.signbit(values).view(np.uint8), _PLAIN)
+        negative = self.code(coder, np.dtype(np.uint8), plan and np.signbit(plan.values).view(np.uint8), _PLAIN)
         self.sources.append(np.where(negative, -1, 1) * self.sources.remainder(others))
         return self.code(coder, dtype, values, (*_PLAIN, Method.RELATED))
 
@@ -143,7 +144,7 @@ class ColumnCoder:
         predicted = code_relation(coder, self.sources, plan and plan.relation).predict(self.sources)
         if dtype.kind == "f" and code_flag(coder, plan and column is None):
             expected = ordinals(rounded_to(predicted, dtype))
-            left = self.code(coder, expected.dtype, plan and ordinals(values) - expected, _PLAIN)
+            left = self.code(coder, expected.dtype, plan and ordinals(plan.values) - expected, _PLAIN)
             return from_ordinals(expected + left, dtype)
         mapping: Mapping = code_mapping(coder, dtype, self.count, column and column.mapping)
         expected = np.rint(predicted.clip(0, 1 << INDEX_BITS)).astype(np.int64)

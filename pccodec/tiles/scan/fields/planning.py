@@ -107,13 +107,16 @@ class Planner:
         if self._fast:
             return Method.LABELS if top <= MOST_FAST_LABEL else Method.QUANTITIES
         repeated = np.mean((indices[self._near[:, [LAST, SIDE, ROW]]] == indices[self._rows, None]).any(1))
-        if (
-            top < _FEW_LABELS
-            and repeated < 3 / (top + 1)
-            and entropy_bits(indices[self._rows]) > top.bit_length() - 0.05
-        ):
-            return Method.RAW  # noise, from which nothing can be learned
+        if top < _FEW_LABELS and self._is_noise(indices, top):
+            return Method.RAW
         return Method.LABELS if top < _FEW_LABELS or (top <= MOST_LABEL and repeated > 0.85) else Method.QUANTITIES
+
+    def _is_noise(self, labels: np.ndarray, top: int) -> bool:
+        """Whether they fill their bits evenly, and are like their neighbours only by chance."""
+        sample = labels[self._rows]
+        if top < 3 or entropy_bits(sample) < top.bit_length() - 0.05:
+            return False
+        return bool(np.abs((labels[self._near] == sample[:, None]).mean(0) - 1 / (top + 1)).max() < 0.04)
 
     def _partners(self, indices: np.ndarray) -> tuple[int, ...]:
         """The earlier quantities whose steps, or the sizes of whose steps, are most like this one's."""

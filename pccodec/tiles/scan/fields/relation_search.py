@@ -53,7 +53,7 @@ class RelationSearch:
         if found is None:
             return None
         entries = sum(np.count_nonzero(table.entries) for table in found.tables) + 8
-        bits = _bits(wanted[rows] - found.predict(self._sources, rows), steps)
+        bits = float(_bits(wanted[rows] - found.predict(self._sources, rows), steps))
         return found if bits + entries * min(_ENTRY_BITS, plain + 2) / self._count < most else None
 
     def _key(self, source: int | None, exact: bool) -> _Key | None:

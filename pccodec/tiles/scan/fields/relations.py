@@ -1,6 +1,7 @@
 """A column that follows what is already coded: a multiple of one source, plus tables that others look up."""
 
 from dataclasses import dataclass
+from typing import final
 
 import numpy as np
 
@@ -57,6 +58,7 @@ class Table:
     entries: np.ndarray  # float64, for every key up to the largest
 
 
+@final
 @dataclass(frozen=True)
 class Relation:
     """scale * measure + offset + the tables' entries, then brought within one period above `low` if that is set."""

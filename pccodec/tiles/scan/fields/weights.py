@@ -1,7 +1,7 @@
 """A quantity's linear weights: how the encoder fits them, and how they are sent."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 
@@ -24,6 +24,7 @@ _FEWEST_ROWS = 48  # in a sample that is worth fitting
 _WEIGHT_BITS = 7  # about what one costs
 
 
+@final
 @dataclass(frozen=True)
 class Weights:
     """Integers in units of 2**-precision, times 2**exponent for a partner's terms."""

@@ -1,6 +1,7 @@
 """The encoder's choice of an order for the points, and of the way to code their coordinates."""
 
 from dataclasses import dataclass, replace
+from typing import final
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from pccodec.tiles.scan.gridded.layout import Layout, Way, code_cells
 from pccodec.tiles.scan.gridded.lines import find_lags
 from pccodec.tiles.scan.gridded.pulse_search import find_echoes, find_time, fit_pulses, time_order, with_channels
 from pccodec.tiles.scan.gridded.pulses import Pulses
-from pccodec.tiles.scan.gridded.scattered import sorted_along_curve
+from pccodec.tiles.scan.gridded.scattered import blind_bits, sorted_along_curve
 from pccodec.tiles.scan.gridded.survey import find_scales
 from pccodec.tiles.scan.lists import magnitude_bits
 from pccodec.tiles.scan.memory import Memory
@@ -22,8 +23,11 @@ from pccodec.tiles.scan.order import choose_line, inverse_of
 
 _STRETCHES, _STRETCH = 4, 1024  # a trial codes this many stretches of this many rows
 _FEW = 32
+_THINNED = 24  # bits a point: a survey that takes more has probably lost most of its pulses
+_LEARNING_BITS = 0.4  # a point, that counts cost in a trial and not in a whole tile
 
 
+@final
 @dataclass(kw_only=True)
 class GriddedFit(Fit):
     blank: np.ndarray | None  # which of the coded rows hold no point
@@ -31,6 +35,7 @@ class GriddedFit(Fit):
     axes: list[Column]  # of the others
     layout: Layout
     width: int
+    octree_gain: float  # bits a point that the learned octree can be expected to save
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,7 @@ class _Candidate:
     bits: float  # a point, by a trial
     layout: Layout
     order: np.ndarray | None = None
+    octree_gain: float = 0.0
 
 
 def fit(points: Points, options: Options) -> GriddedFit:
@@ -56,7 +62,15 @@ def fit(points: Points, options: Options) -> GriddedFit:
     blank_xyz = points.xyz[:0] if blank is None else points.xyz[blank]
     blank = blank if blank is None or order is None else blank[order]
     width = options.width if order is None else 0
-    return GriddedFit(order=order, blank=blank, blank_xyz=blank_xyz, axes=axes, layout=best.layout, width=width)
+    return GriddedFit(
+        order=order,
+        blank=blank,
+        blank_xyz=blank_xyz,
+        axes=axes,
+        layout=best.layout,
+        width=width,
+        octree_gain=best.octree_gain,
+    )
 
 
 class _Search:
@@ -81,9 +95,8 @@ class _Search:
             bits = self._trial(self._cells[:, self._rows], Layout(Way.RAYS, rays=rays.take(self._rows)))
             candidates.append(_Candidate(bits + self._time_bits(self._rows), Layout(Way.RAYS, rays=rays)))
         best = min(candidates, key=lambda each: each.bits)
-        # Points in no order cost at least this much: a few bits each on a surface, and then the permutation.
-        if not (self._options.fast and best.layout.pulses) and best.bits > self._least_scattered():
-            best = min(best, self._scattered(), key=lambda each: each.bits)
+        if best.bits > self._least_scattered():
+            best = self._or_scattered(best)
         return self._completed(best)
 
     def _in_order(self, order: np.ndarray | None, timed: bool) -> list[_Candidate]:
@@ -95,25 +108,37 @@ class _Search:
         layouts = [Layout(Way.SURVEY, whole, scales=find_scales(self._cells, self._step))]
         if self._options.fast and order is None and timed and (time or np.any(pulses.echoes != 0x11)):
             return [_Candidate(0, layouts[0])]
-        lags = find_lags(self._cells if order is None else cells, self._options.width)
-        layouts.append(Layout(Way.LINES, whole if time else None, lags=lags))
         rest = self._order_bits(order) + self._time_bits(rows)
+        lags = find_lags(self._cells if order is None else cells, self._options.width)
+        tried = [self._trial(cells, replace(layouts[0], pulses=pulses))]
+        if lags[0] == 1 and tried[0] < _THINNED and np.mean(pulses.echoes & 15 > 1) > 0.05:
+            return [_Candidate(tried[0] + rest, layouts[0], order)]  # only a survey follows a pulse's echoes
+        layouts.append(Layout(Way.LINES, whole if time else None, lags=lags))
         samples = [replace(each, pulses=pulses) for each in layouts]
-        tried = [self._trial(cells, each) for each in samples]
+        tried.append(self._trial(cells, samples[1]))
         if tried[1] < tried[0] < 2 * tried[1] and not self._options.fast:  # only networks foresee a new scan line
             tried = [self._trial(cells, each, fast=False) for each in samples]
         return [_Candidate(bits + rest, layout, order) for bits, layout in zip(tried, layouts)]
 
     def _least_scattered(self) -> float:
+        """Bits a point under which a line of points is surely the better, which saves sorting them."""
         if self._time is not None or np.any(self._echoes[self._rows] != 0x11):
             return sum(np.log2(top + 1) for top in self._tops) * 0.6
-        return np.log2(self._count) * self._options.keep_order
+        return np.log2(self._count) * (self._options.keep_order and self._options.fast)
 
-    def _scattered(self) -> _Candidate:
-        order, shift = sorted_along_curve(self._cells)
-        layout, rows = Layout(Way.SCATTERED, shift=shift), order[self._rows]
-        bits = self._trial(self._cells[:, rows], layout) + self._order_bits(order) + self._time_bits(rows)
-        return _Candidate(bits, layout, order)
+    def _or_scattered(self, best: _Candidate) -> _Candidate:
+        order, layout = sorted_along_curve(self._cells, self._tops), Layout(Way.SCATTERED)
+        rest = self._order_bits(order) + self._time_bits(order[self._rows])
+        if rest > best.bits:
+            return best
+        cells = self._cells[:, order[self._rows]]
+        bits = self._trial(cells, layout)
+        # Where the counts find a surface, the learned octree finds about half as much again.
+        gain = min(max(0.6 * (blind_bits(cells, self._tops) - bits), 0), 0.5 * bits)
+        bits -= min(_LEARNING_BITS * (1 - len(self._rows) / self._count), bits / 3)
+        if bits + rest < best.bits:
+            return _Candidate(bits + rest, layout, order, gain)
+        return replace(best, octree_gain=max(best.bits - (bits + rest - gain), 0))
 
     def _trial(self, cells: np.ndarray, layout: Layout, fast: bool = True) -> float:
         coder = Coder.encoder(0, fast)
@@ -121,7 +146,11 @@ class _Search:
         return coder.bits / cells.shape[1]
 
     def _order_bits(self, order: np.ndarray | None) -> float:
-        return 0.0 if order is None or not self._options.keep_order else choose_line(self._cells, inverse_of(order))[1]
+        return (
+            0.0
+            if order is None or not self._options.keep_order
+            else choose_line(self._cells, inverse_of(order), in_file_order=True)[1]
+        )
 
     def _time_bits(self, rows: np.ndarray) -> float:
         """Roughly: a wait is often like one of those before it, and a time is often near one of those before it."""

@@ -27,7 +27,6 @@ class Layout:
     scales: tuple[int, int] = (0, 0)  # of a survey
     lags: tuple[int, int] = PLAIN_LAGS  # of lines
     rays: Rays | None = None
-    shift: int = 0  # of scattered points
 
 
 def code_cells(coder: Coder, memory: Memory, tops: list[int], cells: np.ndarray, layout: Layout) -> Geometry | int:
@@ -35,7 +34,7 @@ def code_cells(coder: Coder, memory: Memory, tops: list[int], cells: np.ndarray,
     if layout.way == Way.LINES:
         return code_lines(coder, memory, tops, cells, layout.lags)
     if layout.way == Way.SCATTERED:
-        code_scattered(coder, tops, cells, layout.shift)
+        code_scattered(coder, memory, tops, cells)
         return 0
     if layout.way == Way.RAYS:
         return code_rays(coder, memory, tops, cells, layout.rays)

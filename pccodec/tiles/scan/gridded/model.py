@@ -26,7 +26,7 @@ def code(coder: Coder, setup: Setup, given: GriddedFit | None) -> Geometry:
         raise CorruptStreamError("an image's width is out of range")
     blank = _code_blank(coder, setup.count, given)
     count = setup.count if blank is None else setup.count - int(blank.sum())
-    axes = given.axes if given else [None] * 3
+    axes = [given and given.axes[k] for k in range(3)]
     mappings = [code_mapping(coder, setup.dtype, count, axis and axis.mapping) for axis in axes]
     layout = given.layout if given else Layout(Way.SURVEY)
     way = Way(code_choice(coder, len(Way) - 1, layout.way))
@@ -35,7 +35,7 @@ def code(coder: Coder, setup: Setup, given: GriddedFit | None) -> Geometry:
     tops = [mapping.top for mapping in mappings]
     found = code_cells(coder, setup.memory, tops, cells, replace(layout, way=way, pulses=pulses))
     values = [
-        code_values(coder, setup.dtype, *each, axis and axis.values) for *each, axis in zip(mappings, cells, axes)
+        code_values(coder, setup.dtype, mappings[k], cells[k], axis and axis.values) for k, axis in enumerate(axes)
     ]
     xyz = np.stack(values, 1)
     points = replace(found, xyz=xyz) if isinstance(found, Geometry) else _surroundings(xyz, cells, found, setup)

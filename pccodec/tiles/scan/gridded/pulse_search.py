@@ -73,7 +73,7 @@ def fit_pulses(echoes: np.ndarray, time: Column | None) -> Pulses:
     beat, regular = _beat(moved[:: len(moved) // 2048 | 1]) if len(moved) else (1.0, False)
     if repeats[common].sum() < len(sample) / 2:
         common = common[repeats[common] > len(sample) / 100]
-    fine = np.count_nonzero(sample[is_first]) > 0.6 * np.count_nonzero(is_first)
+    fine = bool(np.count_nonzero(sample[is_first]) > 0.6 * np.count_nonzero(is_first))
     return Pulses(echoes, Clock(time, waits[common], beat, fine, regular))
 
 

@@ -1,7 +1,7 @@
 """A survey's pulses: which echo of which scanner channel each point is, and when it was fired."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 
@@ -21,6 +21,7 @@ TIME_TYPES = tuple(np.dtype(name) for name in ("f8", "f4", "i8", "u8", "i4", "u4
 _QUICK_CONTEXTS = 1024
 
 
+@final
 @dataclass(frozen=True)
 class Clock:
     """Times as ticks. A wait is the ticks from one row to the next."""
@@ -32,6 +33,7 @@ class Clock:
     regular: bool  # uncommon waits too are near multiples of the beat
 
 
+@final
 @dataclass(frozen=True)
 class Pulses:
     echoes: np.ndarray  # [n] int16: channel << 8 | return number << 4 | number of returns

@@ -114,8 +114,8 @@ def _code_skipped(
 
 @compiled
 def _code(
-    coder: Any, z_net: Any, major_net: Any, minor_net: Any, skips: Any, point: Any, tracks: Any, ground: Any, search: Any, echoes: Any,
-    ticks: Any, beat: float, xyz: Any, misses: Any, near: Any, kinds: Any, hints: Any,
+    coder: Any, z_net: Any, major_net: Any, minor_net: Any, skips: Any, point: Any, tracks: Any, ground: Any,
+    search: Any, echoes: Any, ticks: Any, beat: float, xyz: Any, misses: Any, near: Any, kinds: Any, hints: Any,
 ) -> None:  # fmt: skip
     for row in range(1, len(echoes)):
         echo = echoes[row]
