@@ -82,7 +82,7 @@ def encode_frame(cloud: PointCloud, past: Past | None, request: Request, work: W
         frame, notes, after = CodedFrame(past.file, time, True), list[str](), past._replace(frames=past.frames + 1)
     else:
         (file, notes), after = encode_after(cloud, past, request, work)
-        frame = CodedFrame(file, time)
+        frame = CodedFrame(_without_bounds(file), time)
     return EncodedFrame(frame, frame_bytes(frame, past.file if past else None), notes, after)
 
 
@@ -147,6 +147,11 @@ def standalone(cloud: PointCloud, header: Header, key: EncodedFile | None, work:
     if file.header.units == header.units and header.promise != "rate" and not header.spreads_points:
         file = replace(file, header=replace(header, follows=False))
     return file.to_bytes()
+
+
+def _without_bounds(file: EncodedFile) -> EncodedFile:
+    """A frame is decoded whole, so they would only take bytes and time."""
+    return replace(file, tiles=[coded._replace(tile=replace(coded.tile, bounds=None)) for coded in file.tiles])
 
 
 def _without_time(cloud: PointCloud) -> tuple[Time, PointCloud]:

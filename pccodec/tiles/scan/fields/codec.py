@@ -17,7 +17,7 @@ from pccodec.tiles.scan.model import Geometry
 def encode_fields(points: Geometry, fields: dict[str, np.ndarray], fast: bool, memory: Memory) -> list[bytes]:
     """The fields' rows are in the order of `points`."""
     columns, parts = ColumnCoder(points, memory), []
-    columns.planner = Planner(columns, fast)
+    columns.planner = Planner(columns, fast, memory)
     for field in fields.values():
         values = split(field)
         if not any(column.view(np.uint8).any() for column in values):

@@ -13,7 +13,7 @@ from pccodec.tiles.scan.columns.describing import describe_short
 from pccodec.tiles.scan.columns.ordinals import from_ordinals, ordinals, rounded_to
 from pccodec.tiles.scan.fields.labels import MOST_LABEL, code_labels
 from pccodec.tiles.scan.fields.relations import Relation, Sources, code_relation
-from pccodec.tiles.scan.fields.weights import code_trace
+from pccodec.tiles.scan.fields.weights import Weights, code_trace
 from pccodec.tiles.scan.lists import code_bits, code_choice, code_flag, code_rows
 from pccodec.tiles.scan.memory import Memory
 from pccodec.tiles.scan.model import Geometry
@@ -34,6 +34,7 @@ class Plan:
     source: int = 0  # that is copied; or how many other parts a unit vector has
     partners: tuple[int, ...] = ()  # places among the latest traces
     relation: Relation | None = None
+    weights: Weights | None = None
 
 
 class Planner(Protocol):
@@ -50,6 +51,7 @@ class ColumnCoder:
         self._traces: list[np.ndarray] = []  # of the latest quantities, the newest first
         self._most_traces = min(max((1 << 22) // self.count, 4), 64)
         self._labels: np.ndarray | None = None
+        self._aligned: tuple[np.ndarray, np.ndarray] | None = None  # a trace of the frame before, and it in our rows
 
     def code(
         self, coder: Coder, dtype: np.dtype, values: np.ndarray | None, methods: tuple[Method, ...] = tuple(Method)
@@ -110,7 +112,7 @@ class ColumnCoder:
         count = code_choice(coder, min(len(offered), 2), plan and len(plan.partners))
         partners = [offered[code_choice(coder, len(offered) - 1, plan and plan.partners[k])] for k in range(count)]
         net = self._memory().net(f"{self._name()} net", f"{self.points.name} field{count}")
-        trace = code_trace(coder, net, top, indices, tuple(partners), self.points)
+        trace = code_trace(coder, net, top, indices, tuple(partners), self.points, weights=plan and plan.weights)
         self._memory().keep(f"{self._name()} trace", trace)
         self._traces = [trace, *self._traces][: self._most_traces]
         return trace["value"].astype(np.int64) if indices is None else indices
@@ -120,10 +122,10 @@ class ColumnCoder:
         past, earlier = self.points.past, self._memory().recall(f"{self._name()} trace")
         if past is None or earlier is None:
             return self._traces
-        return [
-            *self._traces,
-            earlier[past[np.maximum.accumulate((past >= 0) * np.arange(self.count))].clip(0, len(earlier) - 1)],
-        ]
+        if self._aligned is None or self._aligned[0] is not earlier:
+            rows = past[np.maximum.accumulate((past >= 0) * np.arange(self.count))]
+            self._aligned = earlier, earlier.take(rows, mode="clip")
+        return [*self._traces, self._aligned[1]]
 
     def _memory(self) -> Memory:
         return self._remembered if self._place < _MOST_REMEMBERED else Memory()

@@ -1,5 +1,8 @@
 """The encoder's choice of a method for each column, from its values alone."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
 
 from pccodec.tiles.scan.columns.column import Column
@@ -7,9 +10,12 @@ from pccodec.tiles.scan.columns.describing import describe
 from pccodec.tiles.scan.columns.ordinals import as_reals, bits_of
 from pccodec.tiles.scan.fields.coding import ColumnCoder, Method, Plan, copy_as
 from pccodec.tiles.scan.fields.labels import MOST_FAST_LABEL, MOST_LABEL
+from pccodec.tiles.scan.fields.quantities import new_trace
 from pccodec.tiles.scan.fields.relation_search import RelationSearch
-from pccodec.tiles.scan.fields.weights import sample_rows
+from pccodec.tiles.scan.fields.relations import Relation
+from pccodec.tiles.scan.fields.weights import Weights, fit_weights, sample_rows
 from pccodec.tiles.scan.lists import entropy_bits, magnitude_bits
+from pccodec.tiles.scan.memory import Memory
 from pccodec.tiles.scan.model import LAST, ROW, SIDE
 
 _FEW_ROWS = 64  # these are too few to learn from
@@ -17,16 +23,41 @@ _SAMPLE = 1024
 _FEW_LABELS = 24
 _BYTES = (0, 8, 16, 24)
 _MOST_COPIED = 64  # earlier columns that are tried
+_LONGEST_HABIT = 16  # frames, after which the searches are run again
+
+
+class _Habit(NamedTuple):
+    """What the searches found for a column of the frame before, which spares most of them now."""
+
+    setting: tuple[object, ...]  # it holds only if this is the same
+    age: int
+    has_table: bool
+    relation: Relation | None
+    offered: int
+    partners: tuple[int, ...]
+    weights: Weights | None
 
 
 class Planner:
-    def __init__(self, columns: ColumnCoder, fast: bool) -> None:
-        self._columns, self._fast = columns, fast
+    def __init__(self, columns: ColumnCoder, fast: bool, memory: Memory) -> None:
+        self._columns, self._fast, self._memory, self._planned = columns, fast, memory, 0
         self._rows = sample_rows(columns.count, _SAMPLE)
         self._near = columns.points.near[self._rows]
         self._relations = RelationSearch(columns.points, columns.sources)
 
     def plan(self, values: np.ndarray, methods: tuple[Method, ...]) -> Plan:
+        name, self._planned = f"habit {self._planned}", self._planned + 1
+        setting = values.dtype, methods, self._columns.points.name, len(self._columns.sources)
+        habit = self._memory.recall(name)
+        habit = habit if habit and habit.setting == setting and habit.age < _LONGEST_HABIT else None
+        plan = self._plan(values, methods, habit)
+        if plan.method in (Method.LABELS, Method.QUANTITIES, Method.RELATED):
+            has_table, age = bool(plan.column and plan.column.mapping.table), habit.age + 1 if habit else 0
+            found = plan.relation, len(self._columns.offered()) if plan.weights else 0, plan.partners, plan.weights
+            self._memory.keep(name, _Habit(setting, age, has_table, *found))
+        return plan
+
+    def _plan(self, values: np.ndarray, methods: tuple[Method, ...], habit: _Habit | None) -> Plan:
         bits, count = bits_of(values), len(values)
         changed = bits[1:] != bits[:-1]
         changes = int(np.count_nonzero(changed))
@@ -35,20 +66,31 @@ class Planner:
         rare = changes <= count / (24 if self._fast else 400)
         if count < _FEW_ROWS or rare:
             return self._runs(values, changed) if changes < count / 2 else Plan(Method.RAW, values, describe(values))
-        if Method.BYTES in methods and self._is_packed(values):
+        if not habit and Method.BYTES in methods and self._is_packed(values):
             return Plan(Method.BYTES, values)
-        if Method.UNIT in methods and (others := self._unit_parts(values)):
+        if not habit and Method.UNIT in methods and (others := self._unit_parts(values)):
             return Plan(Method.UNIT, values, source=others)
-        column = describe(values)
+        if habit and habit.relation and (related := self._related(describe(values, tables=False), habit.relation)):
+            return related
+        column = describe(values, tables=not habit or habit.has_table or habit.relation is not None)
         method = self._method(column, changed, changes)
         if method == Method.RUNS:
             return self._runs(values, changed)
         costly = method == Method.QUANTITIES or changes > count / 3
-        if Method.RELATED in methods and costly and (related := self._related(column)):
+        may_relate = Method.RELATED in methods and (not habit or habit.relation)
+        if may_relate and costly and (related := self._related(column)):
             return related
-        return Plan(
-            method, values, column, partners=self._partners(column.indices) if method == Method.QUANTITIES else ()
-        )
+        plan = Plan(method, values, column)
+        return self._weighted(plan, column.indices, habit) if method == Method.QUANTITIES else plan
+
+    def _weighted(self, plan: Plan, indices: np.ndarray, habit: _Habit | None) -> Plan:
+        habit = habit if habit and habit.weights and habit.offered == len(self._columns.offered()) else None
+        if habit and habit.weights:
+            return replace(plan, partners=habit.partners, weights=habit.weights.for_values(indices))
+        partners, offered = self._partners(indices), self._columns.offered()
+        traces = tuple(offered[place] for place in partners)
+        weights = fit_weights(new_trace(len(indices), indices), traces, self._columns.points, self._fast)
+        return replace(plan, partners=partners, weights=weights)
 
     def _runs(self, values: np.ndarray, changed: np.ndarray) -> Plan:
         return Plan(Method.RUNS, values, starts=np.flatnonzero(changed) + 1)
@@ -86,14 +128,14 @@ class Planner:
                     return others
         return 0
 
-    def _related(self, column: Column) -> Plan | None:
+    def _related(self, column: Column, earlier: Relation | None = None) -> Plan | None:
         values = column.values
         plain = describe(values, tables=False) if column.mapping.table else column
         if plain.mapping.has_low_bits and values.dtype.kind == "f":
-            relation = self._relations.find(as_reals(values), self._fast, values.dtype)
-            return relation and Plan(Method.RELATED, values, relation=relation)
-        relation = self._relations.find(plain.indices.astype(np.float64), self._fast, None)
-        return relation and Plan(Method.RELATED, values, plain, relation=relation)
+            relation = self._relations.find(as_reals(values), self._fast, values.dtype, earlier)
+            return Plan(Method.RELATED, values, relation=relation) if relation else None
+        relation = self._relations.find(plain.indices.astype(np.float64), self._fast, None, earlier)
+        return Plan(Method.RELATED, values, plain, relation=relation) if relation else None
 
     def _method(self, column: Column, changed: np.ndarray, changes: int) -> Method:
         top, indices = column.mapping.top, column.indices

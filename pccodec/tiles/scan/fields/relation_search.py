@@ -1,5 +1,7 @@
 """The encoder's search for a relation. It looks at a sample: a wrong guess only costs bits."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pccodec.tiles.scan.columns.ordinals import as_reals
@@ -31,8 +33,13 @@ class RelationSearch:
         self._rows = sample_rows(self._count, _SAMPLE)
         self._keys: dict[int | None, _Key | None] = {}
 
-    def find(self, wanted: np.ndarray, exact: bool, dtype: np.dtype | None) -> Relation | None:
-        """`wanted` is float64: indices, or else values of `dtype`. If `exact`, only near certainty will do."""
+    def find(
+        self, wanted: np.ndarray, exact: bool, dtype: np.dtype | None, earlier: Relation | None = None
+    ) -> Relation | None:
+        """`wanted` is float64: indices, or else values of `dtype`. If `exact`, only near certainty will do.
+
+        With the relation that the frame before had, only its sources are tried.
+        """
         rows, near = self._rows, self._near[self._rows]
         steps = np.ones(len(rows)) if dtype is None else np.spacing(np.abs(wanted[rows]).astype(dtype))
         steps = np.maximum(steps.astype(np.float64), np.abs(wanted[rows]).max() * 2.0**-53 + 1e-200)
@@ -43,7 +50,12 @@ class RelationSearch:
         measures = sorted(
             {*range(self._sources.given), *range(max(len(self._sources) - _RECENT, 0), len(self._sources))}
         )
-        keys = [key for source in [None, *measures] if (key := self._key(source, exact))]
+        keyed = measures
+        if earlier is not None:
+            if same := self._again(earlier, wanted, np.median(steps)):
+                return same
+            measures, keyed = [earlier.measure], [table.source for table in earlier.tables]
+        keys = [key for source in [None, *keyed] if (key := self._key(source, exact))]
         tried = [(*self._try(wanted, key, measures, steps), key) for key in keys]
         bits, measure, scale, key = min(tried, key=lambda each: each[0])
         most = min(0.5 if exact else plain - 0.5, plain * 0.8)
@@ -55,6 +67,14 @@ class RelationSearch:
         entries = sum(np.count_nonzero(table.entries) for table in found.tables) + 8
         bits = float(_bits(wanted[rows] - found.predict(self._sources, rows), steps))
         return found if bits + entries * min(_ENTRY_BITS, plain + 2) / self._count < most else None
+
+    def _again(self, earlier: Relation, wanted: np.ndarray, step: float) -> Relation | None:
+        """The very same, if it leaves next to nothing."""
+        tables = tuple(replace(table, key=self._sources.key(table.source)) for table in earlier.tables)
+        if any(table.key.max() >= len(table.entries) for table in tables):
+            return None
+        same, rows = replace(earlier, tables=tables), sample_rows(self._count, 1024)
+        return same if (np.abs(wanted[rows] - same.predict(self._sources, rows)) <= step / 2).all() else None
 
     def _key(self, source: int | None, exact: bool) -> _Key | None:
         if source not in self._keys:

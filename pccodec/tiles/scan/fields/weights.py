@@ -1,6 +1,6 @@
 """A quantity's linear weights: how the encoder fits them, and how they are sent."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, final
 
 import numpy as np
@@ -35,6 +35,10 @@ class Weights:
     by_kind: dict[int, np.ndarray]
     mode: int
 
+    def for_values(self, indices: np.ndarray) -> "Weights":
+        """The same column's in the next frame."""
+        return replace(self, mode=_mode(indices[sample_rows(len(indices), 512)]))
+
 
 def _used(partners: int) -> list[int]:
     own = [*range(8), 24, 25, CONSTANT_TERM]
@@ -56,10 +60,11 @@ def code_trace(
     partners: tuple[np.ndarray, ...],
     points: Geometry,
     on_rays: bool = False,
+    weights: Weights | None = None,
 ) -> np.ndarray:
     """A quantity's weights, its first index, and the rest."""
     trace = new_trace(len(points.kind), indices)
-    weights = None if indices is None else _fit(trace, partners, points, coder.fast)
+    weights = None if indices is None else weights or fit_weights(trace, partners, points, coder.fast)
     predictor = _code_weights(coder, top, partners, weights, on_rays)
     trace["value"][0] = code_choice(coder, top, trace["value"][0])
     code_quantities(coder, net, trace, top, predictor, points)
@@ -89,11 +94,10 @@ def sample_rows(count: int, most: int) -> np.ndarray:
     return 1 + ((places + places * places * 0.6180339887 % 1) * ((count - 1) / most)).astype(np.int64)
 
 
-def _fit(trace: np.ndarray, partners: tuple[np.ndarray, ...], points: Geometry, fast: bool) -> Weights:
+def fit_weights(trace: np.ndarray, partners: tuple[np.ndarray, ...], points: Geometry, fast: bool) -> Weights:
     count, values = len(trace), trace["value"]
     rows = sample_rows(count, min(max(count // (128 if fast else 24), 512 if fast else 1536), 8192))
-    distinct, repeats = np.unique(values[rows] if len(rows) else values, return_counts=True)
-    mode = int(distinct[repeats.argmax()] if repeats.max() > 2 + len(rows) / 50 else distinct[len(distinct) // 2])
+    mode = _mode(values[rows] if len(rows) else values)
     used, precision = _used(len(partners)), min(max(count.bit_length() // 2 - 1, 3), 8)
     if len(rows) < _FEWEST_ROWS:
         return Weights(0, (0,) * len(partners), np.zeros(len(used), np.int64), {}, mode)
@@ -113,6 +117,11 @@ def _fit(trace: np.ndarray, partners: tuple[np.ndarray, ...], points: Geometry, 
             if saved * count / len(rows) > _WEIGHT_BITS * len(used):
                 by_kind[kind] = own
     return Weights(precision, exponents, shared, by_kind, mode)
+
+
+def _mode(sample: np.ndarray) -> int:
+    distinct, repeats = np.unique(sample, return_counts=True)
+    return int(distinct[repeats.argmax()] if repeats.max() > 2 + len(sample) / 50 else distinct[len(distinct) // 2])
 
 
 def _bits(errors: np.ndarray) -> float:
