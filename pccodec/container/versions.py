@@ -49,7 +49,7 @@ VERSIONS = {
         code_options,
         code_weight_set=lambda bits, number: 0,
         code_mode=lambda bits, index: bits.fixed(2, index),
-        modes=(CellsTile, ShapeTile, version1.GridTile, version1.ExactTile),
+        modes=(version1.CellsTile, ShapeTile, version1.GridTile, version1.ExactTile),
     ),
     2: Version(
         _code_options,
@@ -74,7 +74,7 @@ def code_header(bits: Bits, header: Header, with_bounds: bool) -> Header:
     bounded_from = 1 if with_bounds and count > 1 else math.inf
     if header.version > 1 and count == 1:
         bounded_from = 1 if coded.metadata_bytes >= _SURVEY_METADATA_BYTES else _OBJECT_POINTS + 1
-    tiles = bits.each(count, partial(_code_tile, bits, version, bounded_from), header.tiles, CellsTile())
+    tiles = bits.each(count, partial(_code_tile, bits, version, bounded_from), header.tiles, version.modes[0]())
     require(coded.type in ("f4", "f8") or not any(tile.needs_floats for tile in tiles), "lossy points must be floats")
     require(not coded.exact_fields or all(tile.keeps_points for tile in tiles), "a tile is lossy")
     return replace(coded, tiles=tiles, version=header.version, weight_set=weight_set)

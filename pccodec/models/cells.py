@@ -17,13 +17,13 @@ from pccodec.models.exact import (
     affine,
     around,
     by_rows,
-    half_octaves,
     relu8,
     rounded,
     shifted,
     signed8,
     with_absent,
 )
+from pccodec.models.occupancy import half_octaves
 from pccodec.models.octree import Leaves
 
 CHANNELS, QUALITIES, WIDTH = 5, 3, 96

@@ -199,8 +199,3 @@ class _Around(torch.autograd.Function):
 def around(x: Tensor, neighbours: Tensor) -> Tensor:
     """Features `with_absent` [n + 1, c], to those of some nodes' neighbours [m, 27 * c]. Training takes all nodes."""
     return (_Around.apply(x, neighbours) if x.requires_grad else gather(x, neighbours)).flatten(1)
-
-
-def half_octaves(points: int, cells: int, most: int) -> int:
-    """floor(2 * log2(points / cells)), clamped to [0, most]."""
-    return min(max((points**2 // max(cells, 1) ** 2).bit_length() - 1, 0), most)

@@ -17,7 +17,7 @@ from pccodec.models.fallback import automatic_device
 if TYPE_CHECKING:
     import torch
 
-    from pccodec.models.scaffold import Scaffold
+    from pccodec.models.occupancy import OccupancyNetwork
     from pccodec.models.shape import ShapeModel
     from pccodec.models.synthesis import CellModel
 
@@ -82,8 +82,11 @@ class Networks:
         return torch.from_numpy(arrays[0] if len(arrays) == 1 else np.concatenate(arrays)).to(self.device)
 
     @property
-    def scaffold(self) -> "Scaffold":
-        return self._network("scaffold")
+    def scaffold(self) -> "OccupancyNetwork":
+        """It runs on the CPU whatever the device, since each node is coded before the next is predicted."""
+        from pccodec.models.occupancy import shared_occupancy_network
+
+        return shared_occupancy_network(self.weights, self.fingerprint)
 
     @property
     def cells(self) -> "CellModel":

@@ -115,10 +115,13 @@ class OctreeTile(Tile):
 
     mode, keeps_points, needs_floats = "octree", True, False
 
-    octree_bytes: int = 0  # of its geometry; the rest turns cells into values, and restores their order
+    # Of its geometry: the scaffold, and the cells below it. The rest turns cells into values and restores their order.
+    scaffold_bytes: int = 0
+    cells_bytes: int = 0
 
     def code_parameters(self, bits: Bits) -> Self:
-        return replace(self, octree_bytes=bits.natural(8, self.octree_bytes)).code_overview(bits)
+        scaffold, cells = bits.natural(8, self.scaffold_bytes), bits.natural(4, self.cells_bytes)
+        return replace(self, scaffold_bytes=scaffold, cells_bytes=cells).code_overview(bits)
 
     def codec(self) -> "TileCodec[OctreeTile]":
         from pccodec.tiles.octree.codec import OctreeCodec

@@ -35,6 +35,6 @@ class ScaffoldObjective(Objective[Scaffold, Tree]):
 
     def measure(self, batch: list[Tree], maturity: float) -> Figures:
         with self.autocast():
-            bits = self.model(*zip(*batch))[0].sum(0)
+            bits = self.model(*zip(*batch))
         a_cell = bits / torch.tensor([len(tree.leaves) for tree in batch], device=self.device)
         return {"loss": (a_cell + 1e-3).log(), "bits a cell": a_cell}  # each cloud counts by its relative saving

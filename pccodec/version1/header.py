@@ -5,10 +5,19 @@ from typing import TYPE_CHECKING, Self
 
 from pccodec.container.bits import Bits
 from pccodec.container.header import Tile
+from pccodec.tiles import modes
 from pccodec.tiles.modes import Grid
 
 if TYPE_CHECKING:
     from pccodec.tiles.codec import TileCodec
+
+
+@dataclass(frozen=True)
+class CellsTile(modes.CellsTile):
+    def codec(self) -> "TileCodec[modes.CellsTile]":
+        from pccodec.version1.cells import Codec
+
+        return Codec()
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,8 @@ for name in sys.argv[2:]:
     resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time()) + 20, -1))
     with contextlib.redirect_stderr(io.StringIO()) as said:
         try:
-            status = run(["decode" if name.endswith(".vpc") else "encode", name, "-o", name + ".out"])
+            command, output = ("decode", "ply") if name.endswith(".vpc") else ("encode", "vpc")
+            status = run([command, name, "-o", f"{name}.{output}"])
         except Exception as error:
             status = repr(error)
     print(json.dumps([status, said.getvalue()]), flush=True)
@@ -74,8 +75,8 @@ HOSTILE = {
     "a scaffold in no bytes.vpc": (forged(replace(CELLS, points=MILLION, depth=21)), "octree"),
     "a full scaffold.vpc": (forged(replace(CELLS, points=MILLION, depth=21), geometry=b"\xff" * 7), "stream"),
     "an exact tile in no bytes.vpc": (forged(ExactTile(MILLION), promise="lossless", version=1), "ends before"),
-    "a scan in no bytes.vpc": (forged(ScanTile(MILLION), promise="lossless"), "stream"),
-    "an octree in no bytes.vpc": (forged(OctreeTile(MILLION), promise="lossless"), "octree"),
+    "a scan in no bytes.vpc": (forged(ScanTile(MILLION), promise="lossless"), "no pulses"),
+    "an octree in no bytes.vpc": (forged(OctreeTile(MILLION), promise="lossless"), "stream"),
     "a billion latents.vpc": (forged(replace(CELLS, prefix=10**9)), "more latents"),
     "more voxels than cells hold.vpc": (forged(replace(CELLS, lattice=2, voxels=100)), "voxels"),
     "a shape of a million points.vpc": (forged(ShapeTile(MILLION)), "too many"),

@@ -48,7 +48,7 @@ def test_cells_share_a_pass_and_decode_to_the_same_points(networks):
 
 def test_objects_at_higher_rates_share_every_network(networks):
     objects = list(ellipsoids(6))
-    for module in (networks.scaffold.inherit, networks.cells.analysis, networks.cells.synthesis):
+    for module in (networks.cells.analysis, networks.cells.synthesis):
         _, alone = batch_sizes(module, lambda: [pccodec.encode(xyz, 1) for xyz in objects[:2]])
         files, together = batch_sizes(module, lambda: encode_batch(objects, 1))
         assert len(together) < 2 * len(alone)
@@ -58,10 +58,10 @@ def test_objects_at_higher_rates_share_every_network(networks):
     )
 
 
-def test_scaffolds_of_any_depth_with_masks_learning_and_fields_are_read_together(networks):
+def test_cells_of_any_depth_and_with_fields_are_read_together(networks):
     files = [small_file(kind) for kind in KINDS] + [pccodec.encode(x, 3) for x in (depth_camera()[::8], blob(9000))]
-    alone, passes = batch_sizes(networks.scaffold.remix, lambda: list(map(pccodec.decode, files)))
-    together, shared_passes = batch_sizes(networks.scaffold.remix, lambda: decode_batch(files))
+    alone, passes = batch_sizes(networks.cells.synthesis, lambda: list(map(pccodec.decode, files)))
+    together, shared_passes = batch_sizes(networks.cells.synthesis, lambda: decode_batch(files))
     assert len(shared_passes) < 0.7 * len(passes)
     assert [rows(cloud) for cloud in together[1:]] == [rows(cloud) for cloud in alone[1:]]
 

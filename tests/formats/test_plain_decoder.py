@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import conformance, plain_decoder
 from support.conformance import SMALL, VERSION_1
-from support.plain_decoder import scaffold
+from support.plain_decoder import scaffold_version1 as scaffold
 
 import pccodec
 

@@ -7,10 +7,9 @@ from support.clouds import blob, coloured, depth_camera, rows
 
 import pccodec
 from pccodec import PointCloud, morton
-from pccodec.entropy.coder import Encoder
 from pccodec.models import Networks
 from pccodec.models.octree import depth_of
-from pccodec.tiles.scaffold.stream import Scaffolding, code_levels
+from pccodec.tiles.scaffold.stream import encode_scaffold
 
 MESH = """ply
 format ascii 1.0
@@ -54,10 +53,10 @@ def test_any_order_keeps_every_row_and_is_smaller():
 
 def test_a_depth_cameras_grid_is_as_cheap_as_the_scaffold_can_make_it():
     cells = np.unique((depth_camera() * [1, 1, 1.013]).astype(np.int32), axis=0)
-    leaves, encoder = np.unique(morton.interleave(cells - cells.min(0))), Encoder()
-    list(code_levels(Scaffolding(encoder, depth_of(leaves), len(leaves), leaves), Networks()))
+    leaves = np.unique(morton.interleave(cells - cells.min(0)))
+    scaffold = encode_scaffold(leaves, depth_of(leaves), len(leaves), Networks())
     data = pccodec.encode(cells, any_order=True)
-    assert len(data) < 1.05 * len(encoder.finish()) + 40
+    assert len(data) < 1.05 * len(scaffold.data) + 40
     assert np.array_equal(np.unique(pccodec.decode(data).xyz, axis=0), cells)
 
 

@@ -10,10 +10,9 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from pccodec.models import octree, scaffold, storage, surroundings
+from pccodec.models import storage
 
 GPU = torch.device("cuda")
-_CACHES = storage.shared_network, octree._tables, surroundings._tables, scaffold._marks
 
 
 def _placed(tensor):
@@ -58,5 +57,4 @@ def pretend_gpu():
         with patch("torch.cuda.device_count", lambda: 1), patch("torch.nn.Module.to", _move), _Strict():
             yield
     finally:
-        for cache in _CACHES:
-            cache.cache_clear()
+        storage.shared_network.cache_clear()

@@ -1,16 +1,21 @@
 import numpy as np
 import pytest
-from support.clouds import depth_camera, voxels
+import torch
+from support.clouds import blob, depth_camera, voxels
+from support.plain_decoder.scaffold import read_scaffold
 
 from pccodec import morton
-from pccodec.entropy.coder import Decoder, Encoder
 from pccodec.entropy.tables import BELOW, DECAY, LOG_SCALES, gaussian_weights
+from pccodec.errors import CorruptStreamError
 from pccodec.models import Networks, octree
-from pccodec.models.octree import depth_of
-from pccodec.tiles.scaffold import stream as scaffold
-from pccodec.tiles.scaffold.stream import Scaffolding
+from pccodec.models.dense import Dense
+from pccodec.models.occupancy import Descent
+from pccodec.models.octree import depth_of, occupancies
+from pccodec.models.storage import load_network
+from pccodec.tiles.scaffold.stream import encode_scaffold, read_levels
 
 NETWORKS = Networks()
+FAR_APART = np.array([[0, 0, 0], [2**21 - 1, 5, 2**20]])
 
 
 def leaves_of(cells):
@@ -18,30 +23,79 @@ def leaves_of(cells):
 
 
 def coded(leaves):
-    encoder = Encoder()
-    list(scaffold.code_levels(Scaffolding(encoder, depth_of(leaves), len(leaves), leaves), NETWORKS))
-    return encoder.finish()
+    return encode_scaffold(leaves, depth_of(leaves), len(leaves), NETWORKS).data
 
 
-@pytest.mark.parametrize("cells", [voxels(25), depth_camera(), np.array([[0, 0, 0], [2**21 - 1, 5, 2**20]])])
+def ideal_bits(leaves):
+    with torch.no_grad():
+        return float(load_network("scaffold").eval()([leaves], [len(leaves)]))
+
+
+def fused_volume():
+    """As marching cubes leaves them: two coordinates of each point lie on a lattice."""
+    xyz = blob(12_000) * 30
+    is_free = np.arange(3) == np.abs(xyz).argmax(1)[:, None]
+    return np.where(is_free, xyz, xyz.round()) * 11.3
+
+
+def range_scan():
+    """Rows and columns in slight perspective, so that no slab is alike throughout."""
+    column, row = np.mgrid[-50:50, -50:50].reshape(2, -1)
+    depth = 20 * np.sin(column / 17) * np.cos(row / 13)
+    return np.column_stack([column * (1 + depth / 4000), row * (1 + depth / 4000), depth]) * 9.7
+
+
+@pytest.mark.parametrize("cells", [voxels(25), depth_camera(), FAR_APART])
 def test_every_cell_comes_back(cells):
     leaves = leaves_of(cells)
-    *_, last = scaffold.code_levels(Scaffolding(Decoder(coded(leaves)), depth_of(leaves), len(leaves)), NETWORKS)
-    assert np.array_equal(last, leaves)
+    *_, last = read_levels(coded(leaves), depth_of(leaves), len(leaves), NETWORKS)
+    assert np.array_equal(morton.interleave(last.corner), leaves)
+
+
+@pytest.mark.parametrize("cells", [voxels(9), depth_camera()[:800], FAR_APART])
+def test_the_specification_is_enough_to_read_it(cells):
+    leaves = leaves_of(cells)
+    assert np.array_equal(morton.interleave(read_scaffold(coded(leaves), depth_of(leaves), len(leaves))), leaves)
+
+
+def test_a_stream_that_is_cut_short_is_refused():
+    leaves = leaves_of(voxels(25))
+    with pytest.raises(CorruptStreamError):
+        list(read_levels(coded(leaves)[:100], depth_of(leaves), 1 << 20, NETWORKS))
 
 
 def test_the_stream_is_no_longer_than_the_network_predicts():
     leaves = leaves_of(voxels(25))
-    with NETWORKS.running():
-        ideal = float(NETWORKS.scaffold([leaves], [len(leaves)])[0].sum())
-    assert 8 * len(coded(leaves)) < 1.02 * ideal < 1.5 * len(leaves)
+    assert 8 * len(coded(leaves)) < 1.02 * ideal_bits(leaves) < 1.5 * len(leaves)
 
 
-def test_masks_halve_the_cost_of_a_depth_camera(monkeypatch):
-    leaves = leaves_of(depth_camera())
-    masked = len(coded(leaves))
-    monkeypatch.setattr(scaffold, "FEWEST_NODES", 1 << 30)
-    assert masked < 0.5 * len(coded(leaves))
+@pytest.mark.parametrize(("scan", "share"), [(depth_camera, 0.5), (fused_volume, 0.7), (range_scan, 0.8)])
+def test_learning_finds_a_scanners_grid(scan, share):
+    leaves = leaves_of(scan())
+    assert 8 * len(coded(leaves)) < share * ideal_bits(leaves)
+
+
+def test_coding_runs_the_network_that_training_does():
+    leaves, model = leaves_of(depth_camera()[::9]), load_network("scaffold").eval()
+    trained, descent = [], Descent(NETWORKS.scaffold, len(leaves))
+    model.low.register_forward_pre_hook(lambda _, hidden: trained.append(hidden[0].numpy()))
+    with torch.no_grad():
+        model([leaves_of(voxels(4)), leaves], [100, len(leaves)])
+    for occupancy, expected in zip(occupancies(leaves, depth_of(leaves)), trained, strict=True):
+        descent.begin().reveal(nodes := np.arange(len(occupancy)), occupancy)
+        hidden = descent.hidden(nodes)
+        assert np.array_equal(hidden, expected[-len(nodes) :])
+        descent.bequeath(nodes, hidden, occupancy)
+        descent.descend()
+
+
+@pytest.mark.parametrize(("rows", "inputs", "outputs"), [(1, 4, 16), (7, 136, 64), (6, 800, 40)])
+def test_a_compiled_layer_is_exact_at_the_extremes(rows, inputs, outputs):
+    rng = np.random.default_rng(0)
+    x, weight = (rng.choice([-127, -1, 0, 90, 127], (count, inputs)).astype(np.int8) for count in (rows, outputs))
+    x[0], weight[0], weight[1], bias = 127, 127, -127, rng.integers(-9999, 9999, outputs)
+    layer, sums = Dense(weight, bias), x.astype(int) @ weight.T + bias
+    assert np.array_equal(layer.sums(x), sums) and np.array_equal(layer.signed8(x), (sums + 64 >> 7).clip(-127, 127))
 
 
 def test_neighbour_tables_match_a_search():

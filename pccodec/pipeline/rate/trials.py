@@ -18,7 +18,7 @@ from pccodec.tiles.cells.latents import analyse, rdoq, round_latents
 from pccodec.tiles.cells.placing import find_features, in_frame, no_latents, place_points
 from pccodec.tiles.frame import Box
 from pccodec.tiles.modes import WHOLE, CellsTile
-from pccodec.tiles.scaffold.stream import estimate_scaffolds
+from pccodec.tiles.scaffold.stream import encode_scaffold
 
 _QUERIES = 6000
 _OBJECTS = range(1500, 4500)  # points, in the usual samplings of CAD models
@@ -51,7 +51,11 @@ class Trials:
         tiles = [setting.tile(box, points) for setting in settings]
         binned = [bin_points(summary.sample, tile.frame) for tile in tiles]
         self._tiles = list(map(tile_for, binned, tiles))
-        level_bits, self._leaves = zip(*estimate_scaffolds([(each.leaves, points) for each in binned], networks))
+        scaffolds = [encode_scaffold(x.leaves, tile.depth, points, networks) for x, tile in zip(binned, self._tiles)]
+        level_bits, self._leaves = (
+            [x.level_bits for x in scaffolds],
+            [x.last.leaves(networks.device) for x in scaffolds],
+        )
         self._cells = list(map(cells_of, self._leaves, self._tiles))
         with_latents = [at for at, tile in enumerate(tiles) if tile.prefix]
         unrounded = analyse([(binned[at], self._cells[at]) for at in with_latents], networks)

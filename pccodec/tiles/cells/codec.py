@@ -1,20 +1,20 @@
 """The cells mode: a scaffold of occupied cells, then ordered latents that say where the points lie in each."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple, cast
 
 import numpy as np
 from torch import Tensor
 
 from pccodec.cloud import PointCloud
 from pccodec.container.file import CodedTile
-from pccodec.entropy.coder import Decoder, Encoder
+from pccodec.entropy.coder import Decoder
 from pccodec.errors import CorruptStreamError
-from pccodec.lockstep import batched
 from pccodec.models import Networks
 from pccodec.models.cells import CHANNELS, Cells, density_class_of
-from pccodec.models.octree import Leaves, leaves_of
+from pccodec.models.octree import Leaves, Level
 from pccodec.tiles.cells.binning import bin_points, tile_for
 from pccodec.tiles.cells.latents import analyse, rdoq, read_latents, round_latents
 from pccodec.tiles.cells.placing import find_features, in_frame, no_latents, place_points
@@ -22,7 +22,7 @@ from pccodec.tiles.codec import DecodedTile, TileCodec
 from pccodec.tiles.frame import columns_of, stored_as
 from pccodec.tiles.latents import Latents, UntruncatedTile
 from pccodec.tiles.modes import WHOLE, CellsTile
-from pccodec.tiles.scaffold.stream import Scaffolding, code_scaffold, walk
+from pccodec.tiles.scaffold.stream import encode_scaffold, read_levels
 
 _FEWEST_PREVIEWED = 8  # points: the root's children must each have one
 
@@ -33,14 +33,15 @@ def cells_of(leaves: Leaves, tile: CellsTile) -> Cells:
 
 def encode_cells(columns: np.ndarray, tile: CellsTile, networks: Networks, room: float) -> UntruncatedTile[CellsTile]:
     """RDOQ sheds the latents' bits, within reason, to leave the tile's streams just under `room` bytes."""
-    binned, encoder = bin_points(columns, tile.frame), Encoder()
+    binned = bin_points(columns, tile.frame)
     tile = tile_for(binned, tile)
-    leaves = code_scaffold(Scaffolding(encoder, tile.depth, tile.points, binned.leaves), networks)
-    coded = CodedTile(tile, encoder.finish())
+    scaffold = encode_scaffold(binned.leaves, tile.depth, tile.points, networks)
+    coded = CodedTile(tile, scaffold.data)
     # Even where none were asked for, latents top up a scaffold that falls just short of filling its room.
     just_short = 0.93 * room - 16 < len(coded.geometry) < 0.992 * room
     if len(coded.geometry) > room or not (tile.prefix or just_short):
         return UntruncatedTile(coded)
+    leaves = scaffold.last.leaves(networks.device)
     rounded = round_latents(analyse([(binned, cells_of(leaves, tile))], networks), networks)[0]
     if not tile.prefix:
         return UntruncatedTile(coded, rounded.latents)
@@ -58,20 +59,15 @@ def read_cells(coded: CodedTile[CellsTile], networks: Networks, original: np.nda
     """An encoder passes the `original` columns, which give the cells far sooner than their scaffold does."""
     tile = coded.tile
     if original is None or not tile.depth:
-        leaves = code_scaffold(Scaffolding(Decoder(coded.geometry), tile.depth, tile.points), networks)
+        level = deque(cast(CellsCodec, tile.codec()).levels(coded, networks), 1)[0]
     else:
-        leaves = _known_leaves([bin_points(original, tile.frame).leaves], networks)[0]
+        level = Level.of(bin_points(original, tile.frame).leaves)
+    leaves = level.leaves(networks.device)
     cells, count = cells_of(leaves, tile), len(leaves.neighbours)
     if CHANNELS * count < tile.prefix != WHOLE or tile.voxels > count * tile.lattice**3:
         raise CorruptStreamError("a tile has more latents or voxels than its cells can hold")
     latents = read_latents(Decoder(coded.latents), networks, cells.context, min(tile.prefix, CHANNELS * count))
     return ReadCells(leaves.corner, cells, *latents)
-
-
-@batched
-def _known_leaves(clouds: Sequence[np.ndarray], networks: Networks) -> list[Leaves]:
-    with networks.running():
-        return leaves_of(clouds, networks.device)
 
 
 def read_features(
@@ -90,6 +86,10 @@ def _synthesised(
 
 
 class CellsCodec(TileCodec[CellsTile]):
+    def levels(self, coded: CodedTile[CellsTile], networks: Networks) -> Iterator[Level]:
+        """Of the scaffold, from its root to its cells."""
+        return read_levels(coded.geometry, coded.tile.depth, coded.tile.points, networks)
+
     def decode(self, coded: CodedTile[CellsTile], template: PointCloud, networks: Networks) -> DecodedTile:
         return _synthesised(coded, template.xyz.dtype, networks)
 
@@ -103,13 +103,12 @@ class CellsCodec(TileCodec[CellsTile]):
     def preview(self, coded: CodedTile[CellsTile], points: int, networks: Networks) -> np.ndarray:
         """From the top of the scaffold alone: down to a level that cannot outnumber the points."""
         tile = coded.tile
-        for descent in walk([Scaffolding(Decoder(coded.geometry), tile.depth, tile.points)], networks):
-            if 8 * len(descent.level) > points:
-                break
-        coarse = CellsTile(points, density_class=density_class_of(points, len(descent.level)))
-        cells = cells_of(leaves := descent.leaves[0], coarse)
+        levels = enumerate(self.levels(coded, networks))
+        depth, level = next((depth, x) for depth, x in levels if depth == tile.depth or (depth and 8 * len(x) > points))
+        coarse = CellsTile(points, density_class=density_class_of(points, len(level)))
+        cells = cells_of(leaves := level.leaves(networks.device), coarse)
         features = find_features([(cells, no_latents(cells), 0)], networks)[0]
-        positions = place_points([(features, leaves.corner, coarse)], networks)[0] << tile.depth - descent.depth
+        positions = place_points([(features, leaves.corner, coarse)], networks)[0] << tile.depth - depth
         return in_frame(positions, tile.frame).T
 
     def untruncated(self, coded: CodedTile[CellsTile], networks: Networks) -> UntruncatedTile[CellsTile]:

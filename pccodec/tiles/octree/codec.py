@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,8 @@ from pccodec.errors import CorruptStreamError
 from pccodec.models import Networks
 from pccodec.tiles.codec import DecodedTile, TileCodec
 from pccodec.tiles.modes import OctreeTile
-from pccodec.tiles.octree.stream import Octree, code_octree
+from pccodec.tiles.octree.stream import Octree, ScaffoldWriter, code_octree
+from pccodec.tiles.scaffold.stream import finish_scaffold, read_levels
 from pccodec.tiles.scan.columns.column import Column, code_mapping, code_values
 from pccodec.tiles.scan.fields.codec import decode_fields, encode_fields
 from pccodec.tiles.scan.gridded.coordinates import describe_axes
@@ -51,7 +53,7 @@ def encode_octree(
 ) -> CodedOctree | None:
     """None if it would take more than `most_bytes`, or seems certain to take more than `most_geometry` without fields.
 
-    The network is slow, and so is loading it, so the octree comes last and goes on only while it may win.
+    The network is slow, so the octree comes last and goes on only while it may win.
     """
     axes, best = describe_axes(cloud.xyz, options), None
     choices = [(axes, False)]
@@ -67,7 +69,7 @@ def encode_octree(
 def _at_true_spacing(xyz: np.ndarray, axes: list[Column], options: Options) -> list[Column] | None:
     """The axes without tables of their values, if those squeeze some far more than others, as with a depth camera's.
 
-    Ranks then distort the shape, and hide the gaps that the octree's planar flags make cheap.
+    Ranks then distort the shape, and hide the gaps that the octree's learned clues make cheap.
     """
     if not any(axis.mapping.table for axis in axes):
         return None
@@ -87,7 +89,7 @@ def _encode(
     known_fields: KnownFields,
 ) -> CodedOctree:
     count, tree = len(cloud), Octree(np.stack([axis.indices for axis in axes]))
-    hope = tree.fewest_bits / 8 * (not has_gaps)  # the estimate knows nothing of planar flags
+    hope = tree.fewest_bits / 8 * (not has_gaps)  # the estimate knows nothing of such gaps
     if hope[0] > most_geometry:
         raise _BeatenError
     axes, coder, encoder = [axis.take(tree.order) for axis in axes], Coder.encoder(0, False), Encoder()
@@ -101,15 +103,18 @@ def _encode(
         fields = encode_fields(spatial_geometry(xyz, cells), ordered, False, Memory())
     room = most_bytes - len(values) - sum(map(len, fields))
 
-    def watch(level: int) -> None:
-        if encoder.bits_used() / 8 + hope[level] > room:
+    def watch(level: int, spent: float) -> None:
+        if spent + hope[level] > room:
             raise _BeatenError
 
-    watch(0)
-    code_octree(encoder, networks, count, tree, watch)
-    if len(octree := encoder.finish()) > room:
+    watch(0, 0)
+    writer = ScaffoldWriter(tree, networks, watch)
+    code_octree(encoder, count, writer.levels, writer)
+    scaffold, rest = finish_scaffold(writer.encoder), encoder.finish()
+    if len(scaffold) + len(rest) > room:
         raise _BeatenError
-    return CodedOctree(CodedTile(OctreeTile(count, len(octree)), octree + values, fields=tuple(fields)), xyz)
+    tile = OctreeTile(count, len(scaffold), len(rest))
+    return CodedOctree(CodedTile(tile, scaffold + rest + values, fields=tuple(fields)), xyz)
 
 
 def _code_values(
@@ -117,20 +122,21 @@ def _code_values(
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """The points of [3, n] cells and, if their order is kept, which of them each row of the file is."""
     values = []
-    for place, indices in enumerate(cells):
-        axis = axes[place] if axes else None
-        mapping = code_mapping(coder, dtype, len(indices), axis and axis.mapping)
+    for number, indices in enumerate(cells):
+        mapping = code_mapping(coder, dtype, len(indices), axes[number].mapping if axes else None)
         if indices.view(np.uint64).max() > mapping.top:
             raise CorruptStreamError("an octree has a cell outside its grid")
-        values.append(code_values(coder, dtype, mapping, indices, axis and axis.values))
+        values.append(code_values(coder, dtype, mapping, indices, axes[number].values if axes else None))
     return np.stack(values, 1), code_order(coder, cells, order) if code_flag(coder, order is not None) else None
 
 
 class OctreeCodec(TileCodec[OctreeTile]):
     @np.errstate(all="ignore")  # NaN, overflow and wrapping are all expected
     def decode(self, coded: CodedTile[OctreeTile], template: PointCloud, networks: Networks) -> DecodedTile:
-        split, fields = coded.tile.octree_bytes, {}
-        cells = np.ascontiguousarray(code_octree(Decoder(coded.geometry[:split]), networks, coded.tile.points))
+        first, fields = coded.tile.scaffold_bytes, {}
+        split = first + coded.tile.cells_bytes
+        scaffold = partial(read_levels, coded.geometry[:first], networks=networks)
+        cells = np.ascontiguousarray(code_octree(Decoder(coded.geometry[first:split]), coded.tile.points, scaffold))
         coder = Coder.decoder(coded.geometry[split:], False)
         xyz, rows = _code_values(coder, cells, template.xyz.dtype)
         coder.finish()

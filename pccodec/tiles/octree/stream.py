@@ -2,24 +2,24 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pccodec import morton
+from pccodec.entropy import streams
 from pccodec.entropy.adaptive import bit_length
-from pccodec.entropy.coder import Coder, Encoder
+from pccodec.entropy.coder import Coder
 from pccodec.entropy.scalars import code_flag, code_list
 from pccodec.errors import CorruptStreamError
-
-if TYPE_CHECKING:
-    from pccodec.models import Networks
+from pccodec.models import Networks
+from pccodec.models.octree import Level
+from pccodec.tiles.scaffold.stream import code_levels
 
 _FEWEST = 32  # distinct points that are worth loading the network for
 _ISOLATED = 0.9  # cells a point, beyond which a level is mostly lone points
 _WORTHWHILE = 0.99  # of the raw bits: a level of lone points that costs more is the last
 
-Watch = Callable[[int], None] | None  # told how many levels have been coded; it may raise
+Levels = Callable[[int, int], Iterator[Level]]  # from a depth and a count of points: the root, and those below it
 
 
 class Octree:
@@ -61,11 +61,23 @@ def _depths(widths: np.ndarray) -> tuple[int, int]:
     return depth, int(widths.max()) - depth
 
 
-def _scaffold(coder: Coder, networks: "Networks", depth: int, count: int, tree: Octree | None) -> Iterator[np.ndarray]:
-    from pccodec.tiles.scaffold.stream import Scaffolding, code_levels  # loads torch, which a tile may not need
+class ScaffoldWriter:
+    """Codes an octree's levels as they are asked for. `watch` is told how many, and their bytes; it may raise."""
 
-    keys = None if tree is None else morton.runs(tree.keys)[0]
-    yield from code_levels(Scaffolding(coder, depth, count, keys), networks)
+    def __init__(self, tree: Octree, networks: Networks, watch: Callable[[int, float], None]) -> None:
+        self.tree, self._networks, self._watch = tree, networks, watch
+        self.encoder, self.next_pays = streams.Coder.encoder(), len(tree.keys) >= _FEWEST
+
+    def levels(self, depth: int, points: int) -> Iterator[Level]:
+        tree, before = self.tree, 0.0
+        yield (parents := Level.root())
+        below = code_levels(self.encoder, depth, points, self._networks, morton.runs(tree.keys)[0])
+        for coded, level in enumerate(below, 1):
+            self._watch(coded, self.encoder.bits / 8)
+            raw = len(level) * int((tree.widths > tree.widths.max() - coded).sum())
+            self.next_pays = len(parents) <= _ISOLATED * points or self.encoder.bits - before < _WORTHWHILE * raw
+            yield level
+            parents, before = level, self.encoder.bits
 
 
 def _code_counts(coder: Coder, counts: np.ndarray | None, groups: int, total: int) -> np.ndarray:
@@ -78,28 +90,21 @@ def _code_counts(coder: Coder, counts: np.ndarray | None, groups: int, total: in
     return coded
 
 
-def code_octree(
-    coder: Coder, networks: "Networks", count: int, tree: Octree | None = None, watch: Watch = None
-) -> np.ndarray:
+def code_octree(coder: Coder, count: int, scaffold: Levels, writer: ScaffoldWriter | None = None) -> np.ndarray:
     """Returns [3, count] cells, in the order of `tree.order`."""
-    widths = coder.uniform(np.full(3, 65), tree and tree.widths)
+    tree = None if writer is None else writer.tree
+    widths = coder.uniform(np.full(3, 65), None if tree is None else tree.widths)
     distinct = count - coder.number(count, None if tree is None else count - len(tree.keys))
     depth, below = _depths(widths)
-    levels, keys, level = _scaffold(coder, networks, depth, distinct, tree), np.zeros(1, np.int64), 0
-    pays = distinct >= _FEWEST
-    while level < depth and code_flag(coder, pays):
-        before, parents = coder.bits_used() if isinstance(coder, Encoder) else 0, len(keys)
-        keys, level = next(levels), level + 1
-        if watch:
-            watch(level)
-        if isinstance(coder, Encoder) and parents > _ISOLATED * distinct:
-            raw = len(keys) * int((widths > below + depth - level).sum())
-            pays = coder.bits_used() - before < _WORTHWHILE * raw
+    levels, level = scaffold(depth, distinct), 0
+    nodes = next(levels)
+    while level < depth and code_flag(coder, None if writer is None else writer.next_pays):
+        nodes, level = next(levels), level + 1
     crowds = None if tree is None else morton.runs(tree.keys >> 3 * (depth - level))[1]
-    cells = np.repeat(morton.deinterleave(keys).T, _code_counts(coder, crowds, len(keys), distinct), 1)
+    cells = np.repeat(nodes.corner.T.astype(np.int64, order="C"), _code_counts(coder, crowds, len(nodes), distinct), 1)
     if remaining := below + depth - level:
         for axis, width in enumerate(np.minimum(widths, remaining)):
             low = coder.bits(np.full(distinct, width), None if tree is None else tree.low_bits(axis))
             cells[axis] = cells[axis] << remaining | low.view(np.int64)
-    repeats = _code_counts(coder, tree and tree.repeats, distinct, count)
+    repeats = _code_counts(coder, None if tree is None else tree.repeats, distinct, count)
     return cells if distinct == count else np.repeat(cells, repeats, 1)

@@ -1,6 +1,6 @@
 """A tile's streams: one for the geometry, as an octree or a sequence, and one for each field."""
 
-from functools import cache
+from functools import cache, partial
 from itertools import permutations
 from math import prod
 
@@ -14,6 +14,7 @@ from pccodec.tiles.octree.stream import code_octree
 from pccodec.version1.exact.columns import read_values, restore
 from pccodec.version1.exact.neighbours import LONGEST_PERIOD, LevelsOfDetail, ScanOrder
 from pccodec.version1.exact.prediction import Predictor
+from pccodec.version1.scaffold.stream import read_levels
 
 _AXIS_ORDERS = tuple(permutations(range(3)))
 _UNCHANGED, _SHUFFLED = len(_AXIS_ORDERS), len(_AXIS_ORDERS) + 1
@@ -50,7 +51,7 @@ def decode_exact(
     if is_sequence:
         cells = np.stack([predictor(False).read(decoder) for _ in range(3)])
     else:
-        cells = _in_file_order(decoder, code_octree(decoder, networks, count))
+        cells = _in_file_order(decoder, code_octree(decoder, count, partial(read_levels, decoder, networks=networks)))
     xyz = np.stack([read_values(decoder, axis, dtype) for axis in cells], 1)
     return xyz, {name: read_field(Decoder(part), template) for (name, template), part in pairs}
 

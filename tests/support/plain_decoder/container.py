@@ -147,7 +147,7 @@ def read_tile(bits, cloud, segmented):
         tile.steps = [bits.positive()] * 3 if bits.u() else [bits.positive() for _ in range(3)]
         tile.offset = bits.reals(3)
     if tile.mode == "octree":
-        tile.octree_size = bits.natural(8)
+        tile.scaffold_size, tile.cells_size = bits.natural(8), bits.natural(4)
     if tile.mode in ("grid", "exact", "scan", "octree"):
         tile.overview = bits.natural(0)
     if cloud.tile_count > 1:

@@ -1,136 +1,153 @@
-"""Section 5: the octree."""
+"""formats/scaffold.md: clues, odds, the stream and learning."""
 
-import math
-from itertools import permutations
+from collections import defaultdict
 
 import numpy as np
 
-from .primitives import (
-    adaptive_symbols,
-    around,
-    decay,
-    layer,
-    neighbours_of,
-    normalised,
-    ratio,
-    relu,
-    rounded,
-    signed,
-    tensor,
-)
+from .primitives import tensor
+from .scaffold_levels import LOWER, given_low, read_levels
 
-LOWER = (0x0F, 0x33, 0x55)
-OCTANTS = np.array([[i >> 2, i >> 1 & 1, i & 1] for i in range(8)])
-_COMPAND = np.array([((1 + v) ** 48).bit_length() // 2 for v in range(39)])
-_isqrt = np.vectorize(math.isqrt)
+F = np.float32
 
 
-def read_scaffold(stream, depth, points):
-    nodes, legacy, coded = np.zeros((1, 3), np.int64), np.zeros((1, 64), np.int64), 0
-    learners = Learner("scaffold.low"), Learner("scaffold.high")
-    for d in range(depth):
-        allowed, level = read_masks(stream, nodes), Level(nodes, legacy, d, points)
-        hidden = np.zeros((len(nodes), 128), np.int64)
-        for group in range(8):
-            rest = np.flatnonzero(level.octant == group)
-            if len(rest):
-                hidden[rest] = level.hidden(rest, group)
-            while len(rest):
-                batch, rest = np.split(rest, [min(max(coded // 16, 256), 4096)])
-                level.occupancy[batch] = read_occupancies(stream, learners, hidden[batch], allowed[batch])
-                coded += len(batch)
-        parents, octants = np.nonzero(bits_of(level.occupancy))
-        legacy = relu(layer("scaffold.bequeath", hidden, 64 * bits_of(level.occupancy)))[parents]
-        nodes = 2 * nodes[parents] + OCTANTS[octants]
-        assert level.occupancy.all() and len(nodes) <= points
-    return nodes
+def sides(byte, axis):
+    return bool(byte & LOWER[axis]) + 2 * bool(byte & ~LOWER[axis])
 
 
-def bits_of(occupancy):
-    return occupancy[..., None] >> np.arange(8) & 1
+CLASSES = np.array([[min(s.bit_count(), 3), sides(s, 1), sides(s, 2)] for s in range(16)]).T
 
 
-def compand(v):
-    return np.sign(v) * _COMPAND[np.minimum(abs(v), 38)]
+def read_scaffold(data, depth, points):
+    stream, low, high, count = Stream(data), Layer("scaffold.low"), Layer("scaffold.high"), 0
+    terms = np.zeros((2, 4, 3, 256, 5, 4), F)  # and their evidence
+
+    def read_level(level):
+        nonlocal count
+        record = Record(level)
+        for node in (node for group in level.groups() for node in group):
+            hidden, learns = level.hidden[node], count < 4096 or count % 4 == 0
+            clues = np.array([record.clues(node, axis) for axis in range(3)]).T
+            first = low.read(stream, hidden, terms, clues, 0, learns, may_be_zero=True)
+            given, stage = given_low(hidden[None], np.array([first]))[0], 1 + CLASSES[:, first]
+            record.note(node, first + 16 * high.read(stream, given, terms, clues, stage, learns, may_be_zero=first > 0))
+            count += 1
+
+    return read_levels(read_level, depth, points)
 
 
-def read_masks(stream, nodes):
-    allowed = np.full(len(nodes), 255)
-
-    def mask(axis, members, keys):
-        if not stream.flag():
-            return False
-        _, sets, sizes = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
-        symbols = adaptive_symbols(stream, np.minimum(sizes, 8) - 1, 8, 3)
-        allowed[members] &= np.array([LOWER[axis], 255 - LOWER[axis], 255])[symbols[sets.ravel()]]
-        return True
-
-    if len(nodes) >= 256:
-        masked = [mask(axis, slice(None), nodes[:, [axis]]) for axis in range(3)]
-        for axis, other in permutations(range(3), 2):
-            undecided = (allowed & LOWER[axis] > 0) & (allowed & ~LOWER[axis] > 0)
-            if masked[other] and undecided.any():
-                mask(axis, undecided, nodes[undecided][:, [other, axis]])
-    return allowed
+def rank(value, *edges):
+    return sum(edge <= value for edge in edges)
 
 
-def places_away(slabs, reach):
-    """For each node, those up to `reach` places before and after it in its slab, or -1."""
-    order = np.argsort(slabs, kind="stable")
-    places = np.argsort(order)[:, None] + [step for step in range(-reach, reach + 1) if step]
-    others = order[places.clip(0, len(order) - 1)]
-    return np.where((places >= 0) & (places < len(order)) & (slabs[others] == slabs[:, None]), others, -1)
+def lead(p, q):
+    return sum(8 * p + 2 > k * (4 * q + 1) for k in (3, 5, 8, 16, 32, 64, 128, 256))
 
 
-class Level:
-    def __init__(self, nodes, legacy, d, points):
-        n = len(nodes)
-        self.nodes, self.octant, self.occupancy = nodes, (nodes & 1) @ [4, 2, 1], np.zeros(n, np.int64)
-        self.neighbours = neighbours_of(nodes)
-        inherited = layer("scaffold.inherit", legacy).reshape(n, 8, 32)[np.arange(n), self.octant]
-        alone = relu(inherited + tensor("scaffold.situation.table")[24 * min(d, 7) + ratio(points, n, 23)])
-        message = signed(layer("scaffold.first_message", alone))
-        self.own = relu(layer("scaffold.first", around(message, self.neighbours), alone))
-        self.message = signed(layer("scaffold.second_message", self.own))
-        listed = places_away(np.zeros(n), 4)
-        self.curve = np.hstack([compand(axis[listed] - axis[:, None]) * (listed >= 0) for axis in nodes.T])
-        self.mates = np.hstack([places_away(axis, 3) for axis in nodes.T])
+class Record:
+    def __init__(self, level):
+        self.nodes, self.occupancy, self.slabs = level.nodes.tolist(), level.occupancy, defaultdict(list)
+        self.read, self.counts = defaultdict(lambda: [0] * 4), defaultdict(lambda: (0, 0))
+        for node in range(len(self.nodes)):
+            for axis in range(3):
+                self.slabs[self.slab(node, axis)].append(node)
 
-    def hidden(self, rows, group):
-        neighbours, mates, earlier = self.neighbours[rows], self.mates[rows], self.octant < group
-        seen = around(np.where(earlier[:, None], 16 * bits_of(self.occupancy), -16), neighbours)
-        distance = compand(abs(self.nodes[mates] - self.nodes[rows, None]).max(2)) * (mates >= 0)
-        known, halves = self.occupancy[mates] * earlier[mates] * (mates >= 0), np.repeat(LOWER, 6)
-        lower, upper = 32 * (known & halves > 0), 32 * (known & ~halves > 0)
-        one_hot, zeros = 16 * (self.octant[rows, None] == np.arange(8)), np.zeros((len(rows), 2), np.int64)
-        inputs = around(self.message, neighbours), seen, self.own[rows], one_hot, self.curve[rows]
-        x = relu(layer("scaffold.second", *inputs, distance, lower, upper, zeros))
-        return relu(layer("scaffold.remix", relu(layer("scaffold.mix", x))) + 128 * x)
+    def slab(self, node, axis):
+        return axis, self.nodes[node][axis]
+
+    def line(self, node, axis):
+        return axis, *self.nodes[node][:axis], *self.nodes[node][axis + 1 :]
+
+    def clues(self, node, axis):
+        slab, others = self.slab(node, axis), [along for along in range(3) if along != axis]
+        (lower, upper), mates = self.counts[slab], self.slabs[slab]
+        lines = [[sides(x, axis) for x in self.read[self.line(node, along)][-2:]] for along in others]
+        first, second = (last + 4 * (last == before) for before, last in lines)
+        near = sorted(
+            (min(max(abs(p - q) for p, q in zip(self.nodes[node], self.nodes[mate])), 127), mate)
+            for mate in mates[max(mates.index(node) - 16, 0) : mates.index(node) + 16]
+            if self.occupancy[mate]
+        )
+        seen = [(sides(self.occupancy[mate], axis), rank(distance, 2, 4, 6, 12, 32)) for distance, mate in near]
+        (a, far_a), (b, far_b), *_ = *seen, (0, 0), (0, 0)
+        return (
+            6 * (8 + lead(lower, upper) - lead(upper, lower)) + rank(lower + upper, 1, 2, 4, 10, 32),
+            8 * first + second,
+            12 * (4 * a + b) + 2 * far_a + (far_b > far_a),
+            sum(sides(x, axis) * digit for x, digit in zip(self.read[slab][-4:], (64, 16, 4, 1))),
+        )
+
+    def note(self, node, byte):
+        self.occupancy[node] = byte
+        for axis in range(3):
+            self.read[slab := self.slab(node, axis)].append(byte)
+            self.read[self.line(node, axis)].append(byte)
+            counts = self.counts[slab][0] + sides(byte, axis) % 2, self.counts[slab][1] + sides(byte, axis) // 2
+            self.counts[slab] = (counts[0] // 2, counts[1] // 2) if 64 in counts else counts
 
 
-def read_occupancies(stream, learners, hidden, allowed):
-    every = np.arange(256)
-    possible = ((every > 0) & (every & ~allowed[:, None] == 0)).reshape(-1, 16, 16)  # by high, then low
-    low = learners[0].read(stream, hidden, possible.any(1))
-    given = relu(layer("scaffold.given_low", hidden, 64 * (low[:, None] == np.arange(16))))
-    return low + 16 * learners[1].read(stream, given, possible[np.arange(len(low)), :, low])
+def fold(v):
+    return fold(v[: len(v) // 2] + v[len(v) // 2 :]) if len(v) > 1 else v[0]
 
 
-class Learner:
+def pairs(v):
+    return pairs(v[::2] + v[1::2]) if len(v) > 1 else v[0]
+
+
+class Layer:
     def __init__(self, name):
-        self.W, self.B = tensor(f"{name}.weight") << 13, tensor(f"{name}.bias") << 13
-        self.E = self.F = 0
+        self.W, self.B = (x.astype(F) * F(1477 / 2**21) for x in (tensor(f"{name}.weight").T, tensor(f"{name}.bias")))
+        self.mean = self.variance = self.doubt = self.t = F(0)
+        self.gain = np.full((4, 3, 1), 0.5, F)
 
-    def read(self, stream, h, possible):
-        z = rounded(h @ rounded(self.W, 13).T + (self.B >> 13), 5) - 2**20 * ~possible
-        w = normalised(decay(z.max(1, keepdims=True) - z))
-        symbols, m = stream.symbols(w), len(h)
-        if m >= 32:
-            e = 127 * (symbols[:, None] == np.arange(16)) - rounded(127 * w, 24)
-            mean = (h.sum(0) + m // 2) // m
-            G, g = rounded(e.T @ h - np.outer(e.sum(0), mean), 7), rounded(16 * e.sum(0), 7)
-            self.E, self.F = self.E - (self.E >> 6) + G * G, self.F - (self.F >> 6) + g * g
-            S = G * 20480 // _isqrt(self.E + 2**18)
-            self.W = (self.W + S).clip(-127 * 2**13, 127 * 2**13)
-            self.B = (self.B + g * 1310720 // _isqrt(self.F + 2**18) - S @ mean).clip(-(2**35), 2**35)
-        return symbols
+    def read(self, stream, h, terms, clues, stage, learns, may_be_zero):
+        h, at = h.astype(F), (np.arange(4)[:, None], np.arange(3), clues, stage)
+        term, evidence = terms[0][at], terms[1][at]
+        part = (h[:, None] * self.W).reshape(-1, 4, 16).cumsum(0)[-1]
+        vx, vy, vz = np.take_along_axis(pairs(term * self.gain), CLASSES, 1)
+        z = (pairs(part) + ((vx + vy) + (vz + self.B))).clip(-4096, 4096)
+        u = (z - z[0 if may_be_zero else 1 :].max()).clip(-60, 0)
+        mass = (((u * 2**23).astype(np.int32) + 127 * 2**23).view(F) * 2**20).astype(np.int64) + 1
+        mass[0] *= may_be_zero
+        p, s = mass.astype(F) / F(mass.sum()), stream.read(mass)
+
+        members = CLASSES.T[:, :, None] == np.arange(4)
+        P = pairs(p[:, None, None] * members)
+        e, q = members[s] - P, np.maximum(P * (1 - P), 2**-20)
+        self.gain = (self.gain + pairs((e * term).T).T[..., None] * 0.25).clip(0.125, 12)
+        terms[1][at] = evidence = evidence * (127 / 128) + q
+        term = term + (e - term * q) / (evidence * 8 + 16)
+        terms[0][at] = np.where(abs(term) > 2**-30, term, 0)
+        if learns:
+            self.learn(h, p, s)
+        return s
+
+    def learn(self, h, p, s):
+        def follow(a, u):
+            return np.maximum(a + (u - a) * np.maximum(1 / self.t, 2**-9), 2**-10)
+
+        self.t += 1
+        self.mean = follow(self.mean, h)
+        c = h - self.mean
+        self.variance, self.doubt = follow(self.variance, c * c + 16), follow(self.doubt, p * (1 - p))
+        step = c / self.variance
+        size = 0.5 / (np.sqrt(self.t + 2048) * (fold(step * c) + 32))
+        change = ((np.arange(16) == s) - p) / (self.doubt + 2**-5) * size
+        self.B, self.W = self.B + change * (4 - fold(step * self.mean)), self.W + change * step[:, None]
+
+
+class Stream:
+    def __init__(self, data):
+        self.data, self.at, self.range = data + bytes(7), 7, 2**56
+        self.value = int.from_bytes(self.data[:7])
+
+    def read(self, mass):
+        below = [0, *mass.cumsum().tolist()]
+        unit = self.range // below[-1]
+        s = sum(edge <= min(self.value // unit, below[-1] - 1) for edge in below) - 1
+        self.value, self.range = self.value - unit * below[s], unit * int(mass[s])
+        if self.range < 2**32:
+            self.at += 3
+            assert self.at <= len(self.data)
+            self.range <<= 24
+            self.value = (self.value << 24 | int.from_bytes(self.data[self.at - 3 : self.at])) % 2**56
+        return s

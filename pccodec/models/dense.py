@@ -1,0 +1,115 @@
+"""An 8-bit layer as compiled code for the CPU. It gives the integers of `exact.Linear`, without torch's cost a call."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+
+from pccodec.entropy.compiling import compiled
+from pccodec.entropy.range_coder import aligned_zeros
+from pccodec.entropy.vectors import I32, U8, Lanes, Memory, constant, vectorised
+
+_ROWS, _COLUMNS = 4, 32  # of the sums that stay in registers
+_I16, _VNNI = ir.IntType(16), "llvm.x86.avx512.vpdpbusd.512"
+
+
+class Dense:
+    """From int8 [outputs, inputs] weights, with inputs a multiple of 4, and int32 biases.
+
+    Weights are kept as x86's dot product wants them: unsigned, and with four inputs side by side in each lane.
+    """
+
+    def __init__(self, weight: np.ndarray, bias: np.ndarray) -> None:
+        self._outputs, spare = len(weight), -len(weight) % _COLUMNS
+        unsigned = np.pad(weight, ((0, spare), (0, 0))).view(np.uint8) ^ 128
+        panels = unsigned.reshape(-1, _COLUMNS, weight.shape[1] // 4, 4).transpose(0, 2, 1, 3)
+        self._weight = aligned_zeros(weight.shape[1] * len(unsigned), np.dtype(np.uint8))
+        self._weight[:], self.bias = panels.ravel(), np.pad(bias, (0, spare)).astype(np.int32)
+
+    def sums(self, x: np.ndarray) -> np.ndarray:
+        return self._run(x, self.bias, 0, np.int32)
+
+    def relu8(self, x: np.ndarray, bias: np.ndarray | None = None) -> np.ndarray:
+        return self._run(x, self.bias if bias is None else bias, 0, np.int8)
+
+    def signed8(self, x: np.ndarray) -> np.ndarray:
+        return self._run(x, self.bias, -127, np.int8)
+
+    def _run(self, x: np.ndarray, bias: np.ndarray, lowest: int, kind: type) -> np.ndarray:
+        out: np.ndarray = np.empty((len(x), len(bias)), kind)
+        _multiply(x, self._weight, bias, lowest, out)
+        return out if len(bias) == self._outputs else out[:, : self._outputs].copy()
+
+
+class _Total:
+    """Sixteen sums that a loop adds to."""
+
+    def __init__(self, initial: Lanes) -> None:
+        self._builder, self._slot = initial.builder, cgutils.alloca_once_value(initial.builder, initial.value)
+
+    @property
+    def lanes(self) -> Lanes:
+        return Lanes(self._builder, self._builder.load(self._slot))
+
+    def add_products(self, unsigned: Lanes, signed: Lanes) -> None:
+        """Each has 64 bytes, four to a sum."""
+        builder, total = self._builder, self.lanes
+        if "+avx512vnni" in cpu_target.target_context.codegen().magic_tuple()[2]:
+            kind = total.value.type
+            dot = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * 3), _VNNI)
+            total = Lanes(
+                builder, builder.call(dot, [total.value, builder.bitcast(unsigned.value, kind), signed.value])
+            )
+        else:  # other processors multiply 16-bit pairs and add neighbours, which LLVM recognises in this form
+            u, s = (Lanes(builder, builder.bitcast(x.value, ir.VectorType(_I16, 32))) for x in (unsigned, signed))
+            for first, second in ((u & 255, s << 8 >> 8), (u >> 8 & 255, s >> 8)):
+                products = first.to(I32) * second.to(I32)
+                total += products[::2] + products[1::2]
+        builder.store(total.value, self._slot)
+
+
+@contextmanager
+def _loop(count: Lanes) -> Iterator[Lanes]:
+    with cgutils.for_range(count.builder, count.value) as loop:
+        yield Lanes(count.builder, loop.index)
+
+
+@vectorised()
+def _four_rows(
+    x: Memory, first: Lanes, last: Lanes, inputs: Lanes, weight: Memory, bias: Memory, lowest: Lanes, out: Memory,
+    outputs: Lanes,
+) -> None:  # fmt: skip
+    """Rows from `first` on; any beyond `last` repeat it. An int8 `out` gets codes, and an int32 one gets sums."""
+    builder, rows = x.builder, [(first + row).at_most(last) for row in range(_ROWS)]
+    words = Memory(builder, builder.bitcast(x.pointer, I32.as_pointer()))
+    # The weights are 128 too high, so each sum is too high by 128 times that of its row.
+    excess = [_Total(constant(x, [0] * 16, I32)) for _ in rows]
+    with _loop(inputs >> 6) as piece:
+        for row, total in zip(rows, excess):
+            total.add_products(constant(x, [-128] * 64, U8), words.load(16, (row * inputs >> 2) + piece * 16))
+    with _loop(inputs >> 2 & 15) as word:
+        for row, total in zip(rows, excess):
+            last_words = words[((row + 1) * inputs >> 2) - 1 - word].spread(16)
+            total.add_products(constant(x, [-128] * 4 + [0] * 60, U8), last_words)
+    offsets = [total.lanes.fold() for total in excess]
+    with _loop(outputs / _COLUMNS) as panel:
+        columns = [panel * _COLUMNS + half for half in range(0, _COLUMNS, 16)]
+        totals = [[_Total(bias.load(16, column) - offset) for column in columns] for offset in offsets]
+        with _loop(inputs >> 2) as word:
+            for row, own in zip(rows, totals):
+                for half, total in enumerate(own):
+                    weights = weight.load(64, (panel * inputs + word * 4) * _COLUMNS + 64 * half)
+                    total.add_products(weights, words[(row * inputs >> 2) + word].spread(16))
+        for row, own in zip(rows, totals):
+            for column, total in zip(columns, own):
+                codes = (total.lanes + 64 >> 7).at_least(lowest.to(I32)).at_most(127).to(U8)
+                out.store(codes if out.pointer.type.pointee == U8 else total.lanes, row * outputs + column)
+
+
+@compiled
+def _multiply(x: np.ndarray, weight: np.ndarray, bias: np.ndarray, lowest: int, out: np.ndarray) -> None:
+    for first in range(0, len(x), _ROWS):
+        _four_rows(x, first, len(x) - 1, x.shape[1], weight, bias, lowest, out, len(bias))
