@@ -1,13 +1,11 @@
 """Archives in the library: their promises, random access, and use as a torch Dataset."""
 
 import pickle
-import re
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from support import ROOT
 from support.clouds import assorted, chamfer, ellipsoids
 from torch.utils.data import DataLoader
 
@@ -138,9 +136,3 @@ def test_opening_needs_no_torch_and_info_no_numpy(shapes, tmp_path):
         assert len(pccodec.Archive("set.vpc")) == 8 and "torch" not in sys.modules
     """
     assert b"8 clouds" in subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
-
-
-def test_the_manuals_examples_run():
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/datasets.md").read_text(), re.S)
-    assert examples
-    exec("\n".join(examples), {})

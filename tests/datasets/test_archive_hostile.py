@@ -1,13 +1,17 @@
 """Damaged archives, and forged ones with valid checksums. Also the specification's example."""
 
-import binascii
+import json
 import re
 import zlib
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 
 import numpy as np
 import pytest
 from support import ROOT
+from support.folders import catalogue_of, small_folder_archive, with_catalogue
+from support.small_files import with_checksum
 
 import pccodec
 from pccodec import Archive, CorruptStreamError, InputError, PccodecError, PointCloud, UnsupportedError
@@ -63,12 +67,62 @@ def test_every_truncation_and_bit_flip_is_refused(monkeypatch, make, segmented):
                 read(damaged)
 
 
-@pytest.mark.parametrize("make", [small_archive, shape_archive])
+@pytest.mark.parametrize("segmented", [False, True])
+def test_no_damaged_byte_of_a_folders_archive_is_restored(monkeypatch, tmp_path, segmented):
+    if segmented:
+        monkeypatch.setattr(envelope, "SEGMENTED_FROM", 1)
+    data = small_folder_archive(max_error=0.1)
+    assert open_archive(data).opened.segmented == segmented
+    for damaged in [*(data[:size] for size in range(len(data))), *islice(flips(data), 0, None, 7)]:
+        with pytest.raises((CorruptStreamError, UnsupportedError)):
+            Archive(damaged).restore(tmp_path / "out")
+    assert not [*tmp_path.iterdir()]
+
+
+@pytest.mark.parametrize(
+    "forged",
+    [
+        {"files": [["../b.xyz", 20, False], ["a.md", 4, False]], "clouds": []},
+        {"files": [["b.xyz", 25, False], ["a.md", -1, False]]},
+        {"files": [["b.xyz", 20, False], ["b.xyz", 4, False]]},
+        {"files": [["b.xyz", 20, False], ["a.npy", 4, False]]},
+        {"files": [["b.xyz", 20, False]]},
+        {"files": 3},
+        {"folders": ["/tmp/x"]},
+        {"folders": ["a.npy/x"]},
+        {"clouds": [[2, "b.xyz", 2]]},
+        {"clouds": [[1, "absent", 2]]},
+        {"clouds": [[1, "b.xyz", 3]]},
+        {"checksums": [1]},
+        {"ascii": [0.5]},
+        {"groups": [[0, 3]]},
+    ],
+    ids=str,
+)
+def test_a_forged_catalogue_restores_nothing(forged, tmp_path):
+    data = small_folder_archive(max_error=0.1)
+    stated = json.loads(catalogue_of(data))
+    assert with_catalogue(data, catalogue_of(data)) == data and stated["files"][0] == ["b.xyz", 20, False]
+    with pytest.raises(PccodecError):
+        Archive(with_catalogue(data, json.dumps(stated | forged).encode())).restore(tmp_path / "deep/out")
+    assert not [*tmp_path.iterdir()]
+
+
+def test_stored_files_count_towards_the_limit(tmp_path):
+    (tmp_path / "zeros.dat").write_bytes(bytes(9 << 20))
+    data = pccodec.encode_archive(tmp_path)
+    assert Archive(data).files["zeros.dat"] == bytes(9 << 20)
+    for read in partial(pccodec.verify, data), lambda **limit: Archive(data, **limit).files["zeros.dat"]:
+        with pytest.raises(UnsupportedError, match="`max_bytes`"):
+            read(max_bytes=1 << 20)
+
+
+@pytest.mark.parametrize("make", [small_archive, shape_archive, small_folder_archive])
 def test_a_flip_under_a_valid_checksum_raises_only_our_errors(make):
-    refused = 0
-    for body in flips(make()[:-2]):
+    data, refused = make(), 0
+    for body in flips(data[: -2 if len(data) < 256 else -4]):
         try:
-            pccodec.verify(body + (binascii.crc_hqx(body, 0xFFFF) ^ 0xFFFF).to_bytes(2), quick=True, max_bytes=1 << 20)
+            pccodec.verify(with_checksum(body), quick=True, max_bytes=1 << 20)
         except PccodecError:
             refused += 1
     assert refused > 20

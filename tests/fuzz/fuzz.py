@@ -1,10 +1,11 @@
 """Fuzz .vpc files, archives or PLY files. Anything but a cloud or a PccodecError is a fault, warnings included.
 
     pip install atheris
-    python tests/fuzz/fuzz.py {vpc,archive,ply} CORPUS_FOLDER -max_total_time=120
+    python tests/fuzz/fuzz.py {vpc,archive,catalogue,ply} CORPUS_FOLDER -max_total_time=120
 
 An empty folder is seeded. A `vpc` or `archive` input is a compact file less its checksum, which is added so that
-decoding is reached. To repeat a fault, give the `crash-...` file that libFuzzer saved in place of the folder.
+decoding is reached. A `catalogue` input is the JSON in a folder's archive, which compression would hide.
+To repeat a fault, give the `crash-...` file that libFuzzer saved in place of the folder.
 """
 
 import io
@@ -12,9 +13,11 @@ import os
 import sys
 import warnings
 from contextlib import suppress
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import atheris
 import numpy as np
@@ -34,6 +37,7 @@ with atheris.instrument_imports(include=["pccodec"], exclude=COMPILED):
             import_module(name)
     from support.clouds import blob, coloured
     from support.conformance import SMALL
+    from support.folders import catalogue_of, small_folder_archive, with_catalogue
     from support.small_files import KINDS, small_file, with_checksum
 
     import pccodec
@@ -42,6 +46,7 @@ with atheris.instrument_imports(include=["pccodec"], exclude=COMPILED):
 
 MAX_BYTES = 1 << 16  # larger clouds are valid, only slow
 LIMITS = ["-timeout=30", "-rss_limit_mb=2500", "-max_len=2048"]
+folder_archive = cache(small_folder_archive)
 
 
 def as_ply(cloud, ascii):
@@ -73,12 +78,18 @@ def vpc_seeds():
 
 
 def archive(body):
-    data = with_checksum(body)
+    check_archive(with_checksum(body))
+
+
+def check_archive(data):
     clouds = pccodec.info(data, names=True).get("clouds")
     pccodec.verify(data, max_bytes=4 * MAX_BYTES)
     if clouds:
         opened = pccodec.Archive(data, max_bytes=MAX_BYTES)
         assert len(list(opened)) == clouds and len(pccodec.decode(opened.extract(-1))) == len(opened[-1])
+        with TemporaryDirectory() as folder:
+            pccodec.Archive(data, max_bytes=4 * MAX_BYTES).restore(Path(folder, "out"))
+            assert [path.name for path in Path(folder).iterdir()] == ["out"]
 
 
 def archive_seeds():
@@ -90,7 +101,18 @@ def archive_seeds():
         ([blob(2048), blob(2048) / 2], {"bpp": 0.1}),
     ]
     fresh = [without_checksum(pccodec.encode_archive(clouds, **options)) for clouds, options in made]
+    fresh += [without_checksum(folder_archive(**options)) for options in ({}, {"max_error": 0.1})]
     return fresh + conformance_seeds(archives=True)
+
+
+def catalogue(text):
+    check_archive(with_catalogue(folder_archive(max_error=0.1), text))
+
+
+def catalogue_seeds():
+    text = catalogue_of(folder_archive(max_error=0.1))
+    more = (b'"groups":[[0,2]]', b'"ascii":[0]', b'"columns":["y","x","z"]', b'"checksums":[1,2]')
+    return [text, *(text[:-1] + b"," + key + b"}" for key in more)]
 
 
 def ply(data):
@@ -109,7 +131,12 @@ def ply_seeds():
 
 
 def main():
-    target, seeds = {"vpc": (vpc, vpc_seeds), "archive": (archive, archive_seeds), "ply": (ply, ply_seeds)}[sys.argv[1]]
+    target, seeds = {
+        "vpc": (vpc, vpc_seeds),
+        "archive": (archive, archive_seeds),
+        "catalogue": (catalogue, catalogue_seeds),
+        "ply": (ply, ply_seeds),
+    }[sys.argv[1]]
     corpus = Path(sys.argv[2])
     if not corpus.is_file() and not any(corpus.glob("*")):
         corpus.mkdir(exist_ok=True)

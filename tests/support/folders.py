@@ -1,10 +1,14 @@
 """Folders as users keep them."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
+import zstandard
 
 import pccodec
+from pccodec.container.archive import Packed, open_archive
+from pccodec.container.stored import compress
 
 
 def put(path, content):
@@ -21,6 +25,29 @@ def put(path, content):
         content.tofile(path)
     else:
         np.savetxt(path, content, "%.4f")
+
+
+def small_folder_archive(**options):
+    """A coded cloud, a stored one, another file and an empty folder: all that a catalogue can list but frames."""
+    with TemporaryDirectory() as folder:
+        put(f"{folder}/a.npy", np.arange(60, dtype="f4").reshape(20, 3) ** 2 % 17)
+        put(f"{folder}/b.xyz", "1 2  3\n4.0   5 6.00\n")
+        put(f"{folder}/notes/a.md", "text")
+        Path(folder, "empty").mkdir()
+        return pccodec.encode_archive(folder, **options)
+
+
+def with_catalogue(data, text):
+    """An archive with other JSON for its catalogue, and valid checksums."""
+    file = open_archive(data)
+    _, names, *parts = map(file.opened.part, range(len(file.opened.spans)))
+    blocks, segments = parts[: len(file.head.counts)], parts[len(file.head.counts) + 2 :]
+    head = file.head._replace(shared=file.shared)
+    return b"".join(Packed(head, names, blocks, file.bounds, compress(text), segments).pieces())
+
+
+def catalogue_of(data):
+    return zstandard.decompress(open_archive(data).catalogue.to_bytes())
 
 
 def contents(folder):

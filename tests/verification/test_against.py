@@ -63,7 +63,7 @@ def test_order_counts_only_where_it_was_promised(options):
     if options.get("any_order"):
         assert "another order" in pccodec.verify(data, against=shuffled)
     else:
-        with pytest.raises(MismatchError, match="point [01] "):
+        with pytest.raises(MismatchError, match=r"point [01] "):
             pccodec.verify(data, against=shuffled)
 
 
