@@ -13,7 +13,7 @@ from pccodec.entropy.vectors import F32, I32, I64, Lanes, gather, vectorised
 
 CONTEXTS, MOST_WIDTH = 4, 16
 MOST_SLOTS = 1 << 16
-SURE, SURE_IF_FAST = 65536 - 160, 65536 - 1600  # a guess this likely in the first context needs no other
+SURE, SURE_IF_FAST = 65536 - 512, 65536 - 1600  # a guess this likely in the first context needs no other
 LEARNING_RATE = 0.004
 
 COUNTS = np.dtype(

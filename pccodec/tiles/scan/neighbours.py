@@ -58,7 +58,7 @@ def _choose(candidates: Memory, places: Memory, row: Lanes, near: Memory, kind: 
         keys = free.where(costs.view(I32) & -_CANDIDATES, 0x7F00_0000) | list(range(_CANDIDATES))
         place = (key := keys.fold(Lanes.at_most)) & _CANDIDATES - 1
         chosen.append(candidates[place])
-        found.append(key.view(F32))
+        found.append((key & -_CANDIDATES).view(F32))
         free &= rows.equals(chosen[-1]).where(0, constant(row, 1, I32)) > 0
         return [places[chosen[-1].to(I64) * 4 + axis] - here[axis] for axis in range(3)]
 

@@ -61,9 +61,9 @@ def choose_line(cells: np.ndarray, places: np.ndarray, in_file_order: bool = Fal
         ladder = np.unique(keys[2 * len(rows) :]).astype(np.float64)
         along = np.interp(keys[: 2 * len(rows)].astype(np.float64), ladder, np.linspace(0, count, len(ladder)))
         steps, rises = along[len(rows) :] - along[: len(rows)], keys[len(rows) : 2 * len(rows)] >= keys[: len(rows)]
-        costs[line] = (
-            0.0 if rises.all() else _step_bits(np.where(rises, np.maximum(steps, 1), np.minimum(steps, -1))) + 0.5
-        )
+        is_sorted = rises.all() and (np.diff(keys[2 * len(rows) :]) >= 0).all()
+        steps = np.where(rises, np.maximum(steps, 1), np.minimum(steps, -1))
+        costs[line] = 0.0 if is_sorted else _step_bits(steps) + 0.5
     line = min(costs, key=costs.__getitem__)
     return line, costs[line]
 

@@ -43,6 +43,7 @@ class Planner:
         self._columns, self._fast, self._memory, self._planned = columns, fast, memory, 0
         self._rows = sample_rows(columns.count, _SAMPLE)
         self._near = columns.points.near[self._rows]
+        self._only_exact = fast or columns.points.name == "survey"  # whose fields are measured, not calculated
         self._relations = RelationSearch(columns.points, columns.sources)
 
     def plan(self, values: np.ndarray, methods: tuple[Method, ...]) -> Plan:
@@ -132,9 +133,9 @@ class Planner:
         values = column.values
         plain = describe(values, tables=False) if column.mapping.table else column
         if plain.mapping.has_low_bits and values.dtype.kind == "f":
-            relation = self._relations.find(as_reals(values), self._fast, values.dtype, earlier)
+            relation = self._relations.find(as_reals(values), self._only_exact, values.dtype, earlier)
             return Plan(Method.RELATED, values, relation=relation) if relation else None
-        relation = self._relations.find(plain.indices.astype(np.float64), self._fast, None, earlier)
+        relation = self._relations.find(plain.indices.astype(np.float64), self._only_exact, None, earlier)
         return Plan(Method.RELATED, values, plain, relation=relation) if relation else None
 
     def _method(self, column: Column, changed: np.ndarray, changes: int) -> Method:

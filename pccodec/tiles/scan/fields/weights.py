@@ -96,7 +96,7 @@ def sample_rows(count: int, most: int) -> np.ndarray:
 
 def fit_weights(trace: np.ndarray, partners: tuple[np.ndarray, ...], points: Geometry, fast: bool) -> Weights:
     count, values = len(trace), trace["value"]
-    rows = sample_rows(count, min(max(count // (128 if fast else 24), 512 if fast else 1536), 8192))
+    rows = sample_rows(count, min(max(count // 48, 1024 + 512 * len(partners)), 8192) // (3 if fast else 1))
     mode = _mode(values[rows] if len(rows) else values)
     used, precision = _used(len(partners)), min(max(count.bit_length() // 2 - 1, 3), 8)
     if len(rows) < _FEWEST_ROWS:

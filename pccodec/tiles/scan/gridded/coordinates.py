@@ -55,12 +55,15 @@ def is_within(decoded: np.ndarray, xyz: np.ndarray, max_error: float) -> bool:
     return decoded[far].tobytes() == xyz[far].tobytes()
 
 
-def blank_rows(xyz: np.ndarray) -> np.ndarray | None:
-    """Which rows hold no point, if some do and some do not: those that are not finite, and zeros if they are common."""
+def blank_rows(xyz: np.ndarray, exact: bool) -> np.ndarray | None:
+    """Which rows hold no point, if some do and some do not: those that are not finite, and zeros if they are common.
+
+    If `exact`, a row with a finite coordinate is a point, and its others are patched.
+    """
     blank = np.zeros(len(xyz), bool)
     if xyz.dtype.kind == "f" and not np.isfinite(xyz).all():
         x, y, z = np.isfinite(xyz).T
-        blank = ~(x & y & z)
+        blank = ~(x | y | z if exact else x & y & z)
     if (xyz[:: len(xyz) // 1024 | 1] == 0).all(1).sum() > 4:
         x, y, z = (xyz == 0).T
         blank |= x & y & z

@@ -47,7 +47,7 @@ class _Candidate:
 
 
 def fit(points: Points, options: Options) -> GriddedFit:
-    xyz, fields, blank = points.xyz, points.fields, blank_rows(points.xyz)
+    xyz, fields, blank = points.xyz, points.fields, blank_rows(points.xyz, not options.max_error)
     if blank is not None:
         filled = np.flatnonzero(~blank)
         xyz, fields = xyz[filled], {name: values[filled] for name, values in fields.items()}

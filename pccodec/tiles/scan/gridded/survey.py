@@ -29,6 +29,7 @@ _CHANNELS = 4
 _DELAY = 12  # rows before a point joins the map, so that what is found there is from another line
 _LONGEST_WAIT = 300  # pulses: a longer wait is taken as a new start
 _FLYING_HEIGHT = 1500.0
+_AS_EXPECTED = 0.5  # of a map cell's side: a point this near where it was sought keeps the neighbours found there
 
 
 def find_scales(cells: np.ndarray, step: float) -> tuple[int, int]:
@@ -139,10 +140,10 @@ def _code(
         pulses = pulses if abs(pulses) < _LONGEST_WAIT else 1.0
 
         expect_height(z_net, point, xyz, misses)
+        along = xyz[last, 2] - xyz[anchor, 2]
+        x = track.state[0, 0] + track.state[1, 0] * pulses + track.state[2, 0] * along
+        y = track.state[0, 1] + track.state[1, 1] * pulses + track.state[2, 1] * along
         if not coder.fast:
-            along = xyz[last, 2] - xyz[anchor, 2]
-            x = track.state[0, 0] + track.state[1, 0] * pulses + track.state[2, 0] * along
-            y = track.state[0, 1] + track.state[1, 1] * pulses + track.state[2, 1] * along
             find(ground, search, x, y, xyz[last, 2], track.state, 2.0**-6, last)
             describe_height(z_net, point, search, xyz, misses, echoes)
         z = min(max(float(code_number(coder, z_net, np.int64(xyz[row, 2]))), 0.0), point.tops[2])
@@ -162,7 +163,8 @@ def _code(
             search.rows[0], search.rows[1], search.rows[2], search.rows[3] = point.third, anchor, point.floor, last
             search.lowest = xyz[point.floor, 2]
         else:
-            find(ground, search, xyz[row, 0], xyz[row, 1], z, point.upright, 0.25, last)
+            if abs(xyz[row, 0] - x) + abs(xyz[row, 1] - y) + abs(z - xyz[last, 2]) > point.side * _AS_EXPECTED:
+                find(ground, search, xyz[row, 0], xyz[row, 1], z, point.upright, 0.25, last)
             if row > _DELAY:
                 insert(ground, search, xyz, row - _DELAY)
         describe_point(near, kinds, hints, point, search, xyz, misses)
