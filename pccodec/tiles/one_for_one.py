@@ -11,7 +11,8 @@ from pccodec.container.file import CodedTile
 from pccodec.models import Networks
 from pccodec.tiles.frame import Box
 from pccodec.tiles.modes import ScanTile
-from pccodec.tiles.octree.codec import encode_octree
+from pccodec.tiles.octree.codec import Limits, encode_octree
+from pccodec.tiles.octree.grids import grid_bits
 from pccodec.tiles.overview import encode_overview
 from pccodec.tiles.scan.codec import CodedScan, encode_scan
 from pccodec.tiles.scan.gridded.fitting import GriddedFit
@@ -36,14 +37,23 @@ class ExactEncoder(NamedTuple):
         xyz = scan.xyz
         if self.memory:
             self.memory.keep("model", scan.model)  # an archive asks, to tell a sensor's frames from other clouds
-        if self._octree_may_win(scan):
+        shows_grid = self._shows_grid(scan)
+        if shows_grid or self._octree_may_win(scan):
             most = (1 - _WORTH_THE_NETWORK / 2) * scan.size
-            most_geometry = most - (1 - _FIELDS_HOPE) * (scan.size - len(scan.geometry))
+            # Node counts foretell an octree's size too poorly to rule it out on a grid, or against another octree.
+            is_foreseeable = not shows_grid and scan.model != "scattered"
+            limits = Limits(most, most - (1 - _FIELDS_HOPE) * (scan.size - len(scan.geometry)), is_foreseeable)
             known = partial(_known_fields, scan)
-            coded, xyz = encode_octree(cloud, self.options, self.networks, most, most_geometry, known) or (coded, xyz)
+            coded, xyz = encode_octree(cloud, self.options, self.networks, limits, known) or (coded, xyz)
         cells, overview = encode_overview(xyz, sum(map(len, coded.parts))) if self.overviews else (0, b"")
         tile = replace(coded.tile, overview=cells, bounds=Box.of_points(xyz).bounds)
         return coded._replace(tile=tile, overview=overview)
+
+    def _shows_grid(self, scan: CodedScan) -> bool:
+        if self.options.fast or self.options.keep_order or self.memory or not isinstance(scan.fit, GriddedFit):
+            return False
+        saved = grid_bits(np.stack([axis.indices for axis in scan.fit.axes])) * len(scan.xyz) / 8
+        return saved > _WORTH_THE_NETWORK * scan.size
 
     def _octree_may_win(self, scan: CodedScan) -> bool:
         """Against a sensor's frame, it can only on a coarse grid with no order to restore."""

@@ -51,8 +51,9 @@ def test_any_order_keeps_every_row_and_is_smaller():
     assert len(pccodec.encode(grid, any_order=True)) < 0.6 * len(pccodec.encode(grid))
 
 
-def test_a_depth_cameras_grid_is_as_cheap_as_the_scaffold_can_make_it():
-    cells = np.unique((depth_camera() * [1, 1, 1.013]).astype(np.int32), axis=0)
+@pytest.mark.parametrize("scan", [depth_camera, fused_volume])
+def test_a_scanners_grid_is_as_cheap_as_the_scaffold_can_make_it(scan):
+    cells = np.unique((scan() * [1, 1, 1.013]).astype(np.int32), axis=0)
     leaves = np.unique(morton.interleave(cells - cells.min(0)))
     scaffold = encode_scaffold(leaves, depth_of(leaves), len(leaves), Networks())
     data = pccodec.encode(cells, any_order=True)

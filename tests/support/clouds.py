@@ -24,6 +24,20 @@ def depth_camera():
     return np.column_stack([column * depth / 11, row * depth / 11, depth * 20])
 
 
+def fused_volume():
+    """As marching cubes leaves them: two coordinates of each point lie on a lattice."""
+    xyz = blob(12_000) * 30
+    is_free = np.arange(3) == np.abs(xyz).argmax(1)[:, None]
+    return np.where(is_free, xyz, xyz.round()) * 11.3
+
+
+def range_scan():
+    """Rows and columns in slight perspective, so that no slab is alike throughout."""
+    column, row = np.mgrid[-50:50, -50:50].reshape(2, -1)
+    depth = 20 * np.sin(column / 17) * np.cos(row / 13)
+    return np.column_stack([column * (1 + depth / 4000), row * (1 + depth / 4000), depth]) * 9.7
+
+
 def coloured(count):
     xyz = blob(count)
     red, green, blue = (128 + 100 * xyz).astype(np.uint8).T

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from support.clouds import blob, depth_camera, voxels
+from support.clouds import depth_camera, fused_volume, range_scan, voxels
 from support.plain_decoder.scaffold import read_scaffold
 
 from pccodec import morton
@@ -29,20 +29,6 @@ def coded(leaves):
 def ideal_bits(leaves):
     with torch.no_grad():
         return float(load_network("scaffold").eval()([leaves], [len(leaves)]))
-
-
-def fused_volume():
-    """As marching cubes leaves them: two coordinates of each point lie on a lattice."""
-    xyz = blob(12_000) * 30
-    is_free = np.arange(3) == np.abs(xyz).argmax(1)[:, None]
-    return np.where(is_free, xyz, xyz.round()) * 11.3
-
-
-def range_scan():
-    """Rows and columns in slight perspective, so that no slab is alike throughout."""
-    column, row = np.mgrid[-50:50, -50:50].reshape(2, -1)
-    depth = 20 * np.sin(column / 17) * np.cos(row / 13)
-    return np.column_stack([column * (1 + depth / 4000), row * (1 + depth / 4000), depth]) * 9.7
 
 
 @pytest.mark.parametrize("cells", [voxels(25), depth_camera(), FAR_APART])

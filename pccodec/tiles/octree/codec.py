@@ -39,6 +39,14 @@ class CodedOctree(NamedTuple):
         return sum(map(len, self.coded.parts))
 
 
+class Limits(NamedTuple):
+    """The bytes beyond which an octree has lost."""
+
+    total: float
+    geometry: float
+    is_foreseeable: bool  # an estimate from its node counts may decide that
+
+
 class _BeatenError(Exception):
     """The octree can no longer be expected to be the smaller."""
 
@@ -47,22 +55,21 @@ def encode_octree(
     cloud: PointCloud,
     options: Options,
     networks: Networks,
-    most_bytes: float,
-    most_geometry: float,
+    limits: Limits,
     known_fields: KnownFields,
 ) -> CodedOctree | None:
-    """None if it would take more than `most_bytes`, or seems certain to take more than `most_geometry` without fields.
+    """None if it would pass the limits.
 
     The network is slow, so the octree comes last and goes on only while it may win.
     """
     axes, best = describe_axes(cloud.xyz, options), None
-    choices = [(axes, False)]
+    choices = [(axes, limits.is_foreseeable)]
     if not options.keep_order and (spaced := _at_true_spacing(cloud.xyz, axes, options)):
-        choices.append((spaced, True))
-    for axes, has_gaps in choices:
+        choices.append((spaced, False))
+    for axes, is_foreseeable in choices:
         with suppress(_BeatenError):
-            best = _encode(cloud, axes, options.keep_order, has_gaps, networks, most_bytes, most_geometry, known_fields)
-            most_bytes = best.size
+            own = limits._replace(total=best.size if best else limits.total, is_foreseeable=is_foreseeable)
+            best = _encode(cloud, axes, options.keep_order, networks, own, known_fields)
     return best
 
 
@@ -82,26 +89,24 @@ def _encode(
     cloud: PointCloud,
     axes: list[Column],
     keep_order: bool,
-    has_gaps: bool,
     networks: Networks,
-    most_bytes: float,
-    most_geometry: float,
+    limits: Limits,
     known_fields: KnownFields,
 ) -> CodedOctree:
     count, tree = len(cloud), Octree(np.stack([axis.indices for axis in axes]))
-    hope = tree.fewest_bits / 8 * (not has_gaps)  # the estimate knows nothing of such gaps
-    if hope[0] > most_geometry:
+    hope = tree.fewest_bits / 8 * limits.is_foreseeable
+    if hope[0] > limits.geometry:
         raise _BeatenError
     axes, coder, encoder = [axis.take(tree.order) for axis in axes], Coder.encoder(0, False), Encoder()
     cells = np.stack([axis.indices for axis in axes])
     xyz, _ = _code_values(coder, cells, cloud.xyz.dtype, axes, tree.order if keep_order else None)
     values, fields = coder.finish(), known_fields(tree.order, cells) or []
-    if hope[0] + len(values) > most_geometry:
+    if hope[0] + len(values) > limits.geometry:
         raise _BeatenError
     if cloud.fields and not fields:
         ordered = {name: field.take(tree.order, 0) for name, field in cloud.fields.items()}
         fields = encode_fields(spatial_geometry(xyz, cells), ordered, False, Memory())
-    room = most_bytes - len(values) - sum(map(len, fields))
+    room = limits.total - len(values) - sum(map(len, fields))
 
     def watch(level: int, spent: float) -> None:
         if spent + hope[level] > room:
