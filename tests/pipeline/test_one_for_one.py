@@ -3,7 +3,7 @@
 import laspy
 import numpy as np
 import pytest
-from support.clouds import blob, coloured, depth_camera, rows
+from support.clouds import blob, coloured, depth_camera, fused_volume, rows
 
 import pccodec
 from pccodec import PointCloud, morton
