@@ -39,7 +39,7 @@ def empty_image(sensor: Calibration, places: int) -> Image:
 class Links:
     near: np.ndarray
     kind: np.ndarray  # SINGLE, FIRST or LATER
-    gaps: np.ndarray  # places between a row and its LAST, up to 255
+    gaps: np.ndarray  # places between a row and its LAST, up to 127
     place: np.ndarray  # of each row in the flattened image
 
 
@@ -98,5 +98,5 @@ def _link(
         near[row, SIDE], near[row, SIDE_BEFORE], near[row, SIDE_AFTER] = side, before, after
         near[row, OTHER] = other if other >= 0 else side
         where[row] = b * places + place
-        gaps[row] = min(abs(where[row] - where[last]), 255)
+        gaps[row] = min(abs(where[row] - where[last]), 127)
         latest[1, b] = image[b, place] = row

@@ -71,7 +71,7 @@ def locate(x: float, of: int, unit: float) -> tuple[int, float, float]:
     if of == GRID:
         place = nearest(x / unit)
         return place, min(max(x / unit - place, -0.5), 0.5), unit
-    size = abs(x) if abs(x) > 2.0**-100 else 0.0
+    size = abs(x) if abs(x) > 2.0**-70 else 0.0
     if of == SINGLES:
         rounded = np.float32(size)
         place = np.int64(rounded.view(np.int32))

@@ -15,7 +15,7 @@ from pccodec.tiles.scan.frames.ranges import BLANK, LATER, code_ranges, code_res
 from pccodec.tiles.scan.frames.search.frame import Frame
 from pccodec.tiles.scan.frames.search.frame import fit as fit
 from pccodec.tiles.scan.frames.sequence import Firings, Rings, code_firings, code_rings
-from pccodec.tiles.scan.frames.targets import check_type, code_target
+from pccodec.tiles.scan.frames.targets import check_type, code_target, tame
 from pccodec.tiles.scan.lists import code_choice, code_flag
 from pccodec.tiles.scan.model import Geometry, Setup
 
@@ -69,11 +69,11 @@ def _code_sensor(coder: Coder, setup: Setup, frame: Frame | None) -> tuple[Calib
 def _code_points(coder: Coder, setup: Setup, model: np.ndarray, links: Links, frame: Frame | None) -> np.ndarray:
     """From the calibration's points to the cloud's."""
     if code_flag(coder, frame and frame.unmoved):
-        model = code_places(coder, setup, model, links.near, links.kind, frame and frame.unmoved).coordinates(
-            np.dtype("f8")
-        )
-        model = np.where(np.abs(model) < 1e9, model, 0)
+        tame(model)
+        unmoved = code_places(coder, setup, model, links.near, links.kind, frame and frame.unmoved)
+        model = unmoved.coordinates(np.dtype("f8"))
     if (motion := _code_numbers(coder, 6, 1e3, frame and frame.motion)) is not None:
+        tame(model)
         move(motion, model)
     if (pose := _code_numbers(coder, 12, 1e6, frame and frame.pose)) is not None:
         model = posed(pose.reshape(3, 4), model)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pccodec.entropy.compiling import compiled
 from pccodec.entropy.streams import Coder
 from pccodec.errors import CorruptStreamError
 from pccodec.tiles.scan.frames.corrections import Bounded, bounded, code_within
@@ -23,11 +24,20 @@ def find_target(xyz: np.ndarray, max_error: float) -> Target:
     return (bounded(xyz, max_error) if max_error else None) or find_places(xyz)
 
 
+@compiled
+def tame(points: np.ndarray) -> None:
+    """No NaN, nothing huge, and no trace of a denormal, which one processor keeps and another flushes."""
+    for row in range(len(points)):
+        for axis in range(3):
+            value = points[row, axis]
+            points[row, axis] = min(max(value, -1e12), 1e12) if abs(value) > 2.0**-60 else 0.0
+
+
 def code_target(
     coder: Coder, setup: Setup, model: np.ndarray, near: np.ndarray, kind: np.ndarray, target: Target | None
 ) -> np.ndarray:
     """May change `model`."""
-    model.clip(-1e12, 1e12, out=model)
+    tame(model)
     if code_flag(coder, isinstance(target, Bounded)):
         return code_within(coder, setup, model, near, kind, target if isinstance(target, Bounded) else None)
     places = code_places(coder, setup, model, near, kind, target if isinstance(target, Places) else None)
