@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from support import ROOT
+from support.bags import traffic, write_mcap
 from support.clouds import blob, coloured
 
 import pccodec
@@ -41,6 +42,7 @@ def readers_folder(tmp_path, monkeypatch):
     for seed, name in enumerate("abcdefgh"):
         pccodec.write(f"folder/chairs/{name}.ply", pccodec.PointCloud(blob(2048, seed)))
     pccodec.write("scans/b.ply", coloured(1000))
+    write_mcap("drive.mcap", [("/points", *message[1:]) for message in traffic(frames=3)[::3]])
     pccodec.write("scan.ply", coloured(3000))
     Path("scan.vpc").write_bytes(pccodec.encode("scan.ply", max_error=0.05))
 

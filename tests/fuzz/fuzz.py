@@ -1,10 +1,11 @@
-"""Fuzz .vpc files, archives or PLY files. Anything but a cloud or a PccodecError is a fault, warnings included.
+"""Fuzz .vpc files of every kind, bags or PLY. Anything but a cloud or a PccodecError is a fault, warnings included.
 
     pip install atheris
-    python tests/fuzz/fuzz.py {vpc,archive,catalogue,ply} CORPUS_FOLDER -max_total_time=120
+    python tests/fuzz/fuzz.py {vpc,archive,catalogue,packet,recording,bag,ply} CORPUS_FOLDER -max_total_time=120
 
 An empty folder is seeded. A `vpc` or `archive` input is a compact file less its checksum, which is added so that
 decoding is reached. A `catalogue` input is the JSON in a folder's archive, which compression would hide.
+The first byte of a `packet` or `recording` input picks a part of a valid one, and the rest replaces it.
 To repeat a fault, give the `crash-...` file that libFuzzer saved in place of the folder.
 """
 
@@ -35,9 +36,11 @@ with atheris.instrument_imports(include=["pccodec"], exclude=COMPILED):
     for name in sorted(MODULES):
         if not {"__init__", "__main__", "cli", "show", "training"} & set(name.split(".")):
             import_module(name)
+    from support import bags, forged_recordings
     from support.clouds import blob, coloured
     from support.conformance import SMALL
     from support.folders import catalogue_of, small_folder_archive, with_catalogue
+    from support.recordings import drive
     from support.small_files import KINDS, small_file, with_checksum
 
     import pccodec
@@ -45,7 +48,8 @@ with atheris.instrument_imports(include=["pccodec"], exclude=COMPILED):
     from pccodec.metadata_bytes import pack_metadata, unpack_metadata
 
 MAX_BYTES = 1 << 16  # larger clouds are valid, only slow
-LIMITS = ["-timeout=30", "-rss_limit_mb=2500", "-max_len=2048"]
+LIMITS = ["-timeout=30", "-rss_limit_mb=2500"]
+LONGEST = {"packet": 4096, "recording": 8192, "bag": 12288}  # inputs, in bytes
 folder_archive = cache(small_folder_archive)
 
 
@@ -115,6 +119,61 @@ def catalogue_seeds():
     return [text, *(text[:-1] + b"," + key + b"}" for key in more)]
 
 
+@cache
+def packets():
+    """Pairs of a key frame and the frame that follows it."""
+    messages = [bags.message_of(bags.records_of(cloud)) for cloud in drive(2, beams=8, columns=48)]
+    senders = [pccodec.StreamEncoder(**options) for options in ({}, {"fast": True}, {"max_error": 0.05})]
+    return [sender.encode_message(message) for sender in senders for message in messages]
+
+
+def packet(data):
+    number, place = divmod(sum(data[:1]) % (2 * len(packets())), 2)
+    receiver, parts = pccodec.StreamDecoder(max_bytes=MAX_BYTES), [*forged_recordings.packet_parts(packets()[number])]
+    if number % 2:
+        receiver.decode(packets()[number - 1])
+    parts[place] = data[1:]
+    receiver.decode_message(forged_recordings.with_parts(packets()[number], *parts))
+
+
+def packet_seeds():
+    parts = (part for each in packets() for part in forged_recordings.packet_parts(each))
+    return [bytes([place]) + part for place, part in enumerate(parts)]
+
+
+@cache
+def segments():
+    files = map(forged_recordings.small_recording, ("mcap", "bag", "folder"))
+    return [(x, place, own) for x in files for place, (_, own) in enumerate(forged_recordings.segments_of(x))]
+
+
+def recording(data):
+    file, place, _ = segments()[sum(data[:1]) % len(segments())]
+    forged_recordings.use_recording(forged_recordings.with_payload(file, place, data[1:]), 4 * MAX_BYTES)
+
+
+def recording_seeds():
+    return [bytes([number]) + payload for number, (_, _, payload) in enumerate(segments())]
+
+
+def bag(data):
+    """A bag that is accepted must be in its recording."""
+    path = Path(sys.argv[2]).with_suffix(".bag" if data.startswith(b"#") else ".mcap")
+    path.write_bytes(data)
+    recorded = pccodec.encode(path, fast=True)
+    try:
+        pccodec.verify(recorded, against=path)
+    except pccodec.PccodecError as error:
+        raise AssertionError(error) from error
+
+
+def bag_seeds():
+    with TemporaryDirectory() as folder:
+        small, plain = forged_recordings.small_traffic, {"compression": "NONE", "enable_crcs": False}
+        paths = bags.write_mcap(f"{folder}/a.mcap", small(), **plain), bags.write_ros1(f"{folder}/a.bag", small(1))
+        return [path.read_bytes() for path in paths]
+
+
 def ply(data):
     path = Path(sys.argv[2]).with_suffix(".ply")  # files and pipes have readers of their own
     path.write_bytes(data)
@@ -135,6 +194,9 @@ def main():
         "vpc": (vpc, vpc_seeds),
         "archive": (archive, archive_seeds),
         "catalogue": (catalogue, catalogue_seeds),
+        "packet": (packet, packet_seeds),
+        "recording": (recording, recording_seeds),
+        "bag": (bag, bag_seeds),
         "ply": (ply, ply_seeds),
     }[sys.argv[1]]
     corpus = Path(sys.argv[2])
@@ -147,7 +209,7 @@ def main():
         with warnings.catch_warnings(action="error"), suppress(pccodec.PccodecError):
             target(data)
 
-    atheris.Setup([sys.argv[0], *LIMITS, *sys.argv[2:]], attempt)
+    atheris.Setup([sys.argv[0], *LIMITS, f"-max_len={LONGEST.get(sys.argv[1], 2048)}", *sys.argv[2:]], attempt)
     atheris.Fuzz()
 
 

@@ -78,6 +78,15 @@ def test_files_and_archives_on_a_cluster(client, tmp_path, monkeypatch):
         assert np.array_equal(pccodec.read(f"out/{index}.ply"), pccodec.decode(f"coded/{index}.vpc"))
 
 
+def test_a_bags_groups_on_a_cluster(client, tmp_path, monkeypatch):
+    bags = pytest.importorskip("support.bags")
+    monkeypatch.chdir(tmp_path)
+    there, path = ["--scheduler", client.scheduler.address], bags.write_mcap("a.mcap", bags.traffic())
+    assert run(["encode", "a.mcap", "--fast", "--key-every", "2", *there]) == 0
+    assert (tmp_path / "a.vpc").read_bytes() == pccodec.encode_archive(path, key_every=2, fast=True)
+    assert run(["decode", "a.vpc", "-o", "b.mcap", *there]) == 0 and bags.messages_in("b.mcap") == bags.traffic()
+
+
 def test_tiles_outlive_a_worker(client, tmp_path, tile_points):
     tile_points(1500)
     cloud = hills(5000)

@@ -1,3 +1,4 @@
+import gc
 from contextlib import suppress
 
 import numpy as np
@@ -145,6 +146,20 @@ def test_a_key_frame_can_be_asked_for_and_a_bad_cloud_is_not_counted():
         sender.encode(np.zeros((4, 5)))
     assert same_cloud(receiver.decode(bytearray(sender.encode(clouds[1]))), clouds[1])
     assert same_cloud(StreamDecoder().decode(sender.encode(clouds[2], key_frame=True)), clouds[2])
+
+
+def test_a_frames_arrays_are_freed_without_a_garbage_collection(sent):
+    sender, receiver = StreamEncoder(fast=True), StreamDecoder()
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        for cloud in sent[0][:3]:
+            receiver.decode(sender.encode(cloud))
+        gc.collect()
+        assert not [x for x in gc.garbage if type(x).__module__.startswith("pccodec")]
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
 
 
 def test_packets_and_files_are_told_apart(sent):

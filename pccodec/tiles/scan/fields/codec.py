@@ -27,6 +27,7 @@ def encode_fields(points: Geometry, fields: dict[str, np.ndarray], fast: bool, m
         for column in values:
             _code_column(coder, columns, column.dtype, column)
         parts.append(coder.finish())
+    columns.planner = None  # they refer to each other, which would hold the tile's arrays until a full collection
     return parts
 
 
