@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,11 +14,13 @@ import numpy as np
 from pccodec.api import PathLike, decode, source_of
 from pccodec.cloud import PointCloud, is_finite
 from pccodec.container.file import open_vpc
-from pccodec.container.header import Header
+from pccodec.container.header import ONE, Header
 from pccodec.distances import Searchable
 from pccodec.errors import InputError
+from pccodec.io import Source
 from pccodec.metadata import Metadata
 from pccodec.pipeline.encoding import positive
+from pccodec.pipeline.ground import ground_units
 from pccodec.tiles.fields import field_errors
 from pccodec.verification.partners import greatest_move, partners
 
@@ -152,7 +154,18 @@ def compare(
 
     PSNRs are relative to `peak`, by default the longest side of the original's bounding box.
     """
-    return measure(load(original, device, weights, columns), load(other, device, weights, columns), peak)
+    return measure(*in_metres(load(original, device, weights, columns), load(other, device, weights, columns)), peak)
+
+
+def in_metres(original: Loaded, other: Loaded) -> tuple[Loaded, Loaded]:
+    """Unchanged, unless the original is a survey in degrees."""
+    if (units := ground_units(Source.of(original.cloud), at_most=False)) == ONE:
+        return original, other
+
+    def scaled(cloud: PointCloud, size: int | None, header: Header | None) -> Loaded:
+        return Loaded(PointCloud(cloud.xyz * units, cloud.fields), size, header and replace(header, units=ONE))
+
+    return scaled(*original), scaled(*other)
 
 
 def measure(original: Loaded, other: Loaded, peak: float | None = None) -> dict[str, Any]:

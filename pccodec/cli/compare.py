@@ -99,7 +99,7 @@ def compare(
     from pccodec import metrics
 
     with plotting(plot, [original, other], force) as save:
-        first, second = (metrics.load(name, device, weights, columns) for name in (original, other))
+        first, second = metrics.in_metres(*(metrics.load(name, device, weights, columns) for name in (original, other)))
         facts = metrics.measure(first, second, peak)
         if save:
             from pccodec.show.plots import side_by_side

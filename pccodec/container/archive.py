@@ -128,7 +128,7 @@ class ArchiveFile:
     def part_sizes(self) -> dict[str, int]:
         metadata, names, *rest = (span.size for span in self.opened.spans)
         blocks, (bounds, *stored) = rest[: len(self.head.counts)], rest[len(self.head.counts) :]
-        sizes = {"metadata": metadata, "names": names, "blocks": sum(blocks), "bounds": bounds, "files": sum(stored)}
+        sizes = {"metadata": metadata, "names": names, "blocks": sum(blocks), "index": bounds, "files": sum(stored)}
         return {"header": self.opened.size - sum(sizes.values())} | sizes
 
     def check_stored(self) -> None:

@@ -107,7 +107,7 @@ def _as_worker(sender: int, device_name: str, function: Callable[..., T], *argum
         # A forked process inherits OpenMP's record of the forking thread's team, but not the team, and would wait
         # for it for ever. A new thread has no such record.
         with ThreadPoolExecutor(1) as fresh:
-            return fresh.submit(_as_worker, os.getpid(), device_name, function, *arguments).result()
+            return fresh.submit(lambda: _as_worker(os.getpid(), device_name, function, *arguments)).result()
     _here.is_worker = True  # the cores are shared out already, so it starts no threads for its own tiles
     try:
         return _guarded(device_name, function, *arguments)

@@ -20,7 +20,7 @@ def partners(
     # In another order, rows would lie much further from their namesakes than from their nearest neighbours.
     is_close = moves.max() <= 2 * hausdorff and np.mean(moves**2) <= 8 * chamfer
     if header and header.promise == "error":
-        is_close |= moves.max() <= header.max_error / min(header.units)
+        is_close |= moves.max() <= header.max_error
     if header and header.exact_fields and not (header.ordered and is_close):
         return _in_any_order(first, second, header)
     return slice(None) if is_close and (header is None or header.exact_fields) else None

@@ -126,3 +126,18 @@ def test_a_data_loader_collates_each_clouds_values():
     (batch,) = DataLoader(Archive(pccodec.encode_archive(clouds, max_error=0.1)), batch_size=4)
     assert batch["xyz"].shape == (4, 50, 3) and batch["label"].tolist() == [0, 1, 2, 3]
     assert batch["pose"][:, 0, 0].tolist() == [0, 1, 2, 3] and batch["scene"][3] == "room 3"
+
+
+@pytest.mark.parametrize("options", ["", "--bpp 60"])
+def test_fields_are_chosen_across_clouds_that_differ(cli, options):
+    put("in/a.ply", coloured(100))
+    put("in/b.ply", PointCloud(blob(100), {"nx": blob(100)[:, 0], "label": np.arange(100, dtype="u1")}))
+    assert cli(f"encode in --keep *e*,n? --drop green {options}")[0] == 0
+    assert [list(cloud.fields) for cloud in Archive("in.vpc")] == [["red", "blue", "label"], ["nx", "label"]]
+    assert "there is no field 'rde'" in cli("encode in -f --drop rde")[1]
+
+
+def test_info_shows_the_bounds_of_an_archive(cli):
+    for at in range(2):
+        put(f"in/{at}.npy", blob(9000, at).clip(-0.5, 0.5).round(3) + at)
+    assert cli("encode in --fast")[0] == 0 and "x -0.5 to 1.5, y -0.5 to 1.5, z -0.5 to 1.5" in cli("info in.vpc")[1]

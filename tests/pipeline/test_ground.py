@@ -33,6 +33,7 @@ def test_an_error_is_in_metres_on_the_ground(degrees, tmp_path):
     pccodec.write(tmp_path / "b.las", pccodec.decode(data))
     moved = np.linalg.norm((pccodec.read(tmp_path / "b.las").xyz - pccodec.read(degrees).xyz) * METRES, axis=1)
     assert 0.02 < moved.max() <= 0.05
+    assert pccodec.compare(degrees, data)["greatest_move"] == pytest.approx(moved.max(), rel=0.03)
     with pytest.raises(pccodec.InputError, match="in metres"):
         pccodec.encode(degrees, max_error=1e-9)
 

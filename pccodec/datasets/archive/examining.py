@@ -23,7 +23,7 @@ from pccodec.pipeline.encoding import Request, choose
 class Examined(NamedTuple):
     why_no_cloud: str = ""
     points: int = 0
-    fields: int = 0
+    fields: tuple[str, ...] = ()
     finite_points: int = 0
     bounds: Bounds = NOWHERE
     indexes_points: bool = False
@@ -94,7 +94,7 @@ class _Tally:
         finite, bounds = self._measures or (0, NOWHERE)
         return found._replace(
             points=self.source.count,
-            fields=len(self.source.template.fields),
+            fields=tuple(self.source.template.fields),
             finite_points=finite,
             bounds=bounds,
             indexes_points=self._metadata.indexes_points,

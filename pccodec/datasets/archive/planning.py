@@ -13,6 +13,7 @@ from pccodec.datasets.batch.inputs import Input, usual_points
 from pccodec.errors import InputError
 from pccodec.io import column_names
 from pccodec.pipeline.encoding import Request
+from pccodec.pipeline.field_patterns import chosen_fields
 from pccodec.pipeline.work import Work
 from pccodec.recordings import KEY_EVERY
 
@@ -64,13 +65,17 @@ def plan_files(listing: Listing, request: Request, names: bool, columns: Sequenc
     work = work.side_by_side(usual_points(list(candidates.values())))
     found = dict(zip(candidates, work.map("examining", examine, tasks, len(tasks))))
     if not request.keeps_everything:
-        shapes = {name: (each.points, each.fields) for name, each in found.items() if not each.why_no_cloud}
+        shapes = {name: (each.points, len(each.fields)) for name, each in found.items() if not each.why_no_cloud}
         found |= {name: found[name]._replace(must_be_stored=True) for name in doubtful_tables(shapes)}
     clouds = {name: each for name, each in found.items() if not each.why_no_cloud}
     coded = {name: each for name, each in clouds.items() if not each.must_be_stored}
     stored = {name: path for name, path in listing.files.items() if name not in coded}
     requests = _keeping_order(coded, stored, request)
-    members = [Member(name, candidates[name], requests.get(name, request), each) for name, each in clouds.items()]
+    if coded and not request.geometry_only:  # a pattern must mean a field of some cloud, not of each
+        every_field = list(dict.fromkeys(name for each in clouds.values() for name in each.fields))
+        chosen_fields(every_field, request.keep, request.drop)
+    inputs = {name: candidates[name]._replace(fields=each.fields) for name, each in clouds.items()}
+    members = [Member(name, x, x.suited(requests.get(name, request)), clouds[name]) for name, x in inputs.items()]
     notes = _notes(found, list(requests)) + listing.notes
     return Plan(members, names and bool(members), is_exact, stored, listing.folders, columns or (), notes)
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from pccodec.errors import naming
 from pccodec.io import Source, open_cloud
 from pccodec.models import Networks
 from pccodec.pipeline.encoding import Encoded, Request, encode_source
+from pccodec.pipeline.field_patterns import matching_patterns
 from pccodec.pipeline.work import Work
 
 _BYTES_A_POINT = 16  # in a usual file
@@ -30,6 +32,7 @@ class Input(NamedTuple):
     cloud: PointCloud | str  # a file is read by whoever needs its points, so that a dataset need not fit in memory
     label: str  # for errors
     columns: Sequence[str] | None = None  # of a file that does not name them
+    fields: Sequence[str] | None = None  # its own, if it is one of a folder's clouds, whose fields may differ
 
     @classmethod
     def of(cls, points: Any, label: str, columns: Sequence[str] | None = None) -> "Input":
@@ -51,10 +54,17 @@ class Input(NamedTuple):
     def finite_points(self) -> int:
         return sum(int(is_finite(chunk.xyz).sum()) for chunk in self.open().chunks(header.TILE_POINTS))
 
+    def suited(self, request: Request) -> Request:
+        """Less the patterns that mean only other clouds' fields."""
+        if self.fields is None:
+            return request
+        keep, drop = (x and matching_patterns(self.fields, x) for x in (request.keep, request.drop))
+        return replace(request, keep=keep, drop=drop)
+
     def encode(self, request: Request, networks: Networks) -> Encoded:
         return self.encode_on(request, Work(networks))
 
     def encode_on(self, request: Request, work: Work) -> Encoded:
         source = self.open()  # whose errors name the file already
         with naming(self.label):
-            return work.run(encode_source, source, request, work)
+            return work.run(encode_source, source, self.suited(request), work)

@@ -41,7 +41,7 @@ def _as_object(
     if source.count > MOST_POINTS or not 0 < (request.bpp or 0) * source.count <= 8 * tuning.OBJECT_BYTES:
         return None
     with naming(input.label):
-        chosen = choose(source, request, networks)
+        chosen = choose(source, input.suited(request), networks)
         cloud = chosen.source.read()
     columns, fields = _finite_columns(cloud.xyz), cloud.fields
     if not can_be_shape(columns) or varying(fields) or splat_names(fields):
