@@ -33,7 +33,7 @@ _RGBA_OF_BGRA = [2, 1, 0, 3]
 
 _MEASURED = re.compile(
     r"intensit|reflect|remission|amplitude|angle|time|range|distance|depth|height|curvature|opacity"
-    r"|temperature|infrared|ambient|signal|^(nir|red|green|blue|alpha|gr[ae]y|t|n[xyz])$|^normal"
+    r"|temperature|infrared|ambient|signal|^(nir|near_?ir|red|green|blue|alpha|gr[ae]y|t|n[xyz])$|^normal"
 )
 _NAMED_LABEL = re.compile(r"class|label|categor|segment|instance|semantic|flag|return|(^|_)(id|ring|index|type)s?$")
 _FEW_VALUES = 16
