@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from pccodec.entropy.adaptive import AdaptiveIntegers
 from pccodec.entropy.coder import Coder
 
 
@@ -15,11 +14,3 @@ def code_real(coder: Coder, value: float | None = None) -> float:
     leading = None if value is None else np.array([value], np.float64).view(np.uint64).byteswap()
     length = coder.number(9, None if leading is None else (int(leading[0]).bit_length() + 7) // 8)
     return float(coder.bits(np.array([8 * length]), leading).byteswap().view(np.float64)[0])
-
-
-def code_list(coder: Coder, count: int, values: np.ndarray | None = None) -> np.ndarray:
-    """`count` unsigned integers from one distribution, which is learned on the way."""
-    if not count:
-        return np.zeros(0, np.uint64)
-    integers = AdaptiveIntegers(coder, 1, None if values is None else int(values.max()))
-    return integers.code(np.zeros(count, np.intp), values)

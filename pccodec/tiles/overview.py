@@ -1,14 +1,15 @@
 """A few coarse cells that stand for an exact tile in a preview, since its own stream has no coarse form."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from pccodec import morton
 from pccodec.container import header
 from pccodec.entropy.coder import Coder, Decoder, Encoder
-from pccodec.entropy.scalars import code_list, code_real
+from pccodec.entropy.integers import code_list
+from pccodec.entropy.scalars import code_real
 from pccodec.errors import CorruptStreamError
 from pccodec.tiles.scan.columns.grid_search import tame_limit
 
@@ -23,11 +24,10 @@ def needs_overviews(points: int) -> bool:
     return points > header.TILE_POINTS
 
 
-def _code(coder: Coder, count: int, frame: Sequence[float | None], keys: np.ndarray | None) -> np.ndarray:
+def _code(coder: Coder, frame: Sequence[float | None], code_gaps: Callable[[Coder], np.ndarray]) -> np.ndarray:
     """The cells' centres, from the lowest corner and the side, and the gaps between the cells' keys."""
     *corner, side = (code_real(coder, value) for value in frame)
-    gaps = code_list(coder, count, None if keys is None else np.diff(keys, prepend=0))
-    return (morton.deinterleave(gaps.cumsum().view(np.int64)) + 0.5) * side + corner
+    return (morton.deinterleave(code_gaps(coder).cumsum().view(np.int64)) + 0.5) * side + corner
 
 
 @np.errstate(invalid="ignore")
@@ -45,13 +45,14 @@ def encode_overview(xyz: np.ndarray, tile_bytes: int) -> tuple[int, bytes]:
     while octaves and len(morton.runs(keys >> 3 * (octaves - 1))[0]) <= most:
         octaves -= 1
     keys, encoder = morton.runs(keys >> 3 * octaves)[0], Encoder()
-    _code(encoder, len(keys), [*corner[:, 0], finest * 2**octaves], keys)
+    gaps = np.diff(keys, prepend=0)
+    _code(encoder, [*corner[:, 0], finest * 2**octaves], lambda coder: code_list(coder, len(gaps), gaps))
     return len(keys), encoder.finish()
 
 
 @np.errstate(all="ignore")
-def decode_overview(data: bytes, count: int) -> np.ndarray:
-    centres = _code(Decoder(data), count, [None] * 4, None)
+def decode_overview(data: bytes, count: int, read_list: Callable[[Coder, int], np.ndarray] = code_list) -> np.ndarray:
+    centres = _code(Decoder(data), [None] * 4, lambda coder: read_list(coder, count))
     if not np.isfinite(centres).all():
         raise CorruptStreamError("a tile's overview is not finite")
     return centres

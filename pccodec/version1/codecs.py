@@ -3,21 +3,28 @@
 import numpy as np
 
 from pccodec.cloud import PointCloud
-from pccodec.container.file import CodedTile
+from pccodec.container.file import CodedTile, Mode
 from pccodec.models import Networks
 from pccodec.tiles.codec import DecodedTile, TileCodec
 from pccodec.tiles.frame import off_grid
+from pccodec.tiles.overview import decode_overview
+from pccodec.version1.adaptive import read_list
 from pccodec.version1.exact.tile import decode_exact
 from pccodec.version1.header import ExactTile, GridTile
 
 
-class ExactCodec(TileCodec[ExactTile]):
+class _WithOverview(TileCodec[Mode]):
+    def preview(self, coded: CodedTile[Mode], points: int, networks: Networks) -> np.ndarray:
+        return decode_overview(coded.overview, points, read_list)
+
+
+class ExactCodec(_WithOverview[ExactTile]):
     def decode(self, coded: CodedTile[ExactTile], template: PointCloud, networks: Networks) -> DecodedTile:
         parts, count = list(coded.fields), coded.tile.points
         return DecodedTile(*decode_exact(coded.geometry, parts, count, template.xyz.dtype, template.fields, networks))
 
 
-class GridCodec(TileCodec[GridTile]):
+class GridCodec(_WithOverview[GridTile]):
     def decode(self, coded: CodedTile[GridTile], template: PointCloud, networks: Networks) -> DecodedTile:
         parts, count = list(coded.fields), coded.tile.points
         integers, fields = decode_exact(coded.geometry, parts, count, np.dtype(np.int64), template.fields, networks)

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from pccodec.entropy.adaptive import AdaptiveIntegers, unzigzag, zigzag
 from pccodec.entropy.coder import TOTAL, Decoder, Encoder, normalise
+from pccodec.entropy.counts import Counts
+from pccodec.entropy.integers import code_list
 
 
 def test_weights_fill_the_coders_range_exactly():
@@ -23,18 +24,22 @@ def test_short_streams_decode_and_waste_under_a_byte():
         assert len(data) <= -np.log2((weights[np.arange(len(symbols)), symbols] + 1.0) / TOTAL).sum() / 8 + 1.01
 
 
-@pytest.mark.parametrize("bits", [0, 3, 20, 63])
+@pytest.mark.parametrize("bits", [0, 3, 20, 64])
 def test_integers_of_any_size_come_back(bits):
     rng = np.random.default_rng(bits)
-    values = rng.integers(-(2**bits), 2**bits, 5000) >> rng.integers(0, bits + 1, 5000)
-    context = rng.integers(0, 4, 5000)
-    encoder = Encoder()
-    AdaptiveIntegers(encoder, 4, int(zigzag(values).max())).code(context, zigzag(values))
-    assert (unzigzag(AdaptiveIntegers(Decoder(encoder.finish()), 4).code(context)) == values).all()
+    values = rng.integers(2**bits, size=5000, dtype=np.uint64) >> rng.integers(bits + 1, size=5000, dtype=np.uint64)
+    code_list(encoder := Encoder(), 5000, values)
+    assert (code_list(Decoder(encoder.finish()), 5000) == values).all()
+
+
+def test_a_list_takes_little_more_than_its_entropy():
+    values = np.random.default_rng(0).geometric(0.5, 20_000) - 1  # two bits each
+    code_list(encoder := Encoder(), 20_000, values)
+    assert encoder.bits_used() < 2.02 * 20_000
 
 
 def test_contexts_are_learned():
-    context = np.random.default_rng(0).integers(0, 8, 20_000)
-    encoder = Encoder()
-    AdaptiveIntegers(encoder, 8, 7).code(context, context.astype(np.uint64))
+    encoder, counts = Encoder(), Counts(np.full((8, 8), 32))
+    for context in np.random.default_rng(0).integers(0, 8, (400, 50)):
+        counts.code(encoder, context, context)
     assert len(encoder.finish()) < 60

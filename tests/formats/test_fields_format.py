@@ -10,6 +10,7 @@ from support.conformance import VERSION_1
 
 import pccodec
 from pccodec.entropy.coder import Decoder, normalise
+from pccodec.tiles.fields import RahtTree, encode_fields
 
 f32 = np.float32
 
@@ -142,33 +143,44 @@ def new_channel(root, mean):
         small.append([12 * (1 + tail[i] - tail[i + 1]) for i in range(4)])
         octaves.append([1024 >> min(abs(i - max(x // 2 - 8, 0)), 8) for i in range(40)])
     return SimpleNamespace(
-        **{"mean": {root: mean}, "energy": {root: mean * 0}, "difference": {}, "surprise": {}, "residual": {}, "c": {}},
-        hint_weights=[[22, 14, -12, 10, 3, 0, 0, 22] for _ in range(2)],
-        sign_weights=[[0, 8, 5, 12, 4, 2] for _ in range(2)],
+        **{
+            "mean": {root: mean},
+            "energy": {root: mean * 0},
+            "difference": {},
+            "unforeseen": {},
+            "residual": {},
+            "c": {},
+        },
+        predictor_weights=[[22, 14, -12, 10, 3, 0, 0, 22] for _ in range(2)],
+        scale_weights=[[0, 8, 5, 12, 4, 2] for _ in range(2)],
         small=Counts(small),
         octaves=Counts(octaves),
     )
 
 
-def hints_and_signs(node, channel, earlier, step, real):
+def predictors_and_features(node, channel, earlier, step, real):
     def around(state):
         return np.array([state.get(link, 0) for link in node.links], real)
 
     gain, near, contrast = node.gain, node.near, around(channel.mean) - channel.mean[node]
-    c, t, per = contrast * near, around(channel.surprise) * near, 1 / (sum(near) + 0.25)
+    c, t, per = contrast * near, around(channel.unforeseen) * near, 1 / (sum(near) + 0.25)
     channel.c[node] = c
-    hints = {0: sum(contrast * node.slope) * gain}
-    hints[1] = (c[1] * abs(c[0]) - c[0] * abs(c[1])) / (abs(c[0]) + abs(c[1]) + 2.0**-60) * gain
-    signs = {0: real(step / 8), 1: sum(around(channel.energy) * near) * per, 2: sum(abs(c)) * (per * gain)}
+    predictors = {0: sum(contrast * node.slope) * gain}
+    predictors[1] = (c[1] * abs(c[0]) - c[0] * abs(c[1])) / (abs(c[0]) + abs(c[1]) + 2.0**-60) * gain
+    features = {0: real(step / 8), 1: sum(around(channel.energy) * near) * per, 2: sum(abs(c)) * (per * gain)}
     if node.phase:
-        hints |= {2: sum(t[:2]) * gain, 3: sum(t[2:]) * gain, 4: sum((around(channel.difference) * near)[2:]) * gain}
-        signs[3] = sum(abs(t)) * (per * gain)
+        predictors |= {
+            2: sum(t[:2]) * gain,
+            3: sum(t[2:]) * gain,
+            4: sum((around(channel.difference) * near)[2:]) * gain,
+        }
+        features[3] = sum(abs(t)) * (per * gain)
     for back, other in enumerate(earlier[::-1][:2]):
-        hints[5 + back], signs[4 + back] = other.residual[node], abs(other.residual[node])
+        predictors[5 + back], features[4 + back] = other.residual[node], abs(other.residual[node])
     if earlier:
         f, z = earlier[0].c[node], step / 4 / gain
-        hints[7] = sum(c * f) / (sum(f * f) + z * z) * earlier[0].residual[node]
-    return hints, signs
+        predictors[7] = sum(c * f) / (sum(f * f) + z * z) * earlier[0].residual[node]
+    return predictors, features
 
 
 def estimate(reader, weights, terms, stopped):
@@ -199,15 +211,17 @@ def read_channels(reader, tree, count, real):
             s += reader.change(1)[0] if len(batch) >= 8 and not stopped else 0
             step, phase = (16 + s % 16) * 2.0 ** (s // 16 - 42), batch[0].phase
             for index, channel in enumerate(channels):
-                hints, signs = zip(*(hints_and_signs(node, channel, channels[:index], step, real) for node in batch))
-                predictions = estimate(reader, channel.hint_weights[phase], hints, stopped)
-                expected = estimate(reader, channel.sign_weights[phase], signs, stopped)
+                predictors, features = zip(
+                    *(predictors_and_features(node, channel, channels[:index], step, real) for node in batch)
+                )
+                predictions = estimate(reader, channel.predictor_weights[phase], predictors, stopped)
+                expected = estimate(reader, channel.scale_weights[phase], features, stopped)
                 coded = [] if stopped else read_coefficients(reader, channel, expected, step)
                 stopped = len(coded) < len(batch)
                 for node, prediction, q in zip(batch, predictions, coded + [0] * len(batch)):
                     residual = channel.residual[node] = real(q) * step
                     channel.difference[node] = np.clip((prediction + residual) / node.gain, -2, 2)
-                    channel.surprise[node] = residual / node.gain
+                    channel.unforeseen[node] = residual / node.gain
                     channel.energy[node] = channel.energy[node] * 0.25 + abs(residual) * 0.75
         for channel in channels:
             for node in (node for batch in level for node in batch):
@@ -268,3 +282,16 @@ def test_the_specification_gives_the_same_values(pinned, name, kind):
     else:
         rows = read_quantity(part[1:], tree, stored, values[0].size, kind)
     np.testing.assert_array_equal(rows.reshape(values.shape), values)
+
+
+def test_joined_labels_are_their_literals_side_by_side():
+    xyz = np.random.default_rng(0).integers(0, 16, (300, 3))
+    fields = {"class": (xyz[:, 0] // 4).astype("u1"), "line": (xyz[:, 1] // 8 * 300).astype("<u2")}
+    fields |= {"instance": (xyz[:, 2] // 8).astype("<i4"), "flag": xyz[:, 0] > 11}
+    parts = dict(zip(fields, encode_fields(RahtTree(xyz), fields, 400).parts))
+    assert (parts["instance"], parts["flag"]) == (b"\4", b"\5")
+    for names in (("class", "instance"), ("line", "flag")):
+        row = np.dtype([(name, fields[name].dtype) for name in names])
+        rows = np.frombuffer(read_labels(Reader(parts[names[0]][1:]), build_tree(xyz), row.itemsize), row)
+        for name in names:
+            np.testing.assert_array_equal(rows[name], fields[name])

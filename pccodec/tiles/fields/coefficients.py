@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from pccodec.entropy.adaptive import bit_length
 from pccodec.entropy.coder import Coder, pick
-from pccodec.tiles.fields.counts import Counts
+from pccodec.entropy.counts import Counts
+from pccodec.entropy.integers import bit_length
 
 LARGE = 3  # from here up, a magnitude is an octave and raw bits
 OCTAVES = 40

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pccodec.entropy.coder import Coder, Encoder, pick
+from pccodec.entropy.counts import Counts
 from pccodec.errors import CorruptStreamError
-from pccodec.tiles.fields.counts import Counts
 from pccodec.tiles.fields.literals import from_literals, lengths, to_literals
 from pccodec.tiles.fields.signals import affordable, code_count, room
 from pccodec.tiles.fields.tree import Batch, RahtTree

@@ -7,7 +7,9 @@ import numpy as np
 
 from pccodec.tiles.fields.groups import Group, Kind
 
-_VISUAL = re.compile(r"intensit|reflect|remission|infrared|ambient|signal|^(nir|near_?ir|red|green|blue|alpha|gr[ae]y|i)$")
+_VISUAL = re.compile(
+    r"intensit|reflect|remission|infrared|ambient|signal|^(n(ear_)?ir|red|green|blue|alpha|gr[ae]y|i)$"
+)
 _CLASS = re.compile(r"class|label|categor|segment|instance|semantic|^(cls|seg)$")
 _RETURNS = re.compile(r"return_?(num|id|index)|num\w*returns|return_?count")
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pccodec import morton
-from pccodec.entropy.adaptive import bit_length
+from pccodec.entropy.integers import bit_length
 
 _BATCH = 16384  # splits handled at once: few enough to stay in cache
 _TIE_LEVELS = 32  # levels below the cells, which part points that share one

@@ -7,9 +7,9 @@ import numpy as np
 
 from pccodec import morton
 from pccodec.entropy import streams
-from pccodec.entropy.adaptive import bit_length
 from pccodec.entropy.coder import Coder
-from pccodec.entropy.scalars import code_flag, code_list
+from pccodec.entropy.integers import bit_length, code_list
+from pccodec.entropy.scalars import code_flag
 from pccodec.errors import CorruptStreamError
 from pccodec.models import Networks
 from pccodec.models.octree import Level
@@ -20,6 +20,7 @@ _ISOLATED = 0.9  # cells a point, beyond which a level is mostly lone points
 _WORTHWHILE = 0.99  # of the raw bits: a level of lone points that costs more is the last
 
 Levels = Callable[[int, int], Iterator[Level]]  # from a depth and a count of points: the root, and those below it
+Lists = Callable[[Coder, int, np.ndarray | None], np.ndarray]  # version 1 has another code for them
 
 
 class Octree:
@@ -80,17 +81,19 @@ class ScaffoldWriter:
             parents, before = level, self.encoder.bits
 
 
-def _code_counts(coder: Coder, counts: np.ndarray | None, groups: int, total: int) -> np.ndarray:
+def _code_counts(coder: Coder, lists: Lists, counts: np.ndarray | None, groups: int, total: int) -> np.ndarray:
     """How `total` things fall into groups, none of them empty."""
     if groups in (1, total):
         return np.full(groups, total // groups)
-    coded = np.minimum(code_list(coder, groups, None if counts is None else counts - 1), total).view(np.int64) + 1
+    coded = np.minimum(lists(coder, groups, None if counts is None else counts - 1), total).view(np.int64) + 1
     if coded.sum() != total:
         raise CorruptStreamError("a tile's cells do not hold its number of points")
     return coded
 
 
-def code_octree(coder: Coder, count: int, scaffold: Levels, writer: ScaffoldWriter | None = None) -> np.ndarray:
+def code_octree(
+    coder: Coder, count: int, scaffold: Levels, writer: ScaffoldWriter | None = None, lists: Lists = code_list
+) -> np.ndarray:
     """Returns [3, count] cells, in the order of `tree.order`."""
     tree = None if writer is None else writer.tree
     widths = coder.uniform(np.full(3, 65), None if tree is None else tree.widths)
@@ -101,10 +104,11 @@ def code_octree(coder: Coder, count: int, scaffold: Levels, writer: ScaffoldWrit
     while level < depth and code_flag(coder, None if writer is None else writer.next_pays):
         nodes, level = next(levels), level + 1
     crowds = None if tree is None else morton.runs(tree.keys >> 3 * (depth - level))[1]
-    cells = np.repeat(nodes.corner.T.astype(np.int64, order="C"), _code_counts(coder, crowds, len(nodes), distinct), 1)
+    crowds = _code_counts(coder, lists, crowds, len(nodes), distinct)
+    cells = np.repeat(nodes.corner.T.astype(np.int64, order="C"), crowds, 1)
     if remaining := below + depth - level:
         for axis, width in enumerate(np.minimum(widths, remaining)):
             low = coder.bits(np.full(distinct, width), None if tree is None else tree.low_bits(axis))
             cells[axis] = cells[axis] << remaining | low.view(np.int64)
-    repeats = _code_counts(coder, None if tree is None else tree.repeats, distinct, count)
+    repeats = _code_counts(coder, lists, None if tree is None else tree.repeats, distinct, count)
     return cells if distinct == count else np.repeat(cells, repeats, 1)

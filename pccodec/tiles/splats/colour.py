@@ -17,7 +17,7 @@ _UNITS, _LARGEST, _BASIS_BITS = 2.0**16, 2.0**28, 10
 _FOLLOW_ONE = 32
 _WORTH_A_BASIS = 512  # splats
 _SAMPLE, _BLOCK = 1 << 15, 1 << 10
-_CONTEXTS, _LOWEST = 24, 6  # half octaves of the likely residual, from this many octaves below a step
+_CONTEXTS, _LOWEST = 16, 6  # half octaves of the likely residual, from this many octaves below a step
 _ROUNDING = np.float32(0.38)  # below a half, since a residual nearer zero costs fewer bits
 f32 = np.float32
 

@@ -4,10 +4,11 @@ from math import prod
 
 import numpy as np
 
-from pccodec.entropy.adaptive import AdaptiveSymbols, bit_length, unzigzag
 from pccodec.entropy.coder import Decoder
-from pccodec.entropy.scalars import code_flag, code_list, code_real
+from pccodec.entropy.integers import bit_length
+from pccodec.entropy.scalars import code_flag, code_real
 from pccodec.errors import CorruptStreamError
+from pccodec.version1.adaptive import AdaptiveSymbols, read_list, unzigzag
 
 _SIGN = np.int64(-(1 << 63))
 _DIVISORS = (*(float(10**digits) for digits in range(16)), 127.0, 255.0, 32767.0, 65535.0)
@@ -38,7 +39,7 @@ def read_values(decoder: Decoder, indices: np.ndarray, dtype: np.dtype) -> np.nd
         raise CorruptStreamError("a table has more entries than there are points")
     if dtype.kind == "U":
         return _read_text(decoder, size, dtype)[indices]
-    return _read_numbers(decoder, np.cumsum(unzigzag(code_list(decoder, size))), dtype)[indices]
+    return _read_numbers(decoder, np.cumsum(unzigzag(read_list(decoder, size))), dtype)[indices]
 
 
 def _read_numbers(decoder: Decoder, indices: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -70,10 +71,10 @@ def _patched(decoder: Decoder, near: np.ndarray) -> np.ndarray:
     if not code_flag(decoder):
         return near
     count = decoder.number(len(near)) + 1
-    rows = np.cumsum(np.minimum(code_list(decoder, count), len(near)).view(np.int64) + 1) - 1
+    rows = np.cumsum(np.minimum(read_list(decoder, count), len(near)).view(np.int64) + 1) - 1
     if rows[-1] >= len(near):
         raise CorruptStreamError("a patch lies beyond the last point")
-    missed, changes = _in_order(near[rows].view(f"i{near.itemsize}")).astype(np.int64), code_list(decoder, count)
+    missed, changes = _in_order(near[rows].view(f"i{near.itemsize}")).astype(np.int64), read_list(decoder, count)
     source = np.maximum.accumulate(np.where(changes != 0, np.arange(count), 0))  # 0 means "as the last patch"
     near[rows] = _from_ordinals((missed + unzigzag(changes))[source], near.dtype)
     return near
@@ -95,6 +96,6 @@ def _read_text(decoder: Decoder, count: int, dtype: np.dtype) -> np.ndarray:
     differs = np.zeros(count, np.intp)
     for place in range(dtype.itemsize):
         if code_flag(decoder):
-            changes[place] = symbols.code(decoder, differs)
+            changes[place] = symbols.read(decoder, differs)
             differs |= changes[place] != 0
     return restore(np.cumsum(changes, 1, np.uint8).T.tobytes(), count, np.zeros(0, dtype))

@@ -5,9 +5,9 @@ Arithmetic is int64 and may wrap. That makes a poor prediction, but the same one
 
 import numpy as np
 
-from pccodec.entropy.adaptive import AdaptiveIntegers, unzigzag
 from pccodec.entropy.coder import Decoder
 from pccodec.entropy.scalars import code_flag
+from pccodec.version1.adaptive import AdaptiveIntegers, unzigzag
 from pccodec.version1.exact.columns import read_signed
 from pccodec.version1.exact.neighbours import FRACTION, NEIGHBOURS, OCTAVE, Neighbourhood, log_size
 
@@ -104,7 +104,7 @@ class Predictor:
             halves = lead + (1 << FRACTION - 1)
             sign = 1 - (halves >> FRACTION - 2 & 2)  # makes a residual on the likelier side negative
             expected = np.einsum("i,ij->j", feature_weights, features) >> _FEATURE_FRACTION + _CONTEXT_SHIFT
-            residuals = unzigzag(integers.code(np.minimum(np.maximum(expected, 0), contexts - 1)))
+            residuals = unzigzag(integers.read(np.minimum(np.maximum(expected, 0), contexts - 1)))
             trace.record(step, nearest + (halves >> FRACTION) + residuals * sign & mask, nearest, terms[0], lead)
         trace.forget_earlier()
         self._earlier = [*self._earlier, trace][-_REMEMBERED:]

@@ -11,6 +11,7 @@ from pccodec.entropy.scalars import code_flag
 from pccodec.errors import CorruptStreamError
 from pccodec.models import Networks
 from pccodec.tiles.octree.stream import code_octree
+from pccodec.version1.adaptive import read_list
 from pccodec.version1.exact.columns import read_values, restore
 from pccodec.version1.exact.neighbours import LONGEST_PERIOD, LevelsOfDetail, ScanOrder
 from pccodec.version1.exact.prediction import Predictor
@@ -51,7 +52,9 @@ def decode_exact(
     if is_sequence:
         cells = np.stack([predictor(False).read(decoder) for _ in range(3)])
     else:
-        cells = _in_file_order(decoder, code_octree(decoder, count, partial(read_levels, decoder, networks=networks)))
+        levels = partial(read_levels, decoder, networks=networks)
+        cells = code_octree(decoder, count, levels, lists=lambda coder, length, _: read_list(coder, length))
+        cells = _in_file_order(decoder, cells)
     xyz = np.stack([read_values(decoder, axis, dtype) for axis in cells], 1)
     return xyz, {name: read_field(Decoder(part), template) for (name, template), part in pairs}
 

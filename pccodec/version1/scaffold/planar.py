@@ -5,9 +5,9 @@ from itertools import permutations
 import numpy as np
 
 from pccodec import morton
-from pccodec.entropy.adaptive import AdaptiveSymbols
 from pccodec.entropy.coder import Decoder
 from pccodec.models.octree import HALVES
+from pccodec.version1.adaptive import AdaptiveSymbols
 
 _FEWEST_NODES = 256
 _SIZES = 8  # contexts
@@ -22,7 +22,7 @@ def read_allowed_children(decoder: Decoder, corner: np.ndarray) -> np.ndarray:
             return False
         sets, order = morton.sort(sets)
         sizes = morton.runs(sets)[1]
-        sides = AdaptiveSymbols(_SIZES, 3).code(decoder, np.minimum(sizes, _SIZES) - 1)
+        sides = AdaptiveSymbols(_SIZES, 3).read(decoder, np.minimum(sizes, _SIZES) - 1)
         allowed[nodes[order]] &= np.repeat(np.append(HALVES[axis], 0xFF)[sides], sizes)
         return True
 
