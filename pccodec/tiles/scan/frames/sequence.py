@@ -44,6 +44,7 @@ class Rings:
     beams: np.ndarray  # of each run
     ticks: np.ndarray  # of each column, rising; empty if every tick is a column
     column: np.ndarray  # of each row
+    slack: np.ndarray | None = None  # as for firings, if every tick is a column
 
 
 def code_firings(
@@ -56,7 +57,6 @@ def code_firings(
     offsets = code_list(coder, slots, given and given.offsets) % sensor.ticks
     slot, tick = (given.slot.copy(), given.tick.copy()) if given else np.zeros((2, setup.count), np.int32)
     firing, memory = np.zeros(setup.count, np.int32), setup.memory
-    slack = np.zeros(setup.count, np.uint8) if given is None or given.slack is None else given.slack
     learners = (
         memory.counts("slots", setup.count),
         memory.counts("firing ticks", setup.count),
@@ -65,7 +65,7 @@ def code_firings(
     histories = np.zeros(slots, np.int64), np.zeros(len(sensor.rays) + 2, np.int64)
     coder.reserve(SLOTS_A_ROW * setup.count // 8 + 2 * setup.count + slots)
     layout = sensor.ticks, stride, beams, offsets, past.rank, past.shifts, past.echoes
-    rows = _code_firings(coder.state, *learners, *histories, *layout, slack, slot, tick, firing)
+    rows = _code_firings(coder.state, *learners, *histories, *layout, _slack(given, setup.count), slot, tick, firing)
     coder.check()
     if rows < setup.count:
         raise CorruptStreamError("a frame's firings are emptier than is allowed")
@@ -82,9 +82,13 @@ def code_rings(coder: Coder, setup: Setup, sensor: Calibration, given: Rings | N
     used = np.full(len(ticks) or sensor.ticks, -9, np.int32)
     coder.reserve(2 * setup.count)
     learners = setup.memory.counts("ring ticks", setup.count), setup.memory.tables("ticks", 2)
-    _code_rings(coder.state, *learners, stride, lengths, used, column)
+    _code_rings(coder.state, *learners, stride, lengths, used, _slack(given, setup.count), column)
     coder.check()
     return [np.repeat(beams, lengths), ticks.take(column) if len(ticks) else column, column]
+
+
+def _slack(given: Firings | Rings | None, count: int) -> np.ndarray:
+    return np.zeros(count, np.uint8) if given is None or given.slack is None else given.slack
 
 
 def _indices(values: np.ndarray, count: int) -> np.ndarray:
@@ -158,7 +162,9 @@ def _code_firings(
 
 
 @compiled
-def _code_rings(coder: Any, counts: Any, tables: Any, stride: int, lengths: Any, used: Any, column: Any) -> None:
+def _code_rings(
+    coder: Any, counts: Any, tables: Any, stride: int, lengths: Any, used: Any, slack: Any, column: Any
+) -> None:
     row = start = 0
     columns = len(used)
     stride %= columns
@@ -171,8 +177,9 @@ def _code_rings(coder: Any, counts: Any, tables: Any, stride: int, lengths: Any,
                 ahead, probe = ahead * 3 + min(max(run - 1 - used[probe], 0), 2), _wrapped(probe + 1, columns)
             a, b = (misses & 255) * 3 + ahead // 27 if place else -1, ahead * 16 + (misses & 15)
             c, d = misses & 0xFFFF, ahead * 4 + (misses & 255 != 0) * 2 + (misses != 0)
+            wanted = guess if abs(column[row] - guess) <= slack[row] else column[row]
             column[row], symbol = _code_tick(
-                coder, counts, tables[0 if place else 1], columns, guess, column[row], a, b, c, d
+                coder, counts, tables[0 if place else 1], columns, guess, wanted, a, b, c, d
             )
             start = start if place else column[row]
             used[column[row]], misses = run, misses * 16 + symbol & 0xFFFF_FFFF

@@ -70,7 +70,7 @@ def _has_beams(xyz: np.ndarray) -> bool:
 
 
 def guess_beams(
-    xyz: np.ndarray, rows: np.ndarray, count: int, ring: np.ndarray | None, by_ring: bool
+    xyz: np.ndarray, rows: np.ndarray, count: int, ring: np.ndarray | None, width: int, by_ring: bool
 ) -> Iterator[np.ndarray]:
     """Beams for all `count` rows, the likeliest guess first. `xyz` has the points, which are at `rows`."""
 
@@ -81,10 +81,12 @@ def guess_beams(
 
     if ring is not None:
         yield ring
+    elif 1 < width < count:  # an image's shorter side has the beams
+        yield np.divmod(np.arange(count, dtype=np.int32), np.int32(width))[width * width < count]
     if by_ring:
         azimuth = azimuth_of(xyz)
         way = np.sign(np.median(wrapped(np.diff(azimuth[len(xyz) // 2 :][:WINDOW])))) or 1
-        if len(rows) < count and (width := _width(azimuth, rows, count)):
+        if len(rows) < count and not width and (width := _width(azimuth, rows, count)):
             yield np.arange(count, dtype=np.int32) // width
         first = float(azimuth[0] * way)
         ahead = np.floor(2 * first + 1e-3) / 2  # most drivers start a ring straight ahead or straight behind

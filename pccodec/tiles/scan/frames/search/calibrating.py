@@ -23,6 +23,7 @@ from pccodec.tiles.scan.frames.ranges import MOST_COUNT
 from pccodec.tiles.scan.frames.search.cones import fit_lines, reach_of, solve_lines, spread, tolerance
 from pccodec.tiles.scan.frames.search.lattices import find_sideways, find_step, find_ticks, phases
 
+HUNDREDTHS = 36000  # of a degree: drivers round from these, even if a steady rotor uses only every so many
 LATTICE = 0.45  # the least coherence that counts as one
 
 
@@ -57,15 +58,17 @@ def first_calibration(
     order = np.argsort(beam + reach / (reach.max() + 1))
     xyz, beam, reach = xyz[order], beam[order], reach[order]
     turns = np.arctan2(-xyz[:, 1] if mirrored else xyz[:, 1], xyz[:, 0]) / (2 * np.pi)
-    rays, kept_ticks, kept_steps = np.zeros((beams, 6)), 0.0, 0.0
-    if ticks := find_ticks(turns, 1 / reach, beam):
-        sideways = find_sideways(turns, 1 / reach, beam, beams, ticks)
-        phase, kept_ticks = phases(
-            (turns - np.arcsin((sideways[beam] / reach).clip(-1, 1)) / (2 * np.pi)) * ticks, beam, beams
-        )
+    rays, kept_steps = np.zeros((beams, 6)), 0.0
     chance = np.sqrt(beams / len(beam))  # what unrelated values would score
-    if on_ticks := kept_ticks > LATTICE + chance:
-        rays[:, AZIMUTH], rays[:, SIDEWAYS] = phase * 2 * np.pi / ticks, sideways
+    # Rounding hides fine ticks from `find_ticks`, which then finds only the firings. Far points still show them.
+    for ticks, nearest_share in ((find_ticks(turns, 1 / reach, beam), 0.0), (HUNDREDTHS, 0.75)):
+        aside = ticks and not nearest_share
+        sideways = find_sideways(turns, 1 / reach, beam, beams, ticks) if aside else np.zeros(beams)
+        cycles = (turns - np.arcsin((sideways[beam] / reach).clip(-1, 1)) / (2 * np.pi)) * ticks
+        far = reach >= np.quantile(reach, nearest_share)
+        if on_ticks := ticks and phases(cycles[far], beam[far], beams)[1] > LATTICE + np.sqrt(beams / far.sum()):
+            rays[:, AZIMUTH], rays[:, SIDEWAYS] = phases(cycles, beam, beams)[0] * 2 * np.pi / ticks, sideways
+            break
     else:
         ticks = int(np.clip(8 * np.quantile(reach, 0.9) / max_error, 2048, MOST_TICKS)) if max_error else MOST_TICKS
     ahead = np.sqrt(np.maximum(reach**2 - rays[beam, SIDEWAYS] ** 2, 0))

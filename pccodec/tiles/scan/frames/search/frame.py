@@ -7,7 +7,7 @@ from typing import final
 import numpy as np
 
 from pccodec.tiles.scan.frames.blanks import Blanks, find_blanks
-from pccodec.tiles.scan.frames.calibration import Calibration
+from pccodec.tiles.scan.frames.calibration import AZIMUTH, Calibration
 from pccodec.tiles.scan.frames.corrections import Bounded
 from pccodec.tiles.scan.frames.neighbours import MOST_PLACES
 from pccodec.tiles.scan.frames.places import GRID, SINGLES, Places, find_places
@@ -15,14 +15,23 @@ from pccodec.tiles.scan.frames.search import ordering
 from pccodec.tiles.scan.frames.search.beams import UNKNOWN, follows_rings, may_be_frame, ring_field
 from pccodec.tiles.scan.frames.search.calibrating import Returns, shifted
 from pccodec.tiles.scan.frames.search.cones import reach_of, wrapped
-from pccodec.tiles.scan.frames.search.sensor import Goal, Sweep, calibrate, find_sweep, finish, recognise
+from pccodec.tiles.scan.frames.search.sensor import (
+    Goal,
+    Precedent,
+    Solution,
+    Sweep,
+    calibrate,
+    find_sweep,
+    finish,
+    recognise,
+)
 from pccodec.tiles.scan.frames.search.unmoving import MILLIMETRES
 from pccodec.tiles.scan.frames.sequence import ANY_TICK, Firings, Rings
 from pccodec.tiles.scan.frames.targets import TYPES, Target, find_target
 from pccodec.tiles.scan.model import Fit, Options, Points
 
 FEWEST_POINTS = 500  # a smaller cloud cannot pay for a calibration
-MOST_SLACK = 4
+FINE_TICKS, MOST_SLACK = 8192, 4  # a coarser tick is too long a turn to hide
 SHORTEST_RUNS = 16  # on average, for rows to count as ring after ring
 
 
@@ -30,7 +39,7 @@ SHORTEST_RUNS = 16  # on average, for rows to count as ring after ring
 @dataclass(kw_only=True)
 class Frame(Fit):
     sensor: Calibration
-    places: int
+    places: int  # of the range image, if the calibration is new
     sequence: Firings | Rings
     blanks: Blanks
     count: np.ndarray
@@ -57,81 +66,94 @@ def _fit(points: Points, options: Options, blanks: Blanks, rows: np.ndarray, rin
     whole = blanks.without(points.xyz)
     target = find_target(whole, options.max_error)
     places = target if isinstance(target, Places) else find_places(whole[rows[:: len(rows) // 256 | 1]])
-    goal = Goal(
-        places.noise, places.of == SINGLES, target.max_error if isinstance(target, Bounded) else 0, options.fast
-    )
+    max_error = target.max_error if isinstance(target, Bounded) else 0
     xyz = (whole if len(rows) == len(whole) else whole.take(rows, 0)).astype(np.float64)
-    known = options.memory.recall("spinning")
     sweep = Sweep(xyz, rows, np.full(len(whole), UNKNOWN, np.int32) if ring is None else ring.copy())
-    recalled = known and recognise(known[0], sweep, goal, options.memory.recall("misfit"))
-    if not recalled:
-        found = find_sweep(sweep, ring, follows_rings(points.xyz))
-        if found is None:
-            return None
-        sweep, goal = found, replace(goal, noise=0.3 / MILLIMETRES, singles=False) if found.whole else goal
-        goal = replace(goal, singles=goal.singles and not sweep.moved)
-        recalled = known and sweep.moved and recognise(known[0], sweep, goal, options.memory.recall("misfit"))
-    solution = recalled or calibrate(sweep, goal)
-    beam = _filled(sweep.beam, rows, solution.returns.beam)
+    solution = _solve(sweep, Goal(places.noise, places.of == SINGLES, max_error), points, options, ring)
+    if solution is None:
+        return None
+    beam = _filled(solution.sweep.beam, rows, solution.returns.beam)
     by_ring = SHORTEST_RUNS * np.count_nonzero(beam[1:] != beam[:-1]) < len(beam)
-    firings = (
-        None
-        if by_ring
-        else ordering.find_firings(solution.sensor, beam, _padded(solution.returns.tick, rows, len(beam), ANY_TICK))
-    )
-    before = solution.sensor
-    if not recalled:
-        time = ordering.time_field(points.fields)
-        shift = (
-            ordering.firing_shifts(firings, len(before.rays))
-            if firings
-            else ordering.ring_shifts(before, solution.returns, None if time is None else time[rows])
-        )
-        solution.sensor, solution.returns = shifted(before, solution.returns, shift)
-        finish(solution, goal)
-    options.memory.keep("misfit", solution.misfit)
-    sensor, returns = solution.sensor, solution.returns
-    tick, count = _padded(returns.tick, rows, len(beam), ANY_TICK), _padded(returns.count, rows, len(beam), 0)
-    unmoved = None
-    if sweep.whole and isinstance(target, Places):
-        unmoved = Places(
-            GRID, _padded(np.rint(sweep.xyz * MILLIMETRES).astype(np.int64), rows, len(beam), 1), 1.0, MILLIMETRES
-        )
+    firings = None
+    if not by_ring:
+        firings = ordering.find_firings(solution.sensor, beam, _padded(solution, solution.returns.tick, ANY_TICK))
+    if not solution.recalled:
+        firings = _settle(solution, firings, ordering.time_field(points.fields))
+    options.memory.keep("search", Precedent(max_error, solution.misfit, solution.sweep.pose))
+
     if isinstance(target, Bounded):
         target = replace(target, drifting=solution.drifting)
-    order = None
-    if firings:
-        turned = wrapped(before.rays[:, 2] - sensor.rays[:, 2], 2 * np.pi) * sensor.ticks / (2 * np.pi)
-        firings = ordering.with_ticks(firings, tick, np.rint(turned).astype(np.int64))
-        # A field of azimuths would have to make up for every tick that moved.
-        if goal.max_error and not any("azimuth" in name.lower() for name in points.fields):
-            firings = replace(firings, slack=_padded(_slack(sensor, returns, goal.max_error), rows, len(beam), 0))
-        sequence: Firings | Rings = firings
-    else:
-        if not by_ring:
-            order = np.argsort(beam * (sensor.ticks + 1) + tick, kind="stable")
-            beam, tick, count, blanks = (
-                beam[order],
-                tick[order],
-                count[order],
-                replace(blanks, which=blanks.which[order]),
-            )
-            target, unmoved = target.reordered(order), unmoved and unmoved.reordered(order)
-        sequence = ordering.find_rings(sensor, beam, tick)
-    doubtful = not solution.sure or (order is not None and options.keep_order)
+    sensor, tick = solution.sensor, _padded(solution, solution.returns.tick, ANY_TICK)
+    # A field of azimuths would have to make up for every tick that moved.
+    slack = None if any("azimuth" in name.lower() for name in points.fields) else _slack(solution)
+    order = None if firings or by_ring else np.argsort(beam * (sensor.ticks + 1) + tick, kind="stable")
+    count, unmoved = _padded(solution, solution.returns.count, 0), _unmoved(solution)
+    if order is not None:
+        beam, tick, count, slack = beam[order], tick[order], count[order], None
+        blanks = replace(blanks, which=blanks.which[order])
+        target, unmoved = target.reordered(order), unmoved and unmoved.reordered(order)
     return Frame(
-        order=order, doubtful=doubtful, sensor=sensor, places=_places(sensor, returns), sequence=sequence,
-        blanks=blanks, count=count, unmoved=unmoved, motion=sweep.motion, pose=sweep.pose, target=target,
-    )  # fmt: skip
+        order=order,
+        doubtful=not solution.sure or (order is not None and options.keep_order),
+        sensor=sensor,
+        places=1 if solution.recalled else _places(sensor, solution.returns),
+        sequence=replace(firings, tick=tick, slack=slack)
+        if firings
+        else ordering.find_rings(sensor, beam, tick, slack),
+        blanks=blanks,
+        count=count,
+        unmoved=unmoved,
+        motion=solution.sweep.motion,
+        pose=solution.sweep.pose,
+        target=target,
+    )
 
 
-def _slack(sensor: Calibration, returns: Returns, max_error: float) -> np.ndarray:
-    """By how many ticks each point could turn and stay within the bound. A rotor's jitter then costs nothing."""
-    room = np.sqrt(np.maximum((0.98 * max_error) ** 2 - returns.errors(sensor) ** 2, 0))
-    return np.minimum(room / reach_of(returns.xyz) * (sensor.ticks / (2 * np.pi)), MOST_SLACK).astype(np.uint8)
+def _solve(sweep: Sweep, goal: Goal, points: Points, options: Options, ring: np.ndarray | None) -> Solution | None:
+    """By the frame before's calibration if that suits, and otherwise by a new one."""
+    known, before = options.memory.recall("spinning"), options.memory.recall("search")
+    if known and (solution := recognise(known[0], sweep.unposed(before.pose), goal, before)):
+        return solution
+    if (found := find_sweep(sweep, ring, options.width, follows_rings(points.xyz))) is None:
+        return None
+    if found.moved:
+        goal = replace(goal, noise=0.3 / MILLIMETRES if found.whole else goal.noise, singles=False)
+    return (known and found.moved and recognise(known[0], found, goal, before)) or calibrate(found, goal)
 
 
-def _padded(values: np.ndarray, rows: np.ndarray, count: int, blank: int) -> np.ndarray:
+def _settle(solution: Solution, firings: Firings | None, time: np.ndarray | None) -> Firings | None:
+    """Count a new calibration's ticks so that beams which fire together share one, and finish it."""
+    sensor, returns = solution.sensor, solution.returns
+    if firings:
+        shift = ordering.firing_shifts(firings, len(sensor.rays))
+    else:
+        shift = ordering.ring_shifts(sensor, returns, None if time is None else time[solution.sweep.rows])
+    solution.sensor, solution.returns = shifted(sensor, returns, shift)
+    finish(solution)
+    turned = wrapped((sensor.rays - solution.sensor.rays)[:, AZIMUTH] / (2 * np.pi)) * sensor.ticks
+    return firings and replace(firings, offsets=firings.offsets + np.rint(turned).astype(np.int64)[firings.beams])
+
+
+def _unmoved(solution: Solution) -> Places | None:
+    if not solution.sweep.whole or solution.goal.max_error:
+        return None
+    millimetres = np.rint(solution.sweep.xyz * MILLIMETRES).astype(np.int64)
+    return Places(GRID, _padded(solution, millimetres, 1), 1.0, MILLIMETRES)
+
+
+def _slack(solution: Solution) -> np.ndarray | None:
+    """By how many ticks each point could turn and stay within the bound, or its cell. Jitter then costs nothing."""
+    sensor, returns, bound = solution.sensor, solution.returns, solution.goal.max_error or 3 * solution.goal.noise
+    if not bound or sensor.ticks < FINE_TICKS:
+        return None
+    room = np.sqrt(np.maximum((0.98 * bound) ** 2 - returns.errors(sensor) ** 2, 0))
+    slack = np.minimum(room / reach_of(returns.xyz) * (sensor.ticks / (2 * np.pi)), MOST_SLACK)
+    return _padded(solution, slack.astype(np.uint8), 0)
+
+
+def _padded(solution: Solution, values: np.ndarray, blank: int) -> np.ndarray:
+    """The points' values, with the blank rows put back."""
+    rows, count = solution.sweep.rows, len(solution.sweep.beam)
     if len(rows) == count:
         return values
     result = np.full((count, *values.shape[1:]), blank, values.dtype)

@@ -1,7 +1,5 @@
 """The pattern in a frame's order: the slots of a firing, or the runs of its rings."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from pccodec.tiles.scan.frames.calibration import SINE, Calibration
@@ -10,7 +8,7 @@ from pccodec.tiles.scan.frames.search.cones import spread, wrapped
 from pccodec.tiles.scan.frames.sequence import ANY_TICK, SLOTS_A_ROW, Firings, Rings
 
 TIME_FIELDS = ("t", "time", "timestamp", "time_stamp", "offset_time", "time_offset")
-CORRELATED_TICKS = 8192
+MOST_CORRELATED = 1 << 22  # beams times ticks
 
 
 def tick_steps(tick: np.ndarray, ticks: int) -> np.ndarray:
@@ -73,10 +71,6 @@ def firing_shifts(firings: Firings, beams: int) -> np.ndarray:
     return shift
 
 
-def with_ticks(firings: Firings, tick: np.ndarray, shift: np.ndarray) -> Firings:
-    return replace(firings, tick=tick, offsets=firings.offsets + shift[firings.beams])
-
-
 def ring_shifts(sensor: Calibration, returns: Returns, time: np.ndarray | None) -> np.ndarray:
     """The same for rings: by the points' times, or by the ticks at which the sensor did not fire."""
     beams, ticks = len(sensor.rays), sensor.ticks
@@ -88,7 +82,7 @@ def ring_shifts(sensor: Calibration, returns: Returns, time: np.ndarray | None) 
         order = np.lexsort((gaps, returns.beam[rows]))
         sizes = np.bincount(returns.beam[rows], minlength=beams)
         return gaps[order][(np.cumsum(sizes) - sizes + sizes // 3).clip(0, len(rows) - 1)]
-    if ticks > CORRELATED_TICKS or tick_steps(returns.tick[reference], ticks).mean() < 1.2:
+    if beams * ticks > MOST_CORRELATED or tick_steps(returns.tick[reference], ticks).mean() < 1.2:
         return np.zeros(beams, np.int64)
     fired = np.zeros((beams, ticks), np.float32)
     fired[returns.beam, returns.tick] = 1
@@ -102,10 +96,11 @@ def time_field(fields: dict[str, np.ndarray]) -> np.ndarray | None:
     return next((values for name, values in fields.items() if name.lower() in TIME_FIELDS and values.ndim == 1), None)
 
 
-def find_rings(sensor: Calibration, beam: np.ndarray, tick: np.ndarray) -> Rings:
+def find_rings(sensor: Calibration, beam: np.ndarray, tick: np.ndarray, slack: np.ndarray | None) -> Rings:
     starts, known = np.flatnonzero(beam[1:] != beam[:-1]) + 1, tick != ANY_TICK
     fired = np.bincount(tick[known], minlength=sensor.ticks) > 0
-    listed = known.all() and fired.mean() < 0.8
+    # A list of the ticks that fired pays only if most rings share them.
+    listed = known.all() and fired.sum() < min(0.8 * sensor.ticks, 1.5 * np.bincount(beam).max())
     column = (np.cumsum(fired, dtype=np.int32) - 1).take(tick) if listed else tick.copy()
     columns = int(fired.sum()) if listed else sensor.ticks
     some = column[known][len(column) // 3 :][:4096]
@@ -114,4 +109,6 @@ def find_rings(sensor: Calibration, beam: np.ndarray, tick: np.ndarray) -> Rings
     firsts, points = np.concatenate([[0], starts]), np.flatnonzero(known)
     following = points[np.searchsorted(points, firsts).clip(0, len(points) - 1)]
     column[firsts] = (column[following] - (following - firsts) * stride) % columns
-    return Rings(stride % sensor.ticks, starts, beam[firsts], np.flatnonzero(fired & listed), column)
+    return Rings(
+        stride % sensor.ticks, starts, beam[firsts], np.flatnonzero(fired & listed), column, None if listed else slack
+    )

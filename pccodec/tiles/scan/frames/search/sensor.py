@@ -1,22 +1,23 @@
 """The steps of the search: find the beams, calibrate or recognise the sensor, and suit the calibration to the goal."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 
 from pccodec.tiles.scan.frames.calibration import COSINE, FORWARD, MOST_BEAMS, SINE, UP, Calibration
 from pccodec.tiles.scan.frames.search import calibrating
 from pccodec.tiles.scan.frames.search.beams import UNKNOWN, azimuth_of, guess_beams
-from pccodec.tiles.scan.frames.search.calibrating import Returns, count_returns, quantised, refined
+from pccodec.tiles.scan.frames.search.calibrating import HUNDREDTHS, Returns, count_returns, quantised, refined
 from pccodec.tiles.scan.frames.search.clusters import cluster_beams
 from pccodec.tiles.scan.frames.search.cones import SAMPLE, Cones, fit_cones, nearest_cones, reach_of, spread, wrapped
 from pccodec.tiles.scan.frames.search.formulas import find_formula
 from pccodec.tiles.scan.frames.search.unmoving import find_motion, find_pose, raw_points
 
-HUNDREDTHS = 36000  # of a degree: drivers round from these, even if a steady rotor uses only every so many
 BEAM_BITS = 200
 FEW_STRAYS = 0.004
+EXACT_MISFIT = 0.05  # only unrounded coordinates fit so well, and those cluster without mistakes
+STRAY_BITS, CORRECTION_BITS = 20, 4
 ROUGHEST = 30.0  # cones that fit worse than this many tolerances are no help
 
 
@@ -25,7 +26,6 @@ class Goal:
     noise: float  # of rounding to a grid, or 0
     singles: bool  # the coordinates are float32, as the driver left them
     max_error: float
-    fast: bool
 
 
 @dataclass(frozen=True)
@@ -43,47 +43,85 @@ class Sweep:
     def moved(self) -> bool:
         return self.motion is not None or self.pose is not None
 
+    def unposed(self, pose: np.ndarray | None) -> "Sweep":
+        return self if pose is None else replace(self, xyz=(self.xyz - pose[:, 3]) @ pose[:, :3], pose=pose)
+
+
+@final
+@dataclass(frozen=True)
+class _Guess:
+    sweep: Sweep
+    beams: int
+    cones: Cones
+
+    @property
+    def bits(self) -> float:
+        """About what it would add to each point."""
+        misses = np.log2(self.cones.misfit) if self.cones.misfit > 1 else STRAY_BITS * self.cones.strays
+        return misses + BEAM_BITS * self.beams / len(self.sweep.xyz)
+
 
 @dataclass
 class Solution:
+    sweep: Sweep
+    goal: Goal
     sensor: Calibration
     returns: Returns
     free: Any = True  # which of an origin's numbers are not zero
     sure: bool = True  # both lattices were found
     drifting: bool = False
-    misfit: Any = None  # what `recognise` should expect of the next frame
+    recalled: bool = False  # the calibration is the frame before's
+    misfit: float | None = None  # what the next frame should expect of it; None if it should not be used again
 
 
-def find_sweep(sweep: Sweep, ring: np.ndarray | None, by_ring: bool) -> Sweep | None:
+@dataclass(frozen=True)
+class Precedent:
+    """What the search keeps of the frame before."""
+
+    max_error: float
+    misfit: float | None
+    pose: np.ndarray | None
+
+
+def find_sweep(sweep: Sweep, ring: np.ndarray | None, width: int, by_ring: bool) -> Sweep | None:
     """The guess at the beams that best makes cones, if need be after a motion or a pose is undone."""
-    some, moves = spread(len(sweep.xyz), SAMPLE // 3), 2
-    best, least = None, np.inf
-    for beam in guess_beams(sweep.xyz, sweep.rows, len(sweep.beam), ring, by_ring):
-        beams, of_points = int(beam.max()) + 1, beam[sweep.rows]
-        if beams > min(MOST_BEAMS, len(sweep.xyz) // 20):
-            continue
-        cones, guess = fit_cones(sweep.xyz[some], of_points[some], beams, 3), replace(sweep, beam=beam)
-        if cones.misfit < 1 and (cones.strays < FEW_STRAYS or beam is ring):
-            return guess
-        # About the bits a point that this guess would add.
-        cost = (np.log2(cones.misfit) if cones.misfit > 1 else 20 * cones.strays) + BEAM_BITS * beams / len(sweep.xyz)
-        if cones.misfit < ROUGHEST and cost < least:
-            best, least = guess, cost
-        if moves and cones.misfit > 1 and least > 1 and (moved := _unmoved(guess, of_points, beams)):
-            return moved
-        moves = max(moves - 1, 0)
-    if best is None and (found := cluster_beams(sweep.xyz)) is not None and found.max() < len(found) // 100:
-        sweep.beam[:], sweep.beam[sweep.rows] = UNKNOWN, found
-        return sweep if fit_cones(sweep.xyz[some], found[some], int(found.max()) + 1, 2).misfit < 0.5 else None
-    return best
+    some, tried = spread(len(sweep.xyz), SAMPLE // 3), []
+    for beam in guess_beams(sweep.xyz, sweep.rows, len(sweep.beam), ring, width, by_ring):
+        if (beams := int(beam.max()) + 1) <= min(MOST_BEAMS, len(sweep.xyz) // 20):
+            cones = fit_cones(sweep.xyz[some], beam[sweep.rows[some]], beams, 3)
+            if cones.misfit < 1 and (cones.strays < FEW_STRAYS or beam is ring):
+                return replace(sweep, beam=beam)
+            tried.append(_Guess(replace(sweep, beam=beam), beams, cones))
+    best = min((each for each in tried if each.cones.misfit < ROUGHEST), key=lambda each: each.bits, default=None)
+    # Clustering is slow where it fails, as it does on rings that were moved.
+    perhaps_moved = by_ring and all(each.cones.misfit > 1 for each in tried)
+    clustered = None if perhaps_moved else _clustered(sweep, some)
+    if clustered and clustered.cones.misfit < EXACT_MISFIT and clustered.cones.strays < FEW_STRAYS:
+        return clustered.sweep
+    if best is None or best.bits > 1:
+        for guess in tried[:2]:
+            if guess.cones.misfit > 1 and (moved := _unmoved(guess.sweep, guess.beams)):
+                return moved
+    best = best or (_clustered(sweep, some) if perhaps_moved else clustered)
+    return best and best.sweep
 
 
-def _unmoved(sweep: Sweep, beam: np.ndarray, beams: int) -> Sweep | None:
+def _clustered(sweep: Sweep, some: np.ndarray) -> _Guess | None:
+    found = cluster_beams(sweep.xyz)
+    if found is None or (beams := int(found.max()) + 1) > len(found) // 100:
+        return None
+    cones, beam = fit_cones(sweep.xyz[some], found[some], beams, 2), np.full(len(sweep.beam), UNKNOWN, np.int32)
+    beam[sweep.rows] = found
+    return _Guess(replace(sweep, beam=beam), beams, cones) if cones.misfit < 0.5 else None
+
+
+def _unmoved(sweep: Sweep, beams: int) -> Sweep | None:
+    beam = sweep.beam[sweep.rows]
     if (motion := find_motion(sweep.xyz, beam, beams)) is not None:
         raw, whole = raw_points(motion, sweep.xyz)
         return replace(sweep, xyz=raw, motion=motion, whole=whole)
     if (pose := find_pose(sweep.xyz, beam, beams)) is not None:
-        return replace(sweep, xyz=(sweep.xyz - pose[:, 3]) @ pose[:, :3], pose=pose)
+        return sweep.unposed(pose)
     return None
 
 
@@ -108,7 +146,7 @@ def calibrate(sweep: Sweep, goal: Goal) -> Solution:
     if goal.singles and not goal.max_error and HUNDREDTHS % sensor.ticks == 0:
         sensor = replace(sensor, ticks=HUNDREDTHS)
     if not on_ticks or cones.misfit > 1:
-        return Solution(sensor, count_returns(sensor, xyz, beam), sure=False, drifting=cones.misfit > 1)
+        return Solution(sweep, goal, sensor, count_returns(sensor, xyz, beam), sure=False, drifting=cones.misfit > 1)
     for _ in range(2):
         sensor = refined(sensor, count_returns(sensor, xyz[some], beam[some]), goal.noise)
     sensor, free = calibrating.simplified(sensor, sizes > 0, goal.noise)
@@ -116,7 +154,9 @@ def calibrate(sweep: Sweep, goal: Goal) -> Solution:
     returns = count_returns(sensor, xyz, _strays_mended(xyz, beam, _cones_of(sensor)))
     for each in (returns.sample(SAMPLE), returns):
         sensor = refined(sensor, each, goal.noise, free)
-    return Solution(sensor, returns if on_steps else count_returns(sensor, xyz, returns.beam), free, on_steps)
+    return Solution(
+        sweep, goal, sensor, returns if on_steps else count_returns(sensor, xyz, returns.beam), free, on_steps
+    )
 
 
 def _strays_mended(xyz: np.ndarray, beam: np.ndarray, cones: Cones) -> np.ndarray:
@@ -135,32 +175,36 @@ def _misfit(sensor: Calibration, returns: Returns, goal: Goal) -> float:
     sample = returns.sample(2000)
     errors = sample.errors(sensor)
     if goal.max_error:
-        return float(np.mean(8 * (errors > goal.max_error)))
+        return float(np.mean(2 * CORRECTION_BITS * (errors > goal.max_error)))
     return float(np.mean(2 * np.log2(1 + errors / (2 * goal.noise + 2e-7 * reach_of(sample.xyz)))))
 
 
-def recognise(sensor: Calibration, sweep: Sweep, goal: Goal, before: Any) -> Solution | None:
+def recognise(sensor: Calibration, sweep: Sweep, goal: Goal, before: Precedent) -> Solution | None:
     """The frame before's calibration, if it suits this frame nearly as well as it did that one."""
-    if before is None or before[0] != goal.max_error or sweep.beam.max() >= len(sensor.rays):
+    if before.misfit is None or before.max_error != goal.max_error or sweep.beam.max() >= len(sensor.rays):
         return None
     cones = _cones_of(sensor)
     for rows in (spread(len(sweep.xyz), 2000), slice(None)):
         xyz = sweep.xyz[rows]
         returns = count_returns(sensor, xyz, _relabelled(xyz, sweep.beam[sweep.rows[rows]], cones))
-        if isinstance(rows, np.ndarray) and not _misfit(sensor, returns, goal) < 1.1 * before[1] + 0.2:
+        if isinstance(rows, np.ndarray) and not _misfit(sensor, returns, goal) < 1.1 * before.misfit + 0.2:
             return None
-    return Solution(sensor, returns, misfit=before)
+    return Solution(sweep, goal, sensor, returns, recalled=True, misfit=before.misfit)
 
 
-def finish(solution: Solution, goal: Goal) -> None:
+def finish(solution: Solution) -> None:
     """Find the driver's formula, or widen the step of range to what the bound allows; then round the calibration."""
-    sensor, returns = solution.sensor, solution.returns
+    goal, sensor, returns = solution.goal, solution.sensor, solution.returns
     sample = returns.sample(2000)
     errors, reach = sample.errors(sensor), np.linalg.norm(sample.xyz, axis=1)
     typical, far = float(np.median(errors / reach)), float(np.quantile(reach, 0.9))
     if goal.max_error:
-        slack = float(np.quantile(errors, 0.995)) + goal.max_error / 50
-        wider = _widened(sensor, goal.max_error, slack if solution.sure else min(slack, 0.6 * goal.max_error))
+        # Room for the model's error shortens the step of range, and a point that has too little needs a correction.
+        slacks = np.minimum(np.quantile(errors, [0.5, 0.8, 0.95, 0.995]) + goal.max_error / 50, goal.max_error)
+        choices = [(each, _widened(sensor, goal.max_error, each)) for each in slacks.tolist()]
+        slack, wider = min(
+            choices, key=lambda each: CORRECTION_BITS * np.mean(errors > each[0]) - np.log2(each[1].step)
+        )
         room = goal.max_error / (64 if slack < 0.8 * goal.max_error else 256)
         sensor = quantised(wider, room / far, room)
         returns = count_returns(sensor, returns.xyz, returns.beam)
@@ -170,7 +214,7 @@ def finish(solution: Solution, goal: Goal) -> None:
     else:
         sensor = quantised(sensor, typical / 256, typical * float(np.median(reach)) / 128)
     solution.sensor, solution.returns = sensor, returns
-    solution.misfit = (goal.max_error, _misfit(sensor, returns, goal)) if solution.sure else None
+    solution.misfit = _misfit(sensor, returns, goal) if solution.sure else None
 
 
 def _widened(sensor: Calibration, max_error: float, slack: float) -> Calibration:
