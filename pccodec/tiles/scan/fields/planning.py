@@ -132,10 +132,12 @@ class Planner:
     def _related(self, column: Column, earlier: Relation | None = None) -> Plan | None:
         values = column.values
         plain = describe(values, tables=False) if column.mapping.table else column
+        # A frame's wide columns are times and angles, which are too costly to leave unexplained even when fast.
+        exact = self._only_exact and not (self._columns.points.name == "spinning" and plain.mapping.top >> 16)
         if plain.mapping.has_low_bits and values.dtype.kind == "f":
-            relation = self._relations.find(as_reals(values), self._only_exact, values.dtype, earlier)
+            relation = self._relations.find(as_reals(values), exact, values.dtype, earlier)
             return Plan(Method.RELATED, values, relation=relation) if relation else None
-        relation = self._relations.find(plain.indices.astype(np.float64), self._only_exact, None, earlier)
+        relation = self._relations.find(plain.indices.astype(np.float64), exact, None, earlier)
         return Plan(Method.RELATED, values, plain, relation=relation) if relation else None
 
     def _method(self, column: Column, changed: np.ndarray, changes: int) -> Method:

@@ -59,14 +59,19 @@ class RelationSearch:
         tried = [(*self._try(wanted, key, measures, steps), key) for key in keys]
         bits, measure, scale, key = min(tried, key=lambda each: each[0])
         most = min(0.5 if exact else plain - 0.5, plain * 0.8)
+
+        def cost(relation: Relation | None) -> float:
+            if relation is None:
+                return np.inf
+            entries = sum(np.count_nonzero(table.entries) for table in relation.tables) + 8
+            left = float(_bits(wanted[rows] - relation.predict(self._sources, rows), steps))
+            return left + entries * min(_ENTRY_BITS, plain + 2) / self._count
+
         found = self._fit(wanted, measure, scale, key, steps) if bits < most + 1 else None
-        if (found is None or bits > 1.5) and not exact and plain > 1:
-            found = self._two_tables(wanted, keys, steps, min(most, bits - 0.5)) or found
-        if found is None:
-            return None
-        entries = sum(np.count_nonzero(table.entries) for table in found.tables) + 8
-        bits = float(_bits(wanted[rows] - found.predict(self._sources, rows), steps))
-        return found if bits + entries * min(_ENTRY_BITS, plain + 2) / self._count < most else None
+        if (bits := cost(found)) > 1.5 and not exact and plain > 1:
+            other = self._two_tables(wanted, keys, steps, min(most, bits - 0.5))
+            bits, found = min((bits, found), (cost(other), other), key=lambda each: each[0])
+        return found if bits < most else None
 
     def _again(self, earlier: Relation, wanted: np.ndarray, step: float) -> Relation | None:
         """The very same, if it leaves next to nothing."""
@@ -190,12 +195,14 @@ def _rounded(entries: np.ndarray, steps: np.ndarray) -> np.ndarray:
 def _solve_differences(first: np.ndarray, second: np.ndarray, differences: np.ndarray, size: int) -> np.ndarray:
     """The table whose entries at `first` less those at `second` are nearest `differences`."""
     weights = np.ones(len(first))
-    for _ in range(3):
+    for _ in range(4):
         pairs = np.bincount(first * size + second, weights, size * size).reshape(size, size)
+        np.fill_diagonal(pairs, 0)
         pairs += pairs.T
         weighted = weights * differences
         target = np.bincount(first, weighted, size) - np.bincount(second, weighted, size)
-        table = np.linalg.solve(np.diag(pairs.sum(1) + 1e-9) - pairs, target)
+        table = np.linalg.solve(np.diag(pairs.sum(1) * (1 + 1e-12) + 1e-30) - pairs, target)
         errors = np.abs(differences - table[first] + table[second])
-        weights = (errors <= 4 * np.quantile(errors, 0.8)) + 1e-9
+        # Soft weights, so that an entry which one stray has pulled away is pulled back by its other pairs.
+        weights = 1 / (1 + (errors / (4 * np.median(errors[::8]) + 1e-300)) ** 2) + 1e-18
     return table - table[first[0]]

@@ -21,7 +21,8 @@ def azimuth_of(xyz: np.ndarray) -> np.ndarray:
 
 def ring_field(fields: dict[str, np.ndarray]) -> np.ndarray | None:
     for name, values in fields.items():
-        if name.lower() in RING_FIELDS and values.ndim == 1 and 0 <= values.min() < values.max() < MOST_BEAMS:
+        is_number = values.ndim == 1 and values.dtype.kind in "iuf"
+        if name.lower() in RING_FIELDS and is_number and 0 <= values.min() < values.max() < MOST_BEAMS:
             return values.astype(np.int32)
     return None
 

@@ -93,7 +93,8 @@ def ring_shifts(sensor: Calibration, returns: Returns, time: np.ndarray | None) 
 
 
 def time_field(fields: dict[str, np.ndarray]) -> np.ndarray | None:
-    return next((values for name, values in fields.items() if name.lower() in TIME_FIELDS and values.ndim == 1), None)
+    named = (values for name, values in fields.items() if name.lower() in TIME_FIELDS)
+    return next((values for values in named if values.ndim == 1 and values.dtype.kind in "iuf"), None)
 
 
 def find_rings(sensor: Calibration, beam: np.ndarray, tick: np.ndarray, slack: np.ndarray | None) -> Rings:
