@@ -1,5 +1,7 @@
 """A stream of the compiled range coder, as Python sees it: its buffer, and side information."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -49,6 +51,13 @@ class Coder:
         """Spent so far. For measuring: encoder and decoder may round it differently."""
         written = int(self.state["at"]) - WINDOW_BYTES * self.decoding
         return 8 * written + float(np.log2(FULL / self.state["range"]))
+
+    @contextmanager
+    def without_networks(self, wanted: bool) -> Iterator[None]:
+        """If `wanted`, compiled code behaves for a while as it does in a fast stream."""
+        self.state["fast"] = self.fast or wanted
+        yield
+        self.state["fast"] = self.fast
 
     def check(self) -> None:
         """Call this after each compiled loop. Such a loop may stop early once `state.overrun` is set."""

@@ -29,7 +29,7 @@ def describe(values: np.ndarray, finest: float = 0.0, bits: int = INDEX_BITS, ta
             kept = values if covered is None else values[covered]
             grid = find_grid(kept, low, high, max(finest, share * high - share * low))
     column = on_grid(values, grid, covered, bits)
-    return (tables and _with_table(column)) or column
+    return with_table(column) if tables else column
 
 
 def describe_short(values: np.ndarray) -> Column:
@@ -70,7 +70,7 @@ def on_grid(values: np.ndarray, grid: Grid | None, covered: np.ndarray | None = 
     return Column(values, counts, Mapping(top >> shift, base, stride, shift, grid))
 
 
-def _with_table(column: Column) -> Column | None:
+def with_table(column: Column) -> Column:
     """The column as ranks among its distinct values, if skipping the gaps between those saves enough."""
     values, mapping, count = column.values, column.mapping, len(column.values)
     dense = mapping.top < max(count, 1 << 16) and not mapping.has_low_bits
@@ -78,9 +78,9 @@ def _with_table(column: Column) -> Column | None:
         # Counting is far quicker than sorting, and most such columns have no gaps to skip.
         seen = np.bincount(column.indices)
         if seen[1:][seen[:-1] == 0].sum() < count / 8:
-            return None
+            return column
     elif not _repeats_often(column):
-        return None
+        return column
     if dense and mapping.grid is None:
         present = np.flatnonzero(seen)
         distinct, repeats = present * mapping.stride + mapping.base, seen[present]
@@ -88,10 +88,10 @@ def _with_table(column: Column) -> Column | None:
     else:
         distinct, ranks, repeats = np.unique(ordinals(values), return_inverse=True, return_counts=True)
     if not 1 < len(distinct) <= 0.8 * count:
-        return None
+        return column
     table = describe(from_ordinals(distinct, values.dtype), bits=WIDE_BITS, tables=False)
     if _table_saving(table, distinct, repeats) < count / 4 + 32:
-        return None
+        return column
     return Column(values, ranks, Mapping(len(distinct) - 1, table=table))
 
 

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numba import types
 
 from pccodec.entropy.compiling import compiled
 from pccodec.entropy.maths import exp2, lean, log2, size
 from pccodec.entropy.numbers import code_number
+from pccodec.entropy.range_coder import code_flag
 from pccodec.entropy.streams import Coder
 from pccodec.entropy.vectors import F32, F64, I32, I64, Lanes, Memory, constant, gather, vectorised
 from pccodec.tiles.scan.model import HINTS, KINDS, NEIGHBOURS, Geometry
@@ -35,6 +37,8 @@ _WORK = np.dtype(
         ("mode", "f8"),
         ("on_rays", "i8"),
         ("partners", "i8"),
+        ("spike", "i8"),
+        ("chances", "i4", 128 * KINDS),
     ]
 )
 
@@ -44,6 +48,7 @@ class Predictor:
     partners: tuple[np.ndarray, ...]  # the traces of up to two earlier columns
     weights: np.ndarray  # [KINDS, TERMS]
     mode: int  # the commonest value
+    spike: bool  # a flag says whether each row has it
     on_rays: bool = False  # the column is a coordinate, which moves with its partners along the scanner's rays
 
 
@@ -60,6 +65,7 @@ def code_quantities(
     """Fills in `trace` from row 1 on. Values are from 0 to `top`."""
     work, traces = _prepare(trace, predictor.partners, predictor.mode)
     work["weights"], work["top"], work["on_rays"] = predictor.weights, top, predictor.on_rays
+    work["spike"] = predictor.spike
     coder.reserve(len(trace))
     _code(coder.state, net, work, *traces, points.near, points.kind, points.hints)
     coder.check()
@@ -127,6 +133,18 @@ def _predict(net: Any, work: Any, kind: Lanes) -> None:
     net.base.store(work.level[0] + (work.partners[0] > 0).where(_surprise(work, 1) * 0.375 + 0.5, 0.5))
 
 
+@vectorised(types.int64)
+def _spike_context(work: Any, kind: Lanes) -> Lanes:
+    """Which neighbours have the mode, and whether the first partner was foreseen exactly, as its own spike is."""
+    steps = work.terms.load(NEIGHBOURS)
+    has = [steps[0].equals(0), steps[2].equals(steps[0]), steps[6].equals(steps[0])]
+    foreseen = (work.partners[0] > 0) & work.miss[1].equals(0)
+    context = kind.to(I64) * 8 + (steps.equals(steps[0]).count() - 1)
+    for bit in (*has, foreseen):
+        context = context * 2 + bit.to(I64)
+    return context
+
+
 @vectorised()
 def _follow(net: Any, work: Any) -> None:
     """Add what the partners' errors here suggest, by how this column's errors followed theirs nearby."""
@@ -183,6 +201,10 @@ def _code(coder: Any, net: Any, work: Any, own: Any, first: Any, second: Any, ne
         for place in range(work.partners + 1):
             _look(work, own if place == 0 else first if place == 1 else second, near, row, place)
         _predict(net, work, kind[row])
+        if work.spike and code_flag(coder, work.chances, _spike_context(work, kind[row]), own[2 * row] == work.mode):
+            net.best = work.mode
+            _record(own, row, net, work, np.int64(work.mode))
+            continue
         if work.on_rays or not coder.fast:
             _follow(net, work)
         if not coder.fast:

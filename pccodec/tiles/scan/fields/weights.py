@@ -21,6 +21,7 @@ from pccodec.tiles.scan.model import KINDS, LAST, Geometry
 _LARGEST = 1 << 20
 _MOST_EXPONENT = 24
 _FEWEST_ROWS = 48  # in a sample that is worth fitting
+_NOISE = 2  # a survey's column whose steps are mostly this large is left to the linear prediction
 _WEIGHT_BITS = 7  # about what one costs
 
 
@@ -34,10 +35,13 @@ class Weights:
     shared: np.ndarray  # for the kinds that have none of their own
     by_kind: dict[int, np.ndarray]
     mode: int
+    spike: bool = False
+    is_noisy: bool = False  # a network would gain too little for its time
 
     def for_values(self, indices: np.ndarray) -> "Weights":
         """The same column's in the next frame."""
-        return replace(self, mode=_mode(indices[sample_rows(len(indices), 512)]))
+        mode, spike = _mode(indices[sample_rows(len(indices), 512)])
+        return replace(self, mode=mode, spike=spike)
 
 
 def _used(partners: int) -> list[int]:
@@ -67,7 +71,8 @@ def code_trace(
     weights = None if indices is None else weights or fit_weights(trace, partners, points, coder.fast)
     predictor = _code_weights(coder, top, partners, weights, on_rays)
     trace["value"][0] = code_choice(coder, top, trace["value"][0])
-    code_quantities(coder, net, trace, top, predictor, points)
+    with coder.without_networks(not coder.fast and code_flag(coder, weights and weights.is_noisy)):
+        code_quantities(coder, net, trace, top, predictor, points)
     return trace
 
 
@@ -83,7 +88,7 @@ def _code_weights(
     table = table * _units(precision, tuple(max(min(each, _MOST_EXPONENT), -_MOST_EXPONENT) for each in exponents))
     weights = np.zeros((KINDS, TERMS), np.float32)
     weights[:, used] = table[[kinds.index(kind) + 1 if kind in kinds else 0 for kind in range(KINDS)]]
-    return Predictor(partners, weights, mode, on_rays)
+    return Predictor(partners, weights, mode, code_flag(coder, given and given.spike), on_rays)
 
 
 def sample_rows(count: int, most: int) -> np.ndarray:
@@ -97,7 +102,7 @@ def sample_rows(count: int, most: int) -> np.ndarray:
 def fit_weights(trace: np.ndarray, partners: tuple[np.ndarray, ...], points: Geometry, fast: bool) -> Weights:
     count, values = len(trace), trace["value"]
     rows = sample_rows(count, min(max(count // 48, 1024 + 512 * len(partners)), 8192) // (3 if fast else 1))
-    mode = _mode(values[rows] if len(rows) else values)
+    mode, spike = _mode(values[rows] if len(rows) else values)
     used, precision = _used(len(partners)), min(max(count.bit_length() // 2 - 1, 3), 8)
     if len(rows) < _FEWEST_ROWS:
         return Weights(0, (0,) * len(partners), np.zeros(len(used), np.int64), {}, mode)
@@ -116,12 +121,17 @@ def fit_weights(trace: np.ndarray, partners: tuple[np.ndarray, ...], points: Geo
             saved = _bits(errors[chosen]) - _bits(wanted[chosen] - terms[chosen] @ own) - 0.6 * len(used)
             if saved * count / len(rows) > _WEIGHT_BITS * len(used):
                 by_kind[kind] = own
-    return Weights(precision, exponents, shared, by_kind, mode)
+    is_noisy = points.name == "survey" and not partners and np.quantile(np.abs(wanted), 0.4) >= _NOISE
+    return Weights(precision, exponents, shared, by_kind, mode, spike, bool(is_noisy))
 
 
-def _mode(sample: np.ndarray) -> int:
+def _mode(sample: np.ndarray) -> tuple[int, bool]:
+    """The commonest value, and whether it is a spike: common, while the values beside it are not."""
     distinct, repeats = np.unique(sample, return_counts=True)
-    return int(distinct[repeats.argmax()] if repeats.max() > 2 + len(sample) / 50 else distinct[len(distinct) // 2])
+    if (most := repeats.max()) <= 2 + len(sample) / 50:
+        return int(distinct[len(distinct) // 2]), False
+    mode = int(distinct[repeats.argmax()])
+    return mode, bool(most > len(sample) / 16 + 8 and repeats[np.abs(distinct - mode) <= 4].sum() < 1.1 * most)
 
 
 def _bits(errors: np.ndarray) -> float:

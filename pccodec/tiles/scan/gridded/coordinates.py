@@ -4,7 +4,7 @@ import numpy as np
 
 from pccodec.tiles.scan.columns.arrays import split
 from pccodec.tiles.scan.columns.column import Column
-from pccodec.tiles.scan.columns.describing import describe, extent, on_grid
+from pccodec.tiles.scan.columns.describing import describe, extent, on_grid, with_table
 from pccodec.tiles.scan.columns.grids import Decimal
 from pccodec.tiles.scan.columns.ordinals import rounded_to
 from pccodec.tiles.scan.model import Options
@@ -16,7 +16,7 @@ def describe_axes(xyz: np.ndarray, options: Options, tables: bool = True) -> lis
     """Their `values` are what the decoder will return."""
     axes = split(xyz)
     if options.max_error and (snapped := _snapped(axes, options)):
-        return snapped
+        return [with_table(axis) for axis in snapped] if tables else snapped  # the points may lie on a coarser grid
     finest = _FINEST_SHARE * max(map(extent, axes)) if xyz.dtype.itemsize < 8 else 0.0
     return [describe(values, finest, tables=tables) for values in axes]
 

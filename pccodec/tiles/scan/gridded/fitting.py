@@ -23,6 +23,7 @@ from pccodec.tiles.scan.order import choose_line, inverse_of
 
 _STRETCHES, _STRETCH = 4, 1024  # a trial codes this many stretches of this many rows
 _FEW = 32
+_NETWORKS_SAVE = 6  # bits a point, at most, of what a trial without them takes
 _THINNED = 24  # bits a point: a survey that takes more has probably lost most of its pulses
 _LEARNING_BITS = 0.4  # a point, that counts cost in a trial and not in a whole tile
 
@@ -44,6 +45,7 @@ class _Candidate:
     layout: Layout
     order: np.ndarray | None = None
     octree_gain: float = 0.0
+    sample: tuple[np.ndarray, Layout] | None = None  # that was tried without the networks
 
 
 def fit(points: Points, options: Options) -> GriddedFit:
@@ -92,8 +94,9 @@ class _Search:
         if self._time is not None and backwards > (0.1 if self._options.fast else 0.004):
             candidates += self._in_order(time_order(self._time, self._echoes), True)
         if rays:
-            bits = self._trial(self._cells[:, self._rows], Layout(Way.RAYS, rays=rays.take(self._rows)))
-            candidates.append(_Candidate(bits + self._time_bits(self._rows), Layout(Way.RAYS, rays=rays)))
+            sample = self._cells[:, self._rows], Layout(Way.RAYS, rays=rays.take(self._rows))
+            bits = self._trial(*sample) + self._time_bits(self._rows)
+            candidates.append(_Candidate(bits, Layout(Way.RAYS, rays=rays), sample=sample))
         best = min(candidates, key=lambda each: each.bits)
         if best.bits > self._least_scattered():
             best = self._or_scattered(best)
@@ -105,20 +108,28 @@ class _Search:
         time = self._time.take(rows) if self._time and timed else None
         pulses, cells = fit_pulses(echoes[rows], time), self._cells[:, rows]
         whole = Pulses(echoes, pulses.clock)
-        layouts = [Layout(Way.SURVEY, whole, scales=find_scales(self._cells, self._step))]
+        survey = Layout(Way.SURVEY, whole, scales=find_scales(self._cells, self._step))
         if self._options.fast and order is None and timed and (time or np.any(pulses.echoes != 0x11)):
-            return [_Candidate(0, layouts[0])]
+            return [_Candidate(0, survey)]
         rest = self._order_bits(order) + self._time_bits(rows)
         lags = find_lags(self._cells if order is None else cells, self._options.width)
-        tried = [self._trial(cells, replace(layouts[0], pulses=pulses))]
-        if lags[0] == 1 and tried[0] < _THINNED and np.mean(pulses.echoes & 15 > 1) > 0.05:
-            return [_Candidate(tried[0] + rest, layouts[0], order)]  # only a survey follows a pulse's echoes
-        layouts.append(Layout(Way.LINES, whole if time else None, lags=lags))
-        samples = [replace(each, pulses=pulses) for each in layouts]
-        tried.append(self._trial(cells, samples[1]))
-        if tried[1] < tried[0] < 2 * tried[1] and not self._options.fast:  # only networks foresee a new scan line
-            tried = [self._trial(cells, each, fast=False) for each in samples]
-        return [_Candidate(bits + rest, layout, order) for bits, layout in zip(tried, layouts)]
+        sample = cells, replace(survey, pulses=pulses)
+        found = [_Candidate((bits := self._trial(*sample)) + rest, survey, order, sample=sample)]
+        if lags[0] == 1 and bits < _THINNED and np.mean(pulses.echoes & 15 > 1) > 0.05:
+            return found  # only a survey follows a pulse's echoes
+        lines = Layout(Way.LINES, whole if time else None, lags=lags)
+        found.append(_Candidate(self._trial(cells, lines) + rest, lines, order, sample=(cells, lines)))
+        is_close = bits / 2 < found[1].bits - rest < (bits if time else 1.15 * bits)
+        if is_close:
+            found = [self._with_networks(each) for each in found]  # only they foresee a new line
+        # With no sign of pulses, a near tie goes to lines, which assume less.
+        return found[1:] if not time and found[1].bits < 1.01 * found[0].bits else found
+
+    def _with_networks(self, candidate: _Candidate) -> _Candidate:
+        if candidate.sample is None or self._options.fast:
+            return candidate
+        saved = self._trial(*candidate.sample) - self._trial(*candidate.sample, fast=False)
+        return replace(candidate, bits=candidate.bits - saved, sample=None)
 
     def _least_scattered(self) -> float:
         """Bits a point under which a line of points is surely the better, which saves sorting them."""
@@ -136,6 +147,8 @@ class _Search:
         # Where the counts find a surface, the learned octree finds about half as much again.
         gain = min(max(0.6 * (blind_bits(cells, self._tops) - bits), 0), 0.5 * bits)
         bits -= min(_LEARNING_BITS * (1 - len(self._rows) / self._count), bits / 3)
+        if bits + rest - gain < best.bits < bits + rest + _NETWORKS_SAVE:
+            best = self._with_networks(best)
         if bits + rest < best.bits:
             return _Candidate(bits + rest, layout, order, gain)
         return replace(best, octree_gain=max(best.bits - (bits + rest - gain), 0))

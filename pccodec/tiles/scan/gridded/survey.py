@@ -29,6 +29,7 @@ _CHANNELS = 4
 _DELAY = 12  # rows before a point joins the map, so that what is found there is from another line
 _LONGEST_WAIT = 300  # pulses: a longer wait is taken as a new start
 _FLYING_HEIGHT = 1500.0
+_TINY = 2.0**-20  # keeps a running mean from decaying into the slow denormals
 _AS_EXPECTED = 0.5  # of a map cell's side: a point this near where it was sought keeps the neighbours found there
 
 
@@ -108,8 +109,8 @@ def _code_skipped(
     c, d = recent & 0x3FFFF, ((echo * 1024 + was) * 2 + (behind > 0)) * 8 + min(nearest(point.busy * 8), 7)
     skipped = code_symbol(coder, counts, 32, 6, skipped + 32, a, b, c, d) - 32
     point.skips, point.behind = recent << 6 | skipped & 63, max(point.behind - skipped - int(pulses), 0) & 127
-    point.drift += (skipped - point.drift) / 32
-    point.busy += ((skipped != 0) - point.busy) / 8
+    point.drift += (skipped + _TINY - point.drift) / 32
+    point.busy += ((skipped != 0) + _TINY - point.busy) / 8
     return skipped
 
 
