@@ -75,21 +75,27 @@ def promised_head(request: Request, work: Work) -> Head:
     return Head(header, has_tolerances=bool(request.tolerance))
 
 
-def encode_frame(cloud: PointCloud, past: Past | None, request: Request, work: Work) -> EncodedFrame:
-    """A key frame, if there is no `past` or it is of no use to this cloud."""
+def encode_frame(
+    cloud: PointCloud, past: Past | None, request: Request, work: Work, key_frame: bool = False
+) -> EncodedFrame:
+    """Also a key frame if there is no `past`, or it is of no use to this cloud."""
     time, cloud = _without_time(cloud)
-    if past is not None and not request.bpp and _is_repeat(cloud, past.cloud):
+    if past is not None and not (key_frame or request.bpp) and _is_repeat(cloud, past.cloud):
         frame, notes, after = CodedFrame(past.file, time, True), list[str](), past._replace(frames=past.frames + 1)
     else:
-        (file, notes), after = encode_after(cloud, past, request, work)
+        (file, notes), after = encode_after(cloud, past, request, work, key_frame)
         frame = CodedFrame(_without_bounds(file), time)
     return EncodedFrame(frame, frame_bytes(frame, past.file if past else None), notes, after)
 
 
-def encode_after(cloud: PointCloud, past: Past | None, request: Request, work: Work) -> tuple[Encoded, Past]:
+def encode_after(
+    cloud: PointCloud, past: Past | None, request: Request, work: Work, key_frame: bool = False
+) -> tuple[Encoded, Past]:
     if past is not None and not (past.memory and _types(cloud) == _types(past.cloud)):
         past = None
     memory = _memory_after(past) if not request.bpp and len(cloud) <= TILE_POINTS else None
+    if key_frame and past and past.memory:
+        past, memory = None, memory and past.memory.next_key_frame()
     encoded = _encoded(cloud, request, _with_memory(work, memory)) if memory else None
     if past and encoded and _coded_types(encoded.file) != _coded_types(past.file):  # under another request
         return encode_after(cloud, None, request, work)

@@ -33,6 +33,9 @@ from pccodec.recordings.frames import (
 )
 from pccodec.recordings.hollow import filled, split
 
+# Frames. Until then key frames send the calibration in hand; a search costs as much as a frame, but may find a better.
+_SEARCH_EVERY = 100
+
 
 class Sender:
     """What a stream and a recorder share: frames in turn, with a key frame every so often."""
@@ -40,7 +43,7 @@ class Sender:
     def __init__(self, request: Request, key_every: int, work: Work) -> None:
         self.request, self.work, self._key_every = request, work, checked_key_every(key_every)
         self._past: Past | None = None
-        self.lock, self.count = threading.Lock(), 0
+        self.lock, self.count, self._searched = threading.Lock(), 0, 0
 
     def request_for(self, field_names: list[str]) -> Request:
         """A pattern that names none of the first frame's fields is a slip. Later frames may come from other sensors."""
@@ -52,8 +55,10 @@ class Sender:
     def sending(self, cloud: PointCloud, request: Request, key_frame: bool = False) -> Iterator[EncodedFrame]:
         """The frame counts as sent only if the block ends well."""
         with self.lock:
-            past = None if key_frame or (self._past and self._past.frames >= self._key_every) else self._past
-            encoded = encode_frame(cloud, past, request, self.work)
+            key_frame = key_frame or bool(self._past and self._past.frames >= self._key_every)
+            is_stale = key_frame and self.count >= self._searched + _SEARCH_EVERY
+            self._searched = self.count if is_stale else self._searched
+            encoded = encode_frame(cloud, None if is_stale else self._past, request, self.work, key_frame)
             warn_of_fields(encoded.notes)
             yield encoded
             self._past, self.count = encoded.past, self.count + 1

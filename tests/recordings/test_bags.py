@@ -306,6 +306,14 @@ def test_nothing_is_overwritten_and_wrong_targets_are_named(recorded, capsys):
         pccodec.encode_archive("a.mcap", output="a.mcap")
 
 
+def test_an_unclosed_bag_and_a_folder_of_bags_are_explained(capsys):
+    whole = WRITERS["plain.bag"](Path("a.bag")).read_bytes()
+    at = whole.index(b"index_pos=") + len(b"index_pos=")
+    Path("b.bag.active").write_bytes(whole[:at] + bytes(8) + whole[at + 8 : -9000])
+    assert run(["encode", "b.bag.active"]) == 1 and "rosbag reindex" in capsys.readouterr().err
+    assert run(["encode", ".", "-o", "all.vpc"]) == 0 and "encoded one by one: a.bag" in capsys.readouterr().err
+
+
 def test_several_bags_each_get_a_file():
     sources = [str(WRITERS[name](Path(name))) for name in ("plain.bag", "sqlite")]
     assert run(["encode", *sources, "--fast", "-o", "out/"]) == 0

@@ -148,6 +148,18 @@ def test_a_key_frame_can_be_asked_for_and_a_bad_cloud_is_not_counted():
     assert same_cloud(StreamDecoder().decode(sender.encode(clouds[2], key_frame=True)), clouds[2])
 
 
+@pytest.mark.parametrize("options", [{}, {"max_error": 0.01}])
+@pytest.mark.parametrize("driver", ["lookup", "polar"])
+def test_a_later_key_frame_needs_no_search_and_still_decodes_alone(driver, options, monkeypatch):
+    clouds, sender = drive(3, driver, columns=256), StreamEncoder(key_every=1, fast=True, **options)
+    first = sender.encode(clouds[0])
+    monkeypatch.setattr("pccodec.tiles.scan.frames.search.frame.calibrate", None)
+    for cloud in clouds[1:]:
+        packet = sender.encode(cloud)
+        error = np.linalg.norm(StreamDecoder().decode(packet).xyz - cloud.xyz, axis=1).max()
+        assert error <= options.get("max_error", 0) and len(packet) < 1.1 * len(first)
+
+
 def test_a_frames_arrays_are_freed_without_a_garbage_collection(sent):
     sender, receiver = StreamEncoder(fast=True), StreamDecoder()
     gc.collect()

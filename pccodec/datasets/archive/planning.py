@@ -16,6 +16,7 @@ from pccodec.pipeline.encoding import Request
 from pccodec.pipeline.field_patterns import chosen_fields
 from pccodec.pipeline.work import Work
 from pccodec.recordings import KEY_EVERY
+from pccodec.recordings.bags import BAG_SUFFIXES
 
 
 class Member(NamedTuple):
@@ -76,7 +77,7 @@ def plan_files(listing: Listing, request: Request, names: bool, columns: Sequenc
         chosen_fields(every_field, request.keep, request.drop)
     inputs = {name: candidates[name]._replace(fields=each.fields) for name, each in clouds.items()}
     members = [Member(name, x, x.suited(requests.get(name, request)), clouds[name]) for name, x in inputs.items()]
-    notes = _notes(found, list(requests)) + listing.notes
+    notes = _notes(found, list(requests), list(stored)) + listing.notes
     return Plan(members, names and bool(members), is_exact, stored, listing.folders, columns or (), notes)
 
 
@@ -102,12 +103,15 @@ def _keeping_order(clouds: Mapping[str, Examined], others: Mapping[str, str], re
     return requests | {name: replace(in_order, max_error=None) if name in has_gaps else in_order for name in companions}
 
 
-def _notes(found: Mapping[str, Examined], in_order: Sequence[str]) -> list[str]:
+def _notes(found: Mapping[str, Examined], in_order: Sequence[str], stored: Sequence[str]) -> list[str]:
     strangers = [name for name, each in found.items() if each.why_no_cloud]
     explained = [f"{name} ({found[name].why_no_cloud})" for name in strangers[:3]] + strangers[3:]
     lists = {
         "not clouds, so stored as they are": explained,
         "clouds stored as they are": [name for name, each in found.items() if each.must_be_stored],
+        "bags stored as they are, and smaller if encoded one by one": [
+            x for x in stored if has_suffix(x, BAG_SUFFIXES)
+        ],
         "every point kept in its place, for labels or faces": in_order,
     }
     return [f"{title}: {some_of(names)}" for title, names in lists.items() if names]

@@ -21,7 +21,8 @@ def bag_format(path: object) -> str | None:
         if Path(path).is_dir():
             metadata = Path(path, FOLDER_METADATA)
             return "folder" if metadata.is_file() and FOLDER_KEY.encode() in metadata.read_bytes() else None
-    return suffix[1:] if (suffix := Path(path).suffix.lower()) in BAG_SUFFIXES else None
+    suffix = Path(os.fspath(path).lower().removesuffix(".active")).suffix  # as rosbag names a file until it is closed
+    return suffix[1:] if suffix in BAG_SUFFIXES else None
 
 
 def storage(format: str) -> ModuleType:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from sys import intern
 from typing import Any, NamedTuple
 
 from pccodec.cloud import PointCloud
@@ -62,7 +63,7 @@ def write_recording(
     write(head := promised_head(request, work)._replace(bag=bag_format(path) or "").to_bytes())
     segments = SegmentWriter(write, len(head))
     for coded in work.side_by_side(math.inf).map("encoding", _call, sorter.tasks(bag_records(path, notes)), 0):
-        notes += coded.notes
+        notes += map(intern, coded.notes)  # there may be one for every message
         for label, payload in coded.segments:
             segments.add(label, payload)
             points += label.amount * (label.kind != RECORDS)
@@ -107,7 +108,7 @@ class _Sorter:
         try:
             cloud, hollow, request, names = split(message.data, channel.encoding, self._request)
         except InputError as error:
-            self._notes.append(f"{channel.topic} stored as it is, since {error},")
+            self._notes.append(intern(f"{channel.topic} stored as it is, since {error},"))
             return message
         self._field_names |= dict.fromkeys(names)
         self._column_names |= dict.fromkeys(cloud.fields)

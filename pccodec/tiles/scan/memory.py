@@ -35,6 +35,10 @@ class Memory:
     def next_frame(self) -> "Memory":
         return Memory(self.kept, self._weights)
 
+    def next_key_frame(self) -> "Memory":
+        """Empty as far as coding goes. The encoder may still try the last calibration before it searches for one."""
+        return Memory({"last sensor": self.kept.get("spinning"), "search": self.kept.get("search")}, self._weights)
+
     def trial(self) -> "Memory":
         """For one attempt at this frame. Pass the attempt that wins to `adopt`."""
         return Memory(self._earlier, self._weights)

@@ -96,7 +96,7 @@ def _fit(points: Points, options: Options, blanks: Blanks, rows: np.ndarray, rin
         order=order,
         doubtful=not solution.sure or (order is not None and options.keep_order),
         sensor=sensor,
-        places=1 if solution.recalled else _places(sensor, solution.returns),
+        places=1 if solution.recalled and options.memory.recall("spinning") else _places(sensor, solution.returns),
         sequence=replace(firings, tick=tick, slack=slack)
         if firings
         else ordering.find_rings(sensor, beam, tick, slack),
@@ -111,7 +111,8 @@ def _fit(points: Points, options: Options, blanks: Blanks, rows: np.ndarray, rin
 
 def _solve(sweep: Sweep, goal: Goal, points: Points, options: Options, ring: np.ndarray | None) -> Solution | None:
     """By the frame before's calibration if that suits, and otherwise by a new one."""
-    known, before = options.memory.recall("spinning"), options.memory.recall("search")
+    known = options.memory.recall("spinning") or options.memory.recall("last sensor")
+    before = options.memory.recall("search")
     if known and (solution := recognise(known[0], sweep.unposed(before.pose), goal, before)):
         return solution
     if (found := find_sweep(sweep, ring, options.width, follows_rings(points.xyz))) is None:
