@@ -95,7 +95,8 @@ def encode_after(
         past = None
     memory = _memory_after(past) if not request.bpp and len(cloud) <= TILE_POINTS else None
     if key_frame and past and past.memory:
-        past, memory = None, memory and past.memory.next_key_frame()
+        memory = memory and past.memory.next_key_frame()
+        past = None
     encoded = _encoded(cloud, request, _with_memory(work, memory)) if memory else None
     if past and encoded and _coded_types(encoded.file) != _coded_types(past.file):  # under another request
         return encode_after(cloud, None, request, work)

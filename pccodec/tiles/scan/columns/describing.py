@@ -19,7 +19,9 @@ def extent(values: np.ndarray) -> float:
     return 0.0 if covered is not None and not covered.any() else min(high - low, np.finfo(np.float64).max)
 
 
-def describe(values: np.ndarray, finest: float = 0.0, bits: int = INDEX_BITS, tables: bool = True) -> Column:
+def describe(
+    values: np.ndarray, finest: float = 0.0, bits: int = INDEX_BITS, tables: bool = True, decimals: bool = True
+) -> Column:
     """For contiguous numbers in native byte order. Floats on no grid keep what is below `finest` as low bits."""
     grid, covered = None, None
     if values.dtype.kind == "f" and len(values) > _FEW:
@@ -27,7 +29,7 @@ def describe(values: np.ndarray, finest: float = 0.0, bits: int = INDEX_BITS, ta
         if covered is None or covered.any():
             share = 2.0 ** (1 - bits)
             kept = values if covered is None else values[covered]
-            grid = find_grid(kept, low, high, max(finest, share * high - share * low))
+            grid = find_grid(kept, low, high, max(finest, share * high - share * low), decimals)
     column = on_grid(values, grid, covered, bits)
     return with_table(column) if tables else column
 

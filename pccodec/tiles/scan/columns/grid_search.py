@@ -30,7 +30,7 @@ def tame_limit(values: np.ndarray) -> float:
     return min(typical * _WILD, float(np.finfo(values.dtype).max), 2.0**HIGHEST_EXPONENT)
 
 
-def find_grid(values: np.ndarray, low: float, high: float, finest: float) -> Grid:
+def find_grid(values: np.ndarray, low: float, high: float, finest: float, decimals: bool = True) -> Grid:
     """The cheapest grid for tame values from `low` to `high`. A binary grid's step is at least about `finest`."""
     sample = _sample(values)
     if not len(sample):
@@ -41,7 +41,7 @@ def find_grid(values: np.ndarray, low: float, high: float, finest: float) -> Gri
     best: Grid = binary
     # Costs are bits a value, less a term that all grids share.
     least = binary.low_widths(binary.nearest(wide)).mean() - binary.exponent
-    for divisor in sorted(DIVISORS):
+    for divisor in sorted(DIVISORS) if decimals else ():
         if np.log2(divisor) - 8 > least or max(-low, high) * divisor >= 1 << 52:
             break
         for grid in _decimals(values, sample, divisor, (low, high)):

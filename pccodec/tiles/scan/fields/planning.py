@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pccodec.tiles.scan.columns.column import Column
-from pccodec.tiles.scan.columns.describing import describe
+from pccodec.tiles.scan.columns.describing import describe, with_table
 from pccodec.tiles.scan.columns.ordinals import as_reals, bits_of
 from pccodec.tiles.scan.fields.coding import ColumnCoder, Method, Plan, copy_as
 from pccodec.tiles.scan.fields.labels import MOST_FAST_LABEL, MOST_LABEL
@@ -32,6 +32,7 @@ class _Habit(NamedTuple):
     setting: tuple[object, ...]  # it holds only if this is the same
     age: int
     has_table: bool
+    has_low_bits: bool  # floats on no decimal grid
     relation: Relation | None
     offered: int
     partners: tuple[int, ...]
@@ -53,10 +54,21 @@ class Planner:
         habit = habit if habit and habit.setting == setting and habit.age < _LONGEST_HABIT else None
         plan = self._plan(values, methods, habit)
         if plan.method in (Method.LABELS, Method.QUANTITIES, Method.RELATED):
-            has_table, age = bool(plan.column and plan.column.mapping.table), habit.age + 1 if habit else 0
-            found = plan.relation, len(self._columns.offered()) if plan.weights else 0, plan.partners, plan.weights
-            self._memory.keep(name, _Habit(setting, age, has_table, *found))
+            self._memory.keep(name, self._habit_after(plan, habit, setting))
         return plan
+
+    def _habit_after(self, plan: Plan, habit: _Habit | None, setting: tuple[object, ...]) -> _Habit:
+        mapping = plan.column and plan.column.mapping
+        return _Habit(
+            setting=setting,
+            age=habit.age + 1 if habit else 0,
+            has_table=bool(mapping and mapping.table),
+            has_low_bits=not mapping or mapping.has_low_bits,
+            relation=plan.relation or (habit.relation if habit else None),  # one odd frame does not disprove it
+            offered=len(self._columns.offered()) if plan.weights else 0,
+            partners=plan.partners,
+            weights=plan.weights,
+        )
 
     def _plan(self, values: np.ndarray, methods: tuple[Method, ...], habit: _Habit | None) -> Plan:
         bits, count = bits_of(values), len(values)
@@ -71,14 +83,16 @@ class Planner:
             return Plan(Method.BYTES, values)
         if not habit and Method.UNIT in methods and (others := self._unit_parts(values)):
             return Plan(Method.UNIT, values, source=others)
-        if habit and habit.relation and (related := self._related(describe(values, tables=False), habit.relation)):
+        column = describe(values, tables=False, decimals=not (habit and habit.has_low_bits))
+        if habit and habit.relation and (related := self._related(column, habit.relation)):
             return related
-        column = describe(values, tables=not habit or habit.has_table or habit.relation is not None)
+        column = with_table(column) if not habit or habit.has_table or habit.relation else column
         method = self._method(column, changed, changes)
         if method == Method.RUNS:
             return self._runs(values, changed)
         costly = method == Method.QUANTITIES or changes > count / 3
-        may_relate = Method.RELATED in methods and (not habit or habit.relation)
+        deserves_second_look = habit and not habit.age and column.mapping.top >> 16
+        may_relate = Method.RELATED in methods and (not habit or habit.relation or deserves_second_look)
         if may_relate and costly and (related := self._related(column)):
             return related
         plan = Plan(method, values, column)
