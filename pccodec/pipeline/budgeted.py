@@ -1,7 +1,7 @@
 """The promise of a rate: the whole file, fields included, fits a budget."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -88,7 +88,7 @@ def _summaries(pieces: Sequence[Piece], bpp: float, work: Work) -> list[Summary]
         np.rint(reached * (tuning.SAMPLE_BLOCKS * min(1 + reached[-1] // TILE_POINTS, 8)) / reached[-1])
     ).astype(int)
     tasks = ((columns_of(piece.load().xyz), bpp, int(count)) for piece, count in zip(pieces, blocks))
-    summaries = list(work.map("analysing", summarise, tasks, len(pieces)))
+    summaries = list(work.side_by_side(reached[-1]).map("analysing", summarise, tasks, len(pieces)))
     if 0 < max(abs(x) for part in summaries for corner in part.box for x in corner) < _SMALLEST:
         raise InputError(f"coordinates that are all below {_SMALLEST:g} can be coded only with `lossless`")
     return summaries
@@ -135,9 +135,9 @@ def _geometry(
 ) -> EncodedFile:
     overviews = needs_overviews(whole.points)
 
-    def code(setting: Setting, rooms: Sequence[float]) -> list[UntruncatedTile[Any]]:
-        tasks = ((piece.load().xyz, setting, share, overviews, work.networks) for piece, share in zip(pieces, rooms))
-        return list(work.map("encoding", encode_geometry, tasks, len(pieces)))
+    def code(setting: Setting, rooms: Mapping[int, float]) -> list[UntruncatedTile[Any]]:
+        tasks = ((pieces[at].load().xyz, setting, share, overviews, work.networks) for at, share in rooms.items())
+        return list(work.side_by_side(whole.points).map("encoding", encode_geometry, tasks, len(rooms)))
 
     file = Fit(head, whole, room, [piece.points for piece in pieces], code, loose).best(work.networks) or smallest
     tile = file.tiles[0].tile

@@ -128,7 +128,7 @@ def decode_source(file: VpcFile, work: Work, selection: Selection = EVERYTHING) 
     counts = [file.header.tiles[index].points for index in wanted]
     if bpp := selection.bpp:
         counts = [coarse_points(read(index, with_fields=False), bpp) or whole for index, whole in zip(wanted, counts)]
-    if header.exact_fields and not selection.bpp:
+    if not selection.bpp:
         work = work.side_by_side(sum(counts))
 
     def tiles(_: int = 0) -> Iterator[PointCloud]:

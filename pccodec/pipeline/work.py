@@ -41,7 +41,7 @@ class Work:
     memory: "Memory | None" = None  # what the frame before left for a stream's frame, which must be one tile
 
     def side_by_side(self, points: float) -> "Work":
-        """For exact tiles, each of which keeps one core busy in compiled code, outside the interpreter's lock."""
+        """For tiles, each of which keeps one core busy in compiled code, outside the interpreter's lock."""
         return replace(self, threads=min(self.most_threads, cores())) if points > _WORTH_THREADS else self
 
     def for_files(self, usual_points: float) -> "Work":

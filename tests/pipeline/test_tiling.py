@@ -1,5 +1,7 @@
 """Large clouds, at a small scale: tiles of 2,000 points, spilled to disk."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from scipy.spatial import cKDTree
@@ -10,6 +12,7 @@ from pccodec import PointCloud
 from pccodec.container import envelope
 from pccodec.container.file import VpcFile, open_vpc
 from pccodec.io import Source
+from pccodec.pipeline import budgeted
 from pccodec.pipeline.tiling import regions
 
 COUNT = 20_000
@@ -27,11 +30,13 @@ def ground():
     return PointCloud(np.column_stack([x, y, 4 * np.sin(x / 9) * np.cos(y / 7)]), {"intensity": x.astype(np.uint8)})
 
 
-def test_tiles_share_one_grid_and_meet_without_cracks(ground):
+def test_tiles_are_coded_about_once_and_meet_without_cracks(ground, monkeypatch):
+    monkeypatch.setattr(budgeted, "encode_geometry", coded := Mock(wraps=budgeted.encode_geometry))
     data = pccodec.encode(ground, bpp=1, geometry_only=True)
     tiles = open_vpc(data).header.tiles
     assert len(tiles) >= 10
-    assert len({(tile.frame.side, *(x % 4 for x in tile.frame.origin)) for tile in tiles}) == 1
+    assert coded.call_count < 1.6 * len(tiles)
+    assert np.ptp(np.log([tile.frame.side for tile in tiles])) < 0.3
     assert 0.97 * COUNT / 8 <= len(data) <= COUNT / 8
     with regions(Source.of(ground), keep_non_finite=False) as pieces:
         xyz = np.vstack([piece.load().xyz for piece in pieces])

@@ -1,9 +1,9 @@
 """Make real streams meet a budget of bytes."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pccodec.budget import Attempt, is_full, search_budget
 from pccodec.container.file import CodedTile, EncodedFile
@@ -12,16 +12,15 @@ from pccodec.models import Networks
 from pccodec.pipeline.rate import tuning
 from pccodec.pipeline.rate.placement import SPREAD_PLACES
 from pccodec.pipeline.rate.plan import RatePlan
+from pccodec.pipeline.rate.rounds import Code, in_rounds
 from pccodec.pipeline.rate.setting import Setting
 from pccodec.pipeline.rate.sizing import Bits, Sizer
 from pccodec.pipeline.rate.summary import SMALLEST_SIDE, Summary
 from pccodec.tiles.frame import shortened
-from pccodec.tiles.latents import UntruncatedTile, truncate_to_fit
+from pccodec.tiles.latents import truncate_to_fit
 from pccodec.tiles.modes import WHOLE
 
 _LEAST_STEP = 0.01  # of the side: its eight bits show no less
-# Codes every tile with a setting, given the bytes that each one's streams may take.
-Code = Callable[[Setting, Sequence[float]], list[UntruncatedTile[Any]]]
 
 
 class _Pass(NamedTuple):
@@ -51,6 +50,10 @@ class Fit:
         """Code the planned setting, and again with another side if the estimates missed. None if nothing fits."""
         typical = Setting(shortened(max(self._summary.box.extent, SMALLEST_SIDE) / 11, 8), self._summary.box.low)
         plan = RatePlan(self._summary, 8 * self._aim * self._room(typical), networks)
+        if len(self._points) > 2 and not (self._loose or plan.best.lattice):
+            room, histogram = self._room(plan.best), self._summary.histogram
+            if file := in_rounds(self._head, histogram, plan.best, self._budget, room, self._code):
+                return file
         last = self._pass(plan.best)
         for again in range(tuning.PASSES):  # voxels have no side to adjust, so they go on choosing
             if last.is_final or (again and not plan.best.lattice) or not plan.correct(last.real):
@@ -84,10 +87,10 @@ class Fit:
 
     def _pass(self, setting: Setting) -> _Pass:
         room = self._room(setting)
-        tiles = self._code(setting, [room * share for share in self._shares])
+        tiles = self._code(setting, {at: room * share for at, share in enumerate(self._shares)})
         natural = [8 * len(tile.coded.geometry) + tile.natural_bits + 1 for tile in tiles]
         self._shares = [bits / sum(natural) for bits in natural]
-        real = Bits(8.0 * sum(len(tile.coded.geometry) for tile in tiles), sum(tile.natural_bits for tile in tiles))
+        real = Bits.of(tiles)
         file, fill = truncate_to_fit(self._head, tiles, self._budget), sum(real) / (8 * room)
         if file is None or (not setting.bare and any(0 < coded.tile.prefix < WHOLE for coded in file.tiles)):
             return _Pass(file, real, room, False)

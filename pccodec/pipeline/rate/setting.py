@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from pccodec.container.header import ZERO, Triple
+from pccodec.pipeline.rate import tuning
 from pccodec.tiles.frame import Box, frame_around, shortened
 from pccodec.tiles.modes import WHOLE, CellsTile
 
@@ -32,6 +33,11 @@ class Setting:
     def window(self) -> range:
         """The hundredths of a budget that the streams may naturally take, and still be made to fill it well."""
         return range(96, 101) if self.bare else range(98, 111)
+
+    @property
+    def aim(self) -> float:
+        """The share of a budget that they should take."""
+        return tuning.BARE_FILL if self.bare else tuning.OVERSHOOT
 
     def tile(self, box: Box, points: int) -> CellsTile:
         phase = (0, 0, 0) if self.lattice else self.phase

@@ -1,15 +1,16 @@
 """Find the cell side at which a setting meets a budget, from what it took at other sides."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pccodec.pipeline.rate import tuning
 from pccodec.pipeline.rate.setting import Setting
 from pccodec.pipeline.rate.summary import SMALLEST_SIDE, OccupancyHistogram
+from pccodec.tiles.latents import UntruncatedTile
 
 _TICKS = np.linspace(0, 1, 33)
 
@@ -17,6 +18,11 @@ _TICKS = np.linspace(0, 1, 33)
 class Bits(NamedTuple):
     scaffold: float
     latents: float
+
+    @classmethod
+    def of(cls, tiles: Sequence[UntruncatedTile[Any]]) -> "Bits":
+        """Before RDOQ and truncation."""
+        return cls(8.0 * sum(len(tile.coded.geometry) for tile in tiles), sum(tile.natural_bits for tile in tiles))
 
 
 @dataclass
@@ -41,7 +47,7 @@ class Sizer:
         if self._last and abs(expected := modelled(self._last[0]) - here) > 0.03:
             stretch = min(max(math.log(self._last[1] / total) / expected, 0.4), 2.5)
         self._last = setting.side, total
-        aim = here + math.log(budget * (tuning.BARE_FILL if setting.bare else tuning.OVERSHOOT) / total) / stretch
+        aim = here + math.log(budget * setting.aim / total) / stretch
         low, high = setting.side / 2**40, min(setting.side * 2**24, histogram.widest)
         for _ in range(3):
             sides = low * (high / low) ** _TICKS

@@ -24,6 +24,7 @@ from pccodec.tiles.latents import Latents, UntruncatedTile
 from pccodec.tiles.modes import WHOLE, CellsTile
 from pccodec.tiles.scaffold.stream import encode_scaffold, read_levels
 
+_MOST_TOPPED_UP = 1 << 14  # cells: for more, another scaffold is both quicker and better
 _FEWEST_PREVIEWED = 8  # points: the root's children must each have one
 
 
@@ -38,7 +39,7 @@ def encode_cells(columns: np.ndarray, tile: CellsTile, networks: Networks, room:
     scaffold = encode_scaffold(binned.leaves, tile.depth, tile.points, networks)
     coded = CodedTile(tile, scaffold.data)
     # Even where none were asked for, latents top up a scaffold that falls just short of filling its room.
-    just_short = 0.93 * room - 16 < len(coded.geometry) < 0.992 * room
+    just_short = 0.93 * room - 16 < len(coded.geometry) < 0.992 * room and len(binned.leaves) < _MOST_TOPPED_UP
     if len(coded.geometry) > room or not (tile.prefix or just_short):
         return UntruncatedTile(coded)
     leaves = scaffold.last.leaves(networks.device)
