@@ -105,8 +105,7 @@ class _Search:
 
     def _next_step(self, aim: float, size: int) -> float:
         """Along the line through the last two attempts, where that slopes as it should."""
-        step, last = self._octaves_short(size, size), self._last
-        self._last = aim, size
-        if last and (slope := np.log(size / last[1]) / (aim - last[0])) >= 0:
-            step *= _BITS_AN_OCTAVE / max(slope, _BITS_AN_OCTAVE / 8)
-        return step
+        last, self._last = self._last, (aim, size)
+        if last and (slope := (size - last[1]) / (aim - last[0])) >= 0:
+            return (self._budget * (1 - _SLACK / 2) - size) / max(slope, size * _BITS_AN_OCTAVE / 16)
+        return self._octaves_short(size, size)

@@ -18,6 +18,7 @@ _PIXEL = 1 / 1000  # of the viewing distance: renderers draw no splat thinner th
 _TEMPER = 0.75  # below 1, since people zoom in on what is small
 _MOST_LEVEL = 10
 _FAINTEST = 1 / 512
+_SWAPS = 5  # swaps matter where the step in log scale is this many octaves below 1
 _MILDER = 0.5  # octaves by which the steps of opacity and colour exceed the others
 
 
@@ -46,12 +47,16 @@ class Precision:
         shifting = (1 / long**2 + edges / middle**2) / 4
         self.levels = np.rint(levels)
         self.turn_levels = np.rint(levels - _TEMPER * np.log2(turning) / 2).clip(-2 * _MOST_LEVEL, _MOST_LEVEL)
-        self._exponents = levels - np.log2(shifting) / 2
+        self._shifting = levels - np.log2(shifting) / 2
+        self._swapping = 2 * levels + np.log2(middle) + _SWAPS
         self._widest = np.log2(long)
 
     def exponents(self, coarseness: float) -> np.ndarray:
-        """Of the cells that hold the centres. None is much wider than its splat."""
-        exponents = np.minimum(self._exponents + coarseness, self._widest)
+        """Of the cells that hold the centres. None is much wider than its splat.
+
+        A shift can also swap two splats in depth. That error falls only as the step does, so it rules at high rates.
+        """
+        exponents = np.minimum(self._shifting + coarseness, self._swapping + 2 * coarseness).clip(None, self._widest)
         return np.rint(exponents).clip(-MOST_EXPONENT, MOST_EXPONENT).astype(np.int64)
 
     @staticmethod
