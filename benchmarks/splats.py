@@ -14,7 +14,7 @@ import pccodec
 from pccodec import PointCloud
 
 VIEWS = {"whole": (8, 2.0, 400), "close": (8, 0.8, 400), "small": (8, 3.0, 128)}  # count, distance and pixels
-SHARES = (0.2, 0.3, 0.45, 0.65, 0.8, 1.0)  # of SPZ's bytes
+SHARES = (0.2, 0.3, 0.45, 0.65, 1.0)  # of SPZ's bytes
 
 
 def through_spz(cloud: PointCloud) -> tuple[int, PointCloud]:
@@ -85,7 +85,7 @@ def main() -> None:
     paths = sorted(options.scenes.glob("*.ply"))
     header = ["Scene", "Views", "SPZ's PSNR (dB)", "SPZ, bytes a splat", "pccodec", "Saved", "PSNR at SPZ's size (dB)"]
     table = report.table(header, [row for path in paths for row in measure(path)])
-    report.publish(options, "benchmarks.md", "splats", table, timed(paths[0], options.timed) if options.timed else "")
+    report.publish(options, "benchmarks.md", "splats", table, timed(paths[-1], options.timed) if options.timed else "")
 
 
 if __name__ == "__main__":

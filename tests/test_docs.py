@@ -9,6 +9,7 @@ import pytest
 from support import ROOT
 from support.bags import traffic, write_mcap
 from support.clouds import blob, coloured
+from support.splats import scene
 
 import pccodec
 from pccodec import cli
@@ -43,6 +44,7 @@ def readers_folder(tmp_path, monkeypatch):
         pccodec.write(f"folder/chairs/{name}.ply", pccodec.PointCloud(blob(2048, seed)))
     pccodec.write("scans/b.ply", coloured(1000))
     write_mcap("drive.mcap", [("/points", *message[1:]) for message in traffic(frames=3)[::3]])
+    pccodec.write("scene.ply", scene())
     pccodec.write("scan.ply", coloured(3000))
     Path("scan.vpc").write_bytes(pccodec.encode("scan.ply", max_error=0.05))
 
