@@ -5,6 +5,7 @@ Compiled code allocates nothing, holds no lock and checks no bounds. It never us
 
 import functools
 import hashlib
+import pickle
 import re
 import sys
 from collections.abc import Callable
@@ -25,8 +26,10 @@ _IMPORT = re.compile(rb"^from (pccodec\.(?:entropy|tiles\.scan|tiles\.splats)[\w
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """A loop that Python calls. It is compiled on first use and kept on disk, if there is a place to write."""
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
-    with suppress(RuntimeError):  # numba found no folder that it may write to
+    try:
         dispatcher._cache = _Cache(function)
+    except RuntimeError:  # numba found no folder that it may write to
+        dispatcher._cache = _NoCache()
     return dispatcher
 
 
@@ -75,10 +78,10 @@ class _Cache(caching.FunctionCache):
         # numba would first import all that it can compile, scipy included, which only a miss needs.
         runtime.rtsys.initialize(target_context)
         self._choose_file(sig, target_context.codegen())
-        with suppress(OSError, EOFError):
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
             if (found := self._load_overload(sig, target_context)) is not None:
                 return found
-        _announce()
+        _announce("which happens once and takes a few seconds")
         return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
@@ -96,6 +99,11 @@ class _Cache(caching.FunctionCache):
         )
 
 
+class _NoCache(caching.NullCache):
+    def load_overload(self, sig: Any, target_context: Any) -> None:
+        _announce("as every run will until NUMBA_CACHE_DIR names a folder that may be written to")
+
+
 @functools.cache
 def _stamp(path: str) -> str:
     """A digest of a source file and of the compiled modules that it imports."""
@@ -107,6 +115,6 @@ def _stamp(path: str) -> str:
 
 
 @functools.cache
-def _announce() -> None:
+def _announce(how_often: str) -> None:
     if sys.stderr is not None and sys.stderr.isatty():
-        print("pccodec: compiling for this machine, which happens once and takes a few seconds", file=sys.stderr)
+        print(f"pccodec: compiling for this machine, {how_often}", file=sys.stderr)
