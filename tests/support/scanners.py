@@ -47,6 +47,20 @@ def _polar(random, beams, columns, step, place):
     return np.stack(xyz, -1), count
 
 
+def _summed(random, beams, columns, step, place):
+    """As Hesai's drivers: clockwise from y, with the rotor's and the beam's azimuths added in float32."""
+    elevation, aside = (
+        np.radians(each).astype(f32)[:, None]
+        for each in (np.linspace(12, -19, beams), np.resize([-1.042, 3.125], beams))
+    )
+    firing = np.cumsum(36000 // columns + random.choice([-1, 0, 1], columns, p=[0.05, 0.9, 0.05])) % 36000
+    angle = (np.radians(firing / 100) + aside).astype(f32)
+    (cos, sin), (level, rise) = _rounded_cos_sin(angle), _rounded_cos_sin(elevation)
+    count = np.rint(street(_unit(np.pi / 2 - angle, elevation), random, place) / step)
+    distance = (count * step).astype(f32)
+    return np.stack([distance * level * sin, distance * level * cos, distance * rise], -1), count
+
+
 def _exact(random, beams, columns, step, place):
     """In float64, with each beam's origin above and beside the axis, and firings on most of the ticks."""
     number = np.arange(beams)[:, None]
@@ -68,7 +82,7 @@ def _rounded_cos_sin(angle):
     return np.cos(angle.astype(np.float64)).astype(f32), np.sin(angle.astype(np.float64)).astype(f32)
 
 
-DRIVERS = {"lookup": _lookup, "polar": _polar, "exact": _exact}
+DRIVERS = {"lookup": _lookup, "polar": _polar, "summed": _summed, "exact": _exact}
 
 
 def spinning(
@@ -92,6 +106,15 @@ def spinning(
     rows = slice(None) if blanks else count > 0
     columns = {"ring": ring.astype("u2"), "range": count.astype("u4"), "t": (column * 97656).astype("u4")}
     return PointCloud(xyz[rows], {name: values[rows] for name, values in columns.items()} if fields else {})
+
+
+def solid_state(points=6000, *, beams=4, seed=0):
+    """Beams side by side that trace a rosette ahead, on no lattice of angles or ranges."""
+    random, (pulse, beam) = np.random.default_rng(seed), np.divmod(np.arange(points), beams)
+    rosette = 0.25 * (np.exp(0.011j * pulse) + np.exp(-0.0073j * pulse))
+    direction = _unit(rosette.real, 0.3 * rosette.imag + 0.01 * beam - 0.08)
+    distance = street(direction, random, noise=0.05)
+    return (distance[:, None] * direction)[distance > 0].astype(f32)
 
 
 def in_millimetres(xyz):

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
+from support.scanners import spinning
 
 import pccodec
 from pccodec.tiles.scan.codec import encode_scan
 from pccodec.tiles.scan.memory import Memory
 from pccodec.tiles.scan.model import Options
 from pccodec.training import scan
-from tests.support.scanners import spinning
 
 
 def size(weights):

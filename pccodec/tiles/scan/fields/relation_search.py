@@ -59,6 +59,8 @@ class RelationSearch:
         tried = [(*self._try(wanted, key, measures, steps), key) for key in keys]
         bits, measure, scale, key = min(tried, key=lambda each: each[0])
         most = min(0.5 if exact else plain - 0.5, plain * 0.8)
+        if dtype is not None and not exact:
+            most = plain + 1  # without a relation, the last places are sent as they are
 
         def cost(relation: Relation | None) -> float:
             if relation is None:

@@ -33,14 +33,15 @@ def find_rays(xyz: np.ndarray, fields: dict[str, np.ndarray], axes: list[Column]
 
 
 def _origin(axes: list[Column]) -> np.ndarray | None:
-    """The cell of (0, 0, 0), if it lies in or near the cloud and cells are square."""
+    """The cell of (0, 0, 0), if it lies in or near the cloud and cells are roughly square."""
     mappings = [axis.mapping for axis in axes]
     if any(each.grid is None or each.shift for each in mappings):
         return None
     steps = np.array([each.grid.step * each.stride for each in mappings if each.grid])
     origin = np.rint([axis.indices[0] - axis.values[0] / step for axis, step in zip(axes, steps)])
     top = max(each.top for each in mappings)
-    return origin.astype(np.int64) if steps[0] == steps[1] and np.abs(origin).max() < 3 * top < MOST_COUNT / 2 else None
+    square = 1 / 16 <= steps[0] / steps[1] <= 16
+    return origin.astype(np.int64) if square and np.abs(origin).max() < 3 * top < MOST_COUNT / 2 else None
 
 
 def _directions(xyz: np.ndarray) -> np.ndarray:

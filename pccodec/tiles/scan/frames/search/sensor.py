@@ -28,6 +28,7 @@ class Goal:
     max_error: float
 
 
+@final
 @dataclass(frozen=True)
 class Sweep:
     """A tile's points, back in the sensor's frame."""
@@ -98,10 +99,12 @@ def find_sweep(sweep: Sweep, ring: np.ndarray | None, width: int, by_ring: bool)
     clustered = None if perhaps_moved else _clustered(sweep, some)
     if clustered and clustered.cones.misfit < EXACT_MISFIT and clustered.cones.strays < FEW_STRAYS:
         return clustered.sweep
-    if best is None or best.bits > 1:
+    if not sweep.moved and (best is None or best.bits > 1):
         for guess in tried[:2]:
             if guess.cones.misfit > 1 and (moved := _unmoved(guess.sweep, guess.beams)):
-                return moved
+                # Seen from the sensor, it is clearer where each ring begins.
+                again = moved.pose is not None and ring is None and find_sweep(moved, ring, width, by_ring)
+                return again or moved
     best = best or (_clustered(sweep, some) if perhaps_moved else clustered)
     return best and best.sweep
 
