@@ -41,7 +41,7 @@ def test_with_nowhere_to_write_it_compiles_in_memory_and_says_so_on_a_terminal(s
     pty = pytest.importorskip("pty")
     (tmp_path / "__pycache__").touch()
     screen, terminal = pty.openpty()
-    with open(screen, "rb", 0) as shown, open(terminal, "wb", 0):
+    with os.fdopen(screen, "rb", 0) as shown, os.fdopen(terminal, "wb", 0):
         assert start(terminal).communicate()[0] == "42 0.5 0\n"
         os.write(terminal, b".")  # so that the read returns even if nothing was said
         assert shown.read(1000).count(b"compiling") == 1

@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from support.scanners import depth_image, spinning
+from support.surveys import survey
 
 from pccodec import PointCloud
 from pccodec.errors import CorruptStreamError, UnsupportedError
 from pccodec.tiles.scan.codec import decode_scan, encode_scan
 from pccodec.tiles.scan.model import Options
-from support.scanners import depth_image, spinning
-from support.surveys import survey
 
 
 class Sample(NamedTuple):
