@@ -118,8 +118,8 @@ def read_options(bits, cloud):
             if bits.u():
                 tolerance = bits.positive() if bits.u() else 0
             cloud.tolerances.append(tolerance)
-    assert bits.natural(0) == 0
     cloud.follows = not is_rate and bits.u()
+    assert bits.natural(0) == 0
 
 
 def read_tile(bits, cloud, segmented):
