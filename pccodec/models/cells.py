@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pccodec.entropy.tables import LOG_SCALES
+from pccodec.models.block import CompiledBlock
 from pccodec.models.exact import (
     ONE,
     UNIT,
@@ -68,7 +69,7 @@ class Cells(NamedTuple):
         return self.context[rows, -QUALITIES:, None].sign()
 
 
-class Block(nn.Module):
+class Block(Frozen):
     """Adds what a cell hears from its neighbours to its sums."""
 
     def __init__(self) -> None:
@@ -77,7 +78,13 @@ class Block(nn.Module):
         self.gather = Linear(27 * 24 + WIDTH, WIDTH)
         self.out = Linear(WIDTH, WIDTH)
 
+    def derive(self) -> CompiledBlock:
+        return CompiledBlock(*(layer.integers() for layer in (self.message, self.gather, self.out)))
+
     def forward(self, x: Tensor, neighbours: Tensor) -> Tensor:
+        if x.is_cpu and not self.training:
+            self.frozen.add_to(x.numpy(), neighbours.contiguous().numpy())
+            return x
         own = by_rows(lambda rows: signed8(x[rows].clone()), len(x), x.device)
         heard = with_absent(by_rows(lambda rows: self.message.signed8(own[rows]), len(x), x.device))
 

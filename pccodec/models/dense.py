@@ -16,18 +16,20 @@ _ROWS, _COLUMNS = 4, 32  # of the sums that stay in registers
 _I16, _VNNI = ir.IntType(16), "llvm.x86.avx512.vpdpbusd.512"
 
 
-class Dense:
-    """From int8 [outputs, inputs] weights, with inputs a multiple of 4, and int32 biases.
+def packed(weight: np.ndarray, columns: int) -> np.ndarray:
+    """Weights as x86's dot product wants them: raised by 128, four inputs to a lane, `columns` outputs at a time."""
+    unsigned = np.pad(np.ascontiguousarray(weight), ((0, -len(weight) % columns), (0, 0))).view(np.uint8) ^ 128
+    panels = aligned_zeros(unsigned.size, unsigned.dtype)
+    panels[:] = unsigned.reshape(-1, columns, weight.shape[1] // 4, 4).transpose(0, 2, 1, 3).ravel()
+    return panels
 
-    Weights are kept as x86's dot product wants them: unsigned, and with four inputs side by side in each lane.
-    """
+
+class Dense:
+    """From int8 [outputs, inputs] weights, with inputs a multiple of 4, and int32 biases. Inputs must be contiguous."""
 
     def __init__(self, weight: np.ndarray, bias: np.ndarray) -> None:
-        self._outputs, spare = len(weight), -len(weight) % _COLUMNS
-        unsigned = np.pad(weight, ((0, spare), (0, 0))).view(np.uint8) ^ 128
-        panels = unsigned.reshape(-1, _COLUMNS, weight.shape[1] // 4, 4).transpose(0, 2, 1, 3)
-        self._weight = aligned_zeros(weight.shape[1] * len(unsigned), np.dtype(np.uint8))
-        self._weight[:], self.bias = panels.ravel(), np.pad(bias, (0, spare)).astype(np.int32)
+        self._outputs, self._weight = len(weight), packed(weight, _COLUMNS)
+        self.bias = np.pad(bias, (0, -len(bias) % _COLUMNS)).astype(np.int32)
 
     def sums(self, x: np.ndarray) -> np.ndarray:
         return self._run(x, self.bias, 0, np.int32)
@@ -44,8 +46,19 @@ class Dense:
         return out if len(bias) == self._outputs else out[:, : self._outputs].copy()
 
 
-class _Total:
-    """Sixteen sums that a loop adds to."""
+def signed_codes(sums: np.ndarray) -> np.ndarray:
+    _round((codes := np.empty(sums.shape, np.int8)).reshape(-1), sums.reshape(-1))
+    return codes
+
+
+@compiled
+def _round(codes: np.ndarray, sums: np.ndarray) -> None:
+    for at in range(len(sums)):
+        codes[at] = min(max(np.int32(sums[at] + 64) >> 7, -127), 127)
+
+
+class Total:
+    """A value that a loop changes."""
 
     def __init__(self, initial: Lanes) -> None:
         self._builder, self._slot = initial.builder, cgutils.alloca_once_value(initial.builder, initial.value)
@@ -53,6 +66,10 @@ class _Total:
     @property
     def lanes(self) -> Lanes:
         return Lanes(self._builder, self._builder.load(self._slot))
+
+    @lanes.setter
+    def lanes(self, value: Lanes) -> None:
+        self._builder.store(value.value, self._slot)
 
     def add_products(self, unsigned: Lanes, signed: Lanes) -> None:
         """Each has 64 bytes, four to a sum."""
@@ -68,13 +85,17 @@ class _Total:
             for first, second in ((u & 255, s << 8 >> 8), (u >> 8 & 255, s >> 8)):
                 products = first.to(I32) * second.to(I32)
                 total += products[::2] + products[1::2]
-        builder.store(total.value, self._slot)
+        self.lanes = total
+
+
+def as_codes(sums: Lanes, lowest: Lanes | int) -> Lanes:
+    return (sums + 64 >> 7).clip(lowest, 127).to(U8)
 
 
 @contextmanager
-def _loop(count: Lanes) -> Iterator[Lanes]:
-    with cgutils.for_range(count.builder, count.value) as loop:
-        yield Lanes(count.builder, loop.index)
+def loop(count: Lanes) -> Iterator[Lanes]:
+    with cgutils.for_range(count.builder, count.value) as counter:
+        yield Lanes(count.builder, counter.index)
 
 
 @vectorised()
@@ -86,26 +107,26 @@ def _four_rows(
     builder, rows = x.builder, [(first + row).at_most(last) for row in range(_ROWS)]
     words = Memory(builder, builder.bitcast(x.pointer, I32.as_pointer()))
     # The weights are 128 too high, so each sum is too high by 128 times that of its row.
-    excess = [_Total(constant(x, [0] * 16, I32)) for _ in rows]
-    with _loop(inputs >> 6) as piece:
+    excess = [Total(constant(x, [0] * 16, I32)) for _ in rows]
+    with loop(inputs >> 6) as piece:
         for row, total in zip(rows, excess):
             total.add_products(constant(x, [-128] * 64, U8), words.load(16, (row * inputs >> 2) + piece * 16))
-    with _loop(inputs >> 2 & 15) as word:
+    with loop(inputs >> 2 & 15) as word:
         for row, total in zip(rows, excess):
             last_words = words[((row + 1) * inputs >> 2) - 1 - word].spread(16)
             total.add_products(constant(x, [-128] * 4 + [0] * 60, U8), last_words)
     offsets = [total.lanes.fold() for total in excess]
-    with _loop(outputs / _COLUMNS) as panel:
+    with loop(outputs / _COLUMNS) as panel:
         columns = [panel * _COLUMNS + half for half in range(0, _COLUMNS, 16)]
-        totals = [[_Total(bias.load(16, column) - offset) for column in columns] for offset in offsets]
-        with _loop(inputs >> 2) as word:
+        totals = [[Total(bias.load(16, column) - offset) for column in columns] for offset in offsets]
+        with loop(inputs >> 2) as word:
             for row, own in zip(rows, totals):
                 for half, total in enumerate(own):
                     weights = weight.load(64, (panel * inputs + word * 4) * _COLUMNS + 64 * half)
                     total.add_products(weights, words[(row * inputs >> 2) + word].spread(16))
         for row, own in zip(rows, totals):
             for column, total in zip(columns, own):
-                codes = (total.lanes + 64 >> 7).at_least(lowest.to(I32)).at_most(127).to(U8)
+                codes = as_codes(total.lanes, lowest.to(I32))
                 out.store(codes if out.pointer.type.pointee == U8 else total.lanes, row * outputs + column)
 
 

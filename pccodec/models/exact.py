@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -116,6 +117,10 @@ class Linear(Frozen, nn.Linear):
         else:
             weight, bias = weight.clamp(-127, 127).to(torch.int8), bias.int()
         return Parameters(weight.T, bias, bias + 64)
+
+    def integers(self) -> tuple[np.ndarray, np.ndarray]:
+        """In evaluation mode: the weights [outputs, inputs] and the biases."""
+        return self.frozen.weight.T.cpu().numpy(), self.frozen.bias.cpu().numpy()
 
     def forward(self, *parts: Tensor) -> Tensor:
         return affine(joined(parts, 1), *self.frozen[:2])

@@ -9,13 +9,13 @@ import safetensors.numpy
 
 from pccodec.entropy.compiling import compiled
 from pccodec.errors import CorruptStreamError
+from pccodec.models.convolution import Convolution
 from pccodec.models.dense import Dense
 from pccodec.models.octree import BITS, Level
-from pccodec.models.surroundings import AFAR, CHILDREN, Surroundings, listen, look
+from pccodec.models.surroundings import AFAR, CHILD_CODES, UNKNOWN, Surroundings, look
 
 WIDTH, GIVEN, MESSAGE, LEGACY = 128, 64, 16, 64
 MARK = 64  # the code that says yes, for a child or a symbol
-_HEARD = 27 * MESSAGE
 _ROWS = 512  # at a time, so that a chain of layers stays in the CPU's cache
 _MARKS = (MARK * BITS).astype(np.int8)
 
@@ -28,12 +28,14 @@ class OccupancyNetwork:
         def layer(name: str) -> Dense:
             return Dense(*parameters(name))
 
-        self.bequeath, self.inherit, self.first, self.mix = map(layer, ("bequeath", "inherit", "first", "mix"))
+        self.bequeath, self.inherit, self.mix = map(layer, ("bequeath", "inherit", "mix"))
+        self.first = Convolution(*parameters("first"), MESSAGE)
         self.first_message, self.second_message, self.remix = map(layer, ("first_message", "second_message", "remix"))
         self.inherited_biases = self.inherit.bias + np.tile(tensors["scaffold.situation.table"], 8)
         weight, bias = parameters("second")
-        heard, children, own, afar = np.split(weight, np.cumsum([_HEARD, CHILDREN, 64]), 1)
-        self.second = Dense(np.hstack([heard, own, children, afar]), bias)
+        heard, children, own = np.split(weight, [27 * MESSAGE, 27 * (MESSAGE + 8)], 1)
+        both = np.concatenate([x.reshape(WIDTH, 27, -1) for x in (heard, children)], 2)  # as one longer message
+        self.second = Convolution(np.hstack([both.reshape(WIDTH, -1), own]), bias, MESSAGE + 8)
         weight, bias = parameters("given_low")
         self.given = Dense(weight[:, :WIDTH], bias)  # its sums lack the row of `by_low` for the low symbol
         self.by_low = np.ascontiguousarray(weight[:, WIDTH:].T, np.int32) * MARK
@@ -70,15 +72,14 @@ class Descent:
         self._network, self._points = network, points
         self.level, self.depth = Level.root(), 0
         self._legacy = np.zeros((1, LEGACY), np.int8)
-        self._surroundings: Surroundings | None = None
 
     def begin(self) -> Surroundings:
         """Work out all that is known of the level before any of it is coded."""
         network, level, count = self._network, self.level, len(self.level)
-        self._surroundings = Surroundings.of(level, self._surroundings)
+        self._around: Surroundings = Surroundings.of(level, self._around if self.depth else None)
         bias = network.inherited_biases[situation_of(self.depth, self._points, count)]
         alone, self._own = np.empty((count, 32), np.int8), np.empty((count, 64), np.int8)
-        heard, self._messages = np.zeros((2, count + 1, MESSAGE), np.int8)  # an absent neighbour sends zeros
+        heard, self._messages = np.empty((count, MESSAGE), np.int8), np.full((count, MESSAGE + 8), UNKNOWN, np.int8)
         pieces = [slice(start, min(start + _ROWS, count)) for start in range(0, count, _ROWS)]
         for rows in pieces:
             first, last = level.origin[rows.start] >> 3, level.origin[rows.stop - 1] >> 3
@@ -86,27 +87,28 @@ class Descent:
             alone[rows] = children.take(level.origin[rows] - 8 * first, 0)
             heard[rows] = network.first_message.signed8(alone[rows])
         for rows in pieces:
-            x = np.empty((rows.stop - rows.start, _HEARD + 32), np.int8)
-            listen(heard, alone, level.neighbours, np.arange(rows.start, rows.stop), x)
-            self._own[rows] = network.first.relu8(x)
-            self._messages[rows] = network.second_message.signed8(self._own[rows])
+            self._own[rows] = network.first.relu8(heard, level.neighbours[rows], alone[rows])
+            self._messages[rows, :MESSAGE] = network.second_message.signed8(self._own[rows])
         self._legacy = np.empty((count, LEGACY), np.int8)
-        return self._surroundings
+        return self._around
 
-    def groups(self) -> list[np.ndarray]:
+    def groups(self) -> Iterator[np.ndarray]:
+        """Each must have been revealed before the next is asked for."""
         octant = self.level.origin.astype(np.uint8) & 7
         order, ends = octant.argsort(kind="stable"), np.bincount(octant).cumsum().tolist()
-        return [order[start:end] for start, end in zip([0, *ends], ends) if end > start]
+        for nodes in (order[start:end] for start, end in zip([0, *ends], ends) if end > start):
+            yield nodes
+            self._messages.view(np.int64)[nodes, -1] = CHILD_CODES.view(np.int64).take(self._around.occupancy[nodes])
 
     def batches(self) -> Iterator[np.ndarray]:
         return (nodes for group in self.groups() for nodes in _pieces(group))
 
     def hidden(self, nodes: np.ndarray) -> np.ndarray:
-        """The features from which occupancy is predicted. The groups before these nodes' must have been revealed."""
-        network, x = self._network, np.empty((len(nodes), _HEARD + 64 + CHILDREN + AFAR), np.int8)
-        listen(self._messages, self._own, self.level.neighbours, nodes, x)
-        look(self._surroundings, nodes, x)
-        x = network.second.relu8(x)
+        """The features from which occupancy is predicted, for nodes of the group at hand."""
+        network, x = self._network, np.zeros((len(nodes), 64 + AFAR), np.int8)
+        x[:, :64] = self._own.take(nodes, 0)
+        look(self._around, nodes, x)
+        x = network.second.relu8(self._messages, self.level.neighbours.take(nodes, 0), x)
         _add_codes(x.ravel(), network.remix.signed8(network.mix.relu8(x)).ravel())
         return x
 
@@ -115,8 +117,7 @@ class Descent:
         self._legacy[nodes] = self._network.bequeath.relu8(np.concatenate([hidden, _MARKS.take(occupancy, 0)], 1))
 
     def descend(self) -> Level:
-        assert self._surroundings is not None
-        children = np.bitwise_count(occupancy := self._surroundings.occupancy[:-1])
+        children = np.bitwise_count(occupancy := self._around.occupancy)
         if not children.all() or children.sum() > self._points:
             raise CorruptStreamError("the octree has an empty node, or more cells than the file has points")
         self.level, self.depth = self.level.descend(occupancy), self.depth + 1

@@ -20,7 +20,7 @@ HALVES = np.array([[0x0F, 0xF0], [0x33, 0xCC], [0x55, 0xAA]], np.uint8)  # the c
 _REACHED = OCTANTS[:, None] + np.array(list(itertools.product((-1, 0, 1), repeat=3)))
 # For a child in a given octant and each offset: which neighbour of its parent, and which octant there.
 _UNCLE = (((_REACHED >> 1) + 1) @ [9, 3, 1]).astype(np.uint8)
-COUSIN = ((_REACHED & 1) @ [4, 2, 1]).astype(np.uint8)
+_COUSIN = ((_REACHED & 1) @ [4, 2, 1]).astype(np.uint8)
 
 
 class Leaves(NamedTuple):
@@ -89,7 +89,7 @@ def _inherit_neighbours(above: np.ndarray, origin: np.ndarray, children: np.ndar
     for node in range(len(origin)):
         uncles, octant = above[origin[node] >> 3], origin[node] & 7
         for offset in range(27):
-            table[node, offset] = children[np.uint32(8 * uncles[_UNCLE[octant, offset]] + COUSIN[octant, offset])]
+            table[node, offset] = children[np.uint32(8 * uncles[_UNCLE[octant, offset]] + _COUSIN[octant, offset])]
 
 
 def occupancies(leaves: np.ndarray, depth: int) -> list[np.ndarray]:

@@ -13,7 +13,9 @@ from torch.nn import functional as F
 from pccodec.models.exact import ONE, UNIT, Linear, Table, around, gather, relu8, with_absent
 from pccodec.models.occupancy import GIVEN, LEGACY, MARK, MESSAGE, WIDTH, situation_of
 from pccodec.models.octree import BITS, Level, depth_of, occupancies
-from pccodec.models.surroundings import AFAR, CHILDREN, Surroundings, look
+from pccodec.models.surroundings import AFAR, CHILD_CODES, UNKNOWN, Surroundings, look
+
+_CHILDREN = 27 * 8
 
 
 class _Nodes(NamedTuple):
@@ -32,7 +34,9 @@ def _levels(cloud: int, keys: np.ndarray, points: int) -> Iterator[_Nodes]:
     for depth, occupancy in enumerate(occupancies(keys, max(depth_of(keys), 1))):
         surroundings, nodes = Surroundings.of(level, surroundings), np.arange(len(level))
         surroundings.reveal(nodes, occupancy)
-        look(surroundings, nodes, seen := np.empty((len(level), CHILDREN + AFAR), np.int8))
+        octant, children = level.origin & 7, np.vstack([CHILD_CODES[occupancy], CHILD_CODES[:1]])[level.neighbours]
+        children[np.append(octant, -1)[level.neighbours] >= octant[:, None]] = UNKNOWN
+        look(surroundings, nodes, seen := np.pad(children.reshape(-1, _CHILDREN), ((0, 0), (0, AFAR))))
         situation = np.full(len(level), situation_of(depth, points, len(level)))
         yield _Nodes(np.full(len(level), cloud), situation, level.origin, level.neighbours, seen, occupancy.astype(int))
         level = level.descend(occupancy)
@@ -59,7 +63,7 @@ class Scaffold(nn.Module):
         self.first_message = Linear(32, MESSAGE)
         self.first = Linear(27 * MESSAGE + 32, 64)
         self.second_message = Linear(64, MESSAGE)
-        self.second = Linear(27 * MESSAGE + CHILDREN + 64 + AFAR, WIDTH)
+        self.second = Linear(27 * MESSAGE + _CHILDREN + 64 + AFAR, WIDTH)
         self.mix, self.remix = Linear(WIDTH, WIDTH), Linear(WIDTH, WIDTH)
         self.low = Linear(WIDTH, 16)
         self.given_low = Linear(WIDTH + 16, GIVEN)
@@ -70,7 +74,7 @@ class Scaffold(nn.Module):
         alone = relu8(gather(self.inherit(legacy).view(-1, 32), origin) + gather(self.situation.frozen, situation))
         own = self.first.relu8(around(with_absent(self.first_message.signed8(alone)), neighbours), alone)
         heard = around(with_absent(self.second_message.signed8(own)), neighbours)
-        x = self.second.relu8(heard, seen[:, :CHILDREN], own, seen[:, CHILDREN:])
+        x = self.second.relu8(heard, seen[:, :_CHILDREN], own, seen[:, _CHILDREN:])
         return relu8(self.remix(self.mix.relu8(x)).add(x, alpha=UNIT // ONE))
 
     def forward(self, clouds: Sequence[np.ndarray], points: Sequence[int]) -> Tensor:

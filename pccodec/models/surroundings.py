@@ -8,26 +8,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pccodec.entropy.compiling import compiled, inner
-from pccodec.entropy.vectors import Lanes, Memory, vectorised
-from pccodec.models.octree import BITS, COUSIN, HALVES, Level
+from pccodec.entropy.compiling import compiled
+from pccodec.entropy.vectors import I32, U8, Lanes, Memory, constant, gather, vectorised
+from pccodec.models.octree import BITS, HALVES, Level
 
-CHILDREN, AFAR = 27 * 8, 88  # codes of the neighbours' children; and of the octant, offsets, distances and halves
+AFAR = 88  # codes of the octant, and of offsets, distances and halves
 MARGIN = 16  # entries before and after all slabs, so that a window around any entry can be read
 # An entry of a slab is an int64: the node's occupancy, its octant, and its other two coordinates.
 OCTANT_SHIFT, FIRST_SHIFT, SECOND_SHIFT, COORDINATE = 8, 11, 32, (1 << 21) - 1
 _FAR = 38
 _LENGTHS = np.array([((1 + length) ** 48).bit_length() // 2 for length in range(_FAR + 1)])  # 24 log2(1 + length)
 _COMPANDED = np.concatenate([-_LENGTHS[:0:-1], _LENGTHS]).astype(np.int8)
-_UNKNOWN = 256
-_CHILD_CODES = (16 * np.vstack([BITS, np.full(8, -1)])).astype(np.int8)
+CHILD_CODES, UNKNOWN = (16 * BITS).astype(np.int8), -16  # how a neighbour's children are seen
 
 
 class Surroundings(NamedTuple):
     corner: np.ndarray
     origin: np.ndarray
-    neighbours: np.ndarray
-    occupancy: np.ndarray  # [n + 1]: 0 until it is revealed, and for the absent node
+    occupancy: np.ndarray  # 0 until it is revealed
     slab: np.ndarray  # [n, 3]: numbered from 0 along x, and on through y and z
     edges: np.ndarray  # where each slab's entries start, and where the last one's end
     place: np.ndarray  # [n, 3]: each node's entries
@@ -40,9 +38,9 @@ class Surroundings(NamedTuple):
         parents_slab, parents_slabs = (above.slab, len(above.edges) - 1) if above else (_ROOT_SLABS, 3)
         slab, place = np.empty((2, count, 3), np.int32)
         halves, edges = np.zeros((2, 2 * parents_slabs + 1), np.int32)
-        entries, occupancy = np.zeros(3 * count + 2 * MARGIN, np.int64), np.zeros(count + 1, np.uint8)
+        entries, occupancy = np.zeros(3 * count + 2 * MARGIN, np.int64), np.zeros(count, np.uint8)
         member = np.empty(len(entries), np.int32)
-        whole = cls(level.corner, level.origin, level.neighbours, occupancy, slab, edges, place, entries, member)
+        whole = cls(level.corner, level.origin, occupancy, slab, edges, place, entries, member)
         return whole._replace(edges=edges[: _sort_into_slabs(whole, parents_slab, halves) + 1])
 
     def reveal(self, nodes: np.ndarray, occupancy: np.ndarray) -> None:
@@ -79,61 +77,52 @@ def _sort_into_slabs(level: Surroundings, parents_slab: np.ndarray, halves: np.n
     return slabs
 
 
-@vectorised()
-def _copy8(source: Memory, start: Lanes, target: Memory, place: Lanes) -> None:
-    target.store(source.load(8, start), place)
+def entry_part(entry: Lanes, shift: int, mask: int) -> Lanes:
+    return (entry >> shift).to(I32) & mask
+
+
+def distances(entries: Lanes, own: Lanes) -> Lanes:
+    """From one entry to others of its slab: the larger difference of their coordinates."""
+    first, second = (
+        abs(entry_part(entries, shift, COORDINATE) - entry_part(own, shift, COORDINATE))
+        for shift in (FIRST_SHIFT, SECOND_SHIFT)
+    )
+    return first.at_least(second)
 
 
 @vectorised()
-def _copy16(source: Memory, start: Lanes, target: Memory, place: Lanes) -> None:
-    target.store(source.load(16, start), place)
+def _look_in_slab(entries: Memory, at: Lanes, low: Lanes, high: Lanes, lower: Lanes, x: Memory, start: Lanes) -> None:
+    """The distances to six mates; and, 18 and 36 codes on, whether each is known to fill the `lower` or upper half."""
+    own, mates = entries[at], entries.load(8, at - 3).pick([0, 1, 2, 4, 5, 6])
+    places = constant(at, [-3, -2, -1, 1, 2, 3], I32) + at.to(I32)
+    is_mate = (places >= low) & (places < high)
+    is_known = is_mate & (entry_part(mates, OCTANT_SHIFT, 7) < entry_part(own, OCTANT_SHIFT, 7))
+    children, lower = is_known.where(entry_part(mates, 0, 255), 0), lower.to(I32)
+    x.store(is_mate.where(distances(mates, own).at_most(_FAR), 0).to(U8), start)
+    x.store((children & lower).at_most(1).to(U8) * 32, start + 18)
+    x.store((children & (lower ^ 255)).at_most(1).to(U8) * 32, start + 36)
 
 
-@compiled
-def listen(messages: np.ndarray, own: np.ndarray, neighbours: np.ndarray, nodes: np.ndarray, x: np.ndarray) -> None:
-    """Start each node's row of `x` with its neighbours' messages of 16 codes, and then its own features."""
-    for row in range(len(nodes)):
-        node, start = nodes[row], row * x.shape[1]
-        for offset in range(27):
-            _copy16(messages, 16 * neighbours[node, offset], x, start + 16 * offset)
-        for column in range(0, own.shape[1], 16):
-            _copy16(own, node * own.shape[1] + column, x, start + 16 * 27 + column)
-
-
-@inner
-def _companded(length: int) -> int:
-    return _COMPANDED[np.uint64(min(max(length, -_FAR), _FAR) + _FAR)]
+@vectorised()
+def _look_along_curve(corner: Memory, node: Lanes, count: Lanes, x: Memory, start: Lanes) -> None:
+    """The offsets to the eight nodes beside this one in Morton order, axis after axis."""
+    others = [node + step for step in (-4, -3, -2, -1, 1, 2, 3, 4)]
+    others = [((other >= 0) & (other < count)).where(other, node) for other in others]
+    for axis in range(3):
+        offsets = gather([corner[3 * other + axis] for other in others]) - corner[3 * node + axis]
+        x.store(offsets.clip(-_FAR, _FAR).to(U8), start + 8 * axis)
 
 
 @compiled
 def look(level: Surroundings, nodes: np.ndarray, x: np.ndarray) -> None:
-    """End each node's row of `x` with CHILDREN and then AFAR codes."""
-    count = len(level.origin)
+    """End each node's row of `x`, which is zero there, with AFAR codes."""
     for row in range(len(nodes)):
-        node, afar = nodes[row], x[row, x.shape[1] - AFAR :]
-        octant, start = level.origin[node] & 7, (row + 1) * x.shape[1] - AFAR - CHILDREN
-        for offset in range(27):
-            neighbour = np.uint32(level.neighbours[node, offset])
-            is_unknown = (COUSIN[octant, offset] >= octant) & (neighbour < count)
-            children = level.occupancy[neighbour]
-            _copy8(_CHILD_CODES, 8 * (_UNKNOWN if is_unknown else children), x, start + 8 * offset)
-        _copy8(_CHILD_CODES, 8 << octant, afar, 0)
-        for step in range(8):  # the nodes beside it in Morton order
-            other = node + step - (4 if step < 4 else 3)
-            other = other if 0 <= other < count else node
-            for axis in range(3):
-                afar[8 + 8 * axis + step] = _companded(level.corner[other, axis] - level.corner[node, axis])
+        node, start = nodes[row], (row + 1) * x.shape[1] - AFAR
+        x[row, x.shape[1] - AFAR + (level.origin[node] & 7)] = 16
+        _look_along_curve(level.corner, node, len(level.origin), x, start + 8)
         for axis in range(3):
-            at, slab = level.place[node, axis], level.slab[node, axis]
-            own, low, high = level.entries[at], level.edges[slab], level.edges[slab + 1]
-            for step in range(6):
-                other = at + step - (3 if step < 3 else 2)
-                mate = level.entries[np.uint32(other if (low <= other) & (other < high) else at)]
-                across = abs((mate >> FIRST_SHIFT & COORDINATE) - (own >> FIRST_SHIFT & COORDINATE))
-                children = mate * (mate >> OCTANT_SHIFT & 7 < octant)
-                afar[32 + 6 * axis + step] = _companded(
-                    max(across, abs((mate >> SECOND_SHIFT) - (own >> SECOND_SHIFT)))
-                )
-                afar[50 + 6 * axis + step] = 32 * (children & HALVES[axis, 0] > 0)
-                afar[68 + 6 * axis + step] = 32 * (children & HALVES[axis, 1] > 0)
-        afar[86] = afar[87] = 0
+            low, high = level.edges[level.slab[node, axis]], level.edges[level.slab[node, axis] + 1]
+            _look_in_slab(level.entries, level.place[node, axis], low, high, HALVES[axis, 0], x, start + 32 + 6 * axis)
+    for row in range(len(nodes)):
+        for column in range(x.shape[1] - AFAR + 8, x.shape[1] - AFAR + 50):
+            x[row, np.uint32(column)] = _COMPANDED[np.uint8(x[row, np.uint32(column)] + _FAR)]

@@ -68,10 +68,12 @@ def test_coding_runs_the_network_that_training_does():
     with torch.no_grad():
         model([leaves_of(voxels(4)), leaves], [100, len(leaves)])
     for occupancy, expected in zip(occupancies(leaves, depth_of(leaves)), trained, strict=True):
-        descent.begin().reveal(nodes := np.arange(len(occupancy)), occupancy)
-        hidden = descent.hidden(nodes)
-        assert np.array_equal(hidden, expected[-len(nodes) :])
-        descent.bequeath(nodes, hidden, occupancy)
+        level = descent.begin()
+        for nodes in descent.batches():
+            hidden = descent.hidden(nodes)
+            assert np.array_equal(hidden, expected[-len(occupancy) :][nodes])
+            level.reveal(nodes, occupancy[nodes])
+            descent.bequeath(nodes, hidden, occupancy[nodes])
         descent.descend()
 
 

@@ -13,7 +13,7 @@ from numba import types
 from pccodec.entropy.compiling import compiled, inner
 from pccodec.entropy.vectors import I32, I64, Lanes, Memory, constant, vectorised
 from pccodec.models.octree import HALVES
-from pccodec.models.surroundings import COORDINATE, FIRST_SHIFT, MARGIN, SECOND_SHIFT, Surroundings
+from pccodec.models.surroundings import MARGIN, Surroundings, distances, entry_part
 
 CLUES, CONTEXTS = 4, 256  # for each axis; and the values that each may take
 SIDES = ((np.arange(256)[:, None, None] & HALVES > 0) @ [1, 2]).astype(np.uint8)  # by occupancy and axis
@@ -68,12 +68,7 @@ def _nearest_two(entries: Memory, at: Lanes, low: Lanes, high: Lanes) -> Lanes:
     """Among the coded mates within MARGIN entries. Each is its distance, place and occupancy; the nearer is on top."""
     own, window = entries[at], entries.load(2 * MARGIN, at - MARGIN)
     steps = constant(at, range(-MARGIN, MARGIN), I32)
-
-    def part(entry: Lanes, shift: int, mask: int) -> Lanes:
-        return (entry >> shift).to(I32) & mask
-
-    first, second = (abs(part(window, x, COORDINATE) - part(own, x, COORDINATE)) for x in (FIRST_SHIFT, SECOND_SHIFT))
-    occupancy, distance = part(window, 0, 255), first.at_least(second).at_most(_FURTHEST)
+    occupancy, distance = entry_part(window, 0, 255), distances(window, own).at_most(_FURTHEST)
     is_known = (occupancy > 0) & (steps >= (low - at).to(I32)) & (steps < (high - at).to(I32))
     keys = is_known.where(distance << 13 | steps + MARGIN << 8 | occupancy, _NOBODY)
     nearest = keys.fold(Lanes.at_most)
