@@ -113,10 +113,10 @@ def test_a_constant_field_costs_its_name_and_value_and_no_work(monkeypatch):
 def test_objects_with_constant_fields_are_still_shapes():
     xyz = ellipsoids(1)[0]
     clouds = [PointCloud(xyz * size, {"cls": np.full(2048, cls)}) for size, cls in [(1, 3), (1, 3), (1, 0), (9, 700)]]
-    data, plain = (pccodec.encode_archive(each, bpp=0.15) for each in (clouds, [cloud.xyz for cloud in clouds]))
+    data, plain = (pccodec.encode_archive(each, bpp=0.12) for each in (clouds, [cloud.xyz for cloud in clouds]))
     assert [set(cloud.fields["cls"]) for cloud in pccodec.Archive(data)] == [{3}, {3}, {0}, {700}]
     with_field, without = (pccodec.compare(xyz, pccodec.Archive(each)[0])["chamfer"] for each in (data, plain))
-    assert with_field < 1.5 * without
+    assert with_field < 1.1 * without
     for file in (pccodec.encode(clouds[0], 0.1), *pccodec.encode_batch(clouds[:1], 0.1)):
         assert pccodec.info(file)["mode"] == "shape" and set(pccodec.decode(file).fields["cls"]) == {3}
 
