@@ -138,12 +138,14 @@ def _check_frames(reader: RecordingReader, against: Against) -> str:
 
 
 def _promise_kept(reader: RecordingReader, clouds: int) -> str:
-    header = reader.file.head.header
+    header, is_loose = reader.file.head.header, reader.file.head.has_tolerances
     how = {
         "rate": "lossy, with as many points",
         "error": f"within {header.max_error:g}",
         "lossless": "with exact points",
     }
     return (
-        f"{clouds:,} cloud{'s' * (clouds != 1)} {how[header.promise]}" + ", less some fields" * header.fields_left_out
+        f"{clouds:,} cloud{'s' * (clouds != 1)} {how[header.promise]}"
+        + ", fields within their tolerances" * is_loose
+        + ", less some fields" * header.fields_left_out
     )

@@ -12,11 +12,11 @@ import pytest
 
 pytest.importorskip("rosbags")
 from support import bags
-from support.bags import CLOUD, START, message_of, messages_in, points_in, records_of, traffic, xyz_of
+from support.bags import CLOUD, START, message_of, messages_in, odd_messages, points_in, records_of, traffic, xyz_of
 from support.recordings import drive, same_cloud
 
 import pccodec
-from pccodec import Archive, InputError, MismatchError, PointCloud, UnsupportedError
+from pccodec import Archive, InputError, MismatchError, UnsupportedError
 from pccodec.cli import run
 from pccodec.recordings import groups
 from pccodec.recordings.bags import encoding
@@ -103,35 +103,6 @@ def test_a_bag_can_come_back_as_another_kind(source, target):
     original = WRITERS[source](Path(source))
     Archive(pccodec.encode(original, fast=True)).restore(target)
     assert messages_in(target) == messages_in(original)
-
-
-def odd_messages():
-    """Those that hold clouds, and those that do not."""
-    cloud = drive(1, columns=32, blanks="nan")[0]
-    plain, axes = records_of(cloud), [("x", 0, 7, 1), ("y", 4, 7, 1), ("z", 8, 7, 1)]
-    every_type = {code: (np.arange(len(cloud)) % 100).astype(code) for code in bags.DATATYPES}
-    colour = {"rgb": np.arange(len(cloud), dtype="u4").view("f4"), "rgba": np.full(len(cloud), 0xFF7FC001, "u4")}
-    clouds = [
-        message_of(records_of(cloud, ">"), little_endian_cdr=False),
-        message_of(records_of(cloud, padding=None), height=16, row_padding=b"\1\2\3"),
-        message_of(plain[:0]),
-        message_of(plain[:1]),
-        message_of(records_of(PointCloud(cloud.xyz.astype("f8"), every_type))),
-        message_of(records_of(PointCloud(np.nan_to_num(cloud.xyz * 100).astype("i2")))),
-        message_of(records_of(PointCloud(cloud.xyz, colour))),
-        message_of(plain, fields=[*axes, ("pair", 24, 4, 2), ("_", 12, 2, 4), ("none", 32, 6, 0), ("é", 40, 6, 1)]),
-        message_of(plain, fields=[("over", 2, 6, 1), *axes, ("x", 24, 4, 1), ("far", 999, 7, 1), ("new", 32, 77, 1)]),
-        message_of(plain, row_step=0) + b"\0\0\0",
-        message_of(plain, width=len(plain) - 3),
-    ]
-    others = [
-        message_of(plain, fields=axes[:2]),
-        message_of(plain[:0], fields=[], point_step=0),
-        message_of(plain, width=len(plain) + 1),
-        message_of(plain)[:-40],
-        b"",
-    ]
-    return clouds, others
 
 
 def test_odd_clouds_come_back_byte_for_byte_and_broken_ones_too():

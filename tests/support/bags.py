@@ -10,6 +10,8 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 from support.recordings import drive
 
+from pccodec import PointCloud
+
 STORES = {1: get_typestore(Stores.ROS1_NOETIC), 2: get_typestore(Stores.ROS2_HUMBLE)}
 CLOUD, TEXT = "sensor_msgs/msg/PointCloud2", "std_msgs/msg/String"
 DATATYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"]
@@ -89,6 +91,35 @@ def traffic(ros=2, frames=4, columns=64):
             ("/rear", CLOUD, time + 7, message_of(records_of(back, padding=0x3F), ros, time=time, height=8)),
         ]
     return messages
+
+
+def odd_messages():
+    """Those that hold clouds, and those that do not."""
+    cloud = drive(1, columns=8, blanks="nan")[0]
+    plain, axes = records_of(cloud), [("x", 0, 7, 1), ("y", 4, 7, 1), ("z", 8, 7, 1)]
+    every_type = {code: (np.arange(len(cloud)) % 100).astype(code) for code in DATATYPES}
+    colour = {"rgb": np.arange(len(cloud), dtype="u4").view("f4"), "rgba": np.full(len(cloud), 0xFF7FC001, "u4")}
+    clouds = [
+        message_of(records_of(cloud, ">"), little_endian_cdr=False),
+        message_of(records_of(cloud, padding=None), height=16, row_padding=b"\1\2\3"),
+        message_of(plain[:0]),
+        message_of(plain[:1]),
+        message_of(records_of(PointCloud(cloud.xyz.astype("f8"), every_type))),
+        message_of(records_of(PointCloud(np.nan_to_num(cloud.xyz * 100).astype("i2")))),
+        message_of(records_of(PointCloud(cloud.xyz, colour))),
+        message_of(plain, fields=[*axes, ("pair", 24, 4, 2), ("_", 12, 2, 4), ("none", 32, 6, 0), ("é", 40, 6, 1)]),
+        message_of(plain, fields=[("over", 2, 6, 1), *axes, ("x", 24, 4, 1), ("far", 999, 7, 1), ("new", 32, 77, 1)]),
+        message_of(plain, row_step=0) + b"\0\0\0",
+        message_of(plain, width=len(plain) - 3),
+    ]
+    others = [
+        message_of(plain, fields=axes[:2]),
+        message_of(plain[:0], fields=[], point_step=0),
+        message_of(plain, width=len(plain) + 1),
+        message_of(plain)[:-40],
+        b"",
+    ]
+    return clouds, others
 
 
 def write_mcap(path, messages, ros=2, compression="ZSTD", **options):
