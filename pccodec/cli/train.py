@@ -20,6 +20,7 @@ _DEFAULT_MINUTES = 10
 @click.option("--steps", type=int, help="Stop after this many steps in all; unlike --minutes, repeatable.")
 @click.option("--weights", type=_PATH, help="Start from this file, not the bundled weights; keep its other networks.")
 @click.option("--scratch", is_flag=True, help="Start from random weights.")
+@click.option("--prior-only", is_flag=True, help="cells: train only the latents' entropy model, which is quick.")
 @click.option("--resume", is_flag=True, help="Go on from WEIGHTS.checkpoint. Give the same options as before.")
 @click.option("--checkpoint-minutes", type=click.FloatRange(0), default=5.0, help="Save and validate this often.")
 @click.option("--validation", default=Settings.validation, help="The share of the clouds that is held out.")
@@ -30,8 +31,10 @@ _DEFAULT_MINUTES = 10
 @click.option("-b", "--entropy-b", default=PAPER_B, help="b in the same; 0 weights all latents alike.")
 @click.option("--random-prefixes/--whole-latents", default=True, help="Whether examples are cut to random lengths.")
 @click.option("--batch", type=int, help="Examples a step.  [default: shape 16, cells 8, scaffold 4]")
+@click.option("--reuse", default=Settings.reuse, help="Train on each batch this often, where a GPU outruns the cores.")
 @click.option("--learning-rate", type=float, help="The peak rate.  [default: by network and start]")
 @click.option("--device", default="auto", help="auto, cpu, cuda or cuda:N.")
+@click.option("--workers", type=click.IntRange(0), help="Processes that draw examples.  [default: by device]")
 @click.option("-f", "--force", is_flag=True, help="Overwrite WEIGHTS and its checkpoint.")
 @click.option("-q", "--quiet", is_flag=True, help="Print nothing but errors.")
 def train(
@@ -43,6 +46,7 @@ def train(
     resume: bool,
     checkpoint_minutes: float,
     device: str,
+    workers: int | None,
     force: bool,
     quiet: bool,
     **choices: Any,
@@ -78,6 +82,7 @@ def train(
         limit,
         weights=weights,
         device=device,
+        workers=workers,
         resume=resume,
         overwrite=force,
         checkpoint_minutes=checkpoint_minutes,

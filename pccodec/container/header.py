@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from pccodec.tiles.codec import TileCodec
 
 NEWEST_VERSION = 2  # the only one that the encoder writes
-NEWEST_WEIGHT_SET = 0  # of the bundled networks
+NEWEST_WEIGHT_SET = 1  # of the bundled networks
 TILE_POINTS = 1 << 20
 _SPREAD_POINTS = 1 << 15
 PROMISES = ("rate", "error", "lossless")

@@ -53,7 +53,7 @@ VERSIONS = {
     ),
     2: Version(
         _code_options,
-        code_weight_set=lambda bits, number: bits.natural(1, number),
+        code_weight_set=lambda bits, number: 1 + bits.natural(0, max(number - 1, 0)),  # set 0 is version 1's
         code_mode=lambda bits, index: bits.natural(1, index),
         modes=(CellsTile, ShapeTile, ScanTile, OctreeTile, SplatsTile),
     ),

@@ -7,6 +7,9 @@ integers, and gradients pass straight through the rounding.
 
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -186,6 +189,11 @@ def with_absent(x: Tensor) -> Tensor:
     return F.pad(x, (0, 0, 0, 1))
 
 
+def gpu_kernels(x: Tensor) -> ModuleType | None:
+    """The kernels that speed up training, if this tensor is on a GPU that has them."""
+    return import_module("pccodec.models.kernels") if x.is_cuda and find_spec("triton") else None
+
+
 class _Around(torch.autograd.Function):
     """Neighbourhood is symmetric, so the backward pass is a gather as well, not a slow scatter."""
 
@@ -203,4 +211,6 @@ class _Around(torch.autograd.Function):
 
 def around(x: Tensor, neighbours: Tensor) -> Tensor:
     """Features `with_absent` [n + 1, c], to those of some nodes' neighbours [m, 27 * c]. Training takes all nodes."""
+    if x.requires_grad and (kernels := gpu_kernels(x)):
+        return kernels.Around.apply(x, neighbours)
     return (_Around.apply(x, neighbours) if x.requires_grad else gather(x, neighbours)).flatten(1)

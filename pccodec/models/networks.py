@@ -99,4 +99,4 @@ class Networks:
     def _network(self, name: str) -> Any:
         from pccodec.models.storage import shared_network
 
-        return shared_network(name, self.device, self.weights, self.fingerprint)
+        return shared_network(name, self.device, self.weights, self.fingerprint, self.weight_set)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from pccodec.tiles.codec import TileCodec
 
 DEEPEST = 21
-HIGHEST_CONTRAST = 7
+LOWEST_CONTRAST, HIGHEST_CONTRAST = -4, 11
 WHOLE = 1 << 30  # the prefix that holds every latent
 
 
@@ -46,24 +46,35 @@ class CellsTile(Tile):
     lattice: int = 0  # 2 or 4 if a cell is that many voxels wide
     voxels: int = 0  # how many of them are occupied
     density_class: int = 0  # the points a cell that the networks are told, in half octaves
-    contrast: int = 0  # predicted densities are raised to the power 1 + contrast / 8
+    contrast: int = 0  # predicted densities are raised to the power 1 + contrast / 16
     quality: int = 0  # the latents' precision
+    run_bytes: int = 0  # at the start of its geometry, for the densities of runs of cells
+    mirrors: int = 0  # 4, 2 and 1 for x, y and z: its points are reflected in the plane where that coordinate is 0
 
     def code_parameters(self, bits: Bits) -> Self:
         frame, depth = self.frame.code(bits), bits.natural(2, self.depth)
         require(depth <= DEEPEST, "the octree is too deep")
-        density_class, lattice, voxels, contrast = bits.fixed(4, self.density_class), 0, 0, 0
+        coded = type(self)(self.points, frame, depth, density_class=bits.fixed(4, self.density_class))
         if bits.flag(self.lattice):
             lattice = 4 if bits.flag(self.lattice == 4) else 2
             voxels = self.points - bits.natural(0, max(self.points - self.voxels, 0))
             require(voxels > 0, "a tile has no voxels")
             frame = frame._replace(offset=tuple(map(bits.real, self.frame.offset)))
+            coded = replace(coded, frame=frame, lattice=lattice, voxels=voxels)
         else:
-            contrast = bits.fixed(3, self.contrast)
+            coded = self.code_allocation(bits, coded)
         level = bits.fixed(2, self.quality + 1 if self.prefix else 0)
         prefix = level and (WHOLE if bits.flag(self.prefix == WHOLE) else bits.natural(8, self.prefix))
-        quality = max(level - 1, 0)
-        return type(self)(self.points, frame, depth, lattice, voxels, density_class, contrast, quality, prefix=prefix)
+        return replace(coded, quality=max(level - 1, 0), prefix=prefix)
+
+    def code_allocation(self, bits: Bits, coded: Self) -> Self:
+        contrast = LOWEST_CONTRAST + bits.fixed(4, self.contrast - LOWEST_CONTRAST)
+        if bits.flag(self.run_bytes):
+            return replace(coded, contrast=contrast, run_bytes=1 + bits.natural(4, max(self.run_bytes - 1, 0)))
+        mirrors = bits.fixed(3, self.mirrors)
+        near = (abs(x) < 1 << 32 for axis, x in enumerate(coded.frame.origin) if mirrors & 4 >> axis)
+        require(all(near), "a mirror is too far from its cells")
+        return replace(coded, contrast=contrast, mirrors=mirrors)
 
     def truncated(self, prefix: int, latents: int) -> Self:
         """Saying "all of them" is shorter than a count."""

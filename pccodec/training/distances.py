@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 from torch import Tensor
 
 from pccodec.distances import nearest as by_tree
+from pccodec.models.exact import gpu_kernels
 from pccodec.training.augment import any_rotation
 
 _BLOCK = 256  # points that are matched exactly at a time
@@ -27,6 +28,16 @@ def _nearest_by_search(points: Tensor, among: Tensor, count: int) -> Tensor:
 def nearest(points: Tensor, among: Tensor, count: int = 1) -> Tensor:
     """Indices [n, count], nearest first."""
     return (_nearest_by_tree if points.is_cpu else _nearest_by_search)(points, among, count)
+
+
+@torch.no_grad()
+def nearest_in_crop(points: Tensor, among: Tensor, crop: Tensor, other_than: Tensor | None = None) -> Tensor:
+    """For clouds that are crops end to end, with equal numbers of points: each point's nearest in its own crop."""
+    if kernels := gpu_kernels(points):
+        return kernels.nearest_in_crop(points, among, crop, other_than)
+    apart = crop[:, None] * 4.0 * float(points.abs().max() + among.abs().max() + 1)
+    found = _nearest_by_tree((points.double() + apart).cpu(), (among.double() + apart).cpu(), 2).to(points.device)
+    return found[:, 0] if other_than is None else torch.where(found[:, 0] == other_than, found[:, 1], found[:, 0])
 
 
 def squared(points: Tensor, others: Tensor, index: Tensor) -> Tensor:

@@ -2,8 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ from tqdm import tqdm
 from pccodec.errors import InputError
 from pccodec.io.atomic import refuse_existing, replacing
 from pccodec.models import Networks, storage
+from pccodec.models.prior import Prior
 from pccodec.models.shape import PAPER, ShapeModel
 from pccodec.training import checkpoint, datasets
 from pccodec.training.cells import CellsObjective
@@ -24,6 +24,7 @@ from pccodec.training.samples import Samples
 from pccodec.training.scaffold import ScaffoldObjective
 from pccodec.training.settings import Limit, Progress, Settings
 from pccodec.training.shape import ShapeObjective
+from pccodec.training.stepping import START, VALIDATION, seeded, steps
 
 OBJECTIVES: dict[str, type[Objective[Any, Any]]] = {
     "shape": ShapeObjective,
@@ -31,7 +32,7 @@ OBJECTIVES: dict[str, type[Objective[Any, Any]]] = {
     "scaffold": ScaffoldObjective,
 }
 VALIDATION_BATCHES = 6
-_START, _STEP, _VALIDATION = range(3)  # independent streams of random numbers
+_MOST_WORKERS = 16
 
 
 class Outcome(NamedTuple):
@@ -48,6 +49,7 @@ def train(
     *,
     weights: Path | None = None,
     device: str = "auto",
+    workers: int | None = None,
     resume: bool = False,
     overwrite: bool = False,
     checkpoint_minutes: float = 5,
@@ -59,6 +61,8 @@ def train(
     _check_output(output, [] if overwrite or resume else [output, saved])
     networks = storage.load_networks(weights) if weights else {}
     model = networks[settings.network] = _starting_network(settings, networks.get(settings.network))
+    if settings.prior_only:
+        model.requires_grad_(False).get_submodule("prior").requires_grad_(True)
     objective = OBJECTIVES[settings.network](model.to(Networks(device).device), settings)
     optimiser = Optimiser(model, settings)
     progress = checkpoint.restore(saved, model, optimiser, settings) if resume else Progress()
@@ -70,7 +74,11 @@ def train(
         return figures
 
     before, last_saved, bar_format = validated(), progress.seconds, "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
-    done, run = min(limit.share(progress), 1), steps(objective, optimiser, training, limit, progress)
+    if workers is None:  # on a CPU, the network has better use for the cores
+        workers = 0 if objective.device.type == "cpu" else min((os.cpu_count() or 1) - 1, _MOST_WORKERS)
+    if workers:
+        training.prepare()
+    done, run = min(limit.share(progress), 1), steps(objective, optimiser, training, limit, progress, workers)
     with tqdm(None, settings.network, 1, False, disable=quiet or None, bar_format=bar_format, initial=done) as bar:
         try:
             for progress in run:
@@ -90,43 +98,16 @@ def train(
     return Outcome(progress, before, validated())
 
 
-def steps(
-    objective: Objective[Any, Any], optimiser: Optimiser, samples: Samples, limit: Limit, progress: Progress
-) -> Iterator[Progress]:
-    """Each step's randomness follows from the seed and its number, so a resumed run goes on as an unbroken one."""
-    settings = objective.settings
-    while (done := limit.share(progress)) < 1:
-        began = limit.clock()
-        objective.model.train()
-        with _seeded(objective.device, settings.seed, _STEP, progress.steps) as rng, torch.enable_grad():
-            figures = objective.measure(objective.batch(samples, rng), maturity=done if settings.scratch else 1)
-            optimiser.descend(figures["loss"].mean(), progress.steps, done)
-        progress = Progress(progress.steps + 1, progress.seconds + limit.clock() - began)
-        yield progress
-
-
 def validate(objective: Objective[Any, Any], samples: Samples) -> dict[str, float]:
     """Means over the same examples every time, in the codec's own arithmetic."""
     objective.model.eval()
     values: dict[str, list[float]] = defaultdict(list)
-    with _seeded(objective.device, objective.settings.seed, _VALIDATION) as rng, torch.no_grad():
+    with seeded(objective.device, objective.settings.seed, VALIDATION) as rng, torch.no_grad():
         for _ in range(VALIDATION_BATCHES):
-            for name, figure in objective.measure(objective.batch(samples, rng), maturity=1).items():
-                values[name] += figure.tolist()
-    return {name: float(np.mean(figures)) for name, figures in values.items()}
-
-
-@contextmanager
-def _seeded(device: torch.device, *seed: int) -> Iterator[np.random.Generator]:
-    """Seed numpy and torch, and leave torch's generators as they were found."""
-    rng, gpus = np.random.default_rng(seed), [device] if device.type == "cuda" else []
-    with torch.random.fork_rng(gpus):
-        torch_seed = int(rng.integers(1 << 62))
-        torch.default_generator.manual_seed(torch_seed)
-        for gpu in gpus:
-            with torch.cuda.device(gpu):
-                torch.cuda.manual_seed(torch_seed)
-        yield rng
+            batch = objective.placed(objective.batch(samples, rng))
+            for name, figure in objective.measure(batch, torch.ones((), device=objective.device)).items():
+                values[name] += figure[~figure.isnan()].tolist() if name != "loss" else figure.tolist()
+    return {name: float(np.mean(figures)) for name, figures in values.items() if figures}
 
 
 def _check_output(output: Path, protected: list[Path]) -> None:
@@ -140,8 +121,13 @@ def _check_output(output: Path, protected: list[Path]) -> None:
 
 
 def _starting_network(settings: Settings, given: nn.Module | None) -> nn.Module:
+    if settings.scratch and settings.prior_only:
+        network = storage.load_network("cells") if given is None else given
+        with seeded(torch.device("cpu"), settings.seed, START):
+            network.prior = Prior()
+        return network
     if settings.scratch or (settings.paper and given is None):
-        with _seeded(torch.device("cpu"), settings.seed, _START):
+        with seeded(torch.device("cpu"), settings.seed, START):
             return ShapeModel(PAPER) if settings.paper else storage.KINDS[settings.network]()
     if settings.paper and isinstance(given, ShapeModel) and given.encoder.layout != PAPER:
         raise InputError("these weights' shape network does not have the paper's layers; add --scratch to replace it")

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import torch
 from numpy.random import Generator
@@ -13,24 +13,32 @@ from pccodec.training.settings import Settings
 
 Model = TypeVar("Model", bound=nn.Module)
 Example = TypeVar("Example")
-Figures = dict[str, Tensor]  # one value an example; "loss" is what training lowers
+Figures = dict[str, Tensor]  # one value an example; "loss" is what training lowers, and others may be NaN for none
 
 
 @dataclass
 class Objective(ABC, Generic[Model, Example]):
     model: Model
     settings: Settings
+    replayable: ClassVar[bool] = False  # batches are tuples of tensors, and `measure` can be recorded as a CUDA graph
 
     @abstractmethod
     def draw(self, samples: Samples, rng: Generator) -> Example:
         """One random example."""
 
     @abstractmethod
-    def measure(self, batch: list[Example], maturity: float) -> Figures:
+    def measure(self, batch: Any, maturity: Tensor) -> Figures:
         """`maturity` runs from 0 to 1 in a run from scratch, which needs gentler terms early on. Otherwise it is 1."""
 
-    def batch(self, samples: Samples, rng: Generator) -> list[Example]:
-        return [self.draw(samples, rng) for _ in range(self.settings.batch_size)]
+    def collate(self, examples: list[Example], fixed_size: bool) -> Any:
+        return examples
+
+    def batch(self, samples: Samples, rng: Generator, fixed_size: bool = False) -> Any:
+        """On the CPU, so that a worker process can draw it."""
+        return self.collate([self.draw(samples, rng) for _ in range(self.settings.batch_size)], fixed_size)
+
+    def placed(self, batch: Any) -> Any:
+        return type(batch)(*(tensor.to(self.device) for tensor in batch)) if self.replayable else batch
 
     @property
     def device(self) -> torch.device:
@@ -42,4 +50,5 @@ class Objective(ABC, Generic[Model, Example]):
             native = torch.cuda.is_bf16_supported(including_emulation=False)
         else:
             native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
-        return torch.autocast(self.device.type, torch.bfloat16 if native else None, native and self.model.training)
+        enabled = native and self.model.training
+        return torch.autocast(self.device.type, torch.bfloat16 if native else None, enabled, cache_enabled=False)

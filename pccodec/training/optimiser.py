@@ -1,4 +1,7 @@
-"""Muon for matrices and Adam for the rest, or the paper's plain Adam."""
+"""Muon for matrices and Adam for the rest, or the paper's plain Adam. A step reads nothing back from the device."""
+
+import math
+from collections import defaultdict
 
 import torch
 from torch import Tensor, nn
@@ -6,45 +9,72 @@ from torch import Tensor, nn
 from pccodec.training.settings import Settings
 
 WARM_UP_STEPS = 20
+_MOMENTUM, _WEIGHT_DECAY, _LARGEST_GRADIENT = 0.95, 0.1, 2.0
+
+
+def _orthogonalised(matrices: Tensor) -> Tensor:
+    """Muon's Newton-Schulz iteration (Jordan et al. 2024). Torch's own takes one matrix at a time, and a fixed rate."""
+    tall = matrices.shape[1] > matrices.shape[2]
+    x = matrices.mT if tall else matrices
+    x = (x / (x.norm(dim=(1, 2), keepdim=True) + 1e-7)).to(torch.float32 if x.is_cpu else torch.bfloat16)
+    for _ in range(5):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x.mT if tall else x
 
 
 class Optimiser:
     def __init__(self, model: nn.Module, settings: Settings) -> None:
-        self._settings, self._parameters = settings, list(model.parameters())
-        self._parts: list[torch.optim.Optimizer]
-        if settings.paper:
-            self._parts = [torch.optim.Adam(self._parameters, betas=(0.9, 0.999))]
-            return
-        matrices = [x.weight for x in model.modules() if isinstance(x, nn.Linear) and min(x.weight.shape) >= 16]
-        others = [p for p in self._parameters if all(p is not matrix for matrix in matrices)]
-        self._parts = [
-            torch.optim.Muon(matrices, weight_decay=0.02, adjust_lr_fn="match_rms_adamw"),
-            torch.optim.Adam(others, betas=(0.9, 0.99)),
-        ]
+        self._settings, self._parameters = settings, [p for p in model.parameters() if p.requires_grad]
+        self._rate = self._parameters[0].new_zeros(())
+        self._matrices: dict[str, list[Tensor]] = defaultdict(list)  # by shape
+        for weight in (layer.weight for layer in model.modules() if isinstance(layer, nn.Linear)):
+            if weight.requires_grad and min(weight.shape) >= 16 and not settings.paper:
+                self._matrices["x".join(map(str, weight.shape))].append(weight)
+        self._momenta = {shape: torch.zeros_like(torch.stack(group)) for shape, group in self._matrices.items()}
+        matrices = {id(matrix) for group in self._matrices.values() for matrix in group}
+        others, on_gpu = [p for p in self._parameters if id(p) not in matrices], self._rate.is_cuda
+        betas = 0.9, 0.999 if settings.paper else 0.99
+        self._adam = torch.optim.Adam(others, self._rate, betas, fused=on_gpu, capturable=on_gpu)
 
-    def descend(self, loss: Tensor, steps: int, done: float) -> None:
+    def schedule(self, steps: int, done: float) -> None:
         """The rate rises over the first steps, holds, and falls to nothing as `done` nears 1. The paper's is fixed."""
-        schedule = 1 if self._settings.paper else min((steps + 1) / WARM_UP_STEPS, 1, max((1 - done) / 0.7, 0.01))
-        loss.backward()
-        sound = nn.utils.clip_grad_norm_(self._parameters, 2.0).isfinite()  # one bad batch must not ruin a long run
-        for part in self._parts:
-            part.param_groups[0]["lr"] = self._settings.peak_rate * schedule
-            if sound:
-                part.step()
-            part.zero_grad()
+        share = 1 if self._settings.paper else min((steps + 1) / WARM_UP_STEPS, 1, max((1 - done) / 0.7, 0.01))
+        self._rate.fill_(self._settings.peak_rate * share)
+
+    def descend(self, loss: Tensor) -> None:
+        gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
+        flat = torch.cat([gradient.flatten() for gradient in gradients])
+        # One batch that overflows must not ruin a long run: its gradient becomes zero.
+        flat = (flat * (_LARGEST_GRADIENT / flat.norm()).clamp(max=1)).nan_to_num_(0, 0, 0)
+        for parameter, gradient in zip(self._parameters, flat.split([p.numel() for p in self._parameters])):
+            parameter.grad = gradient.view_as(parameter)
+        self._adam.step()
+        for shape, group in self._matrices.items():
+            self._muon(group, self._momenta[shape])
+
+    @torch.no_grad()
+    def _muon(self, group: list[Tensor], momentum: Tensor) -> None:
+        gradient = torch.stack([matrix.grad for matrix in group if matrix.grad is not None])
+        direction = _orthogonalised(gradient.lerp(momentum.lerp_(gradient, 1 - _MOMENTUM), _MOMENTUM))
+        size = 0.2 * math.sqrt(max(group[0].shape))  # gives the root mean square of Adam's steps
+        change = (torch.stack(group) * _WEIGHT_DECAY).add_(direction, alpha=size) * self._rate
+        torch._foreach_sub_(group, change.unbind())
 
     def state(self) -> dict[str, Tensor]:
-        return {
-            f"{part}.{parameter}.{name}": value
-            for part, optimiser in enumerate(self._parts)
-            for parameter, values in optimiser.state_dict()["state"].items()
-            for name, value in values.items()
-        }
+        adam = self._adam.state_dict()["state"]
+        tensors = {f"adam.{index}.{name}": value for index, values in adam.items() for name, value in values.items()}
+        return tensors | {f"muon.{shape}": momentum for shape, momentum in self._momenta.items()}
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
-        states = [optimiser.state_dict() for optimiser in self._parts]
+        state = self._adam.state_dict()
         for key, value in tensors.items():
-            part, parameter, name = key.split(".")
-            states[int(part)]["state"].setdefault(int(parameter), {})[name] = value
-        for optimiser, state in zip(self._parts, states):
-            optimiser.load_state_dict(state)
+            match key.split("."):
+                case "adam", index, name:
+                    state["state"].setdefault(int(index), {})[name] = value
+                case "muon", shape:
+                    self._momenta[shape].copy_(value)
+                case _:
+                    raise KeyError(key)
+        self._adam.load_state_dict(state)
+        self._adam.param_groups[0]["lr"] = self._rate  # loading made a copy

@@ -92,12 +92,17 @@ class Samples:
         detailed = sorted(self._meshes, key=lambda mesh: -len(mesh.triangles))[: 3 * _SURFACES]
         return [_scanned(detailed[i], rng) for i in rng.permutation(len(detailed))[:_SURFACES]]
 
-    def scan(self, points: int, rng: Generator) -> np.ndarray:
+    def prepare(self) -> None:
+        """Work out now what each worker process would otherwise work out for itself."""
+        _ = self._solids, self._surfaces, [scan.swept for group in self._scans.values() for scan in group]
+
+    def scan(self, points: int, rng: Generator, share: float | None = None) -> np.ndarray:
+        """A crop of a copy that is thinned to `share`: by default, sometimes and at random."""
         if self._meshes and (not self._scans or rng.random() < 0.08):
             scan = _one_of(self._surfaces, rng)[0]
         else:
             scan = _one_of(_one_of(list(self._scans.values()), rng), rng)
-        xyz = scan.crop(points, rng, share=0.1 ** rng.random() if rng.random() < 0.2 else 1)
+        xyz = scan.crop(points, rng, share or (0.1 ** rng.random() if rng.random() < 0.2 else 1))
         if scan.upright and rng.random() < 0.9:
             return xyz @ augment.heading(rng)
         return xyz @ (augment.cube_symmetry(rng, upright=0.5) if rng.random() < 0.5 else augment.any_rotation(rng))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.random import Generator
+from torch import Tensor
 
 from pccodec import morton
 from pccodec.models.scaffold import Scaffold
@@ -33,7 +34,7 @@ class ScaffoldObjective(Objective[Scaffold, Tree]):
         xyz = xyz / max(xyz.max() / 2 ** (morton.DEEPEST - 1), 1)
         return Tree(np.unique(morton.interleave(xyz)), len(xyz))
 
-    def measure(self, batch: list[Tree], maturity: float) -> Figures:
+    def measure(self, batch: list[Tree], maturity: Tensor) -> Figures:
         with self.autocast():
             bits = self.model(*zip(*batch))
         a_cell = bits / torch.tensor([len(tree.leaves) for tree in batch], device=self.device)

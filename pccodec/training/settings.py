@@ -29,6 +29,8 @@ class Settings:
     learning_rate: float | None = None
     validation: float = 0.1
     seed: int = 0
+    prior_only: bool = False
+    reuse: int = 1
 
     def __post_init__(self) -> None:
         for value, choices in ((self.network, NETWORKS), (self.preset, PRESETS), (self.loss, LOSSES)):
@@ -36,11 +38,14 @@ class Settings:
         if self.network != "shape":
             _require(self.preset == "default", "the paper preset is for the shape network only")
             _require(self.loss == "chamfer", "the earth mover's loss is for the shape network only")
+        if self.prior_only:
+            _require(self.network == "cells", "only the cells network has a prior that can be trained alone")
         if self.network == "scaffold":
             latent_options = (self.entropy_a, self.entropy_b, self.random_prefixes)
             _require(latent_options == (PAPER_A, PAPER_B, True), "the scaffold has no latents to weight or to cut")
         _require(all(0 <= x < math.inf for x in (self.entropy_a, self.entropy_b)), "a and b must be 0 or more")
         _require(self.batch is None or self.batch > 0, "the batch must be 1 or more")
+        _require(self.reuse > 0, "reuse must be 1 or more")
         _require(self.learning_rate is None or 0 < self.learning_rate < 1, "the learning rate must be between 0 and 1")
         _require(0 <= self.validation < 1, "the validation share must be at least 0 and below 1")
         _require(self.seed >= 0, "the seed must be 0 or more")

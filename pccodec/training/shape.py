@@ -39,8 +39,8 @@ class ShapeObjective(Objective[ShapeModel, Cut]):
         short, cut = round(latents ** rng.uniform(0.2, 1)), rng.random() < 0.5
         return Cut(xyz, step, short if cut and self.settings.random_prefixes else latents)
 
-    def measure(self, batch: list[Cut], maturity: float) -> Figures:
-        model, latents = self.model, self.model.prior.shape[1]
+    def measure(self, batch: list[Cut], maturity: Tensor) -> Figures:
+        model, latents, done = self.model, self.model.prior.shape[1], float(maturity)
         xyz, step, prefix = (torch.tensor(np.array(x), dtype=torch.float32, device=self.device) for x in zip(*batch))
         kept = torch.arange(latents, device=self.device) < prefix[:, None]
         ordered = farthest_first(xyz)
@@ -48,17 +48,17 @@ class ShapeObjective(Objective[ShapeModel, Cut]):
             symbols = (model.encoder(ordered).float() / step[:, None]).clamp(-LARGEST_SYMBOL, LARGEST_SYMBOL)
             whole = rounded(symbols) * step[:, None]
             noisy = (symbols + torch.rand_like(symbols) - 0.5) * step[:, None] if model.training else whole
-            sent = noisy if self.settings.paper or maturity < 0.5 else whole
+            sent = noisy if self.settings.paper or done < 0.5 else whole
             decoded, centres = model.decoder(sent * kept, step, prefix)
         bits = logistic_bits(model.prior, noisy, step) * kept
         distance = torch.stack([*map(chamfer if self.settings.loss == "chamfer" else earth_movers, decoded, xyz)])
         error = distance if self.settings.loss == "chamfer" else distance.square()
-        rate = PRICE * step**2 * min(5 * maturity, 1) * (bits @ bits.new_tensor(self.settings.entropy_weights(latents)))
+        rate = PRICE * step**2 * min(5 * done, 1) * (bits @ bits.new_tensor(self.settings.entropy_weights(latents)))
         if self.settings.paper:
             loss = 100 * (error + rate)
         else:
             # Patches that drift off the shape early on get no gradient that would bring them back.
-            spread = torch.stack([*map(chamfer, centres, xyz)]) * (0.02 + 0.2 * max(1 - 3 * maturity, 0))
+            spread = torch.stack([*map(chamfer, centres, xyz)]) * (0.02 + 0.2 * max(1 - 3 * done, 0))
             # Each object counts by its relative error. The rate gets the same weight, and so keeps its price.
             scale = error.detach() + 2e-3
             loss = scale.log() + (error - error.detach() + spread + rate) / scale

@@ -1,16 +1,81 @@
-"""Version 1's cells."""
+"""Version 1's cells: another scaffold, and a prior that sees only a cell's own earlier latents."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
 
 from pccodec.container.file import CodedTile
 from pccodec.entropy.coder import Decoder
+from pccodec.entropy.tables import gaussian_weights
+from pccodec.lockstep import batched, slices
 from pccodec.models import Networks
+from pccodec.models.analysis import Analysis
+from pccodec.models.cells import CHANNELS, CONTEXT, Cells
+from pccodec.models.exact import ONE, Frozen, Linear, Table, affine, by_rows, joined, relu8, shifted
 from pccodec.models.octree import Level
+from pccodec.models.synthesis import Synthesis
 from pccodec.tiles.cells.codec import CellsCodec
+from pccodec.tiles.cells.latents import gaussian_rows
+from pccodec.tiles.latents import Latents, code_symbols
 from pccodec.tiles.modes import CellsTile
 from pccodec.version1.scaffold.stream import read_levels
+
+
+class _Prior(Frozen):
+    def __init__(self) -> None:
+        super().__init__()
+        self.context = Linear(CONTEXT, 64)
+        self.earlier = Linear(2 * CHANNELS, 64)
+        self.channel = Table(CHANNELS, 64)
+        self.out = Linear(64, 2 * CHANNELS)
+
+    def derive(self) -> tuple[Tensor, Tensor]:
+        """The first two layers as one, with a bias for each channel."""
+        weights, biases, _ = zip(self.context.frozen, self.earlier.frozen)
+        return torch.cat(weights), sum(biases) + self.channel.frozen
+
+    def forward(self, latents: Tensor, context: Tensor, channel: int) -> Tensor:
+        """[n, 2]: one channel's mean and log scale in sixteenths. Its own latents and later ones must be zero."""
+        earlier = (latents.short() * ONE).clamp_(-127, 127).to(torch.int8)
+        weight, biases = self.frozen
+        hidden = relu8(affine(torch.cat([context, earlier, earlier.abs()], 1), weight, biases[channel]))
+        return shifted(self.out(hidden), 7)[:, channel::CHANNELS]
+
+
+class CellModel(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.analysis, self.prior, self.synthesis = Analysis(), _Prior(), Synthesis()
+
+
+@batched
+def _predict(tiles: Sequence[tuple[np.ndarray, Tensor]], networks: Networks, channel: int) -> list[np.ndarray]:
+    """From cells' latents so far and their context: means and log scales."""
+    latents, contexts = zip(*tiles)
+    prior = cast(_Prior, networks.cells.prior)
+    with networks.running():
+        values, context = networks.tensor(latents), joined(contexts)
+        both = by_rows(lambda rows: prior(values[rows], context[rows], channel), len(values), values.device)
+        gaussians = both.cpu().numpy().T
+    return [gaussians[:, rows] for rows in slices(map(len, latents))]
 
 
 class Codec(CellsCodec):
     def levels(self, coded: CodedTile[CellsTile], networks: Networks) -> Iterator[Level]:
         return read_levels(Decoder(coded.geometry), coded.tile.depth, coded.tile.points, networks)
+
+    def latents(
+        self, decoder: Decoder, cells: Cells, prefix: int, networks: Networks
+    ) -> tuple[Cells, np.ndarray, Latents]:
+        count = len(cells.context)
+        values = np.zeros((count, CHANNELS), np.int8)
+        rows, symbols = np.empty(prefix, np.uint16), np.empty(prefix, np.uint8)
+        for channel, start in enumerate(range(0, prefix, count)):
+            at, sent = slice(start, start + count), min(count, prefix - start)
+            rows[at], lowest = gaussian_rows(*_predict([(values[:sent], cells.context[:sent])], networks, channel)[0])
+            symbols[at] = code_symbols(decoder, gaussian_weights(), rows[at], None)
+            values[:sent, channel] = symbols[at] + lowest
+        return cells._replace(odd=torch.zeros_like(cells.odd)), values, Latents(gaussian_weights(), rows, symbols)

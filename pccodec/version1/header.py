@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class CellsTile(modes.CellsTile):
+    def code_allocation(self, bits: Bits, coded: Self) -> Self:
+        return replace(coded, contrast=2 * bits.fixed(3, self.contrast // 2))
+
     def codec(self) -> "TileCodec[modes.CellsTile]":
         from pccodec.version1.cells import Codec
 

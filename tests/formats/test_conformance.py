@@ -4,7 +4,6 @@ import hashlib
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +12,7 @@ from support import ROOT, conformance
 from support.conformance import INVALID, VALID, VERSION_1, label
 
 import pccodec
-from pccodec.models.storage import BUNDLED
+from pccodec.models.storage import BUNDLED, bundled
 
 # Between them they run every network, and all float arithmetic whose results must be exact.
 ARITHMETIC = ["cut-latents", "lattice-4", "learners", "masks", "shape", "survey-lossy", "fields-normals"]
@@ -82,7 +81,7 @@ def test_a_file_made_with_other_weights_names_them(name):
 
 def test_the_bundled_weights_are_those_that_the_format_names():
     lines = (ROOT / "formats/weights.sha256").read_text().splitlines()
-    recorded = {Path(name).name: value for value, name in map(str.split, lines)}
-    assert recorded == {
-        path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in BUNDLED.glob("*.safetensors")
+    assert dict(line.split()[::-1] for line in lines) == {
+        path.relative_to(ROOT).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest()
+        for path in [*BUNDLED.glob("*.safetensors"), bundled("cells", weight_set=0)]
     }

@@ -10,7 +10,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from pccodec.models import storage
+from pccodec.models import folding, storage
 
 GPU = torch.device("cuda")
 
@@ -57,4 +57,4 @@ def pretend_gpu():
         with patch("torch.cuda.device_count", lambda: 1), patch("torch.nn.Module.to", _move), _Strict():
             yield
     finally:
-        storage.shared_network.cache_clear()
+        storage.shared_network, folding._tables.cache_clear()

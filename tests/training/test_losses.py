@@ -13,6 +13,7 @@ from pccodec.training.loop import OBJECTIVES
 from pccodec.training.samples import Item, Samples
 from pccodec.training.settings import Settings
 from pccodec.training.shape import logistic_bits
+from pccodec.training.stepping import seeded
 
 
 def sphere(count, seed):
@@ -56,8 +57,24 @@ def test_entropy_weights_follow_the_paper():
 def test_training_mode_computes_what_the_codec_does(network, figure):
     objective = OBJECTIVES[network](load_network(network), Settings(network, batch=2))
     batch = objective.batch(Samples([Item("", sphere(11_000, 0))]), np.random.default_rng(0))
-    objective.model.train()
-    in_floats = objective.measure(batch, maturity=1)[figure].tolist()
-    objective.model.eval()
-    with torch.no_grad():
-        assert objective.measure(batch, maturity=1)[figure].tolist() == pytest.approx(in_floats, rel=0.02)
+
+    def measured(training):
+        objective.model.train(training)
+        with seeded(objective.device, 0), torch.set_grad_enabled(training):
+            return objective.measure(batch, maturity=torch.ones(()))[figure].tolist()
+
+    assert measured(False) == pytest.approx(measured(True), rel=0.02)
+
+
+def test_a_padded_batch_has_a_fixed_size_and_the_same_errors():
+    objective = OBJECTIVES["cells"](load_network("cells").eval(), Settings("cells", batch=2, random_prefixes=False))
+    samples, sizes = Samples([Item("", sphere(3000, 0))]), set()
+    for seed in range(2):
+        figures = []
+        for fixed_size in (False, True):
+            with seeded(objective.device, seed) as rng, torch.no_grad():
+                batch = objective.batch(samples, rng, fixed_size)
+                figures.append(objective.measure(batch, maturity=torch.ones(()))["loss"].tolist())
+        assert figures[1] == pytest.approx([*figures[0], 0], abs=1e-3)
+        sizes.add(tuple(tensor.shape for tensor in batch))
+    assert len(sizes) == 1

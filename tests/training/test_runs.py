@@ -1,5 +1,6 @@
 """Whole runs of `pccodec train`, a few steps long."""
 
+import itertools
 import subprocess
 import sys
 
@@ -77,12 +78,13 @@ def test_a_file_of_weights_keeps_earlier_networks_and_is_needed_to_decode(object
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(objects, tmp_path, monkeypatch):
-    settings, limit, descend = Settings("cells", batch=1, seed=3, learning_rate=0.05), Limit(steps=4), Optimiser.descend
+    settings, limit = Settings("cells", batch=1, seed=3, learning_rate=0.05), Limit(steps=4)
+    descend, calls = Optimiser.descend, itertools.count()
 
-    def interrupted(self, loss, steps, done):
-        if steps == 2:
+    def interrupted(self, loss):
+        if next(calls) == 2:
             raise KeyboardInterrupt
-        descend(self, loss, steps, done)
+        descend(self, loss)
 
     loop.train(objects, tmp_path / "whole", settings, limit, device="cpu", checkpoint_minutes=0)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

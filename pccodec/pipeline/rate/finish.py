@@ -12,10 +12,10 @@ from pccodec.models import Networks
 from pccodec.pipeline.rate import tuning
 from pccodec.pipeline.rate.shapes import Shape, can_be_shape
 from pccodec.pipeline.rate.trials import Errors
-from pccodec.tiles.cells.codec import read_features
+from pccodec.tiles.cells.codec import read_placing
 from pccodec.tiles.cells.placing import in_frame, place_points
 from pccodec.tiles.frame import columns_of
-from pccodec.tiles.modes import HIGHEST_CONTRAST
+from pccodec.tiles.modes import HIGHEST_CONTRAST, LOWEST_CONTRAST
 from pccodec.tiles.shape import synthesise_shapes
 
 
@@ -38,10 +38,12 @@ def finish(
 
 def _contrasts(file: EncodedFile, original: Searchable, networks: Networks) -> list[_Judged]:
     """Bisect for the contrast that balances the errors of the two directions."""
-    coded, judged, low, high = file.tiles[0], [], 0, HIGHEST_CONTRAST
-    tile, (features, corner) = coded.tile, read_features(coded, networks, original.xyz.T)
+    coded, judged, low, high = file.tiles[0], [], LOWEST_CONTRAST, HIGHEST_CONTRAST
+    tile, placing = coded.tile, read_placing(coded, networks, original.xyz.T)
     while low <= high:
-        errors = Errors.between(original, in_frame(place_points([(features, corner, tile)], networks)[0], tile.frame))
+        errors = Errors.between(
+            original, in_frame(place_points([placing._replace(tile=tile)], networks)[0], tile.frame)
+        )
         judged.append(_Judged(errors, replace(file, tiles=[coded._replace(tile=tile)])))
         if tile.lattice or abs(errors.original - errors.decoded) < 0.1 * errors.decoded:
             break

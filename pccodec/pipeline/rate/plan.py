@@ -172,5 +172,5 @@ class RatePlan:
         setting = result.setting if keep_side else self._resized(result.setting, result.bits)
         # Where decoded points stray more than original ones are missed, move points from sparse cells to dense ones.
         return replace(
-            setting, contrast=2 * sum(result.errors.original < x * result.errors.decoded for x in (0.92, 0.75))
+            setting, contrast=4 * sum(result.errors.original < x * result.errors.decoded for x in (0.92, 0.75))
         )

@@ -12,10 +12,11 @@ from pccodec.pipeline.rate import tuning
 from pccodec.pipeline.rate.setting import Setting
 from pccodec.pipeline.rate.sizing import Bits
 from pccodec.pipeline.rate.summary import OccupancyHistogram, Summary
+from pccodec.tiles.cells.allocation import run_densities
 from pccodec.tiles.cells.binning import bin_points, tile_for
 from pccodec.tiles.cells.codec import cells_of
 from pccodec.tiles.cells.latents import analyse, rdoq, round_latents
-from pccodec.tiles.cells.placing import find_features, in_frame, no_latents, place_points
+from pccodec.tiles.cells.placing import Placing, find_features, in_frame, no_latents, place_points
 from pccodec.tiles.frame import Box
 from pccodec.tiles.modes import WHOLE, CellsTile
 from pccodec.tiles.scaffold.stream import encode_scaffold
@@ -56,6 +57,7 @@ class Trials:
             [x.level_bits for x in scaffolds],
             [x.last.leaves(networks.device) for x in scaffolds],
         )
+        self._runs = [run_densities(each.counts) for each in binned]
         self._cells = list(map(cells_of, self._leaves, self._tiles))
         with_latents = [at for at, tile in enumerate(tiles) if tile.prefix]
         unrounded = analyse([(binned[at], self._cells[at]) for at in with_latents], networks)
@@ -81,7 +83,9 @@ class Trials:
     def errors(self, shares: Sequence[float]) -> list[Errors]:
         """Of each setting, with its latents requantised and cut to this share of their bits."""
         features = find_features([self._cut(at, share) for at, share in enumerate(shares)], self._networks)
-        positions = place_points(list(zip(features, [x.corner for x in self._leaves], self._tiles)), self._networks)
+        positions = place_points(
+            list(map(Placing, features, [x.corner for x in self._leaves], self._tiles, self._runs)), self._networks
+        )
         return [Errors.between(self._summary.original, in_frame(x, t.frame)) for x, t in zip(positions, self._tiles)]
 
     def _cut(self, at: int, share: float) -> tuple[Cells, np.ndarray, int]:

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 
 from pccodec import morton
-from pccodec.models.cells import SPOTS, density_class_of, spots_of
+from pccodec.models.analysis import SPOTS, spots_of
+from pccodec.models.cells import density_class_of
 from pccodec.models.octree import depth_of
 from pccodec.models.threads import one_thread
 from pccodec.tiles.frame import corner_of

@@ -3,10 +3,10 @@
 import math
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple, cast
 
 import numpy as np
-from torch import Tensor
 
 from pccodec.cloud import PointCloud
 from pccodec.container.file import CodedTile
@@ -15,9 +15,10 @@ from pccodec.errors import CorruptStreamError
 from pccodec.models import Networks
 from pccodec.models.cells import CHANNELS, Cells, density_class_of
 from pccodec.models.octree import Leaves, Level
+from pccodec.tiles.cells.allocation import read_run_densities, run_densities, write_run_densities
 from pccodec.tiles.cells.binning import bin_points, tile_for
 from pccodec.tiles.cells.latents import analyse, rdoq, read_latents, round_latents
-from pccodec.tiles.cells.placing import find_features, in_frame, no_latents, place_points
+from pccodec.tiles.cells.placing import Placing, find_features, in_frame, mirrored, no_latents, place_points
 from pccodec.tiles.codec import DecodedTile, TileCodec
 from pccodec.tiles.frame import columns_of, stored_as
 from pccodec.tiles.latents import Latents, UntruncatedTile
@@ -37,7 +38,8 @@ def encode_cells(columns: np.ndarray, tile: CellsTile, networks: Networks, room:
     binned = bin_points(columns, tile.frame)
     tile = tile_for(binned, tile)
     scaffold = encode_scaffold(binned.leaves, tile.depth, tile.points, networks)
-    coded = CodedTile(tile, scaffold.data)
+    runs = b"" if tile.lattice else write_run_densities(run_densities(binned.counts), tile.density_class)
+    coded = CodedTile(tile := replace(tile, run_bytes=len(runs)), runs + scaffold.data)
     # Even where none were asked for, latents top up a scaffold that falls just short of filling its room.
     just_short = 0.93 * room - 16 < len(coded.geometry) < 0.992 * room and len(binned.leaves) < _MOST_TOPPED_UP
     if len(coded.geometry) > room or not (tile.prefix or just_short):
@@ -58,38 +60,42 @@ class ReadCells(NamedTuple):
 
 def read_cells(coded: CodedTile[CellsTile], networks: Networks, original: np.ndarray | None = None) -> ReadCells:
     """An encoder passes the `original` columns, which give the cells far sooner than their scaffold does."""
-    tile = coded.tile
-    if original is None or not tile.depth:
-        level = deque(cast(CellsCodec, tile.codec()).levels(coded, networks), 1)[0]
+    tile, codec = coded.tile, cast(CellsCodec, coded.tile.codec())
+    if original is None or not tile.depth or tile.mirrors:
+        level = deque(codec.levels(coded, networks), 1)[0]
     else:
         level = Level.of(bin_points(original, tile.frame).leaves)
     leaves = level.leaves(networks.device)
     cells, count = cells_of(leaves, tile), len(leaves.neighbours)
     if CHANNELS * count < tile.prefix != WHOLE or tile.voxels > count * tile.lattice**3:
         raise CorruptStreamError("a tile has more latents or voxels than its cells can hold")
-    latents = read_latents(Decoder(coded.latents), networks, cells.context, min(tile.prefix, CHANNELS * count))
-    return ReadCells(leaves.corner, cells, *latents)
+    prefix = min(tile.prefix, CHANNELS * count)
+    return ReadCells(leaves.corner, *codec.latents(Decoder(coded.latents), cells, prefix, networks))
 
 
-def read_features(
-    coded: CodedTile[CellsTile], networks: Networks, original: np.ndarray | None = None
-) -> tuple[Tensor, np.ndarray]:
-    """Each cell's features and corner, for `place_points`."""
-    corner, cells, values, _ = read_cells(coded, networks, original)
-    return find_features([(cells, values, coded.tile.prefix)], networks)[0], corner
+def read_placing(coded: CodedTile[CellsTile], networks: Networks, original: np.ndarray | None = None) -> Placing:
+    tile, (corner, cells, values, _) = coded.tile, read_cells(coded, networks, original)
+    runs = read_run_densities(coded.geometry[: tile.run_bytes], len(values), tile.density_class)
+    return Placing(find_features([(cells, values, tile.prefix)], networks)[0], corner, tile, runs)
 
 
 def _synthesised(
     coded: CodedTile[CellsTile], dtype: np.dtype, networks: Networks, original: np.ndarray | None = None
 ) -> DecodedTile:
-    positions = place_points([(*read_features(coded, networks, original), coded.tile)], networks)[0]
+    positions = place_points([read_placing(coded, networks, original)], networks)[0]
     return DecodedTile(stored_as(in_frame(positions, coded.tile.frame).T, dtype), {}, positions.T)
 
 
 class CellsCodec(TileCodec[CellsTile]):
     def levels(self, coded: CodedTile[CellsTile], networks: Networks) -> Iterator[Level]:
         """Of the scaffold, from its root to its cells."""
-        return read_levels(coded.geometry, coded.tile.depth, coded.tile.points, networks)
+        return read_levels(coded.geometry[coded.tile.run_bytes :], coded.tile.depth, coded.tile.points, networks)
+
+    def latents(
+        self, decoder: Decoder, cells: Cells, prefix: int, networks: Networks
+    ) -> tuple[Cells, np.ndarray, Latents]:
+        """The cells with the order in which their latents came, and then as `read_latents`."""
+        return cells, *read_latents(decoder, networks, cells, prefix)
 
     def decode(self, coded: CodedTile[CellsTile], template: PointCloud, networks: Networks) -> DecodedTile:
         return _synthesised(coded, template.xyz.dtype, networks)
@@ -109,8 +115,8 @@ class CellsCodec(TileCodec[CellsTile]):
         coarse = CellsTile(points, density_class=density_class_of(points, len(level)))
         cells = cells_of(leaves := level.leaves(networks.device), coarse)
         features = find_features([(cells, no_latents(cells), 0)], networks)[0]
-        positions = place_points([(features, leaves.corner, coarse)], networks)[0] << tile.depth - depth
-        return in_frame(positions, tile.frame).T
+        positions = place_points([Placing(features, leaves.corner, coarse)], networks)[0] << tile.depth - depth
+        return in_frame(mirrored(positions, replace(tile, points=points)), tile.frame).T
 
     def untruncated(self, coded: CodedTile[CellsTile], networks: Networks) -> UntruncatedTile[CellsTile]:
         return (

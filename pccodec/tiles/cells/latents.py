@@ -1,12 +1,12 @@
-"""The cells' latents as symbols: channel after channel, each predicted from the cell's earlier ones."""
+"""The cells' latents as symbols: channel after channel, and in each the even cells before the odd ones."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
-from torch import Tensor
 
 from pccodec.budget import Attempt, search_budget
 from pccodec.entropy.coder import Decoder
@@ -14,7 +14,7 @@ from pccodec.entropy.tables import BELOW, LOG_SCALES, SYMBOLS, gaussian_weights
 from pccodec.lockstep import batched, slices
 from pccodec.models import Networks
 from pccodec.models.cells import CHANNELS, LARGEST_LATENT, Cells
-from pccodec.models.exact import by_rows, joined
+from pccodec.models.prior import Predictor
 from pccodec.tiles.cells.binning import Binned
 from pccodec.tiles.latents import Latents, code_symbols
 
@@ -22,30 +22,42 @@ HIGHEST_LAMBDA = 0.1  # of a bit, in squared latent steps; beyond it, cutting la
 _ROUNDS = 5
 
 
-@batched
-def _predict(requests: Sequence[tuple[np.ndarray, Tensor]], networks: Networks, channel: int) -> list[np.ndarray]:
-    """From cells' latents so far and their context: rows of `gaussian_weights`, and the values of symbol 0."""
-    latents, contexts = zip(*requests)
-    with networks.running():
-        prior, values, context = networks.cells.prior, networks.tensor(latents), joined(contexts)
-        both = by_rows(lambda rows: prior(values[rows], context[rows], channel), len(values), values.device)
-    mean, log_scale = both.cpu().numpy().T
-    mean = mean.clip(-16 * LARGEST_LATENT, 16 * LARGEST_LATENT)
-    predicted = np.stack([16 * (log_scale - LOG_SCALES[0]) + (mean & 15), (mean >> 4) - BELOW])
-    return [predicted[:, rows] for rows in slices(map(len, latents))]
+def gaussian_rows(mean: np.ndarray, log_scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From sixteenths: rows of `gaussian_weights`, and the values of their symbol 0."""
+    mean = np.minimum(np.maximum(mean, -16 * LARGEST_LATENT), 16 * LARGEST_LATENT)
+    scale = np.minimum(np.maximum(log_scale - LOG_SCALES[0], 0), len(LOG_SCALES) - 1)
+    return 16 * scale + (mean & 15), (mean >> 4) - BELOW
 
 
-def read_latents(decoder: Decoder, networks: Networks, context: Tensor, prefix: int) -> tuple[np.ndarray, Latents]:
+class _Pass(NamedTuple):
+    """One channel of the even cells or of the odd ones."""
+
+    channel: int
+    cells: np.ndarray
+    at: slice  # of the stream of latents
+    rows: np.ndarray
+    lowest: np.ndarray
+
+
+def _passes(cells: Cells, values: np.ndarray, prefix: int, networks: Networks) -> Iterator[_Pass]:
+    """The caller enters each pass's latents in `values` [CHANNELS, cells] before it takes the next."""
+    predict, start = Predictor(networks.cells.prior, cells), 0
+    for channel, parity in itertools.product(range(CHANNELS), range(2)):
+        if sent := len(members := predict.members[parity][: prefix - start]):
+            rows, lowest = gaussian_rows(*predict(values, channel, parity)[:, :sent])
+            yield _Pass(channel, members, slice(start, start + sent), rows, lowest)
+            start += sent
+
+
+def read_latents(decoder: Decoder, networks: Networks, cells: Cells, prefix: int) -> tuple[np.ndarray, Latents]:
     """Values [cells, CHANNELS], zero past the prefix, and the symbols that they came from."""
-    count = len(context)
-    values = np.zeros((count, CHANNELS), np.int8)
+    values = np.zeros((CHANNELS, len(cells.context)), np.int16)
     rows, symbols = np.empty(prefix, np.uint16), np.empty(prefix, np.uint8)
-    for channel, start in enumerate(range(0, prefix, count)):
-        these, kept = slice(start, start + count), min(count, prefix - start)
-        rows[these], lowest = _predict([(values[:kept], context[:kept])], networks, channel)[0]
-        symbols[these] = code_symbols(decoder, gaussian_weights(), rows[these], None)
-        values[:kept, channel] = symbols[these] + lowest
-    return values, Latents(gaussian_weights(), rows, symbols)
+    for channel, members, at, own_rows, lowest in _passes(cells, values, prefix, networks) if prefix else ():
+        rows[at] = own_rows
+        symbols[at] = code_symbols(decoder, gaussian_weights(), rows[at], None)
+        values[channel, members] = symbols[at] + lowest
+    return np.ascontiguousarray(values.T, np.int8), Latents(gaussian_weights(), rows, symbols)
 
 
 @cache
@@ -55,10 +67,10 @@ def _cost_of_rounding_up() -> np.ndarray:
 
 @dataclass(frozen=True)
 class Rounded:
-    """Latents rounded at a lambda. `context` and `values` have a row a cell, and the rest a row a channel."""
+    """Latents rounded at a lambda. `values` has a row a cell, and the arrays after it are in the order of coding."""
 
     wanted: np.ndarray
-    context: Tensor
+    cells: Cells
     values: np.ndarray
     rows: np.ndarray
     symbols: np.ndarray
@@ -67,7 +79,7 @@ class Rounded:
 
     @cached_property
     def latents(self) -> Latents:
-        return Latents(gaussian_weights(), self.rows.ravel(), self.symbols.ravel())
+        return Latents(gaussian_weights(), self.rows, self.symbols)
 
     @cached_property
     def bits(self) -> float:
@@ -75,7 +87,7 @@ class Rounded:
 
     def lambda_to_save(self, bits: float) -> float:
         """The lambda at which enough latents would round the cheaper way, if their predictions stayed as they are."""
-        lean, cost = self.lean.ravel(), self.cost.ravel()
+        lean, cost = self.lean, self.cost
         dear = np.flatnonzero((lean * cost > 0) & (np.abs(lean) < HIGHEST_LAMBDA * np.abs(cost)))
         lambdas = lean[dear] / cost[dear]
         order = lambdas.argsort()
@@ -85,7 +97,7 @@ class Rounded:
 
 class Unrounded(NamedTuple):
     wanted: np.ndarray  # [CHANNELS, cells]
-    context: Tensor
+    cells: Cells
     rdo_lambda: float = 0.0  # of a bit, in squared latent steps
 
 
@@ -94,32 +106,29 @@ def analyse(tiles: Sequence[tuple[Binned, Cells]], networks: Networks) -> list[U
     binned, cells = zip(*tiles)
     _, counts, spots = zip(*binned)
     with networks.running():
-        latents = networks.cells.analysis(networks.tensor(spots), networks.tensor(counts), Cells.joined(cells))
+        analysis, all_counts = networks.cells.analysis, networks.tensor(counts)
+        latents = analysis(analysis.pooled(networks.tensor(spots), all_counts), all_counts, Cells.joined(cells))
     wanted = latents.T.contiguous().cpu().numpy()
-    return [Unrounded(wanted[:, rows], own.context) for rows, own in zip(slices(map(len, counts)), cells)]
+    return [Unrounded(wanted[:, rows], own) for rows, own in zip(slices(map(len, counts)), cells)]
 
 
-@batched
 def round_latents(tiles: Sequence[Unrounded], networks: Networks) -> list[Rounded]:
     """Round towards the likelier value wherever the bits saved, at their lambda, outweigh the error added."""
-    wanted, context = np.hstack([tile.wanted for tile in tiles]), joined([tile.context for tile in tiles])
-    sizes = [len(tile.context) for tile in tiles]
-    rdo_lambda = np.repeat(np.array([tile.rdo_lambda for tile in tiles], np.float32), sizes)
-    values = np.zeros((len(context), CHANNELS), np.int8)
-    rows, symbols = np.empty(wanted.shape, np.uint16), np.empty(wanted.shape, np.uint8)
-    lean, cost = np.empty_like(wanted), np.empty_like(wanted)
-    for channel in range(CHANNELS):
-        rows[channel], lowest = _predict([(values, context)], networks, channel)[0]
-        exact = (wanted[channel] - lowest.astype(np.float32)).clip(0, SYMBOLS - 1.001)
+    return [_rounded(*tile, networks) for tile in tiles]
+
+
+def _rounded(wanted: np.ndarray, cells: Cells, rdo_lambda: float, networks: Networks) -> Rounded:
+    values = np.zeros(wanted.shape, np.int16)
+    rows, symbols = np.empty(wanted.size, np.uint16), np.empty(wanted.size, np.uint8)
+    lean, cost = np.empty((2, wanted.size), np.float32)
+    for channel, members, at, own_rows, lowest in _passes(cells, values, wanted.size, networks):
+        exact = (wanted[channel].take(members) - lowest.astype(np.float32)).clip(0, SYMBOLS - 1.001)
         below = exact.astype(np.uint8)
-        lean[channel] = 2 * (exact - below) - 1
-        cost[channel] = _cost_of_rounding_up().take(rows[channel] * SYMBOLS + below)
-        symbols[channel] = below + (lean[channel] > rdo_lambda * cost[channel])
-        values[:, channel] = symbols[channel] + lowest
-    return [
-        Rounded(tile.wanted, tile.context, values[at], *(x[:, at] for x in (rows, symbols, lean, cost)))
-        for tile, at in zip(tiles, slices(sizes))
-    ]
+        rows[at], lean[at] = own_rows, 2 * (exact - below) - 1
+        cost[at] = _cost_of_rounding_up().take(own_rows * SYMBOLS + below)
+        symbols[at] = below + (lean[at] > rdo_lambda * cost[at])
+        values[channel, members] = symbols[at] + lowest
+    return Rounded(wanted, cells, np.ascontiguousarray(values.T, np.int8), rows, symbols, lean, cost)
 
 
 def rdoq(networks: Networks, natural: Rounded, room: float, taken: float) -> Rounded:
@@ -133,7 +142,7 @@ def rdoq(networks: Networks, natural: Rounded, room: float, taken: float) -> Rou
 
     def attempt(bits: float) -> Attempt[Rounded]:
         rdo_lambda = natural.lambda_to_save(natural.bits - bits)
-        rounded = round_latents([Unrounded(natural.wanted, natural.context, rdo_lambda)], networks)[0]
+        rounded = round_latents([Unrounded(natural.wanted, natural.cells, rdo_lambda)], networks)[0]
         spare = most - rounded.bits
         is_final = spare <= slack if spare >= 0 else rdo_lambda == HIGHEST_LAMBDA
         return Attempt(rounded, spare, min(0.8 * (spare - slack / 3), (natural.bits - bits) / 2), is_final)

@@ -21,6 +21,7 @@ def tile_points(tile, dtype):
     if tile.mode == "shape":
         xyz = shape_points(latents, tile) * 4 * tile.side + corner
     else:
-        cells = (scaffold_version1 if tile.version == 1 else scaffold).read_scaffold(geometry, tile.depth, tile.points)
+        read = (scaffold_version1 if tile.version == 1 else scaffold).read_scaffold
+        cells = read(geometry[tile.run_size :], tile.depth, tile.points)
         xyz = cell_positions(latents, cells, tile) * (tile.side / 8192) + corner
     return xyz.clip(np.finfo(dtype).min, np.finfo(dtype).max).astype(dtype)

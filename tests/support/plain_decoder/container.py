@@ -131,14 +131,18 @@ def read_tile(bits, cloud, segmented):
         tile.side, tile.origin = read_frame(bits)
         tile.depth = bits.natural(2)
         tile.crowding = bits.u(4)
+        tile.lattice, tile.run_size, tile.mirrors = 0, 0, []
         if bits.u():
             tile.lattice, tile.repeats, tile.offset = 4 if bits.u() else 2, bits.natural(0), bits.reals(3)
+        elif cloud.version == 1:
+            tile.contrast = 2 * bits.u(3)
         else:
-            tile.lattice, tile.contrast = 0, bits.u(3)
-        if cloud.version > 1:
-            if (whole := bits.u()) or not bits.u():
-                tile.grade, tile.prefix = bits.u(2), math.inf if whole else bits.natural(8) + 1
-        elif g := bits.u(2):
+            tile.contrast = bits.u(4) - 4
+            if bits.u():
+                tile.run_size = bits.natural(4) + 1
+            else:
+                tile.mirrors = [axis for axis in range(3) if bits.u()]
+        if g := bits.u(2):
             tile.grade, tile.prefix = g - 1, math.inf if bits.u() else bits.natural(8)
     if tile.mode == "shape":
         tile.side, tile.origin = (0.25, [0, 0, 0]) if bits.u() else read_frame(bits)

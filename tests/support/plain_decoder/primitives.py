@@ -62,7 +62,9 @@ def decay(i):
 
 @cache
 def tensor(name):
-    with (WEIGHTS / f"{name.split('.')[0]}.safetensors").open("rb") as file:
+    """A name that starts with "version1/" is one of that version's own weights."""
+    folder, _, name = name.rpartition("/")
+    with ((ROOT / "pccodec" / folder if folder else WEIGHTS) / f"{name.split('.')[0]}.safetensors").open("rb") as file:
         entry = json.loads(file.read(int.from_bytes(file.read(8), "little")))[name]
         start, end = entry["data_offsets"]
         file.seek(start, 1)

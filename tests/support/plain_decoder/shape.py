@@ -1,4 +1,4 @@
-"""Section 8: a whole object from one latent."""
+"""Section 5: a whole object from one latent."""
 
 import math
 
