@@ -35,6 +35,8 @@ def split(serialised: bytes, encoding: str, request: Request) -> Split:
         rest, padding = serialise(reduced, b""), _reduced_padding(layout, data, reduced) if len(cloud) else b""
     if own.max_error and not own.any_order and not cloud.metadata.image_size and not is_finite(cloud.xyz).all():
         cloud.metadata = replace(cloud.metadata, image_size=(len(cloud), 1))  # which keeps the empty rows
+    if own.bpp and request.keep is not None:
+        own = replace(own, keep=list(cloud.fields))  # so that the rate must carry them
     hollow = b"".join([bytes([ENCODINGS.index(encoding)]), len(rest).to_bytes(4), rest, padding])
     return Split(cloud, hollow, for_fields(list(cloud.fields), own), names)
 
