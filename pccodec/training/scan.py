@@ -19,10 +19,11 @@ from pccodec.tiles.scan.codec import encode_scan
 from pccodec.tiles.scan.memory import TRAINED_PARTS, Memory, Weights, starting_net
 from pccodec.tiles.scan.model import Options
 
-STEPS = 400
+STEPS = 1500
 MOST_ROWS, SURVEY_ROWS = 320_000, 40_000  # a larger cloud, or a LAS file, is cut to a window of this many
 BOUNDS = (0.0, 0.0, 0.0, 0.005, 0.02)  # metres
 SHUFFLED_SHARE = 0.2  # of the exact steps lose their order, as the clouds do that no scanner model suits
+FOLLOWING_SHARE = 0.6  # of the steps on a frame that has one before it
 FIRST_SHARE, LAST_SHARE = 1.0, 0.1  # of the way that a step goes
 FULL_WEIGHT = 10_000  # values from which a network has learned enough to count in full
 
@@ -55,7 +56,7 @@ def fit_weights(clouds: list[tuple[Path, PointCloud]], steps: int, seed: int, re
     places = _endless_order(len(clouds), random)
     for step in range(steps):
         (folder, cloud), bound = clouds[place := next(places)], float(random.choice(BOUNDS))
-        follows = place > 0 and clouds[place - 1][0] == folder
+        follows = place > 0 and clouds[place - 1][0] == folder and random.random() < FOLLOWING_SHARE
         memory = Memory(left.get((place - 1, bound)) if follows else None, weights)
         bits, model = _code(cloud, bound, memory, random)
         if model in ("spinning", "depth"):

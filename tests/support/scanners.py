@@ -108,6 +108,19 @@ def spinning(
     return PointCloud(xyz[rows], {name: values[rows] for name, values in columns.items()} if fields else {})
 
 
+def driving(position, beams=32, columns=512):
+    """A frame from `position` metres along a street of pillars, which hide a wall."""
+    random, pillars = np.random.default_rng(round(100 * position)), np.random.default_rng(0).uniform(-15, 15, (150, 2))
+    direction = _unit(2 * np.pi * np.arange(columns) / columns, np.radians(np.linspace(-20, 10, beams))[:, None])
+    flat, pillars = np.hypot(direction[..., 0], direction[..., 1]), pillars[np.abs(pillars[:, 1]) > 2] - (position, 0)
+    along = (direction[0, :, :2] / flat[0, :, None]) @ pillars.T
+    inside = 0.3**2 - (pillars**2).sum(1) + along**2
+    pillar = np.where((inside > 0) & (along > 0), along - np.sqrt(np.abs(inside)), np.inf).min(1) / flat
+    walls = (np.where(direction > 0, (20, 16, 9), (-20, -16, -1.7)) - (position, 0, 0)) / (direction - 1e-12)
+    distance = np.minimum(pillar, np.abs(walls).min(-1)) + random.normal(0, 0.005, flat.shape)
+    return (np.rint(distance / 0.004)[..., None] * 0.004 * direction).reshape(-1, 3).astype(f32)
+
+
 def solid_state(points=6000, *, beams=4, seed=0):
     """Beams side by side that trace a rosette ahead, on no lattice of angles or ranges."""
     random, (pulse, beam) = np.random.default_rng(seed), np.divmod(np.arange(points), beams)

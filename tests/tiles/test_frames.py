@@ -10,6 +10,7 @@ from support.scanners import (
     DRIVERS,
     corrected_for_motion,
     depth_image,
+    driving,
     in_millimetres,
     mounted,
     solid_state,
@@ -146,6 +147,15 @@ def test_a_following_frame_needs_no_search_and_is_smaller(change, monkeypatch):
     assert following.size < 0.95 * alone.size
     with pytest.raises(pccodec.CorruptStreamError, match="needs the frame before"):
         decode_scan(following.geometry, [], len(second), second.xyz.dtype, {})
+
+
+def test_a_moving_sensor_is_predicted_from_its_new_pose(monkeypatch):
+    sender, receiver = Memory(), Memory()
+    round_trip(driving(0), receiver=receiver, memory=sender)
+    moved = round_trip(driving(0.4), receiver=receiver.next_frame(), memory=sender.next_frame())
+    monkeypatch.setattr("pccodec.tiles.scan.frames.following.find_travel", lambda *_: None)
+    unmoved = round_trip(driving(0.4), receiver=receiver.next_frame(), memory=sender.next_frame())
+    assert moved.geometry != unmoved.geometry
 
 
 def any_frame(random):

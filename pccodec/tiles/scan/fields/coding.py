@@ -127,6 +127,9 @@ class ColumnCoder:
             self._aligned = earlier, earlier.take(rows, mode="clip")
         return [*self._traces, self._aligned[1]]
 
+    def offers_past(self) -> bool:
+        return len(self.offered()) > len(self._traces)
+
     def _memory(self) -> Memory:
         return self._remembered if self._place < _MOST_REMEMBERED else Memory()
 

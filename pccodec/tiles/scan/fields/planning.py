@@ -23,6 +23,7 @@ _SAMPLE = 1024
 _FEW_LABELS = 24
 _BYTES = (0, 8, 16, 24)
 _MOST_COPIED = 64  # earlier columns that are tried
+_LEAST_PAST_GAIN = 0.08  # a new partner unsettles the network that the key frame left
 _LONGEST_HABIT = 16  # frames, after which the searches are run again
 
 
@@ -191,6 +192,8 @@ class Planner:
         for _ in range(min(len(offered), 2)):
             gains = _explained(steps) + (0 if self._fast else 0.25 * _explained(sizes))
             gains[chosen] = 0
+            if self._columns.offers_past() and gains[-1] < _LEAST_PAST_GAIN:
+                gains[-1] = 0
             if gains.max() < (0.05 if self._fast else 0.006):
                 break
             chosen.append(int(gains.argmax()))

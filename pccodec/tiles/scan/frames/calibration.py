@@ -10,6 +10,8 @@ from pccodec.entropy.compiling import compiled, inner
 from pccodec.entropy.maths import cos_sin, nearest
 from pccodec.entropy.streams import Coder
 from pccodec.errors import CorruptStreamError
+from pccodec.tiles.scan.frames.motion import turns_of
+from pccodec.tiles.scan.frames.ranges import MOST_COUNT
 from pccodec.tiles.scan.lists import code_choice, code_flag, code_list, code_real
 
 MOST_BEAMS, MOST_TICKS = 512, 1 << 16
@@ -64,6 +66,17 @@ class Calibration:
         sensor = self.step, self.start, -1.0 if self.mirrored else 1.0, products, joining, quadrant
         _trace(*sensor, rays, turns, tick_table(self.ticks, angles, quadrant), beam, tick, count, xyz)
         return xyz
+
+    def ticks_and_counts(self, xyz: np.ndarray, beam: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The inverse of `points`."""
+        tick, count = np.zeros((2, len(beam)), np.int32)
+        _count(self.ticks, self.step, self.start, self.mirrored, self.rays, xyz, beam, tick, count)
+        return tick, count
+
+    def cones(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each beam keeps to z = height + slope * reach, where reach is the distance from the axis."""
+        slope = self.rays[:, SINE] / np.maximum(self.rays[:, COSINE], 1e-9)
+        return self.rays[:, UP] - slope * self.rays[:, FORWARD], slope
 
     def azimuths(self, beam: np.ndarray, tick: np.ndarray) -> np.ndarray:
         """As the driver has them, in radians."""
@@ -188,3 +201,19 @@ def _trace(
             flat = reach * level + forward
             x, y, z = flat * cos - sideways * sin, flat * sin + sideways * cos, reach * rise + up
         xyz[row, 0], xyz[row, 1], xyz[row, 2] = x, y * hand, z
+
+
+@compiled
+def _count(
+    ticks: int, step: float, start: float, mirrored: bool, rays: Any, xyz: Any, beam: Any, tick: Any, count: Any
+) -> None:
+    for row in range(len(beam)):
+        b, x, y = beam[row], xyz[row, 0], -xyz[row, 1] if mirrored else xyz[row, 1]
+        sideways, level, rise = rays[b, SIDEWAYS], rays[b, COSINE], rays[b, SINE]
+        ahead = np.sqrt(max(x * x + y * y - sideways * sideways, 0.0))
+        turns = turns_of(x * ahead + y * sideways, y * ahead - x * sideways) - rays[b, AZIMUTH] * (0.5 / np.pi)
+        tick[row] = nearest(turns * ticks) % ticks
+        along = ((ahead - rays[b, FORWARD]) * level + (xyz[row, 2] - rays[b, UP]) * rise) / (
+            level * level + rise * rise
+        )
+        count[row] = min(max(nearest((along - start) / step), 0), MOST_COUNT)

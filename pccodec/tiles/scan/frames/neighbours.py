@@ -1,7 +1,7 @@
 """Each row's earlier neighbours, found in a range image: a line for each beam and a place for each firing's azimuth."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 
@@ -14,6 +14,7 @@ MOST_PLACES = 1 << 13
 SEARCHED = np.array([-1, 1, -2, 2, -3, 3])  # the lines tried for SIDE and OTHER
 
 
+@final
 @dataclass(frozen=True)
 class Image:
     """Where a calibration's beams lie in the range image, and what a frame put there."""
@@ -23,6 +24,7 @@ class Image:
     rows: np.ndarray  # [beams, places] int32: the last row at each place, or -1
     counts: np.ndarray  # the same for that row's count
     echoes: np.ndarray  # [beams, places] uint8: 0, 1 or 2
+    points: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None  # the rows with a return, their beams and their xyz
 
 
 def empty_image(sensor: Calibration, places: int) -> Image:

@@ -36,12 +36,12 @@ MISS_SHARES = [0.25, 0.1875, 0.125, 0.0625, 0.125, 0.0625, 0.125, 0.0625]
 
 def code_resemblance(coder: Coder, near: np.ndarray, kind: np.ndarray, past: np.ndarray, given: Any) -> bool:
     """Whether the frame before is a guide to the ranges. From a fast vehicle it only misleads, and `past` is erased."""
-    if not (resembles := code_flag(coder, given is not None and _resembles(given, past[:, 0], near, kind, coder.fast))):
+    if not (alike := code_flag(coder, given is not None and resembles(given, past[:, 0], near, kind, coder.fast))):
         past.fill(-1)
-    return bool(resembles)
+    return bool(alike)
 
 
-def _resembles(count: np.ndarray, past: np.ndarray, near: np.ndarray, kind: np.ndarray, fast: bool) -> bool:
+def resembles(count: np.ndarray, past: np.ndarray, near: np.ndarray, kind: np.ndarray, fast: bool) -> bool:
     rows = spread(len(count), 2000)
     rows = rows[(past[rows] >= 0) & (kind[rows] < LATER) & (kind[near[rows, LAST]] != BLANK)]
     now, last, guess = count[rows], count[near[rows, LAST]], past[rows]

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from pccodec.entropy.compiling import compiled
-from pccodec.entropy.maths import nearest
 from pccodec.tiles.scan.frames.calibration import (
     AZIMUTH,
     COSINE,
@@ -18,7 +17,6 @@ from pccodec.tiles.scan.frames.calibration import (
     UP,
     Calibration,
 )
-from pccodec.tiles.scan.frames.motion import turns_of
 from pccodec.tiles.scan.frames.ranges import MOST_COUNT
 from pccodec.tiles.scan.frames.search.cones import fit_lines, reach_of, solve_lines, spread, tolerance
 from pccodec.tiles.scan.frames.search.lattices import find_sideways, find_step, find_ticks, phases
@@ -90,27 +88,7 @@ def first_calibration(
 
 
 def count_returns(sensor: Calibration, xyz: np.ndarray, beam: np.ndarray) -> Returns:
-    returns = Returns(xyz, beam, *np.zeros((2, len(beam)), np.int32))
-    _count(
-        sensor.ticks, sensor.step, sensor.start, sensor.mirrored, sensor.rays, xyz, beam, returns.tick, returns.count
-    )
-    return returns
-
-
-@compiled
-def _count(
-    ticks: int, step: float, start: float, mirrored: bool, rays: Any, xyz: Any, beam: Any, tick: Any, count: Any
-) -> None:
-    for row in range(len(beam)):
-        b, x, y = beam[row], xyz[row, 0], -xyz[row, 1] if mirrored else xyz[row, 1]
-        sideways, level, rise = rays[b, SIDEWAYS], rays[b, COSINE], rays[b, SINE]
-        ahead = np.sqrt(max(x * x + y * y - sideways * sideways, 0.0))
-        turns = turns_of(x * ahead + y * sideways, y * ahead - x * sideways) - rays[b, AZIMUTH] * (0.5 / np.pi)
-        tick[row] = nearest(turns * ticks) % ticks
-        along = ((ahead - rays[b, FORWARD]) * level + (xyz[row, 2] - rays[b, UP]) * rise) / (
-            level * level + rise * rise
-        )
-        count[row] = min(max(nearest((along - start) / step), 0), MOST_COUNT)
+    return Returns(xyz, beam, *sensor.ticks_and_counts(xyz, beam))
 
 
 def refined(sensor: Calibration, returns: Returns, noise: float, free: Any = True) -> Calibration:

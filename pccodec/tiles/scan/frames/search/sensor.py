@@ -5,7 +5,7 @@ from typing import Any, final
 
 import numpy as np
 
-from pccodec.tiles.scan.frames.calibration import COSINE, FORWARD, MOST_BEAMS, SINE, UP, Calibration
+from pccodec.tiles.scan.frames.calibration import MOST_BEAMS, Calibration
 from pccodec.tiles.scan.frames.search import calibrating
 from pccodec.tiles.scan.frames.search.beams import UNKNOWN, azimuth_of, guess_beams
 from pccodec.tiles.scan.frames.search.calibrating import HUNDREDTHS, Returns, count_returns, quantised, refined
@@ -154,7 +154,7 @@ def calibrate(sweep: Sweep, goal: Goal) -> Solution:
         sensor = refined(sensor, count_returns(sensor, xyz[some], beam[some]), goal.noise)
     sensor, free = calibrating.simplified(sensor, sizes > 0, goal.noise)
     sensor = calibrating.rescued(sensor, xyz[some], beam[some], goal.noise)
-    returns = count_returns(sensor, xyz, _strays_mended(xyz, beam, _cones_of(sensor)))
+    returns = count_returns(sensor, xyz, _strays_mended(xyz, beam, Cones(*sensor.cones(), 0)))
     for each in (returns.sample(SAMPLE), returns):
         sensor = refined(sensor, each, goal.noise, free)
     return Solution(
@@ -166,11 +166,6 @@ def _strays_mended(xyz: np.ndarray, beam: np.ndarray, cones: Cones) -> np.ndarra
     """A few points at the ends of rings may have been given the wrong one. Any other change would upset the order."""
     mended, ends = _relabelled(xyz, beam, cones), np.count_nonzero(beam[1:] != beam[:-1])
     return mended if np.count_nonzero(mended[1:] != mended[:-1]) <= ends + 8 else beam
-
-
-def _cones_of(sensor: Calibration) -> Cones:
-    slope = sensor.rays[:, SINE] / np.maximum(sensor.rays[:, COSINE], 1e-9)
-    return Cones(sensor.rays[:, UP] - slope * sensor.rays[:, FORWARD], slope, 0)
 
 
 def _misfit(sensor: Calibration, returns: Returns, goal: Goal) -> float:
@@ -186,7 +181,7 @@ def recognise(sensor: Calibration, sweep: Sweep, goal: Goal, before: Precedent) 
     """The frame before's calibration, if it suits this frame nearly as well as it did that one."""
     if before.misfit is None or before.max_error != goal.max_error or sweep.beam.max() >= len(sensor.rays):
         return None
-    cones = _cones_of(sensor)
+    cones = Cones(*sensor.cones(), 0)
     for rows in (spread(len(sweep.xyz), 2000), slice(None)):
         xyz = sweep.xyz[rows]
         returns = count_returns(sensor, xyz, _relabelled(xyz, sweep.beam[sweep.rows[rows]], cones))

@@ -1,0 +1,58 @@
+"""What a spinning LiDAR's frame takes from the frame before, and leaves for the next."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pccodec.entropy.streams import Coder
+from pccodec.tiles.scan.frames.calibration import Calibration
+from pccodec.tiles.scan.frames.neighbours import Image, Links
+from pccodec.tiles.scan.frames.ranges import BLANK, LATER, code_resemblance, resembles
+from pccodec.tiles.scan.frames.search.odometry import find_travel
+from pccodec.tiles.scan.frames.warping import MOST_MOTION, MOTION_UNIT, warped
+from pccodec.tiles.scan.lists import code_flag, code_list
+
+WAVERING = 32  # counts
+
+
+def code_guide(
+    coder: Coder, sensor: Calibration, past: Image, image: Image, links: Links, given: tuple[np.ndarray, ...] | None
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """For each row, the frame before's counts as `code_ranges` takes them, and its row if that is any guide.
+
+    The encoder gives this frame's counts and points.
+    """
+    earlier, travel = _counts_at(past, links), None
+    if (
+        given
+        and past.points
+        and not coder.fast
+        and not resembles(given[0], earlier[:, 0], links.near, links.kind, True)
+    ):
+        returns = replace(image, rows=np.where(_kinds(image.rows, links.kind) == BLANK, -1, image.rows))
+        travel = find_travel(sensor, past, returns, given[1])
+    if past.points and code_flag(coder, travel is not None):
+        past = warped(sensor, past, code_list(coder, 6, travel).clip(-MOST_MOTION, MOST_MOTION) * MOTION_UNIT)
+        earlier = _counts_at(past, links)
+    elif not code_resemblance(coder, links.near, links.kind, earlier, given and given[0]):
+        return earlier, None
+    return earlier, past.rows.take(links.place)
+
+
+def remembered(image: Image, kind: np.ndarray, count: np.ndarray, earlier: np.ndarray) -> Image:
+    """A place that rounding left empty repeats the one before it."""
+    rows = np.where(image.rows < 0, np.roll(image.rows, 1, 1), image.rows)
+    kinds, change = _kinds(rows, kind), count - earlier
+    # A range that only wavers is kept as a running mean, which has less noise than any one frame.
+    count = count - ((earlier >= 0) & (np.abs(change) <= WAVERING)) * (change >> 1)
+    echoes = (kinds != BLANK).view(np.uint8) + (kinds == LATER)
+    return replace(image, rows=rows, counts=np.where(kinds == BLANK, -1, count.take(rows)), echoes=echoes)
+
+
+def _kinds(rows: np.ndarray, kind: np.ndarray) -> np.ndarray:
+    """Row -1 is blank."""
+    return np.append(kind, np.uint8(BLANK)).take(rows)
+
+
+def _counts_at(past: Image, links: Links) -> np.ndarray:
+    return np.stack([past.counts, np.roll(past.counts, -1, 1)], 2).reshape(-1, 2).take(links.place, 0)
