@@ -19,7 +19,9 @@ from pccodec.tiles.scan.gridded.fitting import GriddedFit
 from pccodec.tiles.scan.memory import Memory
 from pccodec.tiles.scan.model import Options
 
-_WORTH_THE_NETWORK = 0.02  # of a scan's bytes: an octree is several times as slow, so it must save this
+_WORTH_THE_NETWORK = 0.02  # of a scan's bytes: an octree is several times as slow, so it must promise this
+# With no option it must also save this; and more on a small cloud, which it takes ten times as long to decode.
+_WORTH_IT_BY_DEFAULT, _WORTH_IT_IF_SMALL, _SMALL = 0.03, 0.08, 1 << 12
 _FIELDS_HOPE = 0.2  # of their bytes in a scan, that fields may save along the Morton curve
 _HEAD_START = 128  # bytes that the network saves on a small cloud, by having nothing to learn
 
@@ -39,7 +41,7 @@ class ExactEncoder(NamedTuple):
             self.memory.keep("model", scan.model)  # an archive asks, to tell a sensor's frames from other clouds
         shows_grid = self._shows_grid(scan)
         if shows_grid or self._octree_may_win(scan):
-            most = (1 - _WORTH_THE_NETWORK / 2) * scan.size
+            most = (1 - (self._needed_by_default(scan) or _WORTH_THE_NETWORK / 2)) * scan.size
             # Node counts foretell an octree's size too poorly to rule it out on a grid, or against another octree.
             is_foreseeable = not shows_grid and scan.model != "scattered"
             limits = Limits(most, most - (1 - _FIELDS_HOPE) * (scan.size - len(scan.geometry)), is_foreseeable)
@@ -55,13 +57,20 @@ class ExactEncoder(NamedTuple):
         saved = grid_bits(np.stack([axis.indices for axis in scan.fit.axes])) * len(scan.xyz) / 8
         return saved > _WORTH_THE_NETWORK * scan.size
 
+    def _needed_by_default(self, scan: CodedScan) -> float:
+        """0 if a bound or any order was asked for."""
+        if self.options.max_error or not self.options.keep_order:
+            return 0.0
+        return _WORTH_IT_IF_SMALL if len(scan.xyz) <= _SMALL else _WORTH_IT_BY_DEFAULT
+
     def _octree_may_win(self, scan: CodedScan) -> bool:
         """Against a sensor's frame, it can only on a coarse grid with no order to restore."""
         if self.options.fast or self.memory:
             return False
         if not isinstance(scan.fit, GriddedFit):
             return bool(scan.fit and self.options.max_error and not self.options.keep_order)
-        return scan.fit.octree_gain * len(scan.xyz) / 8 + _HEAD_START > _WORTH_THE_NETWORK * scan.size
+        worth = self._needed_by_default(scan) or _WORTH_THE_NETWORK
+        return scan.fit.octree_gain * len(scan.xyz) / 8 + _HEAD_START > worth * scan.size
 
 
 def _known_fields(scan: CodedScan, order: np.ndarray, cells: np.ndarray) -> list[bytes] | None:

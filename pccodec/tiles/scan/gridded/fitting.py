@@ -1,6 +1,7 @@
 """The encoder's choice of an order for the points, and of the way to code their coordinates."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import final
 
 import numpy as np
@@ -89,6 +90,8 @@ class _Search:
     def best(self, rays: Rays | None) -> _Candidate:
         if self._count < _FEW or not any(self._tops):
             return _Candidate(0, Layout(Way.LINES))
+        if self._time is None and not rays and self._is_shuffled():
+            return self._or_scattered(_Candidate(np.inf, Layout(Way.LINES)))
         backwards = 0.0 if self._time is None else float(np.mean(np.diff(self._time.indices[self._rows]) < 0))
         candidates = self._in_order(None, backwards < 0.1)
         if self._time is not None and backwards > (0.1 if self._options.fast else 0.004):
@@ -102,6 +105,17 @@ class _Search:
             best = self._or_scattered(best)
         return self._completed(best)
 
+    @cached_property
+    def _lags(self) -> tuple[int, int]:
+        return find_lags(self._cells, self._options.width)
+
+    def _is_shuffled(self) -> bool:
+        """Whether points are no nearer to those before them than to any others."""
+        rows = self._rows[self._rows >= self._lags[0]]
+        others = rows - self._lags[0], np.random.default_rng(0).integers(self._count, size=len(rows))
+        near, far = (magnitude_bits(self._cells[:, rows] - self._cells[:, each]) for each in others)
+        return near > far - 0.1
+
     def _in_order(self, order: np.ndarray | None, timed: bool) -> list[_Candidate]:
         rows = self._rows if order is None else order[self._rows]
         echoes = with_channels(self._echoes, self._fields, self._cells, rows)
@@ -112,7 +126,7 @@ class _Search:
         if self._options.fast and order is None and timed and (time or np.any(pulses.echoes != 0x11)):
             return [_Candidate(0, survey)]
         rest = self._order_bits(order) + self._time_bits(rows)
-        lags = find_lags(self._cells if order is None else cells, self._options.width)
+        lags = self._lags if order is None else find_lags(cells, self._options.width)
         sample = cells, replace(survey, pulses=pulses)
         found = [_Candidate((bits := self._trial(*sample)) + rest, survey, order, sample=sample)]
         if lags[0] == 1 and bits < _THINNED and np.mean(pulses.echoes & 15 > 1) > 0.05:
@@ -171,6 +185,8 @@ class _Search:
             return 0.0
         times = self._time.indices[rows]
         waits = np.diff(times)
+        if np.mean(waits < 0) > 0.25 and self._lags[0] == 1:
+            return magnitude_bits(waits) + 1  # out of order, and in no pattern
         apart = [waits[4:] - waits[4 - lag : -lag] for lag in (1, 2)] + [
             times[5:] - times[5 - lag : -lag] for lag in (1, 2, 3)
         ]
