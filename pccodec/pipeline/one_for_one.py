@@ -30,7 +30,11 @@ def error_grid(header: Header, metadata: Metadata) -> Grid:
     scale, offset = np.abs(metadata.grid[0]) * header.units, metadata.grid[1] * header.units
     remainder = offset - np.rint(offset / scale) * scale
     remainder[np.abs(remainder) < scale * 1e-4] = 0
-    return Grid(tuple(((2 * np.floor(reach / scale) + 1) * scale).tolist()), tuple(remainder.tolist()))
+    moves = np.floor(reach / scale)
+    for wider in np.eye(3):  # rounding down may have left room for one more step on an axis or two
+        if np.square((moves + wider) * scale / reach).sum() <= 3:
+            moves += wider
+    return Grid(tuple(((2 * moves + 1) * scale).tolist()), tuple(remainder.tolist()))
 
 
 def encode_one_for_one(source: Source, head: EncodedFile, metadata: Metadata, fast: bool, work: Work) -> EncodedFile:
