@@ -1,7 +1,7 @@
 """The promise of a rate: the whole file, fields included, fits a budget."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -15,6 +15,7 @@ from pccodec.errors import BudgetError, InputError
 from pccodec.models.cells import density_class_of
 from pccodec.pipeline.exactly import exact_cloud, exact_geometry
 from pccodec.pipeline.lossy_fields import LossyFields
+from pccodec.pipeline.mirrors import folded, symmetric_axes, with_mirrors
 from pccodec.pipeline.rate import tuning
 from pccodec.pipeline.rate.finish import finish
 from pccodec.pipeline.rate.fit import Fit
@@ -135,11 +136,22 @@ def _geometry(
 ) -> EncodedFile:
     overviews = needs_overviews(whole.points)
 
-    def code(setting: Setting, rooms: Mapping[int, float]) -> list[UntruncatedTile[Any]]:
-        tasks = ((pieces[at].load().xyz, setting, share, overviews, work.networks) for at, share in rooms.items())
-        return list(work.side_by_side(whole.points).map("encoding", encode_geometry, tasks, len(rooms)))
+    def fitted(summary: Summary, load: Callable[[Piece], np.ndarray]) -> EncodedFile | None:
+        def code(setting: Setting, rooms: Mapping[int, float]) -> list[UntruncatedTile[Any]]:
+            tasks = ((load(pieces[at]), setting, share, overviews, work.networks) for at, share in rooms.items())
+            return list(work.side_by_side(whole.points).map("encoding", encode_geometry, tasks, len(rooms)))
 
-    file = Fit(head, whole, room, [piece.points for piece in pieces], code, loose).best(work.networks) or smallest
+        return Fit(head, summary, room, [piece.points for piece in pieces], code, loose).best(work.networks)
+
+    def mirrored() -> EncodedFile | None:
+        bpp = 8 * room / whole.points
+        if len(pieces) > 1 or not (axes := symmetric_axes(xyz := pieces[0].load().xyz, bpp)):
+            return None
+        part = folded(xyz, axes)
+        file = fitted(summarise(columns_of(part), bpp, tuning.SAMPLE_BLOCKS), lambda _: part)
+        return file if file and (file := with_mirrors(file, axes)) and file.size <= room else None
+
+    file = mirrored() or fitted(whole, lambda piece: piece.load().xyz) or smallest
     tile = file.tiles[0].tile
     is_small = len(pieces) == 1 and whole.points <= tuning.SMALL_CLOUD
     if is_small and isinstance(tile, CellsTile) and (whole.is_whole or tile.contrast):
