@@ -20,7 +20,7 @@ from pccodec.tiles.scan.memory import Memory
 from pccodec.tiles.scan.model import Options
 
 _WORTH_THE_NETWORK = 0.02  # of a scan's bytes: an octree is several times as slow, so it must promise this
-# With no option it must also save this; and more on a small cloud, which it takes ten times as long to decode.
+# With no option it must also save this; and more on a small, sparse cloud, which it decodes ten times as slowly.
 _WORTH_IT_BY_DEFAULT, _WORTH_IT_IF_SMALL, _SMALL = 0.03, 0.08, 1 << 12
 _FIELDS_HOPE = 0.2  # of their bytes in a scan, that fields may save along the Morton curve
 _HEAD_START = 128  # bytes that the network saves on a small cloud, by having nothing to learn
@@ -61,7 +61,7 @@ class ExactEncoder(NamedTuple):
         """0 if a bound or any order was asked for."""
         if self.options.max_error or not self.options.keep_order:
             return 0.0
-        return _WORTH_IT_IF_SMALL if len(scan.xyz) <= _SMALL else _WORTH_IT_BY_DEFAULT
+        return _WORTH_IT_IF_SMALL if len(scan.xyz) <= min(_SMALL, len(scan.geometry) / 3) else _WORTH_IT_BY_DEFAULT
 
     def _octree_may_win(self, scan: CodedScan) -> bool:
         """Against a sensor's frame, it can only on a coarse grid with no order to restore."""
