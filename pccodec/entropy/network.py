@@ -41,7 +41,8 @@ NET = np.dtype(
         ("streak", "i8"),
         ("chances", "i4", 2),
         ("rate", "f4"),
-        ("spare", "f4", 5),
+        ("eager", "i4"),  # it learns from every value, and not only from a share
+        ("spare", "f4", 4),
         ("tables", TABLE, LEVELS),
     ],
     align=True,

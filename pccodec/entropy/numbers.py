@@ -98,7 +98,7 @@ def code_number(coder: Any, net: Any, value: int) -> int:
         offset = _search(coder, net, value - net.start)
         value = net.start + offset
         net.coded += 1
-        if net.coded < EAGER or net.coded % LEARN_EVERY == 0:
+        if net.eager or net.coded < EAGER or net.coded % LEARN_EVERY == 0:
             learn(net, offset)
     net.streak = net.streak + 1 if value == expected else 0
     return value

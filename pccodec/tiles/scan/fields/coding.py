@@ -112,6 +112,7 @@ class ColumnCoder:
         count = code_choice(coder, min(len(offered), 2), plan and len(plan.partners))
         partners = [offered[code_choice(coder, len(offered) - 1, plan and plan.partners[k])] for k in range(count)]
         net = self._memory().net(f"{self._name()} net", f"{self.points.name} field{count}")
+        net["eager"] = self.points.name == "scattered"  # mostly colour, which is then most of the file
         trace = code_trace(coder, net, top, indices, tuple(partners), self.points, weights=plan and plan.weights)
         self._memory().keep(f"{self._name()} trace", trace)
         self._traces = [trace, *self._traces][: self._most_traces]
