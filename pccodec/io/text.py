@@ -62,7 +62,7 @@ def _cloud_of(cells: Cells, table: Table, suffix: str) -> tuple[PointCloud, dict
     """The cloud, and its columns in the file's order."""
     arrays = [np.empty(0) if values is None else values for values in cells.columns]
     if not table.names and _starts_with_point_numbers(arrays, cells):
-        raise InputError(f"the first column looks like point numbers, not x; {COLUMNS_ADVICE}")
+        raise InputError(f"the first column looks like point numbers or times, not x; {COLUMNS_ADVICE}")
     names = [name or f"column_{number}" for number, name in enumerate(table.names, 1)] or implied_names(suffix, arrays)
     whole = [cast_if_exact(arrays[axis], np.dtype(np.int32)) for axis in table.axes if arrays[axis].dtype.kind != "f"]
     dtype = np.dtype(np.int32 if len(whole) == 3 and all(values is not None for values in whole) else np.float64)
@@ -80,20 +80,35 @@ def _starts_with_point_numbers(arrays: list[np.ndarray], cells: Cells) -> bool:
     if len(arrays) < 4 or cells.columns[3] is None or any(values.dtype.kind == "U" for values in arrays[:4]):
         return False
     numbers, rows = arrays[0].astype(np.float64), len(arrays[0])
-    if not rows or not np.array_equal(numbers, np.rint(numbers)):
+    if not rows:
         return False
-    if rows > 3 and (np.diff(numbers) == 1).all():
+    steps, (second, third, fourth) = np.diff(numbers), np.median(np.abs(arrays[1:4]), axis=1)
+    if min(second, third) > max(_FAR, 10 * np.abs(numbers).max()):
         return True
-    if np.median(np.abs(arrays[1:3]), axis=1).min() > max(_FAR, 10 * np.abs(numbers).max()):
+    if rows > 8 and (steps >= 0).all() and min(second, third) > _FAR > fourth:
+        return True
+    if not np.array_equal(numbers, np.rint(numbers)):
+        return rows > 8 and _counts_up(numbers) and all(_has_fractions(values) for values in arrays[1:4])
+    if rows > 3 and (steps == 1).all():
         return True
     if all(values.dtype.kind != "f" for values in arrays[1:3]):
         return False
     is_distinct = [len(np.unique(values)) >= 0.9 * rows for values in arrays[:2]]
     # Numbers may start again for each day's work. Then every one of the next three columns has fractions.
-    has_fractions = all(values.dtype.kind == "f" and (values != np.rint(values)).any() for values in arrays[1:4])
-    if has_fractions and is_distinct[1] and rows > 8 and np.ptp(numbers):
+    if all(map(_has_fractions, arrays[1:4])) and is_distinct[1] and rows > 8 and np.ptp(numbers):
         return True
     return arrays[0].dtype.kind != "f" and is_distinct[0]
+
+
+def _has_fractions(values: np.ndarray) -> bool:
+    return values.dtype.kind == "f" and bool((values != np.rint(values)).any())
+
+
+def _counts_up(numbers: np.ndarray) -> bool:
+    """As 1.1, 1.2, 2.1 and a clock do: nearly always upwards, and mostly by one step. A sorted x has uneven steps."""
+    steps = np.diff(numbers)
+    usual = np.median(steps)
+    return bool(np.mean(steps > 0) > 0.99 and np.mean(np.abs(steps - usual) < usual / 100) > 0.45)
 
 
 def _scan_sizes(table: Table, cells: Cells, rows: int) -> list[int]:

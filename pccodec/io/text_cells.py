@@ -1,7 +1,8 @@
 """The rows of a text file as columns of numbers or text."""
 
+import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from pccodec.errors import InputError
 from pccodec.io.columns import cast_if_exact
 from pccodec.io.text_spelling import MISSING, SAMPLE, Spelling, is_code, spelling_of
-from pccodec.io.text_table import COLUMNS_ADVICE, WHITESPACE, Table, is_blank, is_comment, is_number, split_rows
+from pccodec.io.text_table import COLUMNS_ADVICE, WHITESPACE, Table, is_blank, is_comment, is_number, is_row, split_rows
 
 _INTEGER = re.compile(r"[+-]?\d+")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
@@ -86,15 +87,30 @@ def _as_spelled(
     return values, spelling_of(words, values[: len(words)], by_row=not is_axis)
 
 
+def _numbered_rows(lines: list[str], table: Table) -> Iterator[tuple[int, list[str]]]:
+    """Each row's last line and its cells. A stray quote, as for inches or ditto, must not swallow the rows after it."""
+    is_numbered = 0 not in table.axes  # then # may begin a point's name
+    plain = (
+        x.replace('"', "") if '"' in x and is_comment(x) and not is_numbered else x for x in lines[table.first_row :]
+    )
+    reader, number = split_rows(plain, table.delimiter, strict=True), table.first_row
+    try:
+        for cells in reader:
+            start, number = number, table.first_row + reader.line_num  # type: ignore[attr-defined]
+            if number > start + 1 and all(is_row(line, table.delimiter) for line in lines[start : start + 2]):
+                raise InputError(f"line {start + 1}: a quote opens a cell that runs over the next row")
+            yield number, cells
+    except csv.Error as error:
+        raise InputError(f"line {number + 1}: a quote opens a cell but does not end it ({error})") from error
+
+
 def _any_cells(lines: list[str], table: Table) -> Cells:
     """The columns of a table with text, gaps, comments or decimal commas."""
     rows: list[list[str]] = []
     line_numbers, between = [], []
-    reader = split_rows(lines[table.first_row :], table.delimiter)
     width = len(table.names)
     named_width = max((place for place, name in enumerate(table.names, 1) if name), default=0)
-    for cells in reader:
-        number = table.first_row + reader.line_num  # type: ignore[attr-defined]
+    for number, cells in _numbered_rows(lines, table):
         line = lines[number - 1].rstrip("\n")
         is_remark = cells and is_comment(cells[0]) and (0 in table.axes or len(cells) != width)
         if is_remark or is_blank("".join(cells)) or _is_count(line, table):
@@ -107,11 +123,12 @@ def _any_cells(lines: list[str], table: Table) -> Cells:
         rows.append(cells[:width] + [""] * (width - len(cells)))
         line_numbers.append(number)
     columns: list[Sequence[str]] = list(zip(*rows)) or [()] * max(width, 3)
-    decimal_comma = _uses_decimal_comma([columns[axis] for axis in table.axes], table.delimiter)
+    decimal_comma = _uses_decimal_comma(columns, table)
     found = Cells([], [], between, decimal_comma)
     for place, column in enumerate(columns):
         words = [cell.strip().replace(",", ".") if decimal_comma else cell.strip() for cell in column]
-        values, spelling = _numbers(words), Spelling()
+        has_thousands = decimal_comma and any("." in x and _THOUSANDS.fullmatch(x.replace(".", ",")) for x in column)
+        values, spelling = None if has_thousands else _numbers(words), Spelling()
         if place in table.axes and values is None:
             row = next((row for row, word in enumerate(words) if _numbers([word]) is None), 0)
             raise InputError(
@@ -129,12 +146,15 @@ def _any_cells(lines: list[str], table: Table) -> Cells:
     return found
 
 
-def _uses_decimal_comma(coordinates: list[Sequence[str]], delimiter: str) -> bool:
-    with_comma = [cell for column in coordinates for cell in column if "," in cell]
-    if any("." in cell for column in coordinates for cell in column):
-        return False
-    # Between commas, a quoted "1,234" is as likely to be a thousand as a fraction.
-    return delimiter != "," or not all(map(_THOUSANDS.fullmatch, with_comma))
+def _uses_decimal_comma(columns: list[Sequence[str]], table: Table) -> bool:
+    """The coordinates tell, or if they are whole, the other columns."""
+    for telling in ([columns[axis] for axis in table.axes], columns):
+        if any("." in cell and is_number(cell) for column in telling for cell in column):
+            return False
+        if with_comma := [cell for column in telling for cell in column if "," in cell and is_number(cell)]:
+            # Between commas, a quoted "1,234" is as likely to be a thousand as a fraction.
+            return table.delimiter != "," or not all(map(_THOUSANDS.fullmatch, with_comma))
+    return False
 
 
 def _numbers(words: Sequence[str]) -> np.ndarray | None:

@@ -31,14 +31,18 @@ class Table(NamedTuple):
     stated_points: int | None = None  # if a line above the rows counts them
 
 
-def split_rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
+def split_rows(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> Iterator[list[str]]:
     if delimiter == WHITESPACE:
         lines = (line.replace("\t", " ").strip() for line in lines)
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
 def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell.strip()))
+
+
+def is_row(line: str, delimiter: str) -> bool:
+    return sum(map(is_number, _cells(line, delimiter))) >= 3
 
 
 def is_comment(line: str) -> bool:
@@ -68,9 +72,11 @@ def _is_header_or_comment(line: str, table: Table) -> bool:
 def _find_table(lines: list[str], is_named: bool) -> Table:
     above: list[tuple[int, str]] = []
     for index, line in enumerate(lines[:_MOST_LINES_ABOVE]):
+        if not above and (numbered := _under_numbered_header(lines, index)):
+            return numbered
         if not is_comment(line):
             for delimiter in _DELIMITERS:
-                if sum(map(is_number, _cells(line, delimiter))) >= 3:
+                if is_row(line, delimiter):
                     return _table(above, delimiter, index, len(_cells(line, delimiter)), is_named)
         if not is_blank(line):
             above.append((index, line.strip("\r\n")))
@@ -82,6 +88,17 @@ def _find_table(lines: list[str], is_named: bool) -> Table:
     if all(is_comment(line) or line.strip() == "0" for _, line in above) and len(lines) <= _MOST_LINES_ABOVE:
         return _table(above, WHITESPACE, len(lines), 0, is_named)
     raise InputError("no line has three numbers for x, y and z")
+
+
+def _under_numbered_header(lines: list[str], index: int) -> Table | None:
+    """pandas calls an array's columns 0, 1, 2, which would pass for a point, and its index nothing."""
+    for delimiter in _DELIMITERS if "." in "".join(lines[index + 1 : index + 2]) else ():
+        cells = _cells(lines[index], delimiter)
+        start = int(cells[:1] == [""])
+        if (start or delimiter == ",") and cells[start:] == list(map(str, range(max(len(cells) - start, 3)))):
+            names = [*[""] * start, "x", "y", "z", *[""] * (len(cells) - start - 3)]
+            return Table(delimiter, names, _find_axes(names), index + 1, [])
+    return None
 
 
 def _table(above: list[tuple[int, str]], delimiter: str, first_row: int, width: int, is_named: bool) -> Table:

@@ -6,6 +6,7 @@ import numpy as np
 
 from pccodec.container.header import ONE, Triple
 from pccodec.io import Source
+from pccodec.metadata import Metadata
 from pccodec.tiles.frame import shortened
 
 _LONGEST_DEGREE = 111_872.0  # metres: of latitude at a pole, 10 km above the ellipsoid
@@ -18,14 +19,18 @@ def ground_units(source: Source, *, at_most: bool) -> Triple:
     `at_most` gives bounds that hold anywhere, so that tiles of one survey share them. Otherwise they suit this place.
     """
     metadata = source.template.metadata
-    if metadata.grid is None or not source.count or source.template.xyz.dtype != np.float64:
-        return ONE
-    scale, crs = np.abs(metadata.grid[0]), metadata.crs
-    # With no coordinate system, degrees still show: only they are stored so much more finely than heights.
-    if not (crs.in_degrees if crs else scale[:2].max() <= min(1e-6, scale[2] / 100)):
+    if not source.count or source.template.xyz.dtype != np.float64 or not _is_in_degrees(metadata):
         return ONE
     longitude, latitude = np.nan_to_num(next(iter(source.chunks(1))).xyz[0, :2])
     if abs(longitude) > 360 or abs(latitude) > 90:  # some projected files name only their datum
         return ONE
     narrowing = 1 if at_most else shortened(max(math.cos(math.radians(latitude)), 0.01), 6)
-    return _LONGEST_DEGREE * narrowing, _LONGEST_DEGREE, crs.z_unit if crs else 1.0
+    return _LONGEST_DEGREE * narrowing, _LONGEST_DEGREE, metadata.crs.z_unit if metadata.crs else 1.0
+
+
+def _is_in_degrees(metadata: Metadata) -> bool:
+    if metadata.grid is None:
+        return all(axis.name.lower().startswith(start) for axis, start in zip(metadata.axes, ("lon", "lat")))
+    scale = np.abs(metadata.grid[0])
+    # With no coordinate system, degrees still show: only they are stored so much more finely than heights.
+    return metadata.crs.in_degrees if metadata.crs else bool(scale[:2].max() <= min(1e-6, scale[2] / 100))

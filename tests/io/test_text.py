@@ -179,3 +179,51 @@ def test_a_grid_with_whole_eastings_is_not_numbered(read):
 def test_codes_round_times_and_units_come_back(tmp_path, text):
     assert rewritten(tmp_path / "a.csv", text.encode()).decode() == text
     assert io.read(tmp_path / "a.csv").xyz.tolist() == [[1.5, 2, 3]] * 2
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        lambda i: f"{100 + i // 3}.{1 + i % 3} {70.25 + i * 7 % 5} {50.5 - i} 12.5",
+        lambda i: f"{1 + i // 12}.{1 + i % 12} 7027198.37 512000.5 12.5",
+        lambda i: f"{345600 + i * i / 1000} 512000.5 7027198.37 12.5 9",
+    ],
+    ids=["local", "stations", "times"],
+)
+def test_fractional_numbers_and_times_are_not_taken_for_x(read, row):
+    with pytest.raises(InputError, match="`columns`"):
+        read("".join(f"{row(i)}\n" for i in range(20)))
+
+
+def test_a_cloud_sorted_by_x_is_not_numbered(read):
+    table = np.sort(np.random.default_rng(0).random((50, 4)), 0).round(6)
+    assert read("".join(" ".join(map(str, row)) + "\n" for row in table)).xyz.tolist() == table[:, :3].tolist()
+
+
+@pytest.mark.parametrize("delimiter", [",", " "])
+@pytest.mark.parametrize("notes", [['"6', "oak", "ash"], ['"', "oak", '"'], ['"6"pine', "oak", "ash"]])
+def test_a_stray_quote_swallows_no_rows(read, delimiter, notes):
+    with pytest.raises(InputError, match="line 1: a quote"):
+        read("".join(delimiter.join(["1.5", "2.5", "3.5", note]) + "\n" for note in notes))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0,1,2\n1.5,2.0,3.0\n",
+        "0,1,2,3\n1.5,2.0,3.0,4.5\n",
+        ",0,1,2\n0,1.5,2.0,3.0\n",
+        "X;Y;Z;count\n1,5;2,0;3,0;1.001\n",
+    ],
+    ids=["pandas", "pandas, wide", "pandas with its index", "thousands beside decimal commas"],
+)
+def test_spreadsheets_habits_add_no_point_and_change_no_value(tmp_path, text):
+    assert rewritten(tmp_path / "a.csv", text.encode()).decode() == text
+    assert io.read(tmp_path / "a.csv").xyz.tolist() == [[1.5, 2, 3]]
+
+
+@pytest.mark.parametrize("fraction", ["0.5", "0,5"])
+def test_beside_whole_coordinates_a_fraction_keeps_its_mark(tmp_path, fraction):
+    text = f"x;y;z;share;kind\n1;2;3;{fraction};oak\n"
+    assert rewritten(tmp_path / "a.csv", text.encode()).decode() == text
+    assert io.read(tmp_path / "a.csv").fields["share"].tolist() == [0.5]

@@ -65,3 +65,11 @@ def test_a_denormal_coordinate_can_bound_a_tile():
     xyz[0, 0], xyz[1] = 5e-324, np.nan
     decoded = pccodec.decode(pccodec.encode(xyz, any_order=True), box=[0, 0, 1e-300, 9])
     assert decoded.xyz.tobytes() == xyz[0].tobytes()
+
+
+def test_a_table_of_longitudes_and_latitudes_is_in_degrees_too(tmp_path):
+    xyz, path = blob(500) * 25 / METRES + [4.9, 52.3, 0], tmp_path / "a.csv"
+    np.savetxt(path, xyz[:, [1, 0, 2]], "%.9f", ",", header="Latitude,Longitude,Altitude", comments="")
+    data = pccodec.encode(path, max_error=0.05)
+    assert 0.02 < np.linalg.norm((pccodec.decode(data).xyz - xyz) * METRES, axis=1).max() <= 0.05
+    assert "within 0.05" in pccodec.verify(data, against=path)
