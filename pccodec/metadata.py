@@ -138,6 +138,7 @@ class Metadata:
     scans: tuple[Scan, ...] = ()
     e57: tuple[bytes, ...] = ()  # an E57 file's tree as JSON, then its images and tables
     values: Values = Values()  # noqa: RUF009 (it is read-only)
+    indexing_values: tuple[str, ...] = ()  # the names of those that refer to points by place, as a .npz file's faces do
     origin: str = ""  # the format read, only where its writer would otherwise change names, types or shape
     verbatim: Verbatim = Verbatim()  # noqa: RUF009
 
@@ -145,6 +146,7 @@ class Metadata:
         if not isinstance(self.values, Values):
             object.__setattr__(self, "values", Values(self.values))
         require_valid(isinstance(self.origin, str) and isinstance(self.verbatim.format, str), "the original format")
+        require_valid(all(isinstance(x, str) and x in self.values for x in self.indexing_values), "a value's name")
         require_valid(all(map(_COMMENT.fullmatch, self.comments)), "a comment")
         require_valid(len(self.axes) == len({axis.name for axis in self.axes}) == 3, "the axes")
         for axis in self.axes:
@@ -189,11 +191,17 @@ class Metadata:
     def indexing_elements(self) -> tuple[str, ...]:
         """The names of the parts that refer to points by their place in the file."""
         names = tuple(element.name for element in self.elements if element.indexes_points)
+        names += self.indexing_values
         return (*names, "image layout") if self.image_size else names
 
     @property
     def indexes_points(self) -> bool:
         return bool(self.indexing_elements)
+
+    @property
+    def own_values(self) -> Values:
+        """Those that hold whatever becomes of the points."""
+        return Values({name: value for name, value in self.values.items() if name not in self.indexing_values})
 
     def for_changed_points(self) -> "Metadata":
         """What is still true once values have changed, or fields were left out."""
@@ -214,6 +222,8 @@ class Metadata:
             elements=tuple(filter(None, elements)),
             elements_before_points=sum(map(bool, elements[: self.elements_before_points])),
             image_size=(),
+            values=self.own_values,
+            indexing_values=(),
             verbatim=Verbatim(),
         )
 

@@ -18,7 +18,7 @@ from pccodec.io import conversions, e57_columns, e57_tree
 from pccodec.io.columns import Columns, check_distinct, flattened, refuse_text
 from pccodec.io.e57_columns import CARTESIAN, SPHERICAL, as_stored, new_column
 from pccodec.io.e57_tree import Node
-from pccodec.io.outgoing import Outgoing
+from pccodec.io.outgoing import LAID_OUT_ANEW, Outgoing
 from pccodec.metadata import Scan
 from pccodec.scans import SCAN, Placed, has_scan_numbers, rows_by_scan, to_common_frame, to_scanner_frame
 
@@ -30,6 +30,7 @@ def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
     refuse_text(points.template, "E57")
     metadata = points.metadata
     has_tree = bool(metadata.e57) and (len(metadata.scans) == 1 or has_scan_numbers(points.template))
+    points.notes.extend([LAID_OUT_ANEW] if metadata.verbatim.format == "e57" else [])
     if not has_tree:
         points = conversions.with_usual_names(points, "ply")
         points.notes.extend(["the scans were merged into one"] if metadata.e57 else [])

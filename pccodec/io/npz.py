@@ -15,11 +15,12 @@ from pccodec.cloud_values import Values
 from pccodec.errors import InputError
 from pccodec.io import npy
 from pccodec.io.columns import check_distinct, check_holds, columns_of, default_names, records_of
-from pccodec.io.outgoing import Outgoing
+from pccodec.io.outgoing import LAID_OUT_ANEW, Outgoing
 from pccodec.io.source import Source
 from pccodec.metadata import Metadata
 
 _POINT_NAMES = ("xyz", "points", "pos", "positions", "vertices", "coords", "coord", "pc", "point_cloud", "cloud")
+_MOST_OWN_NUMBERS = 16  # a pose's. So few say nothing of single points.
 # The metadata's origin is one of these, and after the last two the name of the array.
 _APART, _MATRIX, _RECORDS = "npz apart", "npz matrix ", "npz records "
 
@@ -42,9 +43,21 @@ def open_file(path: Path) -> Source:
         is_field = values.shape[: len(grid)] == grid and values.ndim <= len(grid) + 1 and values.dtype.kind in "biufU"
         if is_field and not main.dtype.names and name not in default_names(main.shape[-1] + 1):
             fields[name] = arrays.pop(name).reshape(math.prod(grid), *values.shape[len(grid) :])
-    metadata = Metadata(image_size=grid[::-1] if len(grid) == 2 else (), values=Values(arrays), origin=origin)
+    metadata = Metadata(
+        image_size=grid[::-1] if len(grid) == 2 else (),
+        values=Values(arrays),
+        indexing_values=tuple(name for name, values in arrays.items() if _indexes_points(values, math.prod(grid))),
+        origin=origin,
+    )
     cloud = npy.cloud_in(main, metadata)
     return Source.of(PointCloud(cloud.xyz, cloud.fields | fields, cloud.metadata))
+
+
+def _indexes_points(values: np.ndarray, count: int) -> bool:
+    """Whether an array that is no field may hold something for each point, or the places of points, as faces do."""
+    if values.size <= _MOST_OWN_NUMBERS:
+        return False
+    return count in values.shape or (values.dtype.kind in "iu" and bool(values.min() >= -1 and values.max() <= count))
 
 
 def _arrays(path: Path) -> dict[str, np.ndarray]:
@@ -89,6 +102,7 @@ def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
     grid = npy.grid_of(points.count, replace(metadata, origin="npz"))
     arrays = {name: values.reshape(*grid, *values.shape[1:]) for name, values in per_point.items()}
     check_distinct([*arrays, *metadata.values])
+    points.notes.extend([LAID_OUT_ANEW] if origin.startswith("npz") else [])
     with zipfile.ZipFile(file, "w") as archive:
         for name, value in {**arrays, **metadata.values}.items():
             if (array := _as_array(value)) is None:

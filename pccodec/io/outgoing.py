@@ -11,6 +11,8 @@ from pccodec.cloud import PointCloud
 from pccodec.errors import InputError
 from pccodec.metadata import Metadata
 
+LAID_OUT_ANEW = "laid out anew, so not the original file byte for byte"
+
 
 @dataclass(frozen=True)
 class Outgoing:

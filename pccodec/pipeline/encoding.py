@@ -17,7 +17,7 @@ from pccodec.io import Source
 from pccodec.metadata import Metadata
 from pccodec.metadata_bytes import pack_metadata
 from pccodec.models import Networks
-from pccodec.pipeline.field_patterns import chosen_fields
+from pccodec.pipeline.field_patterns import chosen_fields, matching_patterns
 from pccodec.pipeline.ground import FINEST_ERROR, ground_units
 from pccodec.pipeline.left_out import left_out_notes
 from pccodec.pipeline.strays import with_strays_merged
@@ -69,6 +69,13 @@ class Request:
             raise InputError("choose one of `geometry_only` and `keep`")
         if not positive("field_share", self.field_share) < 1:
             raise InputError(f"`field_share` must be below 1, not {self.field_share}")
+
+    def for_fields(self, names: Sequence[str]) -> "Request":
+        """For one of several clouds: without the patterns that mean only the others' fields."""
+        keep, drop = (None if own is None else matching_patterns(names, own) for own in (self.keep, self.drop))
+        kept, bounds = [] if self.geometry_only else chosen_fields(names, keep, drop), self.tolerance or {}
+        tolerance = {pattern: bounds[pattern] for pattern in matching_patterns(kept, bounds)}
+        return replace(self, keep=keep, drop=drop, tolerance=tolerance or None)
 
     @property
     def keeps_everything(self) -> bool:
@@ -208,6 +215,7 @@ def _notes(non_finite: int, metadata: Metadata, kept: Metadata) -> list[str]:
     names = [element.name for element in metadata.elements if element.count and element not in kept.elements]
     lost = [f"{non_finite:,} non-finite point{'s' * (non_finite > 1)}"] if non_finite else []
     lost += ["faces" if name == "face" else f"element {name}" for name in names]
+    lost += [name for name in metadata.indexing_values if name not in kept]
     for attribute, name in (
         ("comments",) * 2,
         ("las_records", "LAS records"),

@@ -6,10 +6,10 @@ import numpy as np
 
 from pccodec.container.header import ONE, Triple
 from pccodec.io import Source
-from pccodec.metadata import Metadata
 from pccodec.tiles.frame import shortened
 
 _LONGEST_DEGREE = 111_872.0  # metres: of latitude at a pole, 10 km above the ellipsoid
+_SAMPLE_POINTS = 1 << 16
 FINEST_ERROR = 1e-6  # metres: near the rounding of the conversion itself
 
 
@@ -19,7 +19,7 @@ def ground_units(source: Source, *, at_most: bool) -> Triple:
     `at_most` gives bounds that hold anywhere, so that tiles of one survey share them. Otherwise they suit this place.
     """
     metadata = source.template.metadata
-    if not source.count or source.template.xyz.dtype != np.float64 or not _is_in_degrees(metadata):
+    if not source.count or source.template.xyz.dtype != np.float64 or not _is_in_degrees(source):
         return ONE
     longitude, latitude = np.nan_to_num(next(iter(source.chunks(1))).xyz[0, :2])
     if abs(longitude) > 360 or abs(latitude) > 90:  # some projected files name only their datum
@@ -28,9 +28,18 @@ def ground_units(source: Source, *, at_most: bool) -> Triple:
     return _LONGEST_DEGREE * narrowing, _LONGEST_DEGREE, metadata.crs.z_unit if metadata.crs else 1.0
 
 
-def _is_in_degrees(metadata: Metadata) -> bool:
+def _is_in_degrees(source: Source) -> bool:
+    metadata = source.template.metadata
     if metadata.grid is None:
         return all(axis.name.lower().startswith(start) for axis, start in zip(metadata.axes, ("lon", "lat")))
+    if metadata.crs:
+        return metadata.crs.in_degrees
+    # With no coordinate system, degrees still show: only they are stored so much more finely than heights,
+    # or span so much less.
     scale = np.abs(metadata.grid[0])
-    # With no coordinate system, degrees still show: only they are stored so much more finely than heights.
-    return metadata.crs.in_degrees if metadata.crs else bool(scale[:2].max() <= min(1e-6, scale[2] / 100))
+    if scale[:2].max() <= min(1e-6, scale[2] / 100):
+        return True
+    if scale[:2].max() > 1e-5:
+        return False
+    spans = np.ptp(next(iter(source.chunks(_SAMPLE_POINTS))).xyz, axis=0)
+    return bool(0 < spans[:2].max() < spans[2] / 100)

@@ -19,7 +19,7 @@ from pccodec.metadata import Metadata
 from pccodec.metadata_bytes import pack_metadata
 from pccodec.pipeline.decoding import Selection, decode_source, gathered
 from pccodec.pipeline.encoding import Encoded, Request, encode_source
-from pccodec.pipeline.field_patterns import chosen_fields, matched, matching_patterns
+from pccodec.pipeline.field_patterns import chosen_fields, matched
 from pccodec.pipeline.work import Work
 
 if TYPE_CHECKING:
@@ -52,14 +52,6 @@ def check_patterns(field_names: list[str], column_names: list[str], request: Req
     """Refuses one that names nothing. A message's packed colour is one field, and three columns."""
     chosen_fields(field_names, request.keep, request.drop)
     matched(column_names, list(request.tolerance or ()))
-
-
-def for_fields(names: list[str], request: Request) -> Request:
-    """Without the patterns that name other frames' fields, which for a lone cloud would be a slip."""
-    keep, drop = (None if own is None else matching_patterns(names, own) for own in (request.keep, request.drop))
-    kept, bounds = [] if request.geometry_only else chosen_fields(names, keep, drop), request.tolerance or {}
-    tolerance = {pattern: bounds[pattern] for pattern in matching_patterns(kept, bounds)}
-    return replace(request, keep=keep, drop=drop, tolerance=tolerance or None)
 
 
 def promised_head(request: Request, work: Work) -> Head:

@@ -9,7 +9,6 @@ from pccodec.errors import CorruptStreamError, InputError
 from pccodec.pipeline.encoding import Request
 from pccodec.pipeline.field_patterns import chosen_fields
 from pccodec.recordings.cloud_messages import ENCODINGS, LARGEST_MESSAGE, CloudMessage, parse, serialise
-from pccodec.recordings.frames import for_fields
 from pccodec.recordings.point_layout import AXES, PointLayout, whole_cloud_values
 
 
@@ -38,11 +37,11 @@ def split(serialised: bytes, encoding: str, request: Request) -> Split:
     if own.bpp and request.keep is not None:
         own = replace(own, keep=list(cloud.fields))  # so that the rate must carry them
     hollow = b"".join([bytes([ENCODINGS.index(encoding)]), len(rest).to_bytes(4), rest, padding])
-    return Split(cloud, hollow, for_fields(list(cloud.fields), own), names)
+    return Split(cloud, hollow, own.for_fields(list(cloud.fields)), names)
 
 
 def _kept(names: list[str], request: Request) -> list[str]:
-    own = for_fields(names, request)
+    own = request.for_fields(names)
     return [] if own.geometry_only else chosen_fields(names, own.keep, own.drop)
 
 

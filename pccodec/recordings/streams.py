@@ -29,7 +29,6 @@ from pccodec.recordings.frames import (
     checked_key_every,
     decode_frame,
     encode_frame,
-    for_fields,
 )
 from pccodec.recordings.hollow import filled, split
 
@@ -49,7 +48,7 @@ class Sender:
         """A pattern that names none of the first frame's fields is a slip. Later frames may come from other sensors."""
         if not self.count:
             check_patterns(field_names, field_names, self.request)
-        return for_fields(field_names, self.request)
+        return self.request.for_fields(field_names)
 
     @contextmanager
     def sending(self, cloud: PointCloud, request: Request, key_frame: bool = False) -> Iterator[EncodedFrame]:

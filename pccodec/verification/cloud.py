@@ -16,9 +16,9 @@ from pccodec.verification.records import check_any_order, check_by_pairing, chec
 from pccodec.verification.resemblance import check_resemblance
 
 BYTE_FOR_BYTE = "byte for byte"
-_ESSENTIAL = {"crs": "coordinate system", "values": "values for the whole cloud"}
+_ESSENTIAL = {"crs": "coordinate system", "own_values": "values for the whole cloud"}
 _SINCE_VERSION_1 = {"comments": "comments", "elements": "faces", "image_size": "image layout", "viewpoint": "viewpoint"}
-_SINCE_VERSION_2 = {"las_header": "LAS header", "las_records": "LAS records"}
+_SINCE_VERSION_2 = {"las_header": "LAS header", "las_records": "LAS records", "values": "arrays that index points"}
 _SELF_DESCRIBING = (".ply", ".pcd", ".las", ".laz", ".npy")  # what else they hold is more than a matter of style
 
 

@@ -137,6 +137,14 @@ def test_fields_are_chosen_across_clouds_that_differ(cli, options):
     assert "there is no field 'rde'" in cli("encode in -f --drop rde")[1]
 
 
+def test_a_tolerance_need_match_only_in_some_clouds(cli):
+    put("in/a.ply", coloured(100))
+    put("in/b.ply", PointCloud(blob(100)))
+    assert cli("encode in --tolerance red=8")[0] == cli("verify in.vpc --against in")[0] == 0
+    assert 0 < np.abs(Archive("in.vpc")[0].fields["red"] - coloured(100).fields["red"].astype(int)).max() <= 8
+    assert "there is no field 'rde'" in cli("encode in -f --tolerance rde=8")[1]
+
+
 def test_info_shows_the_bounds_of_an_archive(cli):
     for at in range(2):
         put(f"in/{at}.npy", blob(9000, at).clip(-0.5, 0.5).round(3) + at)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from support.files import restored, rewritten
 
+import pccodec
 from pccodec import PointCloud, io
 from pccodec.errors import InputError
 from pccodec.metadata_bytes import pack_metadata
@@ -76,7 +77,7 @@ def test_npz_comes_back_with_the_same_arrays(tmp_path, arrays, fields):
     np.savez_compressed(tmp_path / "a.npz", **arrays)
     cloud = restored(tmp_path / "a.npz")
     assert list(cloud.fields) == fields
-    assert io.write(tmp_path / "b.npz", cloud) == []
+    assert io.write(tmp_path / "b.npz", cloud) == ["laid out anew, so not the original file byte for byte"]
     with np.load(tmp_path / "b.npz") as back:
         assert set(back) == set(arrays)
         for name, array in arrays.items():
@@ -87,3 +88,13 @@ def test_npz_with_no_clear_points_is_refused(tmp_path):
     np.savez(tmp_path / "a.npz", a=np.ones((5, 3)), b=np.ones((5, 3)))
     with pytest.raises(InputError, match="call it xyz"):
         io.read(tmp_path / "a.npz")
+
+
+@pytest.mark.parametrize("array", [np.arange(90).reshape(30, 3), np.ones((3, 100)), np.ones((100, 2, 2))])
+def test_arrays_that_refer_to_points_by_place_are_never_scrambled(cli, array):
+    np.savez("a.npz", points=np.random.default_rng(0).random((100, 3)), extra=array, pose=np.eye(4, dtype=int))
+    assert "by their order: extra" in cli("encode a.npz --any-order")[1]
+    assert "extra left out" in cli("encode a.npz --bpp 40")[1]
+    assert "arrays that index points left out" in cli("verify a.vpc --against a.npz")[1]
+    assert list(pccodec.decode("a.vpc").metadata.values) == list(io.read("a.npz")[1:].metadata.values) == ["pose"]
+    assert np.array_equal(pccodec.decode(pccodec.encode("a.npz", max_error=0.1)).metadata["extra"], array)

@@ -73,3 +73,12 @@ def test_a_table_of_longitudes_and_latitudes_is_in_degrees_too(tmp_path):
     data = pccodec.encode(path, max_error=0.05)
     assert 0.02 < np.linalg.norm((pccodec.decode(data).xyz - xyz) * METRES, axis=1).max() <= 0.05
     assert "within 0.05" in pccodec.verify(data, against=path)
+
+
+@pytest.mark.parametrize("scales", [[1e-7] * 3, [1e-5, 1e-5, 0.01]])
+def test_undeclared_degrees_show_in_their_span_at_any_scale(tmp_path, scales):
+    path = las_file(tmp_path / "a.las", blob(500) * 25 / METRES + [4.9, 52.3, 0], scales, [4, 52, 0])
+    moved = pccodec.decode(pccodec.encode(path, max_error=0.05)).xyz - pccodec.read(path).xyz
+    assert np.linalg.norm(moved * METRES, axis=1).max() <= 0.05
+    path = las_file(tmp_path / "b.las", blob(500), scales[:1] * 3, [0, 0, 0])
+    assert np.abs(pccodec.decode(pccodec.encode(path, max_error=0.05)).xyz - pccodec.read(path).xyz)[:, 0].max() > 0.01

@@ -13,7 +13,7 @@ from pccodec.datasets.batch.inputs import Input, usual_points
 from pccodec.errors import InputError
 from pccodec.io import column_names
 from pccodec.pipeline.encoding import Request
-from pccodec.pipeline.field_patterns import chosen_fields
+from pccodec.pipeline.field_patterns import chosen_fields, matched
 from pccodec.pipeline.work import Work
 from pccodec.recordings import KEY_EVERY
 from pccodec.recordings.bags import BAG_SUFFIXES
@@ -74,7 +74,7 @@ def plan_files(listing: Listing, request: Request, names: bool, columns: Sequenc
     requests = _keeping_order(coded, stored, request)
     if coded and not request.geometry_only:  # a pattern must mean a field of some cloud, not of each
         every_field = list(dict.fromkeys(name for each in clouds.values() for name in each.fields))
-        chosen_fields(every_field, request.keep, request.drop)
+        matched(chosen_fields(every_field, request.keep, request.drop), list(request.tolerance or ()))
     inputs = {name: candidates[name]._replace(fields=each.fields) for name, each in clouds.items()}
     members = [Member(name, x, x.suited(requests.get(name, request)), clouds[name]) for name, x in inputs.items()]
     notes = _notes(found, list(requests), list(stored)) + listing.notes

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +11,6 @@ from pccodec.errors import naming
 from pccodec.io import Source, open_cloud
 from pccodec.models import Networks
 from pccodec.pipeline.encoding import Encoded, Request, encode_source
-from pccodec.pipeline.field_patterns import matching_patterns
 from pccodec.pipeline.work import Work
 
 _BYTES_A_POINT = 16  # in a usual file
@@ -56,10 +54,7 @@ class Input(NamedTuple):
 
     def suited(self, request: Request) -> Request:
         """Less the patterns that mean only other clouds' fields."""
-        if self.fields is None:
-            return request
-        keep, drop = (x and matching_patterns(self.fields, x) for x in (request.keep, request.drop))
-        return replace(request, keep=keep, drop=drop)
+        return request if self.fields is None else request.for_fields(self.fields)
 
     def encode(self, request: Request, networks: Networks) -> Encoded:
         return self.encode_on(request, Work(networks))
