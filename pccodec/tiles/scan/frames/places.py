@@ -91,8 +91,20 @@ def locate(x: float, of: int, unit: float) -> tuple[int, float, float]:
     return (~place, -above, spacing) if x < 0 else (place, above, spacing)
 
 
-def find_places(xyz: np.ndarray) -> Places:
-    """The coarsest that gives every coordinate back. `xyz` has ones in its blank rows, which suit any."""
+def find_places(xyz: np.ndarray, unrounded: bool = False) -> Places:
+    """The coarsest that gives every coordinate back. `xyz` has ones in its blank rows, which suit any.
+
+    If the frame before was `unrounded`, no grid or decimals are looked for.
+    """
+    if not unrounded and (places := _find_rounded(xyz)):
+        return places
+    # Widening a denormal float32 gives zero on a processor that flushes them, so `rounded_to` refuses those.
+    if xyz.itemsize == 4 or np.array_equal(bits_of(rounded_to(xyz, np.dtype("f4")).astype(xyz.dtype)), bits_of(xyz)):
+        return Places(SINGLES, ordinals(xyz.astype(np.float32, copy=False)))
+    return Places(DOUBLES, ordinals(xyz))
+
+
+def _find_rounded(xyz: np.ndarray) -> Places | None:
     sample = xyz[:: len(xyz) // 256 | 1].ravel()
     grid = find_grid(sample, float(sample.min()), float(sample.max()), 0)
     if isinstance(grid, Decimal) and not grid.offset and 1e-9 < grid.step < 1e3:
@@ -100,13 +112,11 @@ def find_places(xyz: np.ndarray) -> Places:
         negative = np.flatnonzero(np.signbit(xyz[values == 0]))
         if _gives(places := Places(GRID, values, grid.scale, grid.divisor, negative_zeros=negative), xyz):
             return places
-    for digits in range(3, 7 if xyz.itemsize == 4 else MOST_DIGITS + 1):
-        if _gives(_in_digits(sample[:48], digits), sample[:48]) and _gives(places := _in_digits(xyz, digits), xyz):
+    sample, most = sample[sample != 1], 6 if xyz.itemsize == 4 else MOST_DIGITS
+    for digits in range(3, most + 1) if _gives(_in_digits(sample, most), sample) else ():
+        if _gives(_in_digits(sample, digits), sample) and _gives(places := _in_digits(xyz, digits), xyz):
             return places
-    # Widening a denormal float32 gives zero on a processor that flushes them, so `rounded_to` refuses those.
-    if xyz.itemsize == 4 or np.array_equal(bits_of(rounded_to(xyz, np.dtype("f4")).astype(xyz.dtype)), bits_of(xyz)):
-        return Places(SINGLES, ordinals(xyz.astype(np.float32, copy=False)))
-    return Places(DOUBLES, ordinals(xyz))
+    return None
 
 
 def _gives(places: Places, xyz: np.ndarray) -> bool:

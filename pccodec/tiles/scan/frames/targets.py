@@ -20,8 +20,8 @@ def check_type(setup: Setup) -> None:
         raise CorruptStreamError("a frame's coordinates must be float32 or float64")
 
 
-def find_target(xyz: np.ndarray, max_error: float) -> Target:
-    return (bounded(xyz, max_error) if max_error else None) or find_places(xyz)
+def find_target(xyz: np.ndarray, max_error: float, unrounded: bool = False) -> Target:
+    return (bounded(xyz, max_error) if max_error else None) or find_places(xyz, unrounded)
 
 
 @compiled

@@ -64,8 +64,9 @@ def fit(points: Points, options: Options) -> Frame | None:
 
 def _fit(points: Points, options: Options, blanks: Blanks, rows: np.ndarray, ring: np.ndarray | None) -> Frame | None:
     whole = blanks.without(points.xyz)
-    target = find_target(whole, options.max_error)
-    places = target if isinstance(target, Places) else find_places(whole[rows[:: len(rows) // 256 | 1]])
+    before = options.memory.recall("search")
+    target = find_target(whole, options.max_error, unrounded := bool(before and before.goal.singles))
+    places = target if isinstance(target, Places) else find_places(whole[rows[:: len(rows) // 256 | 1]], unrounded)
     max_error = target.max_error if isinstance(target, Bounded) else 0
     xyz = (whole if len(rows) == len(whole) else whole.take(rows, 0)).astype(np.float64)
     sweep = Sweep(xyz, rows, np.full(len(whole), UNKNOWN, np.int32) if ring is None else ring.copy())
@@ -79,7 +80,7 @@ def _fit(points: Points, options: Options, blanks: Blanks, rows: np.ndarray, rin
         firings = ordering.find_firings(solution.sensor, beam, _padded(solution, solution.returns.tick, ANY_TICK))
     if not solution.recalled:
         firings = _settle(solution, firings, ordering.time_field(points.fields))
-    options.memory.keep("search", Precedent(max_error, solution.misfit, solution.sweep.pose))
+    options.memory.keep("search", Precedent(solution.goal, solution.misfit, solution.sweep.pose))
 
     if isinstance(target, Bounded):
         target = replace(target, drifting=solution.drifting)

@@ -79,7 +79,7 @@ class Solution:
 class Precedent:
     """What the search keeps of the frame before."""
 
-    max_error: float
+    goal: Goal
     misfit: float | None
     pose: np.ndarray | None
 
@@ -179,7 +179,7 @@ def _misfit(sensor: Calibration, returns: Returns, goal: Goal) -> float:
 
 def recognise(sensor: Calibration, sweep: Sweep, goal: Goal, before: Precedent) -> Solution | None:
     """The frame before's calibration, if it suits this frame nearly as well as it did that one."""
-    if before.misfit is None or before.max_error != goal.max_error or sweep.beam.max() >= len(sensor.rays):
+    if before.misfit is None or before.goal.max_error != goal.max_error or sweep.beam.max() >= len(sensor.rays):
         return None
     cones = Cones(*sensor.cones(), 0)
     for rows in (spread(len(sweep.xyz), 2000), slice(None)):
