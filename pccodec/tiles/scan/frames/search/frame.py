@@ -50,8 +50,9 @@ class Frame(Fit):
 
 
 def fit(points: Points, options: Options) -> Frame | None:
+    """A sensor that was coded as rays in the frame before is not searched again."""
     xyz = points.xyz
-    if xyz.dtype not in TYPES or len(xyz) < FEWEST_POINTS:
+    if xyz.dtype not in TYPES or len(xyz) < FEWEST_POINTS or options.memory.recall("model") == "rays":
         return None
     with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
         ring = ring_field(points.fields)

@@ -94,6 +94,8 @@ def find_sweep(sweep: Sweep, ring: np.ndarray | None, width: int, by_ring: bool)
                 return replace(sweep, beam=beam)
             tried.append(_Guess(replace(sweep, beam=beam), beams, cones))
     best = min((each for each in tried if each.cones.misfit < ROUGHEST), key=lambda each: each.bits, default=None)
+    if ring is not None and tried:
+        return (None if best and best.bits <= 1 else _unmoved(tried[0].sweep, tried[0].beams)) or (best and best.sweep)
     # Clustering is slow where it fails, as it does on rings that were moved.
     perhaps_moved = by_ring and all(each.cones.misfit > 1 for each in tried)
     clustered = None if perhaps_moved else _clustered(sweep, some)
@@ -103,7 +105,7 @@ def find_sweep(sweep: Sweep, ring: np.ndarray | None, width: int, by_ring: bool)
         for guess in tried[:2]:
             if guess.cones.misfit > 1 and (moved := _unmoved(guess.sweep, guess.beams)):
                 # Seen from the sensor, it is clearer where each ring begins.
-                again = moved.pose is not None and ring is None and find_sweep(moved, ring, width, by_ring)
+                again = moved.pose is not None and find_sweep(moved, ring, width, by_ring)
                 return again or moved
     best = best or (_clustered(sweep, some) if perhaps_moved else clustered)
     return best and best.sweep
