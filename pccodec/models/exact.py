@@ -6,7 +6,7 @@ integers, and gradients pass straight through the rounding.
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
@@ -17,6 +17,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from pccodec.models.dense import Dense
 from pccodec.models.threads import side_by_side
 
 ONE = 16  # as a code
@@ -61,27 +62,10 @@ def _float_product(x: Tensor, weight: Tensor) -> Tensor:
     return sums if len(weight) <= 1024 else sums.add_(_float_product(x[:, 1024:], weight[1024:]))
 
 
-@cache
-def _int8_is_exact() -> bool:
-    """oneDNN's int8 product is only fast with VNNI, and without it saturates on large factors."""
-    if not (hasattr(torch, "_int_mm") and torch.backends.cpu.get_cpu_capability() == "AVX512"):
-        return False
-    if not getattr(torch.cpu, "_is_vnni_supported", bool)():
-        return False
-    pattern = torch.arange(64 * 800, device="cpu").view(64, 800)
-    x = torch.cat([pattern * pattern % 255 - 127, pattern * 0 + 127, pattern * 0 - 127]).to(torch.int8)
-    return all(torch.equal(torch._int_mm(rows, x.T), _float_product(rows, x.T)) for rows in (x, x[64:65]))
-
-
-def product(x: Tensor, weight: Tensor) -> Tensor:
-    """int8 matrices to their int32 product."""
-    return torch._int_mm(x, weight) if x.is_cpu and _int8_is_exact() else _float_product(x, weight)
-
-
 def affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     if weight.is_floating_point():
         return torch.addmm(bias, x if x.is_floating_point() else x.float(), weight)
-    return product(x, weight).add_(bias)
+    return _float_product(x, weight).add_(bias)
 
 
 class Frozen(nn.Module):
@@ -107,7 +91,7 @@ class Frozen(nn.Module):
 class Parameters(NamedTuple):
     weight: Tensor  # [inputs, outputs]
     bias: Tensor
-    rounding_bias: Tensor  # half a code more, so that a shift rounds
+    compiled: Dense | None = None  # in evaluation mode, for the CPU
 
 
 class Linear(Frozen, nn.Linear):
@@ -117,31 +101,35 @@ class Linear(Frozen, nn.Linear):
         weight, bias = rounded(self.weight * 128), rounded(self.bias * UNIT)
         if self.training:  # an overgrown weight still gets the gradient that can bring it back
             weight = weight + (weight.clamp(-127, 127) - weight).detach()
-        else:
-            weight, bias = weight.clamp(-127, 127).to(torch.int8), bias.int()
-        return Parameters(weight.T, bias, bias + 64)
+            return Parameters(weight.T, bias)
+        weight, bias = weight.clamp(-127, 127).to(torch.int8), bias.int()
+        return Parameters(weight.T, bias, Dense(_in_fours(weight).cpu().numpy(), bias.cpu().numpy()))
 
     def integers(self) -> tuple[np.ndarray, np.ndarray]:
         """In evaluation mode: the weights [outputs, inputs] and the biases."""
         return self.frozen.weight.T.cpu().numpy(), self.frozen.bias.cpu().numpy()
 
     def forward(self, *parts: Tensor) -> Tensor:
-        return affine(joined(parts, 1), *self.frozen[:2])
+        return self._run(parts, Dense.sums, lambda sums: sums)
 
     def relu8(self, *parts: Tensor) -> Tensor:
-        return self._codes(parts, 0)
+        return self._run(parts, Dense.relu8, relu8)
 
     def signed8(self, *parts: Tensor) -> Tensor:
-        return self._codes(parts, -127)
+        return self._run(parts, Dense.signed8, signed8)
 
-    def _codes(self, parts: tuple[Tensor, ...], lowest: int) -> Tensor:
-        """`codes` of the layer's sums, in one pass fewer."""
-        if self.training:
-            return codes(self(*parts), lowest)
-        weight, _, rounding_bias = self.frozen
-        return (
-            affine(joined(parts, 1), weight, rounding_bias).bitwise_right_shift_(7).clamp_(lowest, 127).to(torch.int8)
-        )
+    def _run(
+        self, parts: Sequence[Tensor], on_cpu: Callable[..., np.ndarray], end: Callable[[Tensor], Tensor]
+    ) -> Tensor:
+        x, (weight, bias, compiled) = joined(parts, 1), self.frozen
+        if compiled and x.is_cpu:
+            return torch.from_numpy(on_cpu(compiled, _in_fours(x).contiguous().numpy()))
+        return end(affine(x, weight, bias))
+
+
+def _in_fours(x: Tensor) -> Tensor:
+    """With columns of zeros added, as `Dense` needs."""
+    return F.pad(x, (0, -x.shape[1] % 4)) if x.shape[1] % 4 else x
 
 
 def joined(parts: Sequence[Tensor], dim: int = 0) -> Tensor:

@@ -8,7 +8,6 @@ import torch
 from support.clouds import blob, coloured, rows, voxels
 
 import pccodec
-from pccodec.models import exact
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 JOBS = {
@@ -35,8 +34,7 @@ def fast_and_loose():
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
-def test_float_products_inside_autocast_decode_the_same_points(coded, device, fast_and_loose, monkeypatch):
-    monkeypatch.setattr(exact, "_int8_is_exact", lambda: False)
+def test_autocast_and_loose_precision_decode_the_same_points(coded, device, fast_and_loose):
     with torch.autocast(device, torch.bfloat16):
         assert rows(pccodec.decode(coded[0], device=device)) == coded[1]
         assert torch.is_autocast_enabled(device)

@@ -40,7 +40,6 @@ class _Strict(TorchFunctionMode):
         if name == "cpu":
             return args[0].clone()
         assert name not in ("numpy", "__array__"), "a tensor on the GPU goes to numpy"
-        assert name != "_int_mm", "CUDA's int8 product refuses most shapes"
         assert all(_on_gpu(x) or not x.dim() for x in tensors), f"{name} mixes devices"
         return tree_map_only(torch.Tensor, _placed, function(*args, **kwargs))
 
