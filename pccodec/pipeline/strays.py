@@ -13,7 +13,7 @@ from pccodec.pipeline.tiling import sample_of
 
 _SAMPLE = 1 << 15
 _TAIL = 0.02  # of the points, at each end of each axis, lie outside the cloud's body
-_MARGIN = 0.25  # of the body's longest side: strays are further out than this
+_MARGIN = 1.0  # of the body's longest side: strays are further out than this
 _CELLS = 16  # along that side, at the lowest rates
 _TOO_DEAR, _AFFORDED = 0.2, 0.1  # of the budget: when strays are merged, and what they then take
 
@@ -33,6 +33,8 @@ def with_strays_merged(source: Source, bpp: float) -> Source | None:
     if not len(strays) or extent < 1e-100:
         return None
     crowds = np.unique(np.floor(strays * (_CELLS / extent)), axis=0, return_counts=True)[1]
+    if 2 * np.count_nonzero(crowds == 1) < len(strays):  # they lie together, as a LiDAR's far walls and trees do
+        return None
     cells = len(crowds) + (stride - 1) * np.count_nonzero(crowds == 1)  # a sample misses most lone points
     distances = np.linalg.norm(strays - (low + high) / 2, axis=1)
     octaves = math.log2(2 * float(np.median(distances)) * _CELLS / extent)

@@ -30,3 +30,10 @@ def test_the_first_points_of_an_object_cover_it(options):
     decoded = pccodec.decode(pccodec.encode(blob(2048), **options)).xyz
     first, at_random = decoded[:256], np.random.default_rng(0).permutation(decoded)[:256]
     assert cKDTree(first).query(decoded)[0].mean() < 1.05 * cKDTree(at_random).query(decoded)[0].mean()
+
+
+def test_far_structures_are_not_taken_for_strays():
+    rng = np.random.default_rng(0)
+    poles = np.repeat(rng.normal(0, 6, (30, 3)), 8, 0) + rng.normal(0, 0.02, (240, 3))
+    decoded = pccodec.decode(pccodec.encode(np.vstack([blob(20_000), poles]), 0.08)).xyz
+    assert cKDTree(decoded).query(poles)[0].max() < 1
