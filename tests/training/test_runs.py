@@ -49,9 +49,20 @@ def test_a_network_learns_from_scratch(objects, tmp_path, network):
 
 def test_scans_and_solids_reach_every_layer(tmp_path):
     np.save(tmp_path / "voxels.npy", np.unique(np.floor(hills(200_000) * 60), axis=0))
-    loop.train(tmp_path, tmp_path / "w", Settings("cells", batch=12, learning_rate=0.5), Limit(steps=1))
+    settings = Settings("cells", batch=4, learning_rate=0.5, seed=2)  # this seed's first batch has both kinds
+    loop.train(tmp_path, tmp_path / "w", settings, Limit(steps=1))
     before, after = load_network("cells").state_dict(), load_network("cells", tmp_path / "w").state_dict()
     assert [name for name in before if torch.equal(before[name], after[name])] == []
+
+
+def test_the_prior_learns_alone_and_worker_processes_draw_the_same_examples(objects, tmp_path):
+    settings = Settings("cells", scratch=True, prior_only=True, batch=1, learning_rate=0.02, reuse=2)
+    for workers in (0, 1):
+        outcome = loop.train(objects, tmp_path / f"{workers}", settings, Limit(steps=12), device="cpu", workers=workers)
+    assert outcome.after["loss"] < 0.95 * outcome.before["loss"]
+    assert (tmp_path / "0").read_bytes() == (tmp_path / "1").read_bytes()
+    before, after = load_network("cells").state_dict(), load_network("cells", tmp_path / "0").state_dict()
+    assert {name.split(".")[0] for name in before if not torch.equal(before[name], after[name])} == {"prior"}
 
 
 def test_the_paper_preset_learns_by_earth_movers_distance_and_its_weights_code(objects, tmp_path):
