@@ -131,3 +131,9 @@ def test_a_small_object_of_floats_needs_no_octree(dtype):
     directions = np.random.default_rng(0).normal(size=(2048, 3))
     sphere = (directions / np.linalg.norm(directions, axis=1, keepdims=True)).astype(dtype)
     assert pccodec.info(pccodec.encode(sphere))["mode"] == "scan"
+
+
+def test_a_bound_too_small_for_all_three_axes_is_spent_on_two(tmp_path):
+    cloud = pccodec.read(write_laz(tmp_path / "fine.laz", survey()))
+    moves = np.abs(pccodec.decode(pccodec.encode(cloud, max_error=0.015)).xyz - cloud.xyz).max(0)
+    assert np.allclose(moves, [0.01, 0.01, 0])

@@ -81,10 +81,12 @@ def with_table(column: Column) -> Column:
         seen = np.bincount(column.indices)
         if seen[1:][seen[:-1] == 0].sum() < count / 8:
             return column
+        present = np.flatnonzero(seen)
+        if _saving(np.diff(present), seen[present]) < count / 4:
+            return column
     elif not _repeats_often(column):
         return column
     if dense and mapping.grid is None:
-        present = np.flatnonzero(seen)
         distinct, repeats = present * mapping.stride + mapping.base, seen[present]
         ranks = (np.cumsum(seen > 0) - 1)[column.indices]
     else:
@@ -107,13 +109,17 @@ def _repeats_often(column: Column) -> bool:
 
 
 def _table_saving(table: Column, counts: np.ndarray, repeats: np.ndarray) -> float:
-    """Bits: each point saves the gap beside its value, and the table pays for each gap once."""
     grid = table.mapping.grid
     if isinstance(grid, Binary) and grid.precision:
         gaps = np.diff(counts).view(np.uint64) >> max(np.finfo(table.values.dtype).nmant + 1 - grid.precision, 0)
         repeats = np.where(table.values == 0, 1, repeats)  # zero has no low bits to save
     else:
         gaps = np.diff(table.indices).view(np.uint64)
+    return _saving(gaps, np.where(np.isfinite(table.values), repeats, 1))
+
+
+def _saving(gaps: np.ndarray, repeats: np.ndarray) -> float:
+    """Bits: each point saves the gap beside its value, and the table pays for each gap once."""
     bits = np.log2(np.maximum(gaps, 1).astype(np.float64))
     beside = (np.append(bits, bits[-1]) + np.append(bits[0], bits)) / 2
-    return float(beside @ np.where(np.isfinite(table.values), repeats, 1) - (bits + 2).sum())
+    return float(beside @ repeats - (bits + 2).sum())
