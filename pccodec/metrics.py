@@ -25,7 +25,7 @@ from pccodec.tiles.fields import field_errors
 from pccodec.verification.partners import greatest_move, partners
 
 F_SCORE_RADII = 0.05  # the paper's threshold, for objects in the unit sphere
-_NORMAL_NEIGHBOURS, _BLOCK = 12, 1 << 17
+_BLOCK = 1 << 16
 _PLANE_SAMPLE, _SAMPLED_FROM = 1 << 17, 1 << 20  # points: normals would take most of the time
 
 
@@ -68,7 +68,8 @@ class Matching:
         needed = self._trees[0].order[is_needed[self._trees[0].order]]
         places = np.empty(len(self.original), np.min_scalar_type(len(needed)))
         places[needed] = np.arange(len(needed))
-        normals = _normals(self._trees[0], needed)
+        with ThreadPoolExecutor(2) as pool:
+            normals = np.concatenate(list(pool.map(self._trees[0].normals, _blocks(needed))))
         there, back = (np.einsum("ij,ij->i", self.decoded[b] - self.original[a], normals[places[a]]) for a, b in pairs)
         return float(np.mean(there**2)), float(np.mean(back**2))
 
@@ -87,8 +88,12 @@ def _blocks(rows: np.ndarray) -> list[np.ndarray]:
 def _nearest_of_each(queries: Searchable, among: Searchable) -> tuple[np.ndarray, np.ndarray]:
     count = len(queries.xyz)
     apart, nearest = np.empty(count), np.empty(count, np.int32 if len(among.xyz) < 1 << 31 else np.int64)
-    for rows in _blocks(queries.order):
-        apart[rows], nearest[rows] = among.nearest(queries.xyz.take(rows, 0))
+
+    def find(rows: np.ndarray, xyz: np.ndarray) -> None:
+        apart[rows], nearest[rows] = among.nearest(xyz)
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(find, _blocks(queries.order), _blocks(queries.in_order)))
     return apart, nearest
 
 
@@ -98,16 +103,6 @@ def _sample(rows: np.ndarray) -> np.ndarray:
     # One from each run of rows, at random, since a regular stride could keep step with the tree's leaves.
     places = (np.arange(_PLANE_SAMPLE) + np.random.default_rng(0).random(_PLANE_SAMPLE)) * (len(rows) / _PLANE_SAMPLE)
     return rows.take(places.astype(np.intp), mode="clip")
-
-
-def _normals(cloud: Searchable, rows: np.ndarray) -> np.ndarray:
-    """The direction of least variance among each of these points' nearest neighbours."""
-    normals = []
-    for block in _blocks(rows):
-        around = cloud.xyz.take(cloud.nearest(cloud.xyz[block], _NORMAL_NEIGHBOURS)[1].reshape(len(block), -1), 0)
-        around -= around.mean(1, keepdims=True)
-        normals.append(np.linalg.eigh(around.mT @ around)[1][..., 0].copy())
-    return np.concatenate(normals)
 
 
 def psnr(mean_squared_error: float, peak: float) -> float | None:
