@@ -71,7 +71,9 @@ class PointCloud:
         if name in ("x", "y", "z") or any(name == axis.name for axis in self.metadata.axes):
             raise InputError(f"a field cannot be called {name!r}, which is the name of a coordinate")
         array = _array(values, f"field {name!r}", "biufU")
-        if array.ndim not in (1, 2) or len(array) != len(self) or array.shape[1:] == (0,):
+        if array.ndim > 2:
+            raise InputError(f"field {name!r} has shape {array.shape[1:]} for each point; flatten that to one row")
+        if not array.ndim or len(array) != len(self) or array.shape[1:] == (0,):
             raise InputError(f"field {name!r} has shape {array.shape}, not ({len(self)},) or ({len(self)}, k)")
         return array
 

@@ -129,13 +129,6 @@ def load(
     return Loaded(cloud, (file := open_vpc(points)).opened.size, file.header) if coded else Loaded(cloud)
 
 
-def finite_cloud(
-    points: Any, device: object = "auto", weights: PathLike | None = None
-) -> tuple[PointCloud, int | None]:
-    """The finite points, and the size in bytes if it was a .vpc file."""
-    return load(points, device, weights)[:2]
-
-
 def compare(
     original: Any,
     other: Any,

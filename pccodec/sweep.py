@@ -1,11 +1,11 @@
 """Size and error over a range of rates, from real files."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from pccodec.api import PathLike, encode
 from pccodec.errors import BudgetError, naming
-from pccodec.metrics import compare, finite_cloud
+from pccodec.metrics import compare, load
 from pccodec.pipeline.encoding import positive
 
 RATES = (0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 4.0, 8.0)
@@ -22,6 +22,7 @@ def sweep(
     rates: Iterable[float] | None = None,
     *,
     peak: float | None = None,
+    columns: Sequence[str] | None = None,
     device: object = "auto",
     weights: PathLike | None = None,
     **options: Any,
@@ -32,7 +33,7 @@ def sweep(
     handful of points, it goes on from the lowest rate that works.
     """
     pending = list(RATES) if rates is None else sorted({positive("bpp", rate) for rate in rates})
-    cloud, _ = finite_cloud(points, device, weights)
+    cloud = load(points, device, weights, columns).cloud
     while pending:
         bpp = pending.pop(0)
         try:

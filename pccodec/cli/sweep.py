@@ -35,7 +35,9 @@ def _show_row(facts: dict[str, Any], first: bool) -> None:
 @click.option("--bpp", "rates", callback=options.numbers, metavar="A,B", help="The rates to try.  [default: 0.05 to 8]")
 @options.geometry_only
 @options.keep
+@options.drop
 @options.field_share
+@options.columns
 @peak_option
 @click.option("--plot", metavar="OUT.png", help="Draw PSNR against rate.")
 @options.as_json

@@ -16,6 +16,7 @@ from pccodec.cli.streams import derived_name, output_from
 @click.option(
     "--points", type=click.IntRange(1), default=200_000, metavar="N", help="Draw at most N.  [default: 200000]"
 )
+@options.columns
 @options.device
 @options.weights
 @options.force
@@ -25,13 +26,14 @@ def view(
     other: str | None,
     target: str | None,
     points: int,
+    columns: list[str] | None,
     device: str,
     weights: str | None,
     force: bool,
     quiet: bool,
 ) -> None:
     """Write a web page to orbit a cloud or a .vpc file, and to flip between it and OTHER."""
-    from pccodec.metrics import finite_cloud
+    from pccodec.metrics import load
     from pccodec.show.page import page
 
     sources, target = [source] if other is None else [source, other], target or derived_name(source, ".html")
@@ -39,7 +41,7 @@ def view(
     names = [Path(name).name for name in sources]
     names = names if len(set(names)) == len(names) else sources
     with output_from(target, sources, force) as file:
-        clouds = [finite_cloud(name, device, weights)[0] for name in sources]
+        clouds = [load(name, device, weights, columns).cloud for name in sources]
         size = file.write(page(clouds, [printable(name) for name in names], points).encode())
     if not quiet:
         thinned = f"; thinned to at most {points:,} points (see --points)" if max(map(len, clouds)) > points else ""

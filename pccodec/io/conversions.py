@@ -11,6 +11,7 @@ from pccodec.io.names import translations
 from pccodec.io.outgoing import Outgoing
 
 COLOURS = ("red", "green", "blue")
+_EXTRA = "_extra"
 _DEEP = "_16bit"  # red_16bit has the exact value where red has its upper byte
 
 
@@ -87,10 +88,26 @@ def with_16_bit_colour(points: Outgoing) -> Outgoing:
         pairs = ((chunk.fields[name], chunk.fields[name + _DEEP]) for chunk in points.preview() for name in COLOURS)
         if all(np.array_equal(shown, deep >> 8) for shown, deep in pairs):
             return points.with_fields(_deep_colour_restored)
-    if _colour_bits(points) != 8:
+    if (bits := _colour_bits(points)) is None and _has_shares_of_colour(points):
+        points.notes.append(f"colour written in 16 bits, and exactly as {', '.join(x + _EXTRA for x in COLOURS)}")
+        return points.with_fields(_shares_in_16_bits)
+    if bits != 8:
         return points
     points.notes.append("8-bit colour multiplied by 256")
     return points.with_fields(lambda fields: fields | {name: fields[name].astype(np.uint16) << 8 for name in COLOURS})
+
+
+def _has_shares_of_colour(points: Outgoing) -> bool:
+    """From 0 to 1, as Open3D holds it."""
+    if any(name + _EXTRA in points.template.fields for name in COLOURS):
+        return False
+    channels = (chunk.fields[name] for chunk in points.preview() for name in COLOURS)
+    return all(((values >= 0) & (values <= 1)).all() for values in channels)
+
+
+def _shares_in_16_bits(fields: Columns) -> Columns:
+    shown = {name: np.rint(fields[name].astype(np.float64) * 65535).astype(np.uint16) for name in COLOURS}
+    return fields | shown | {name + _EXTRA: fields[name] for name in COLOURS}
 
 
 def _deep_colour_restored(fields: Columns) -> Columns:

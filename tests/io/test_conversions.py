@@ -83,3 +83,10 @@ def test_a_spreadsheets_axes_and_colour_become_what_viewers_seek(tmp_path, suffi
 def test_colour_as_a_share_of_full_brightness_is_left_alone(tmp_path):
     write(tmp_path / "a.ply", colour(np.float32([0, 1, 1])))
     assert io.read(tmp_path / "a.ply").fields["red"].dtype == np.float32
+
+
+def test_colour_as_a_share_shows_in_las_and_is_kept(tmp_path):
+    shares = {name: np.float32([0, 0.2, 1]) for name in ("red", "green", "blue")}
+    io.write(tmp_path / "a.las", PointCloud(np.eye(3), shares))
+    las = laspy.read(tmp_path / "a.las")
+    assert las.red.tolist() == [0, 13107, 65535] and np.array_equal(las.red_extra, shares["red"])

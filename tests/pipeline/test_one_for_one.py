@@ -105,3 +105,11 @@ def test_the_error_holds_after_writing_las(tmp_path):
     back = laspy.read(tmp_path / "out.laz")
     assert 0.01 < np.linalg.norm(back.xyz - survey.xyz, axis=1).max() <= 0.03
     assert (back.header.scales == header.scales).all() and (back.header.offsets == header.offsets).all()
+
+
+@pytest.mark.parametrize(("dtype", "decimals"), [("f8", 2), ("f4", 2), ("i4", 0)])
+def test_a_bound_finer_than_the_points_own_decimals_costs_no_more_than_none(dtype, decimals):
+    xyz = (np.cumsum(np.random.default_rng(0).normal(size=(2000, 3)), 0)).round(decimals).astype(dtype)
+    data = pccodec.encode(xyz, max_error=0.001, fast=True)
+    assert len(data) < len(pccodec.encode(xyz, fast=True)) + 40
+    assert np.array_equal(pccodec.decode(data).xyz, xyz)

@@ -160,3 +160,10 @@ def test_a_sweep_finds_rates_for_a_handful_of_points():
     trials = list(sweep(ball(4)))
     assert [trial.bpp for trial in trials if trial.facts is None] == list(RATES)
     assert trials[-1].facts["decoded_points"] == 4
+
+
+def test_a_table_with_point_numbers_can_be_swept_and_viewed(cli):
+    np.savetxt("a.txt", np.column_stack([np.arange(100), np.random.default_rng(0).random((100, 3))]))
+    for command in ("sweep a.txt --bpp 8 --drop id", "view a.txt"):
+        assert "--columns" in cli(command)[1]
+        assert cli(f"{command} --columns id,y,x,z")[0] == 0
