@@ -13,7 +13,7 @@ from pccodec.container.file import CodedTile, EncodedFile
 from pccodec.container.header import TILE_POINTS
 from pccodec.errors import BudgetError, InputError
 from pccodec.models.cells import density_class_of
-from pccodec.pipeline.exactly import exact_cloud, exact_geometry
+from pccodec.pipeline.exactly import exact_cloud, exact_geometry, exact_voxels
 from pccodec.pipeline.lossy_fields import LossyFields
 from pccodec.pipeline.mirrors import folded, symmetric_axes, with_mirrors
 from pccodec.pipeline.rate import tuning
@@ -61,11 +61,16 @@ def encode_within(
             return synthesised()
         return scan_or(synthesised, head, pieces[0].load().xyz, room, work.networks)
 
+    def exactly(room: int) -> EncodedFile | None:
+        if not _might_be_exact(whole, room):
+            return None
+        return exact() if exact().size <= room else exact_voxels(pieces, head, whole, exact().size, room, work)
+
     def geometry_within(room: float, loose: bool = False) -> Attempt[EncodedFile]:
-        is_exact = _might_be_exact(whole, int(room)) and exact().size <= room
-        file = exact() if is_exact else lossy_geometry(int(room), loose)
+        best = exactly(int(room))
+        file = best or lossy_geometry(int(room), loose)
         spare = budget - fields.at_their_least(file).size  # the fields' checksums grow with the file
-        return Attempt(file, spare, file.size + spare - room, is_exact and spare >= 0)
+        return Attempt(file, spare, file.size + spare - room, best is not None and spare >= 0)
 
     if not fields.varying:
         return fields.at_their_least(search_budget(geometry_within, budget - reserve, least=smallest.size).result)

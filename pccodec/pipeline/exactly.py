@@ -1,11 +1,14 @@
 """The exact cloud under the promise of a rate, where the budget pays for it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 from pccodec.cloud import PointCloud
 from pccodec.container.file import EncodedFile
-from pccodec.pipeline.tiles import encode_any_order
+from pccodec.pipeline.rate.setting import Setting
+from pccodec.pipeline.rate.summary import Summary
+from pccodec.pipeline.tiles import encode_any_order, encode_geometry
 from pccodec.pipeline.tiling import Piece
 from pccodec.pipeline.work import Work
 from pccodec.tiles.overview import needs_overviews
@@ -26,6 +29,24 @@ def exact_cloud(pieces: Sequence[Piece], head: EncodedFile, budget: int, work: W
         return None
     file = _coded(pieces, replace(head, header=replace(head.header, holds_everything=True)), work, fields=True)
     return file if file.size <= budget else None
+
+
+def exact_voxels(
+    pieces: Sequence[Piece], head: EncodedFile, whole: Summary, exact_size: int, room: int, work: Work
+) -> EncodedFile | None:
+    """Every distinct point of a voxelised cloud, each repeated about equally often, if that fits in `room` bytes."""
+    distinct = whole.histogram.distinct
+    if not whole.voxels or distinct >= whole.points:
+        return None
+    mean = whole.points / distinct
+    dearest_repeats = distinct * (mean * math.log2(mean) - (mean - 1) * math.log2(mean - 1)) / 8  # geometric counts
+    if exact_size - dearest_repeats > room:
+        return None
+    step, offset = whole.voxels
+    setting = Setting(step, whole.densest, bare=True, lattice=1, offset=offset)
+    tasks = ((piece.load().xyz, setting, room, needs_overviews(whole.points), work.networks) for piece in pieces)
+    file = replace(head, tiles=[x.coded for x in work.map("trying exactly", encode_geometry, tasks, len(pieces))])
+    return file if file.size <= room else None
 
 
 def _field_bytes_a_point(piece: Piece) -> float:

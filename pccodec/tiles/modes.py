@@ -43,7 +43,7 @@ class CellsTile(Tile):
 
     frame: Frame = UNIT_SPHERE
     depth: int = 0
-    lattice: int = 0  # 2 or 4 if a cell is that many voxels wide
+    lattice: int = 0  # 1, 2 or 4 if a cell is that many voxels wide
     voxels: int = 0  # how many of them are occupied
     density_class: int = 0  # the points a cell that the networks are told, in half octaves
     contrast: int = 0  # predicted densities are raised to the power 1 + contrast / 16
@@ -56,7 +56,7 @@ class CellsTile(Tile):
         require(depth <= DEEPEST, "the octree is too deep")
         coded = type(self)(self.points, frame, depth, density_class=bits.fixed(4, self.density_class))
         if bits.flag(self.lattice):
-            lattice = 4 if bits.flag(self.lattice == 4) else 2
+            lattice = self.code_lattice(bits)
             voxels = self.points - bits.natural(0, max(self.points - self.voxels, 0))
             require(voxels > 0, "a tile has no voxels")
             frame = frame._replace(offset=tuple(map(bits.real, self.frame.offset)))
@@ -66,6 +66,9 @@ class CellsTile(Tile):
         level = bits.fixed(2, self.quality + 1 if self.prefix else 0)
         prefix = level and (WHOLE if bits.flag(self.prefix == WHOLE) else bits.natural(8, self.prefix))
         return replace(coded, quality=max(level - 1, 0), prefix=prefix)
+
+    def code_lattice(self, bits: Bits) -> int:
+        return 4 if bits.flag(self.lattice == 4) else 2 if bits.flag(self.lattice == 2) else 1
 
     def code_allocation(self, bits: Bits, coded: Self) -> Self:
         contrast = LOWEST_CONTRAST + bits.fixed(4, self.contrast - LOWEST_CONTRAST)

@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class CellsTile(modes.CellsTile):
+    def code_lattice(self, bits: Bits) -> int:
+        return 4 if bits.flag(self.lattice == 4) else 2
+
     def code_allocation(self, bits: Bits, coded: Self) -> Self:
         return replace(coded, contrast=2 * bits.fixed(3, self.contrast // 2))
 

@@ -47,6 +47,7 @@ FILES = {
     "bare": lambda: file_of(encoded(lopsided(1000), 0.1), 0),
     "mirrors": lambda: file_of(encoded(abs(blob(1001)) + 0.3, 0.25), mirrors=5),
     "mirrors of more cells than points": lambda: file_of(encoded(blob(100), 0.1), mirrors=7),
+    "cells that are voxels": lambda: file_of(encoded(np.vstack([voxels(6)] * 2)[9:], 1, (-0.5,) * 3, lattice=1), 0),
     "voxels": lambda: file_of(encoded(voxels(12), 4, (-0.5, -0.5, -0.5), lattice=4, quality=1)),
 }
 
@@ -108,6 +109,15 @@ def test_any_run_densities_allocate_every_point_and_leave_no_cell_empty(points):
 def test_a_long_step_between_run_densities_is_finished_by_the_next_runs():
     densities = run_densities(np.repeat([1, 1024, 1024, 1024, 3, 3, 3], 64))
     assert read_run_densities(write_run_densities(densities, 2), 7 * 64, 2).tolist() == [0, 8, 16, 20, 13, 6, 3]
+
+
+def test_every_voxel_is_exact_where_only_the_repeats_do_not_fit():
+    distinct = voxels(25)
+    xyz = np.repeat(distinct, np.random.default_rng(0).geometric(0.5, len(distinct)), 0)
+    bpp = 8 * 1.1 * len(pccodec.encode(distinct, any_order=True)) / len(xyz)
+    decoded, repeats = np.unique(pccodec.decode(pccodec.encode(xyz, bpp=bpp)).xyz, axis=0, return_counts=True)
+    np.testing.assert_array_equal(decoded, distinct)
+    assert (repeats.sum(), np.ptp(repeats)) == (len(xyz), 1)
 
 
 def test_cells_weights_that_release_1_trained_still_code(tmp_path):

@@ -59,7 +59,7 @@ def test_the_prior_learns_alone_and_worker_processes_draw_the_same_examples(obje
     settings = Settings("cells", scratch=True, prior_only=True, batch=1, learning_rate=0.02, reuse=2)
     for workers in (0, 1):
         outcome = loop.train(objects, tmp_path / f"{workers}", settings, Limit(steps=12), device="cpu", workers=workers)
-    assert outcome.after["loss"] < 0.95 * outcome.before["loss"]
+    assert outcome.after["loss"] < outcome.before["loss"] - 0.1
     assert (tmp_path / "0").read_bytes() == (tmp_path / "1").read_bytes()
     before, after = load_network("cells").state_dict(), load_network("cells", tmp_path / "0").state_dict()
     assert {name.split(".")[0] for name in before if not torch.equal(before[name], after[name])} == {"prior"}

@@ -41,7 +41,11 @@ def encode_cells(columns: np.ndarray, tile: CellsTile, networks: Networks, room:
     runs = b"" if tile.lattice else write_run_densities(run_densities(binned.counts), tile.density_class)
     coded = CodedTile(tile := replace(tile, run_bytes=len(runs)), runs + scaffold.data)
     # Even where none were asked for, latents top up a scaffold that falls just short of filling its room.
-    just_short = 0.93 * room - 16 < len(coded.geometry) < 0.992 * room and len(binned.leaves) < _MOST_TOPPED_UP
+    just_short = (
+        tile.lattice != 1
+        and 0.93 * room - 16 < len(coded.geometry) < 0.992 * room
+        and len(binned.leaves) < _MOST_TOPPED_UP
+    )
     if len(coded.geometry) > room or not (tile.prefix or just_short):
         return UntruncatedTile(coded)
     leaves = scaffold.last.leaves(networks.device)

@@ -72,6 +72,7 @@ def read_latents_of_version_1(stream, context, kept):
 def on_voxels(synthesis, f, cells, tile):
     L, N, V = tile.lattice, tile.points, tile.points - tile.repeats
     sums = synthesis("occupancy", relu(synthesis("voxels", f)))[:, slice(8) if L == 2 else slice(8, 72)]
+    sums = sums if L > 1 else np.zeros((len(cells), 1), np.int64)
     sums[range(len(sums)), sums.argmax(1)] += 2**24
     occupied = np.sort(np.argsort(-sums.ravel(), kind="stable")[:V])
     cell, voxel = np.divmod(occupied[np.arange(N) * V // N], L**3)

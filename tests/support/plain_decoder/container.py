@@ -133,7 +133,8 @@ def read_tile(bits, cloud, segmented):
         tile.crowding = bits.u(4)
         tile.lattice, tile.run_size, tile.mirrors = 0, 0, []
         if bits.u():
-            tile.lattice, tile.repeats, tile.offset = 4 if bits.u() else 2, bits.natural(0), bits.reals(3)
+            tile.lattice = 4 if bits.u() else 2 if cloud.version == 1 or bits.u() else 1
+            tile.repeats, tile.offset = bits.natural(0), bits.reals(3)
         elif cloud.version == 1:
             tile.contrast = 2 * bits.u(3)
         else:
