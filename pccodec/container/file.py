@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -83,7 +84,7 @@ class EncodedFile:
     def points(self) -> int:
         return sum(coded.tile.points for coded in self.tiles)
 
-    @property
+    @cached_property
     def size(self) -> int:
         header, parts = self.contents()
         return sealed_size(_layout, header, [len(part) for part in parts])

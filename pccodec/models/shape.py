@@ -8,9 +8,12 @@ import math
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+from pccodec.models.farthest import farthest_points
 
 POINTS, PATCH_POINTS = 2048, 16
 LARGEST_SYMBOL = 63  # of a latent over its step
@@ -82,16 +85,10 @@ def _nearest(xyz: Tensor, keys: int, among: int, count: int, radius: float) -> T
 
 def farthest_first(xyz: Tensor, keys: int = 512) -> Tensor:
     """Reorder centred clouds [batch, n, 3] so that they start with a farthest-point sample."""
-    squares, ones = xyz.square().sum(2, keepdim=True), torch.ones_like(xyz[..., :1])
-    # A row times the columns gives its point's squared distances, so that each step is only four calls.
-    rows, columns = torch.cat([-2 * xyz, squares, ones], 2), torch.cat([xyz, ones, squares], 2).mT.contiguous()
-    gap, chosen = 10 + squares.mT, []
-    for _ in range(keys):
-        chosen.append(gap.argmax(2, keepdim=True))
-        gap = gap.minimum(rows.gather(1, chosen[-1].expand(-1, -1, 5)).bmm(columns))
-    place = torch.arange(keys + xyz.shape[1], device=xyz.device).expand(len(xyz), -1)
-    rank = place[:, keys:].scatter_reduce(1, torch.cat(chosen, 1)[..., 0], place[:, :keys], "amin")
-    return _pick(xyz, rank.argsort(1))
+    ranks = np.tile(np.arange(keys, keys + xyz.shape[1]), (len(xyz), 1))
+    for rank, cloud in zip(ranks, xyz.detach().float().cpu().numpy()):
+        np.minimum.at(rank, farthest_points(cloud, keys), np.arange(keys))
+    return _pick(xyz, torch.from_numpy(ranks.argsort(1)).to(xyz.device))
 
 
 class Encoder(nn.Module):

@@ -57,7 +57,10 @@ def side_by_side(work: Callable[[slice], None], pieces: Sequence[slice], device:
         with torch.inference_mode(), one_thread():
             take_pieces()
 
-    with ThreadPoolExecutor(max(helpers, 1)) as pool:
+    if helpers < 1:
+        take_pieces()
+        return
+    with ThreadPoolExecutor(helpers) as pool:
         futures = [pool.submit(help_out) for _ in range(helpers)]
         take_pieces()
     for future in futures:

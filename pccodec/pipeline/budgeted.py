@@ -156,9 +156,9 @@ def _geometry(
         file = fitted(summarise(columns_of(part), bpp, tuning.SAMPLE_BLOCKS), lambda _: part)
         return file if file and (file := with_mirrors(file, axes)) and file.size <= room else None
 
-    file = mirrored() or fitted(whole, lambda piece: piece.load().xyz) or smallest
-    tile = file.tiles[0].tile
-    is_small = len(pieces) == 1 and whole.points <= tuning.SMALL_CLOUD
-    if is_small and isinstance(tile, CellsTile) and (whole.is_whole or tile.contrast):
-        return finish(head, file, pieces[0].load().xyz, room, work.networks, fields_vary)
-    return file
+    def cells() -> EncodedFile:
+        return mirrored() or fitted(whole, lambda piece: piece.load().xyz) or smallest
+
+    if len(pieces) > 1 or whole.points > tuning.SMALL_CLOUD:
+        return cells()
+    return finish(cells, head, pieces[0].load().xyz, whole, room, work.networks, fields_vary)

@@ -1,5 +1,6 @@
-"""Last choices for a small cloud, made by decoding it whole: the contrast, and shape against cells."""
+"""Choices for a small cloud that are made by decoding it whole: the contrast, and shape against cells."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
@@ -10,13 +11,18 @@ from pccodec.container.file import EncodedFile
 from pccodec.distances import Searchable
 from pccodec.models import Networks
 from pccodec.pipeline.rate import tuning
+from pccodec.pipeline.rate.plan import first_guess
+from pccodec.pipeline.rate.screening import can_be_screened, expected_distortion
 from pccodec.pipeline.rate.shapes import Shape, can_be_shape
+from pccodec.pipeline.rate.summary import Summary
 from pccodec.pipeline.rate.trials import Errors
 from pccodec.tiles.cells.codec import read_placing
 from pccodec.tiles.cells.placing import in_frame, place_points
 from pccodec.tiles.frame import columns_of
-from pccodec.tiles.modes import HIGHEST_CONTRAST, LOWEST_CONTRAST
+from pccodec.tiles.modes import HIGHEST_CONTRAST, LOWEST_CONTRAST, CellsTile
 from pccodec.tiles.shape import synthesise_shapes
+
+_HEADER_BYTES = 12  # about, of a small file of cells
 
 
 class _Judged(NamedTuple):
@@ -24,16 +30,33 @@ class _Judged(NamedTuple):
     file: EncodedFile
 
 
+def _best(judged: list[_Judged]) -> _Judged:
+    return min(judged, key=lambda each: each.errors.distortion)
+
+
 def finish(
-    head: EncodedFile, file: EncodedFile, xyz: np.ndarray, budget: int, networks: Networks, fields_vary: bool
+    cells: Callable[[], EncodedFile],
+    head: EncodedFile,
+    xyz: np.ndarray,
+    summary: Summary,
+    budget: int,
+    networks: Networks,
+    fields_vary: bool,
 ) -> EncodedFile:
-    """The best of a file of one cells tile and its variations."""
-    columns = columns_of(xyz)
-    original = Searchable(columns.T)
-    judged = _contrasts(file, original, networks)
+    """The best of the file that `cells` makes, its variations, and shapes. A shape far ahead spares the rest."""
+    columns, judged = columns_of(xyz), []
     if budget <= tuning.SHAPE_BYTES and can_be_shape(columns) and not fields_vary:
-        judged += _shapes(head, original, budget, min(x.errors.distortion for x in judged), networks)
-    return min(judged, key=lambda each: each.errors.distortion).file
+        first = first_guess(summary, bits := 8 * max(budget - _HEADER_BYTES, 1))
+        expected = expected_distortion(summary, first, bits) if can_be_screened(summary, first) else None
+        judged = _shapes(head, Searchable(columns.T), budget, expected or np.inf, networks)
+        if judged and expected and _best(judged).errors.distortion < tuning.CLEAR_LEAD * expected:
+            return _best(judged).file
+    file = cells()
+    if not isinstance(tile := file.tiles[0].tile, CellsTile):
+        return file
+    if judged or (len(xyz) > tuning.OBJECT_POINTS and (summary.is_whole or tile.contrast)):
+        return _best(_contrasts(file, Searchable(columns.T), networks) + judged).file
+    return file
 
 
 def _contrasts(file: EncodedFile, original: Searchable, networks: Networks) -> list[_Judged]:
@@ -45,7 +68,8 @@ def _contrasts(file: EncodedFile, original: Searchable, networks: Networks) -> l
             original, in_frame(place_points([placing._replace(tile=tile)], networks)[0], tile.frame)
         )
         judged.append(_Judged(errors, replace(file, tiles=[coded._replace(tile=tile)])))
-        if tile.lattice or abs(errors.original - errors.decoded) < 0.1 * errors.decoded:
+        is_balanced = abs(errors.original - errors.decoded) < 0.1 * errors.decoded
+        if tile.lattice or is_balanced or tile.points <= tuning.OBJECT_POINTS:
             break
         low, high = (tile.contrast + 1, high) if errors.original < errors.decoded else (low, tile.contrast - 1)
         tile = replace(tile, contrast=(low + high) // 2)
@@ -55,7 +79,7 @@ def _contrasts(file: EncodedFile, original: Searchable, networks: Networks) -> l
 def _shapes(head: EncodedFile, original: Searchable, budget: int, rival: float, networks: Networks) -> list[_Judged]:
     candidates = Shape.of_each([original.xyz.T], networks)[0].candidates(head, budget, networks)
     judged: list[_Judged] = []
-    for count in (1, 3):  # the likeliest, and then the next three in a close contest
+    for count in (1, 2):  # the likeliest, and then the next two if it has a chance
         if all(each.errors.distortion < tuning.CLOSE_CONTEST * rival for each in judged):
             tried = list(islice(candidates, count))
             decoded = synthesise_shapes([each.shape for each in tried], networks)

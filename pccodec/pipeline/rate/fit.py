@@ -18,8 +18,9 @@ from pccodec.pipeline.rate.sizing import Bits, Sizer
 from pccodec.pipeline.rate.summary import SMALLEST_SIDE, Summary
 from pccodec.tiles.frame import shortened
 from pccodec.tiles.latents import truncate_to_fit
-from pccodec.tiles.modes import WHOLE
+from pccodec.tiles.modes import WHOLE, CellsTile
 
+_PREFIX_BYTES = 3  # that a header may spend on saying where latents start and end
 _LEAST_STEP = 0.01  # of the side: its eight bits show no less
 
 
@@ -43,13 +44,15 @@ class Fit:
     ) -> None:
         self._head, self._summary, self._budget, self._points, self._code = head, summary, budget, points, code
         self._loose, self._aim = loose, tuning.LOOSE_AIM if loose else 1
+        self._is_screened = False
         # Each tile's share of the bits. None is held to one until all have been seen.
         self._shares = [1.0] if len(points) == 1 else [math.inf] * len(points)
 
     def best(self, networks: Networks) -> EncodedFile | None:
         """Code the planned setting, and again with another side if the estimates missed. None if nothing fits."""
         typical = Setting(shortened(max(self._summary.box.extent, SMALLEST_SIDE) / 11, 8), self._summary.box.low)
-        plan = RatePlan(self._summary, 8 * self._aim * self._room(typical), networks)
+        plan = RatePlan(self._summary, 8 * self._aim * self._room(typical), self._spare, networks)
+        self._is_screened = plan.is_screened
         if len(self._points) > 2 and not (self._loose or plan.best.lattice):
             room, histogram = self._room(plan.best), self._summary.histogram
             if file := in_rounds(self._head, histogram, plan.best, self._budget, room, self._code):
@@ -92,11 +95,24 @@ class Fit:
         self._shares = [bits / sum(natural) for bits in natural]
         real = Bits.of(tiles)
         file, fill = truncate_to_fit(self._head, tiles, self._budget), sum(real) / (8 * room)
+        if self._is_screened and file and is_full(file.size, self._budget) and fill < tuning.TRIMMABLE[1][1]:
+            return _Pass(file, real, room, True)  # another side would fall anew, and lose more than trimming did
         if file is None or (not setting.bare and any(0 < coded.tile.prefix < WHOLE for coded in file.tiles)):
             return _Pass(file, real, room, False)
         on_target = is_full(file.size, self._budget) and (math.ceil(100 * fill) in setting.window or setting.on_grid)
         return _Pass(
             file, real, room, on_target or (self._loose and tuning.LOOSE_FILL[0] < fill < tuning.LOOSE_FILL[1])
+        )
+
+    def _spare(self, tile: CellsTile, bits: Bits) -> tuple[int, bool]:
+        """For a cloud of one tile: the bytes that it would leave, and whether the file could be made full."""
+        budget, latents = int(self._aim * self._budget), round(bits.latents / 8)
+        coded = CodedTile(replace(tile, bounds=self._summary.box), bytes(int(bits.scaffold) // 8), bytes(latents))
+        spare = budget - replace(self._head, tiles=[coded]).size
+        can_trim = spare < 0 and -spare < latents - _PREFIX_BYTES
+        can_top_up = not latents and _PREFIX_BYTES < spare < 0.07 * budget + 12
+        return spare, can_trim or can_top_up or (
+            spare >= 0 and (self._loose or is_full(budget - spare - bool(latents), budget))
         )
 
     def _room(self, setting: Setting) -> int:

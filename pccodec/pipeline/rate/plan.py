@@ -9,10 +9,11 @@ from pccodec.models import Networks
 from pccodec.models.cells import QUALITIES, density_class_of
 from pccodec.pipeline.rate import tuning
 from pccodec.pipeline.rate.placement import SPREAD_PLACES, aligned
+from pccodec.pipeline.rate.screening import Spare, can_be_screened, screened
 from pccodec.pipeline.rate.setting import Setting
 from pccodec.pipeline.rate.sizing import Bits, Sizer
 from pccodec.pipeline.rate.summary import SMALLEST_SIDE, Summary
-from pccodec.pipeline.rate.trials import Errors, Trials
+from pccodec.pipeline.rate.trials import Errors, Trials, with_contrast
 from pccodec.tiles.frame import Box
 
 
@@ -22,25 +23,31 @@ class _Result(NamedTuple):
     errors: Errors
 
 
+def first_guess(summary: Summary, budget: float) -> Setting:
+    """With no latents, from the cell counts alone."""
+    start = Setting(max(summary.box.extent / 64, SMALLEST_SIDE), summary.densest, (2, 2, 2), bare=True)
+    return Sizer(summary.histogram).resized(start, Bits(float(summary.histogram.scaffold_bits(start.side)), 0), budget)
+
+
 class RatePlan:
     """`best` is the setting that trials favour for a budget of bits."""
 
-    def __init__(self, summary: Summary, budget: float, networks: Networks) -> None:
+    def __init__(self, summary: Summary, budget: float, spare: Spare, networks: Networks) -> None:
         self._summary, self._budget, self._networks = summary, budget, networks
         self._bias = Bits(1, 1)  # real bits over estimated ones
         self._finest = max(Box.around(summary.sample).extent / 2 ** (morton.DEEPEST - 1), SMALLEST_SIDE)
-        start = Setting(max(summary.box.extent / 64, SMALLEST_SIDE), summary.densest, (2, 2, 2), bare=True)
-        guess = Bits(float(summary.histogram.scaffold_bits(start.side)), 0)
-        self._start = Sizer(summary.histogram).resized(start, guess, budget)
+        self._start, self.is_screened = first_guess(summary, budget), False
         isolated = summary.histogram.cells(2 * self._start.side) >= tuning.ISOLATED * summary.histogram.distinct
         if isolated or self._start.side < self._finest:
             self.best = replace(self._start, on_grid=True)
+        elif can_be_screened(summary, self._start):
+            self.best, self.is_screened = screened(summary, self._start, budget, spare, networks), True
         else:
             self._choose()
 
     def correct(self, real: Bits) -> bool:
         """Choose again if what `best` really took shows that the sample misleads. Returns whether `best` changed."""
-        if self.best.on_grid:
+        if self.best.on_grid or self.is_screened:
             return False
         histogram, (tried, bits, _) = self._summary.histogram, self._chosen
         fill = sum(real) / self._budget
@@ -170,7 +177,4 @@ class RatePlan:
         if result.setting.lattice:
             return result.setting
         setting = result.setting if keep_side else self._resized(result.setting, result.bits)
-        # Where decoded points stray more than original ones are missed, move points from sparse cells to dense ones.
-        return replace(
-            setting, contrast=4 * sum(result.errors.original < x * result.errors.decoded for x in (0.92, 0.75))
-        )
+        return with_contrast(setting, result.errors)

@@ -1,6 +1,7 @@
 """Settings tried on a summary's sample, all in one batch."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,21 +9,20 @@ import numpy as np
 from pccodec.distances import Searchable
 from pccodec.models import Networks
 from pccodec.models.cells import Cells
-from pccodec.pipeline.rate import tuning
+from pccodec.pipeline.rate.fitted import predict
 from pccodec.pipeline.rate.setting import Setting
 from pccodec.pipeline.rate.sizing import Bits
 from pccodec.pipeline.rate.summary import OccupancyHistogram, Summary
-from pccodec.tiles.cells.allocation import run_densities
+from pccodec.tiles.cells.allocation import run_densities, write_run_densities
 from pccodec.tiles.cells.binning import bin_points, tile_for
 from pccodec.tiles.cells.codec import cells_of
 from pccodec.tiles.cells.latents import analyse, rdoq, round_latents
 from pccodec.tiles.cells.placing import Placing, find_features, in_frame, no_latents, place_points
 from pccodec.tiles.frame import Box
-from pccodec.tiles.modes import WHOLE, CellsTile
-from pccodec.tiles.scaffold.stream import encode_scaffold
+from pccodec.tiles.modes import WHOLE
+from pccodec.tiles.scaffold.stream import CodedScaffold, encode_scaffold
 
 _QUERIES = 6000
-_OBJECTS = range(1500, 4500)  # points, in the usual samplings of CAD models
 
 
 class Errors(NamedTuple):
@@ -34,8 +34,7 @@ class Errors(NamedTuple):
     @classmethod
     def between(cls, original: Searchable, decoded: np.ndarray) -> "Errors":
         """`decoded` is columns, with as many points as the original."""
-        # A third of an object's points rank settings as well as all of them do.
-        stride = 3 if len(original.xyz) in _OBJECTS else len(original.xyz) // _QUERIES | 1
+        stride = len(original.xyz) // _QUERIES | 1
         there, back = Searchable(decoded.T).nearest(original.xyz[::stride]), original.nearest(decoded.T[::stride])
         return cls(float(np.mean(there[0] ** 2)), float(np.mean(back[0] ** 2)))
 
@@ -45,48 +44,64 @@ class Errors(NamedTuple):
         return (sum(self) + 2 * max(self)) / 4
 
 
+def with_contrast(setting: Setting, errors: Errors) -> Setting:
+    """Where decoded points stray more than original ones are missed, move points from sparse cells to dense ones."""
+    return replace(setting, contrast=4 * sum(errors.original < x * errors.decoded for x in (0.92, 0.75)))
+
+
+class ScaledUp(NamedTuple):
+    cells: float  # of the whole cloud, for each of the sample's
+    scaffold_bits: float
+    features: np.ndarray  # tell how far that overstates: a sample has edges that the cloud has not, and they are dear
+
+
+def scale_up(histogram: OccupancyHistogram, side: float, leaves: np.ndarray, level_bits: np.ndarray) -> ScaledUp:
+    """A cell of the whole cloud is taken to cost what one of the same size costs in the sample."""
+    bits = np.pad(level_bits[::-1], (0, 3))
+    sides = side * 2.0 ** np.arange(len(bits))
+    whole, sample = histogram.cells(sides), OccupancyHistogram.of(leaves, side, len(level_bits)).cells(sides)
+    total = float(bits @ (whole / sample))
+    ratios = (bits[:2] + 1) / sample[:2], whole[1:3] / whole[:2], sample[1:3] / sample[:2], [(total + 1) / whole[0]]
+    return ScaledUp(float(whole[0] / sample[0]), total, np.log(np.concatenate(ratios)))
+
+
 class Trials:
     def __init__(self, summary: Summary, settings: Sequence[Setting], networks: Networks) -> None:
         self._summary, self.settings, self._networks = summary, settings, networks
         box, points = Box.around(summary.sample), summary.sample.shape[1]
         tiles = [setting.tile(box, points) for setting in settings]
         binned = [bin_points(summary.sample, tile.frame) for tile in tiles]
-        self._tiles = list(map(tile_for, binned, tiles))
-        scaffolds = [encode_scaffold(x.leaves, tile.depth, points, networks) for x, tile in zip(binned, self._tiles)]
-        level_bits, self._leaves = (
-            [x.level_bits for x in scaffolds],
-            [x.last.leaves(networks.device) for x in scaffolds],
-        )
+        self.tiles = list(map(tile_for, binned, tiles))
+        scaffolds = [encode_scaffold(x.leaves, tile.depth, points, networks) for x, tile in zip(binned, self.tiles)]
+        self._leaves = [each.last.leaves(networks.device) for each in scaffolds]
         self._runs = [run_densities(each.counts) for each in binned]
-        self._cells = list(map(cells_of, self._leaves, self._tiles))
+        for at, (tile, runs) in enumerate(zip(self.tiles, self._runs)):
+            run_bytes = 0 if tile.lattice else len(write_run_densities(runs, tile.density_class))
+            self.tiles[at] = replace(tile, run_bytes=run_bytes)
+        self._cells = list(map(cells_of, self._leaves, self.tiles))
         with_latents = [at for at, tile in enumerate(tiles) if tile.prefix]
         unrounded = analyse([(binned[at], self._cells[at]) for at in with_latents], networks)
         self._rounded = dict(zip(with_latents, round_latents(unrounded, networks)))
-        self.bits = [  # estimates for the whole cloud
-            self._scaled_up(tile, binned[at].leaves, level_bits[at], self._rounded[at].bits if tile.prefix else 0)
-            for at, tile in enumerate(self._tiles)
-        ]
+        self.bits = [self._bits(at, binned[at].leaves, scaffolds[at]) for at in range(len(tiles))]
 
-    def _scaled_up(self, tile: CellsTile, leaves: np.ndarray, level_bits: np.ndarray, latent_bits: float) -> Bits:
-        """A cell of the whole cloud is taken to cost what one of the same size costs in the sample."""
+    def _bits(self, at: int, leaves: np.ndarray, scaffold: CodedScaffold) -> Bits:
+        """Of the whole cloud."""
+        tile = self.tiles[at]
+        latent_bits = self._rounded[at].bits if tile.prefix else 0
+        run_bits = 8 * tile.run_bytes
         if self._summary.is_whole:
-            return Bits(float(level_bits.sum()), latent_bits)
-        sides = tile.frame.side * 2.0 ** np.arange(tile.depth + 1)
-        scale = self._summary.histogram.cells(sides) / OccupancyHistogram.of(leaves, tile.frame.side, tile.depth).cells(
-            sides
-        )
-        return Bits(
-            tuning.SAMPLE_EDGE_FACTOR * float(level_bits[: tile.depth][::-1] @ scale[:-1]),
-            latent_bits * float(scale[0]),
-        )
+            return Bits(8.0 * len(scaffold.data) + run_bits, latent_bits)
+        scaled = scale_up(self._summary.histogram, tile.frame.side, leaves, scaffold.level_bits)
+        correction = np.exp(predict("samples", scaled.features)[0])
+        return Bits(float(scaled.scaffold_bits * correction + run_bits * scaled.cells), latent_bits * scaled.cells)
 
     def errors(self, shares: Sequence[float]) -> list[Errors]:
         """Of each setting, with its latents requantised and cut to this share of their bits."""
         features = find_features([self._cut(at, share) for at, share in enumerate(shares)], self._networks)
         positions = place_points(
-            list(map(Placing, features, [x.corner for x in self._leaves], self._tiles, self._runs)), self._networks
+            list(map(Placing, features, [x.corner for x in self._leaves], self.tiles, self._runs)), self._networks
         )
-        return [Errors.between(self._summary.original, in_frame(x, t.frame)) for x, t in zip(positions, self._tiles)]
+        return [Errors.between(self._summary.original, in_frame(x, t.frame)) for x, t in zip(positions, self.tiles)]
 
     def _cut(self, at: int, share: float) -> tuple[Cells, np.ndarray, int]:
         cells, rounded = self._cells[at], self._rounded.get(at)

@@ -6,7 +6,7 @@ BLOCK_CELLS, BLOCK_POINTS = 320, 5000  # the most in a run; but it has at least 
 BITS_A_CELL = 4  # roughly, to know at which cell size to sample
 DENSEST = 96  # points a cell in the sample; the networks tell no greater densities apart
 SMALL_CLOUD = 1 << 17  # points: up to this many, trying things on the whole cloud is affordable
-SAMPLE_EDGE_FACTOR = 0.88  # a sample's runs have edges that the cloud has not, and edges are dear to an octree
+OBJECT_POINTS = 4096  # up to this many, grids are screened, and a search for the best contrast would gain nothing
 
 # First guesses of bits, fitted on the training scans and objects: (log2 of the points in a node or cell, its bits).
 # An octree node is dearest where its points are too few to show a surface, but still fill several children.
@@ -34,7 +34,19 @@ PASSES = 8  # the most, once a file fits; twice as many for files of under 1,000
 LOOSE_AIM, LOOSE_FILL = 0.94, (0.72, 1.1)  # where fields take what the geometry leaves, nearly any pass will do
 
 # Shapes
-SHAPE_BYTES = 200  # a shape stops improving well before this, and cells go on
-OBJECT_BYTES = 32  # up to this, cells are not worth trying beside a shape
+SHAPE_BYTES = 80  # beyond this a shape seldom beats cells, and then barely
+OBJECT_BYTES = 32  # up to this, batches try no cells beside a shape
 SHAPE_OVERSHOOT = 1.07  # the best quality level is the one whose latents take about this share of the room
-CLOSE_CONTEST = 1.2  # further quality levels are tried if the likeliest has at most this share of cells' error
+CLOSE_CONTEST = 1.2  # more quality levels are tried if the likeliest has at most this share of cells' expected error
+CLEAR_LEAD = 0.7  # and cells are not tried if a shape has less than this share of it
+
+# Screening the grids of a small cloud. Losses are natural logarithms of distortion.
+SCREENED_POINTS = range(128, OBJECT_POINTS + 1)
+SCREENED_GRIDS = 96  # for up to 2,048 points, and fewer for more
+SCREENED_AIM = 0.94, 1.06  # of the budget, without latents and with them
+SIDE_SPREAD, LEVEL_DOUBT = 0.14, 0.04
+# How many grids each round tries, and how far off the forecast of their bits may be. They end once enough have been
+# tried, if one fills the budget.
+TRIAL_ROUNDS, ENOUGH_TRIALS = ((1, 0.12), (2, 0.06), (2, 0.05), (3, 0.05)), 3
+TRIMMABLE = (0.85, 0.97), (0.99, 1.18)  # the shares of the budget that can be made to fill it, without latents and with
+TRIM_SLOPE, UNFIT = 0.9, 0.12
