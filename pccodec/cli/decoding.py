@@ -16,6 +16,7 @@ from pccodec.container.header import Header
 from pccodec.container.opening import open_either
 from pccodec.container.recording import RecordingFile
 from pccodec.datasets.archive.reading import Reader
+from pccodec.datasets.archive.restoring import make_folder
 from pccodec.datasets.archive.same_bytes import write_cloud
 from pccodec.errors import InputError, PccodecError, naming
 from pccodec.io import READ_SUFFIXES, suffix_of
@@ -120,8 +121,36 @@ def _decode_many(
         return Header()
 
     jobs, notes = jobs_for(sources, [".vpc"], folder, lambda path: wanted.suffix_for(header_of(path)))
+    endings = {job: _ending_of_collection(job.source) for job in jobs}
+    failed = [_restore(job, ending, wanted, force, work, report) for job, ending in endings.items() if ending]
+    if not (jobs := [job for job in jobs if not endings[job]]):
+        return max(failed)
     headers = [header_of(job.source) for job in jobs]
     if len(jobs) > 1 and all(header.exact_fields for header in headers):
         work = work.for_files(sum(header.points for header in headers) / len(jobs))
     options = repr((wanted.selection.box, wanted.selection.bpp, wanted.ascii))
-    return convert_all(jobs, notes, Conversion(partial(_decode_file, wanted), options), force, work, report)
+    return max(
+        [*failed, convert_all(jobs, notes, Conversion(partial(_decode_file, wanted), options), force, work, report)]
+    )
+
+
+def _ending_of_collection(path: str) -> str:
+    """Of the name that an archive or a recording is restored to. Empty for any other file."""
+    with suppress(PccodecError):
+        file = open_either(path) if Path(path).is_file() else None
+        if isinstance(file, RecordingFile) and file.head.bag not in ("", "folder"):
+            return f".{file.head.bag}"
+        if isinstance(file, RecordingFile | ArchiveFile):
+            return "/"
+    return ""
+
+
+def _restore(job: Job, ending: str, wanted: Wanted, force: bool, work: Work, report: Report) -> int:
+    """An archive or a recording that is one of several inputs. Returns its exit status."""
+    try:
+        make_folder(Path(job.target).parent)
+        target = str(Path(job.target).with_name(Path(job.source).stem)) + ending
+        return decode_all([job.source], target, wanted, force, work, report)
+    except PccodecError as error:
+        report.complain(str(error))
+        return 1

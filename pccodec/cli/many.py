@@ -19,7 +19,7 @@ from pccodec.datasets.archive.restoring import make_folder
 from pccodec.datasets.archive.same_bytes import holds, pieces_in
 from pccodec.errors import InputError, PccodecError, is_out_of_memory
 from pccodec.pipeline.work import Work
-from pccodec.recordings.bags import bag_format
+from pccodec.recordings.bags import BAG_SUFFIXES, bag_format, with_bags_whole
 
 
 class Job(NamedTuple):
@@ -57,11 +57,17 @@ def jobs_for(
                 found[source] = Path(source).name, ""
             continue
         listing = list_inputs([source], exclude)
-        own = {name: path for name, path in listing.files.items() if has_suffix(name, suffixes) and not is_hidden(name)}
+        takes_bags = BAG_SUFFIXES[0] in suffixes
+        files = with_bags_whole(listing.files) if takes_bags else listing.files
+        own = {
+            name: path
+            for name, path in files.items()
+            if (has_suffix(name, suffixes) or name not in listing.files) and not is_hidden(name)
+        }
         if not own:
             raise InputError(f"{source}: no file in it ends in {', '.join(suffixes)}")
         found |= {path: (name, name) for name, path in own.items()}
-        others = [name for name in listing.files if name not in own]
+        others = [name for name in files if name not in own]
         notes += [f"passed over {some_of(others)}"] * bool(others) + listing.notes
     jobs = [
         Job(path, derived_name(path if folder is None else str(Path(folder, place)), new_suffix(path)), name)

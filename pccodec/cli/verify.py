@@ -50,8 +50,9 @@ def verify(sources: tuple[str, ...], against: str | None, quiet: bool, **asked: 
 def _pairs(
     sources: Sequence[str], against: str | None, exclude: Sequence[str]
 ) -> tuple[dict[str, str | None], list[str]]:
-    """Each file's original, and what has no partner. Single clouds find theirs in a folder as `encode` named them."""
+    """Each file's original, and what has no partner. Clouds and bags find theirs in a folder as `encode` named them."""
     from pccodec.datasets.archive.folders import has_suffix, list_inputs, some_of
+    from pccodec.recordings.bags import bag_format, with_bags_whole
 
     names: dict[str, str] = {}
     for source in sources:
@@ -64,10 +65,11 @@ def _pairs(
     if against is None or not Path(against).is_dir() or (list(names) == [sources[0]] and not _is_cloud(sources[0])):
         return dict.fromkeys(names, against), []
     coded = {Path(path).resolve() for path in names}
-    files = {
-        name: path for name, path in list_inputs([against], exclude).files.items() if Path(path).resolve() not in coded
+    listed = with_bags_whole(list_inputs([against], exclude).files)
+    files = {name: path for name, path in listed.items() if Path(path).resolve() not in coded}
+    originals = {
+        derived_name(name, ".vpc"): path for name, path in files.items() if has_suffix(name) or bag_format(path)
     }
-    originals = {derived_name(name, ".vpc"): path for name, path in files.items() if has_suffix(name)}
     pairs: dict[str, str | None] = {path: originals[name] for path, name in names.items() if name in originals}
     problems = [f"{path}: {against} has no original for it" for path in names if path not in pairs]
     paired = set(pairs.values())

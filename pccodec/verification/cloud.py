@@ -18,7 +18,12 @@ from pccodec.verification.resemblance import check_resemblance
 BYTE_FOR_BYTE = "byte for byte"
 _ESSENTIAL = {"crs": "coordinate system", "own_values": "values for the whole cloud"}
 _SINCE_VERSION_1 = {"comments": "comments", "elements": "faces", "image_size": "image layout", "viewpoint": "viewpoint"}
-_SINCE_VERSION_2 = {"las_header": "LAS header", "las_records": "LAS records", "values": "arrays that index points"}
+_SINCE_VERSION_2 = {
+    "e57": "scans' descriptions and images",
+    "las_header": "LAS header",
+    "las_records": "LAS records",
+    "values": "arrays that index points",
+}
 _SELF_DESCRIBING = (".ply", ".pcd", ".las", ".laz", ".npy")  # what else they hold is more than a matter of style
 
 

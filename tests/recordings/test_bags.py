@@ -291,6 +291,16 @@ def test_several_bags_each_get_a_file():
     assert [pccodec.info(f"out/{name}.vpc")["bag"] for name in ("plain", "sqlite")] == ["bag", "folder"]
 
 
+def test_a_folder_of_bags_is_encoded_verified_and_restored_bag_by_bag(cli):
+    Path("in/day").mkdir(parents=True)
+    bags.write_mcap("in/a.mcap", traffic(frames=1))
+    bags.write_ros2("in/day/b", traffic(frames=2))
+    assert "2 written" in cli("encode in -o coded/ --fast")[1]
+    assert cli("verify coded --against in")[0] == cli("decode coded -o out/")[0] == 0
+    assert all(messages_in(f"out/{name}") == messages_in(f"in/{name}") for name in ("a.mcap", "day/b"))
+    assert cli("decode coded -o out/")[0] == 1
+
+
 def test_without_the_extra_frames_still_open_and_the_error_names_it(recorded, monkeypatch):
     monkeypatch.delitem(sys.modules, "pccodec.recordings.bags.mcap_files")
     monkeypatch.setitem(sys.modules, "mcap", None)

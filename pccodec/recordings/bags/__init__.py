@@ -1,6 +1,7 @@
 """ROS bags. This module only recognises them; reading and writing them needs the `ros` extra."""
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -23,6 +24,14 @@ def bag_format(path: object) -> str | None:
             return "folder" if metadata.is_file() and FOLDER_KEY.encode() in metadata.read_bytes() else None
     suffix = Path(os.fspath(path).lower().removesuffix(".active")).suffix  # as rosbag names a file until it is closed
     return suffix[1:] if suffix in BAG_SUFFIXES else None
+
+
+def with_bags_whole(files: Mapping[str, str]) -> dict[str, str]:
+    """Paths by their names within a folder, with one entry for each ROS 2 bag's folder in place of its files."""
+    marked = ((name, Path(path)) for name, path in files.items() if name.endswith(f"/{FOLDER_METADATA}"))
+    bags = {name.rpartition("/")[0]: str(path.parent) for name, path in marked if bag_format(path.parent)}
+    inside = tuple(f"{name}/" for name in bags)
+    return {name: path for name, path in {**files, **bags}.items() if not name.startswith(inside)}
 
 
 def storage(format: str) -> ModuleType:
