@@ -19,10 +19,6 @@ def curve_cells(cells: np.ndarray) -> np.ndarray:
     return cells >> max(int(cells.max()).bit_length() - morton.DEEPEST + 1, 0)
 
 
-def morton_order(cells: np.ndarray) -> np.ndarray:
-    return morton.sort(morton.interleave(curve_cells(cells).T))[1]
-
-
 def spatial_geometry(xyz: np.ndarray, cells: np.ndarray, fast: bool = False) -> Geometry:
     """What the field coder needs, for any points. `cells` are their [3, n] non-negative int64 coordinates."""
     count, cells = cells.shape[1], curve_cells(cells)

@@ -158,9 +158,9 @@ class _Search:
             return best
         cells = self._cells[:, order[self._rows]]
         bits = self._trial(cells, layout)
-        # Where the counts find a surface, the learned octree finds about half as much again.
-        gain = min(max(0.6 * (blind_bits(cells, self._tops) - bits), 0), 0.5 * bits)
+        found = max(blind_bits(cells, self._tops) - bits, 0)
         bits -= min(_LEARNING_BITS * (1 - len(self._rows) / self._count), bits / 3)
+        gain = min(0.6 * found, 0.35 * bits)  # where counts find a surface, the network finds about half as much again
         if bits + rest - gain < best.bits < bits + rest + _NETWORKS_SAVE:
             best = self._with_networks(best)
         if bits + rest < best.bits:
