@@ -54,7 +54,8 @@ class ExactEncoder(NamedTuple):
     def _shows_grid(self, scan: CodedScan) -> bool:
         if self.options.fast or self.options.keep_order or self.memory or not isinstance(scan.fit, GriddedFit):
             return False
-        saved = grid_bits(np.stack([axis.indices for axis in scan.fit.axes])) * len(scan.xyz) / 8
+        behind = max(-scan.fit.octree_gain, 0) / 2  # the estimate knows nothing of grids, so it is half believed
+        saved = (grid_bits(np.stack([axis.indices for axis in scan.fit.axes])) - behind) * len(scan.xyz) / 8
         return saved > _WORTH_THE_NETWORK * scan.size
 
     def _needed_by_default(self, scan: CodedScan) -> float:
@@ -70,7 +71,7 @@ class ExactEncoder(NamedTuple):
         if not isinstance(scan.fit, GriddedFit):
             return bool(scan.fit and self.options.max_error and not self.options.keep_order)
         worth = self._needed_by_default(scan) or _WORTH_THE_NETWORK
-        return scan.fit.octree_gain * len(scan.xyz) / 8 + _HEAD_START > worth * scan.size
+        return max(scan.fit.octree_gain, 0) * len(scan.xyz) / 8 + _HEAD_START > worth * scan.size
 
 
 def _known_fields(scan: CodedScan, order: np.ndarray, cells: np.ndarray) -> list[bytes] | None:

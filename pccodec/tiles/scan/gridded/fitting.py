@@ -37,7 +37,7 @@ class GriddedFit(Fit):
     axes: list[Column]  # of the others
     layout: Layout
     width: int
-    octree_gain: float  # bits a point that the learned octree can be expected to save
+    octree_gain: float  # bits a point that the learned octree can be expected to save; negative if it should lose
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class _Candidate:
     bits: float  # a point, by a trial
     layout: Layout
     order: np.ndarray | None = None
-    octree_gain: float = 0.0
+    octree_gain: float = -np.inf
     sample: tuple[np.ndarray, Layout] | None = None  # that was tried without the networks
 
 
@@ -165,7 +165,7 @@ class _Search:
             best = self._with_networks(best)
         if bits + rest < best.bits:
             return _Candidate(bits + rest, layout, order, gain)
-        return replace(best, octree_gain=max(best.bits - (bits + rest - gain), 0))
+        return replace(best, octree_gain=best.bits - (bits + rest - gain))
 
     def _trial(self, cells: np.ndarray, layout: Layout, fast: bool = True) -> float:
         coder = Coder.encoder(0, fast)
