@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from pccodec.entropy.coder import Coder, pick
+from pccodec.entropy.compiling import compiled
 from pccodec.entropy.counts import Counts
 from pccodec.entropy.integers import bit_length
 
@@ -22,7 +23,8 @@ def step_size(step: Any) -> Any:
 
 def context_of(expected: np.ndarray, step: float) -> np.ndarray:
     """Two contexts for each octave of the expected magnitude: its exponent, and the bit after its leading one."""
-    whole = np.floor(np.clip(expected / (step / EXPECTED_ONE), 1, 2**31)).astype(np.float32, copy=False)
+    within = np.fmin(np.fmax(expected / (step / EXPECTED_ONE), 1), 2**31)  # unlike `clip`, this lets no NaN through
+    whole = np.floor(within).astype(np.float32, copy=False)
     return (whole.view(np.int32) >> 22).astype(np.intp) - 2 * 127
 
 
@@ -58,21 +60,32 @@ class CoefficientModel:
 
     def quantise(self, context: np.ndarray, scaled: np.ndarray, rdo_lambda: float) -> tuple[np.ndarray, np.ndarray]:
         """The integers with the least squared error plus `rdo_lambda` for each bit, and their bits."""
-        table = self._small.costs()
-        table[:, 1:] += 1
-        # Rounding up must gain more than the extra bits cost. The last column serves all larger magnitudes.
-        thresholds = np.full(table.shape, 0.5, np.float32)
-        thresholds[:, :LARGE] = np.clip(0.5 + rdo_lambda / 2 * np.diff(table), 0.5, 1.5)
-        sizes, row = np.abs(scaled), context * (LARGE + 1)
-        costs, values = table.take(row), np.zeros(len(scaled), np.int64)
-        at = np.flatnonzero(sizes > thresholds.take(row))
-        sizes, row = np.minimum(sizes[at], 2 ** (OCTAVES - 1)), row[at]
-        chosen = np.maximum(sizes.astype(np.int64), 1)
-        chosen += sizes - chosen > thresholds.take(row + np.minimum(chosen, LARGE))
-        costs[at] = table.take(row + np.minimum(chosen, LARGE))
-        large = np.flatnonzero(chosen >= LARGE)
-        if len(large):
-            octaves = bit_length(chosen[large] - (LARGE - 1)) - 1
-            costs[at[large]] += self._octaves.costs()[context[at[large]], octaves] + octaves
-        values[at] = np.where(scaled[at] < 0, -chosen, chosen)
+        values, costs = np.empty(len(scaled), np.int64), np.empty(len(scaled), np.float32)
+        _quantise(context, scaled, self._small.costs(), self._octaves.costs(), rdo_lambda, values, costs)
         return values, costs
+
+
+@compiled
+def _quantise(
+    context: np.ndarray,
+    scaled: np.ndarray,
+    small_costs: np.ndarray,
+    octave_costs: np.ndarray,
+    rdo_lambda: float,
+    values: np.ndarray,
+    costs: np.ndarray,
+) -> None:
+    for row in range(len(scaled)):
+        own, size = context[row], min(abs(scaled[row]), 2.0 ** (OCTAVES - 1))
+        chosen, cost = 0, small_costs[own, 0]
+        # Rounding up must gain more than the extra bits cost. A sign takes one.
+        if size > 0.5 and size > min(0.5 + rdo_lambda / 2 * (small_costs[own, 1] + 1 - cost), 1.5):
+            chosen = max(int(size), 1)
+            extra = small_costs[own, chosen + 1] - small_costs[own, chosen] if chosen < LARGE else 0.0
+            chosen += size - chosen > 0.5 + rdo_lambda / 2 * max(extra, 0.0)
+            cost, octave = small_costs[own, min(chosen, LARGE)] + 1, 0
+            if chosen >= LARGE:
+                while chosen - (LARGE - 1) >> octave + 1:
+                    octave += 1
+                cost += octave_costs[own, octave] + octave
+        values[row], costs[row] = -chosen if scaled[row] < 0 else chosen, cost

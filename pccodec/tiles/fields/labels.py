@@ -109,9 +109,11 @@ class _Stream:
         new, unlisted = sources == _NEW, sources == _SOURCES - 1
         label = np.where(sources == _NEIGHBOUR, neighbour[at], sources - _FIRST_KNOWN)
         label[new] = self._known + np.arange(new.sum())
-        self._extend_palette(int(new.sum()))
-        sizes = np.full(unlisted.sum(), self._known - _LISTED)
-        label[unlisted] += self._coder.uniform(sizes, None if changed is None else changed[unlisted] - _LISTED)
+        if new.any():
+            self._extend_palette(int(new.sum()))
+        if unlisted.any():
+            sizes = np.full(unlisted.sum(), self._known - _LISTED)
+            label[unlisted] += self._coder.uniform(sizes, None if changed is None else changed[unlisted] - _LISTED)
         if label.min(initial=0) < 0 or label.max(initial=0) >= self._known:
             raise CorruptStreamError("a field uses a label that it has not defined")
         labels[np.where(sides[at] == _LEFT, batch.left[at], batch.right[at])] = label

@@ -6,10 +6,10 @@ Nothing here is part of the format, so it is free to use logarithms and BLAS.
 import numpy as np
 
 from pccodec.entropy.coder import Encoder
-from pccodec.tiles.fields.channel import WEIGHT_ONE, Terms, present
+from pccodec.tiles.fields.channel import WEIGHT_ONE, Terms
 from pccodec.tiles.fields.coefficients import STEPS, CoefficientModel, step_size
 from pccodec.tiles.fields.signals import LARGEST_SIGNED, affordable, room
-from pccodec.tiles.fields.tree import Batch, RahtTree, gather, total
+from pccodec.tiles.fields.tree import Batch, RahtTree, gather
 
 _LAMBDA = 0.1  # of a bit, in squared steps
 _SAMPLE = 2048  # of a batch, for fitting weights and forecasting bits
@@ -52,7 +52,7 @@ def _histogram(batch: Batch, means: np.ndarray, coefficients: list[np.ndarray]) 
     sample, counts = _sample(len(batch.left)), np.zeros(len(_BIN_SIZES))
     for mean, coefficient in zip(means, coefficients):
         contrast = gather(mean, batch.links[:, sample]) - gather(mean, batch.left[sample])
-        residual = coefficient[sample] - total(contrast * batch.slope[:, sample]) * batch.gain[sample]
+        residual = coefficient[sample] - (contrast * batch.slope[:, sample]).sum(0) * batch.gain[sample]
         bins = (np.abs(residual).astype(np.float32).view(np.int32) >> 21) - _LOWEST_BIN
         counts += np.bincount(np.minimum(bins[bins >= 0], len(counts) - 1), minlength=len(counts))
     return counts * sample.step
@@ -105,8 +105,8 @@ class Planner:
     def fit_predictors(self, channel: int, weights: np.ndarray, predictors: Terms) -> np.ndarray:
         """The change to the weights, if one pays for itself."""
         sample = _sample(len(self._target(channel)))
-        rows = np.array([predictor[sample] for predictor in present(predictors).values()], np.float64)
-        residual = self._target(channel)[sample] - weights[list(present(predictors))] / WEIGHT_ONE @ rows
+        rows = predictors.rows[predictors.used, sample].astype(np.float64)
+        residual = self._target(channel)[sample] - weights[predictors.used] / WEIGHT_ONE @ rows
         # Less error saves bits where coefficients are coded, and is worth bits where they round to zero.
         error_per_bit = 2 * np.log(2) * (residual @ residual) / len(residual) + _LAMBDA * step_size(self.step) ** 2
         return self._fit(rows, residual, error_per_bit / sample.step)
@@ -116,9 +116,9 @@ class Planner:
     ) -> np.ndarray:
         """One Newton step on the likelihood of geometric magnitudes, if it pays for itself."""
         sample, step = _sample(len(prediction)), step_size(self.step)
-        rows = np.array([sign[sample] for sign in present(scale_features).values()], np.float64) / step
+        rows = scale_features.rows[scale_features.used, sample].astype(np.float64) / step
         sizes = np.floor(np.abs(self._target(channel)[sample] - prediction[sample]) / step + 0.3)
-        expected = weights[list(present(scale_features))] / WEIGHT_ONE @ rows
+        expected = weights[scale_features.used] / WEIGHT_ONE @ rows
         floored = np.maximum(expected, 1 / 64)
         deviation = np.sqrt(floored * (floored + 1))
         return self._fit(rows / deviation, (sizes - expected) / deviation, 2 * np.log(2) / sample.step)

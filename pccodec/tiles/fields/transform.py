@@ -7,7 +7,7 @@ import numpy as np
 
 from pccodec.entropy.coder import Coder
 from pccodec.errors import CorruptStreamError
-from pccodec.tiles.fields.channel import Channel, Context, Terms, combine, present
+from pccodec.tiles.fields.channel import Channel, Context, Terms
 from pccodec.tiles.fields.coefficients import STEPS, UNIT_STEP, context_of, step_size
 from pccodec.tiles.fields.planner import Planner
 from pccodec.tiles.fields.signals import code_count, code_signed, flag
@@ -53,7 +53,7 @@ class _Stream:
         for index, channel in enumerate(channels):
             outlook = channel.look_around(batch, step_size(self._step), lead, residuals)
             if self._stopped:  # prediction goes on, and fills the rest in smoothly
-                prediction = combine(channel.predictor_weights[batch.phase], outlook.predictors)
+                prediction = outlook.predictors.combine(channel.predictor_weights[batch.phase])
                 residual = np.zeros_like(prediction)
             else:
                 prediction, residual = self._code_residual(index, channel, batch, outlook)
@@ -75,7 +75,7 @@ class _Stream:
         if size >= _FITTED:
             change = planner.fit_predictors(index, predictor_weights, outlook.predictors) if planner else None
             self._code_weights(predictor_weights, outlook.predictors, change)
-        prediction = combine(predictor_weights, outlook.predictors)
+        prediction = outlook.predictors.combine(predictor_weights)
         if size >= _FITTED:
             change = (
                 planner.fit_scale_features(index, prediction, scale_weights, outlook.scale_features)
@@ -83,7 +83,7 @@ class _Stream:
                 else None
             )
             self._code_weights(scale_weights, outlook.scale_features, change)
-        context = context_of(combine(scale_weights, outlook.scale_features), step)
+        context = context_of(outlook.scale_features.combine(scale_weights), step)
         values = planner.quantise(index, prediction, channel.model, context) if planner else None
         count = code_count(self._coder, size, None if values is None else len(values))
         self._stopped = count < size
@@ -92,8 +92,7 @@ class _Stream:
         return prediction, residual * step
 
     def _code_weights(self, weights: np.ndarray, terms: Terms, change: np.ndarray | None) -> None:
-        used = list(present(terms))
-        weights[used] += self._code_change(len(used), change)
+        weights[terms.used] += self._code_change(len(terms.used), change)
 
     def _code_change(self, size: int, change: np.ndarray | None) -> np.ndarray:
         if flag(self._coder, _CHANGE_ODDS, None if change is None else bool(change.any())):

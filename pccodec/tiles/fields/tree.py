@@ -145,9 +145,11 @@ def _batches(splits: _Splits, links: np.ndarray, columns: np.ndarray, centres: n
             left, points, right_points = (gather(row, at) for row in (splits.left, splits.points, splits.right_points))
             share = right_points / points
             gain = np.sqrt((points - right_points) * share)
-            linked = gather(links, gather(columns, at))[axis_first].astype(np.intp)
-            nearness, slope = _weigh(linked, left, gather(apart, at), centres)
-            yield Batch(left, splits.right.start + at, phase, points, share, gain, linked, nearness, slope)
+            linked = gather(links, gather(columns, at))[axis_first]
+            nearness, slope = _weigh(linked.astype(np.intp), left, gather(apart, at), centres)
+            yield Batch(
+                left, splits.right.start + at, phase, points, share, gain, linked.view(np.uint32), nearness, slope
+            )
 
 
 def _weigh(links: np.ndarray, nodes: np.ndarray, apart: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, ...]:
