@@ -13,7 +13,7 @@ from objects import Objects
 
 from pccodec.models import Networks
 from pccodec.models.shape import PAPER, Layout, ShapeModel, farthest_first
-from pccodec.training import datasets, loop
+from pccodec.training import datasets, stepping
 from pccodec.training.distances import chamfer
 from pccodec.training.optimiser import Optimiser
 from pccodec.training.samples import Samples
@@ -49,7 +49,7 @@ def trained(samples: Samples, b: float, random_prefixes: bool, steps: int) -> Sh
     )
     torch.manual_seed(settings.seed)
     model = ShapeModel(SMALL)
-    for _ in loop.steps(
+    for _ in stepping.steps(
         ShapeObjective(model, settings), Optimiser(model, settings), samples, Limit(steps=steps), Progress()
     ):
         pass

@@ -28,7 +28,7 @@ def steps(
     samples: Samples,
     limit: Limit,
     progress: Progress,
-    workers: int,
+    workers: int = 0,
 ) -> Iterator[Progress]:
     """Each step's randomness follows from the seed and its number, so a resumed run goes on as an unbroken one."""
     settings, maturity = objective.settings, torch.ones((), device=objective.device)

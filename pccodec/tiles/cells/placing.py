@@ -72,7 +72,7 @@ def mirrored(positions: np.ndarray, tile: CellsTile) -> np.ndarray:
 
 def _on_voxels(synthesis: Folding, features: Tensor, corner: np.ndarray, tile: CellsTile) -> np.ndarray:
     if tile.lattice == 1:
-        logits = np.zeros((len(features), 1), np.int32)
+        logits: np.ndarray = np.zeros((len(features), 1), np.int32)
     else:
         logits = synthesis.voxel_logits(features, slice(8) if tile.lattice == 2 else slice(8, None)).cpu().numpy()
     logits[np.arange(len(logits)), logits.argmax(1)] += 1 << 24  # no cell stays empty, or small parts would vanish
