@@ -87,13 +87,21 @@ def encode(
 def _encode_bag(bag: PathLike, request: Request, key_every: int, output: PathLike | None, work: Work) -> bytes:
     from pccodec.recordings.bags.encoding import write_recording
 
-    if output is not None and Path(output).exists() and Path(bag).exists() and Path(output).samefile(bag):
-        raise InputError(f"{output}: the output would replace the input")
+    _refuse_replacing(output, [bag])
     held = io.BytesIO()
     with nullcontext(held) if output is None else replacing(output, overwrite=True) as file, naming(bag):
         written = write_recording(Path(bag), file.write, request, key_every, work)
     warn_of_fields(written.notes)
     return held.getvalue()
+
+
+def _refuse_replacing(output: PathLike | None, inputs: Iterable[object]) -> None:
+    """A .vpc file in a folder is taken for its earlier archive."""
+    if output is None or not (target := Path(output).resolve()).exists():
+        return
+    for path in (Path(each).resolve() for each in inputs if isinstance(each, str | os.PathLike)):
+        if target == path or (target.is_relative_to(path) and target.suffix.lower() != ".vpc"):
+            raise InputError(f"{output}: the output would replace the input")
 
 
 def decode(
@@ -195,6 +203,7 @@ def encode_archive(
         if bag_format(clouds):
             refuse_for_bag(exclude, names)
             return _encode_bag(clouds, request, key_every, output, work)
+        _refuse_replacing(output, [clouds])
         listing = list_inputs([clouds], exclude, output)
         if listing.passed_over:
             warnings.warn(f"{clouds}: {listing.notes[0]}", stacklevel=2)
@@ -203,6 +212,7 @@ def encode_archive(
         raise InputError("`exclude` is for folders")
     else:
         plan = plan_clouds(_several(clouds), request, names, columns)
+        _refuse_replacing(output, (member.input.cloud for member in plan.members))
     plan = replace(plan, key_every=checked_key_every(key_every))
     if output is None:
         with archive_of(plan, request, work) as written:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from io import IOBase
 from typing import Any
 
 import numpy as np
@@ -149,14 +150,22 @@ def _coordinates(xyz: np.ndarray) -> np.ndarray:
 
 
 def _array(values: Any, what: str, kinds: str) -> np.ndarray:
+    if isinstance(values, Mapping | bytes | IOBase):
+        raise InputError(f"{what} must be an array, not {type(values).__name__}; for a file, give its path")
     if hasattr(values, "detach"):  # a torch tensor, recognised without importing torch
         values = values.detach().cpu()
         if str(values.dtype) == "torch.bfloat16":  # numpy has no such type
             values = values.float()
+    if isinstance(values, np.ndarray) and getattr(values, "mask", np.False_).any():
+        if values.dtype.kind != "f":
+            raise InputError(f"{what} has masked values, which only floats can hold, as NaN; fill or remove them")
+        values = np.ma.filled(values, np.nan)
     try:
         array = np.asarray(values)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be a rectangular array: {error}") from error
+    if "U" in kinds and array.dtype.kind in "OT" and all(isinstance(value, str) for value in array.flat):
+        array = np.array(array.tolist(), str)  # text as pandas holds it
     if array.dtype.kind not in kinds or (array.dtype.kind == "f" and array.itemsize > 8):
         raise InputError(f"{what} cannot be of type {array.dtype}; use integers, or floats of up to 64 bits")
     return array.astype(array.dtype.newbyteorder("="), copy=False)

@@ -201,3 +201,21 @@ def test_photographs_among_the_metadata_are_stored_as_they_are():
     assert photograph[: 1 << 16] in packed
     assert len(packed) < 601_000
     assert unpack_metadata(packed) == metadata
+
+
+def test_masked_values_become_nan_or_are_refused():
+    masked = np.ma.masked_equal(np.eye(3), 1)
+    assert np.array_equal(np.isnan(PointCloud(masked).xyz), np.eye(3, dtype=bool))
+    with pytest.raises(InputError, match="masked"):
+        PointCloud(np.eye(3), {"label": masked[0].astype(int)})
+
+
+@pytest.mark.parametrize("dtype", [object, np.dtypes.StringDType()])
+def test_text_may_come_as_pandas_holds_it(dtype):
+    kinds = PointCloud(np.eye(3), {"kind": np.array(["oak", "", "007"], dtype)}).fields["kind"]
+    assert kinds.dtype == "U3" and kinds.tolist() == ["oak", "", "007"]
+
+
+def test_an_open_file_is_no_array(tmp_path):
+    with (tmp_path / "a.ply").open("w+b") as file, pytest.raises(InputError, match="give its path"):
+        PointCloud(file)

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from pccodec.errors import InputError, UnsupportedError
 from pccodec.io.atomic import replacing
@@ -82,9 +82,11 @@ def read_ply_stream(file: BinaryIO, name: str = "standard input") -> PointCloud:
         return _module("ply").open_stream(file).read()
 
 
-def write(path: str | os.PathLike[str], cloud: PointCloud, *, ascii: bool = False) -> list[str]:
-    """Write or replace a file atomically. Returns the notes of `write_chunks`."""
-    source = Source.of(cloud)
+def write(path: str | os.PathLike[str], cloud: Any, *, ascii: bool = False) -> list[str]:
+    """Write a `PointCloud` or an array, and replace any file atomically. Returns the notes of `write_chunks`."""
+    from pccodec.cloud import PointCloud
+
+    source = Source.of(cloud if isinstance(cloud, PointCloud) else PointCloud(cloud))
     with replacing(path, overwrite=True) as file, _naming(path):
         chunks = list(source.chunks(_WRITE_CHUNK))
         return write_chunks(file, suffix_of(path), source.template, source.count, chunks, ascii=ascii)

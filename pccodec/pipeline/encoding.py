@@ -57,6 +57,9 @@ class Request:
         for name in ("bpp", "max_error"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, positive(name, getattr(self, name)))
+        for name in ("keep", "drop"):
+            if isinstance(getattr(self, name), Iterator):  # the first cloud would use it up
+                object.__setattr__(self, name, list(getattr(self, name)))
         if self.tolerance is not None:
             object.__setattr__(self, "tolerance", checked_tolerances(self.tolerance))
         if self.tolerance and (self.bpp or self.lossless):

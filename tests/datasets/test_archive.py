@@ -136,3 +136,16 @@ def test_opening_needs_no_torch_and_info_no_numpy(shapes, tmp_path):
         assert len(pccodec.Archive("set.vpc")) == 8 and "torch" not in sys.modules
     """
     assert b"8 clouds" in subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
+
+
+def test_an_archive_never_replaces_one_of_its_inputs(tmp_path):
+    pccodec.write(cloud := tmp_path / "a.ply", np.eye(3))
+    for clouds in (tmp_path, cloud, [cloud], {"a": str(cloud)}):
+        with pytest.raises(InputError, match="would replace the input"):
+            encode_archive(clouds, output=cloud)
+    assert pccodec.read(cloud).xyz.tolist() == np.eye(3).tolist()
+
+
+def test_fields_that_a_generator_names_are_kept_in_every_cloud():
+    clouds = [PointCloud(np.eye(3), {"a": [1, 2, 3], "b": [4, 5, 6]})] * 2
+    assert [list(cloud.fields) for cloud in Archive(encode_archive(clouds, keep=iter("a")))] == [["a"], ["a"]]
