@@ -19,12 +19,13 @@ from pccodec.tiles.scan.codec import encode_scan
 from pccodec.tiles.scan.memory import TRAINED_PARTS, Memory, Weights, starting_net
 from pccodec.tiles.scan.model import Options
 
-STEPS = 1500
+STEPS = 700
 MOST_ROWS, SURVEY_ROWS = 320_000, 40_000  # a larger cloud, or a LAS file, is cut to a window of this many
 BOUNDS = (0.0, 0.0, 0.0, 0.005, 0.02)  # metres
 SHUFFLED_SHARE = 0.2  # of the exact steps lose their order, as the clouds do that no scanner model suits
 FOLLOWING_SHARE = 0.6  # of the steps on a frame that has one before it
 FIRST_SHARE, LAST_SHARE = 1.0, 0.1  # of the way that a step goes
+DECAY = 0.02  # large weights suit the training sensors no better, and other sensors worse
 FULL_WEIGHT = 10_000  # values from which a network has learned enough to count in full
 
 Report = Callable[[str], object]
@@ -94,4 +95,5 @@ def _move(weights: Weights, memory: Memory, share: float) -> None:
         start, trust = starting_net(role, weights)[0], np.minimum(nets["coded"] / FULL_WEIGHT, 1)
         for part in TRAINED_PARTS if trust.any() else ():
             change = np.tensordot(trust, nets[part] - start[part], 1) / max(trust.sum(), 1)
+            change -= DECAY * (part != "bias") * min(trust.sum(), 1) * start[part]
             weights[f"{role}.{part}"] = (start[part] + share * change).astype(np.float32)

@@ -13,6 +13,7 @@ from support.conformance import INVALID, VALID, VERSION_1, label
 
 import pccodec
 from pccodec.models.storage import BUNDLED, bundled
+from pccodec.tiles.scan.memory import STARTING_NETWORKS
 
 # Between them they run every network, and all float arithmetic whose results must be exact.
 ARITHMETIC = ["cut-latents", "lattice-4", "learners", "masks", "shape", "survey-lossy", "fields-normals"]
@@ -83,5 +84,5 @@ def test_the_bundled_weights_are_those_that_the_format_names():
     lines = (ROOT / "formats/weights.sha256").read_text().splitlines()
     assert dict(line.split()[::-1] for line in lines) == {
         path.relative_to(ROOT).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest()
-        for path in [*BUNDLED.glob("*.safetensors"), bundled("cells", weight_set=0)]
+        for path in [*BUNDLED.glob("*.safetensors"), bundled("cells", weight_set=0), STARTING_NETWORKS]
     }

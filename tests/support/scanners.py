@@ -111,7 +111,8 @@ def spinning(
 def driving(position, beams=32, columns=512):
     """A frame from `position` metres along a street of pillars, which hide a wall."""
     random, pillars = np.random.default_rng(round(100 * position)), np.random.default_rng(0).uniform(-15, 15, (150, 2))
-    direction = _unit(2 * np.pi * np.arange(columns) / columns, np.radians(np.linspace(-20, 10, beams))[:, None])
+    azimuth, elevation = 2 * np.pi * np.arange(columns) / columns, np.radians(np.linspace(-4, 10, beams))[:, None]
+    direction = _unit(azimuth, elevation)
     flat, pillars = np.hypot(direction[..., 0], direction[..., 1]), pillars[np.abs(pillars[:, 1]) > 2] - (position, 0)
     along = (direction[0, :, :2] / flat[0, :, None]) @ pillars.T
     inside = 0.3**2 - (pillars**2).sum(1) + along**2

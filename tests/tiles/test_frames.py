@@ -151,11 +151,11 @@ def test_a_following_frame_needs_no_search_and_is_smaller(change, monkeypatch):
 
 def test_a_moving_sensor_is_predicted_from_its_new_pose(monkeypatch):
     sender, receiver = Memory(), Memory()
-    round_trip(driving(0), receiver=receiver, memory=sender)
-    moved = round_trip(driving(0.4), receiver=receiver.next_frame(), memory=sender.next_frame())
+    round_trip(driving(0, 16, 256), receiver=receiver, memory=sender)
+    moved = round_trip(driving(0.4, 16, 256), receiver=receiver.next_frame(), memory=sender.next_frame())
     monkeypatch.setattr("pccodec.tiles.scan.frames.following.find_travel", lambda *_: None)
-    unmoved = round_trip(driving(0.4), receiver=receiver.next_frame(), memory=sender.next_frame())
-    assert moved.geometry != unmoved.geometry
+    unmoved = round_trip(driving(0.4, 16, 256), receiver=receiver.next_frame(), memory=sender.next_frame())
+    assert moved.size < unmoved.size
 
 
 def any_frame(random):

@@ -8,35 +8,62 @@ from pccodec.entropy.streams import Coder
 from pccodec.tiles.scan.frames.calibration import Calibration
 from pccodec.tiles.scan.frames.neighbours import Image, Links
 from pccodec.tiles.scan.frames.ranges import BLANK, LATER, code_resemblance, resembles
+from pccodec.tiles.scan.frames.search.cones import spread
 from pccodec.tiles.scan.frames.search.odometry import find_travel
 from pccodec.tiles.scan.frames.warping import MOST_MOTION, MOTION_UNIT, warped
-from pccodec.tiles.scan.lists import code_flag, code_list
+from pccodec.tiles.scan.lists import code_flag, code_list, magnitude_bits
+from pccodec.tiles.scan.model import LAST
 
 WAVERING = 32  # counts
 
 
 def code_guide(
-    coder: Coder, sensor: Calibration, past: Image, image: Image, links: Links, given: tuple[np.ndarray, ...] | None
+    coder: Coder,
+    sensor: Calibration,
+    past: Image,
+    image: Image,
+    links: Links,
+    given: tuple[np.ndarray, np.ndarray] | None,
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """For each row, the frame before's counts as `code_ranges` takes them, and its row if that is any guide.
 
     The encoder gives this frame's counts and points.
     """
-    earlier, travel = _counts_at(past, links), None
-    if (
-        given
-        and past.points
-        and not coder.fast
-        and not resembles(given[0], earlier[:, 0], links.near, links.kind, True)
-    ):
-        returns = replace(image, rows=np.where(_kinds(image.rows, links.kind) == BLANK, -1, image.rows))
-        travel = find_travel(sensor, past, returns, given[1])
-    if past.points and code_flag(coder, travel is not None):
-        past = warped(sensor, past, code_list(coder, 6, travel).clip(-MOST_MOTION, MOST_MOTION) * MOTION_UNIT)
+    earlier, travel, moved = _counts_at(past, links), None, None
+    if given and past.points and not coder.fast:
+        travel, moved = _find_warp(sensor, past, image, links, *given, earlier[:, 0])
+    if past.points and code_flag(coder, moved):
+        travel = code_list(coder, 6, travel).clip(-MOST_MOTION, MOST_MOTION)
+        past = moved or warped(sensor, past, travel * MOTION_UNIT)
         earlier = _counts_at(past, links)
     elif not code_resemblance(coder, links.near, links.kind, earlier, given and given[0]):
         return earlier, None
     return earlier, past.rows.take(links.place)
+
+
+def _find_warp(
+    sensor: Calibration,
+    past: Image,
+    image: Image,
+    links: Links,
+    count: np.ndarray,
+    xyz: np.ndarray,
+    earlier: np.ndarray,
+) -> tuple[np.ndarray, Image] | tuple[None, None]:
+    """The sensor's travel and the frame before as warped by it, if that foresees more of the jumps in range."""
+    if resembles(count, earlier, links.near, links.kind, fast=True):  # it stands
+        return None, None
+    returns = replace(image, rows=np.where(_kinds(image.rows, links.kind) == BLANK, -1, image.rows))
+    if (travel := find_travel(sensor, past, returns, xyz)) is None:
+        return None, None
+    moved, rows = warped(sensor, past, travel * MOTION_UNIT), spread(len(count), 4000)
+    rows = rows[links.kind[rows] != BLANK]
+    jumps = np.abs(count[rows] - count[links.near[rows, LAST]])
+    with_warp, without = (
+        magnitude_bits(np.minimum(np.abs(count[rows] - guess), jumps))
+        for guess in (moved.counts.take(links.place[rows]), earlier[rows])
+    )
+    return (travel, moved) if with_warp < without else (None, None)
 
 
 def remembered(image: Image, kind: np.ndarray, count: np.ndarray, earlier: np.ndarray) -> Image:

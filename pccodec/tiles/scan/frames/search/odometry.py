@@ -4,10 +4,11 @@ import numpy as np
 
 from pccodec.tiles.scan.frames.calibration import Calibration
 from pccodec.tiles.scan.frames.neighbours import Image
-from pccodec.tiles.scan.frames.search.cones import spread
+from pccodec.tiles.scan.frames.search.cones import reach_of, spread
 from pccodec.tiles.scan.frames.warping import MOST_MOTION, MOTION_UNIT, project
 
 SAMPLE, ROUNDS = 1500, 14
+TURNS = np.linspace(-10, 10, 41) / 360
 BASELINE = 4  # places on each side of a point, from which its normal is taken
 LEAST_SHIFT = 1.0  # places: a scene that moves less is better left as it was
 
@@ -18,6 +19,7 @@ def find_travel(sensor: Calibration, past: Image, image: Image, xyz: np.ndarray)
         return None
     beam, old = (each.take(spread(len(each), SAMPLE), 0) for each in past.points[1:])
     reach, motion = float(np.median(np.linalg.norm(old, axis=1))), np.zeros(6)
+    motion[2] = _find_turn(sensor, image, xyz, old, project(sensor, past, motion, old, beam)[0])
     for width in reach * np.geomspace(0.06, 0.003, ROUNDS):
         points, normals = _surface(image, xyz, project(sensor, past, motion, old, beam)[0])
         turned = old + _cross(motion[:3], old + _cross(motion[:3], old) / 2)
@@ -33,6 +35,16 @@ def find_travel(sensor: Calibration, past: Image, image: Image, xyz: np.ndarray)
     return (
         np.rint(motion / MOTION_UNIT).astype(np.int64) if fits and _shift(motion, reach, image) > LEAST_SHIFT else None
     )
+
+
+def _find_turn(sensor: Calibration, image: Image, xyz: np.ndarray, old: np.ndarray, place: np.ndarray) -> float:
+    """The turn about the axis that best lines the ranges up. ICP alone follows only a degree or two."""
+    places = image.rows.shape[1]
+    (beam, place), shifts = np.divmod(place[::3], places), np.rint(TURNS * places).astype(np.int64)
+    rows = image.rows[beam, (place + shifts[:, None]) % places]
+    misses = np.abs(reach_of(xyz.take(rows.ravel(), 0)).reshape(rows.shape) / reach_of(old[::3]) - 1)
+    best = TURNS[np.where(rows < 0, 0.2, np.minimum(misses, 0.2)).mean(1).argmin()]
+    return float(2 * np.pi * (-best if sensor.mirrored else best))
 
 
 def _shift(motion: np.ndarray, reach: float, image: Image) -> float:
