@@ -92,7 +92,7 @@ def test_labels_in_a_file_of_their_own_keep_matching_their_points(cli):
     assert cli("encode in --max-error 0.01 --any-order")[0] == 0
     assert np.linalg.norm(Archive("in.vpc")[0].xyz - xyz, axis=1).max() <= 0.01
     status, said = cli("encode in -f --bpp 8")
-    assert status == 1 and "labels/000.label has a value for each point" in said
+    assert status == 1 and "labels/000.label refers to the points" in said
 
 
 def test_columns_name_those_of_every_table(cli):
@@ -135,6 +135,24 @@ def test_fields_are_chosen_across_clouds_that_differ(cli, options):
     assert cli(f"encode in --keep *e*,n? --drop green {options}")[0] == 0
     assert [list(cloud.fields) for cloud in Archive("in.vpc")] == [["red", "blue", "label"], ["nx", "label"]]
     assert "there is no field 'rde'" in cli("encode in -f --drop rde")[1]
+
+
+@pytest.mark.parametrize(
+    ("other", "array"),
+    [
+        ("faces.npy", np.arange(1800).reshape(600, 3) % 300),
+        ("scan_idx.npy", np.arange(20)),
+        ("scan.pkl", np.arange(300)),
+        ("moved.npy", blob(300) + 1),
+    ],
+)
+def test_any_order_spoils_no_file_that_goes_by_the_points_places(cli, other, array):
+    put("in/scan.npy", blob(300))
+    with Path("in", other).open("wb") as file:
+        np.save(file, array)
+    assert cli("encode in --any-order --fast")[0] == 0
+    assert np.array_equal(Archive("in.vpc")["scan.npy"].xyz, blob(300))
+    assert ("by place" in cli("encode in -f --bpp 8")[1]) == (array.dtype.kind == "i" and other.endswith(".npy"))
 
 
 def test_a_tolerance_need_match_only_in_some_clouds(cli):

@@ -1,4 +1,4 @@
-"""Files that hold a value for each point of a cloud, such as labels. They mean nothing once points change places."""
+"""Files that refer to a cloud's points by place, as labels and faces do. Reordering the points spoils them."""
 
 import math
 import re
@@ -12,27 +12,43 @@ import numpy as np
 _FEWEST_POINTS = 8  # below this, equal counts are as likely chance
 _UNMISTAKABLE_POINTS = 256
 _LABELS = re.compile(r"label|seg|panoptic|instance|mask|class|semantic", re.IGNORECASE)
+_INDICES = re.compile(r"(?<![a-z])(faces|triangles|tris|edges|indices|p?idx|corres[a-z]*)(?![a-z])", re.IGNORECASE)
 _MEDIA = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".pdf", ".mp4", ".zip", ".vpc")
 # Formats whose rows cannot be counted, and the fewest bytes that each takes for a point.
 _OPAQUE = {".json": 2.0, ".pkl": 1.0, ".pth": 1.0, ".pt": 1.0, ".h5": 0.02, ".mat": 0.02, ".npz": 0.002, ".gz": 0.002}
 
 
-def find_companions(clouds: Mapping[str, int], others: Mapping[str, str]) -> dict[str, str]:
-    """One such file for each cloud that has any, given the clouds' counts of points and the other files' paths."""
+def find_companions(clouds: Mapping[str, int], others: Mapping[str, str], *, in_doubt: bool) -> dict[str, str]:
+    """One such file for each cloud that has any, given the clouds' counts of points and the other files' paths.
+
+    With `in_doubt`, so do those that only might be: it suits a caller to whom a false one costs only bytes.
+    """
     clouds = {name: points for name, points in clouds.items() if points >= _FEWEST_POINTS}
     neighbours = Counter((_folder(name), points) for name, points in clouds.items())
     by_key: dict[tuple[str, int], list[str]] = defaultdict(list)
     by_stem: dict[str, list[str]] = defaultdict(list)
+    by_folder: dict[str, list[str]] = defaultdict(list)
     for name, points in clouds.items():
         by_stem[_stem(name)].append(name)
+        by_folder[_folder(name)].append(name)
         is_alone = neighbours[_folder(name), points] == 1
         for key in {_stem(name), _digits(name), "any", *[_folder(name)] * is_alone} - {""}:
             by_key[key, points].append(name)
     found: dict[str, str] = {}
     for name, path in others.items() if clouds else ():
-        for cloud in _owners(name, Path(path), clouds, by_key, by_stem):
+        owners = _owners(name, Path(path), clouds, by_key, by_stem, in_doubt)
+        if _INDICES.search(PurePosixPath(name).name) and not name.lower().endswith(_MEDIA):
+            namesakes = [cloud for stem in _stems(name) for cloud in by_stem.get(stem, ())]
+            beside = by_folder.get(_folder(name), [])
+            owners = [*owners, *(namesakes or (beside if in_doubt or len(beside) == 1 else ()))]
+        for cloud in owners:
             found.setdefault(cloud, name)
-    return found
+    # Two clouds of one size, alone in a folder, may match row for row, as those of scene flow do.
+    pairs = (names for names in by_folder.values() if in_doubt and len(names) == 2)
+    twins = (
+        names for names in pairs if clouds[names[0]] == clouds[names[1]] and clouds[names[0]] >= _UNMISTAKABLE_POINTS
+    )
+    return {name: other for names in twins for name, other in (names, names[::-1])} | found
 
 
 def _owners(
@@ -41,13 +57,13 @@ def _owners(
     clouds: Mapping[str, int],
     by_key: dict[tuple[str, int], list[str]],
     by_stem: Mapping[str, list[str]],
+    in_doubt: bool,
 ) -> list[str]:
-    stem, suffix = _stem(name), path.suffix.lower()
-    stems = [stem, *(stem[: gap.start()] for gap in re.finditer("[-_ ]", stem))]  # scan_labels goes with scan
+    stems, suffix = _stems(name), path.suffix.lower()
     if suffix in _MEDIA:
         return []
     if suffix in _OPAQUE:
-        namesakes = (cloud for key in stems for cloud in by_stem.get(key, ()) if _LABELS.search(name))
+        namesakes = (cloud for key in stems for cloud in by_stem.get(key, ()) if in_doubt or _LABELS.search(name))
         return [cloud for cloud in namesakes if path.stat().st_size >= _OPAQUE[suffix] * clouds[cloud]]
     counts = list(_row_counts(path))
     owners = [x for key in {*stems, _digits(name), _folder(name)} for n in counts for x in by_key.get((key, n), ())]
@@ -58,6 +74,12 @@ def _owners(
 
 def _stem(name: str) -> str:
     return PurePosixPath(name).name.partition(".")[0]
+
+
+def _stems(name: str) -> list[str]:
+    """scan_labels goes with scan."""
+    stem = _stem(name)
+    return [stem, *(stem[: gap.start()] for gap in re.finditer("[-_ ]", stem))]
 
 
 def _digits(name: str) -> str:

@@ -91,11 +91,11 @@ def _keeping_order(clouds: Mapping[str, Examined], others: Mapping[str, str], re
     at_risk = {
         name: each.points for name, each in clouds.items() if request.bpp or request.any_order or name in has_gaps
     }
-    companions = find_companions(at_risk, others)
+    companions = find_companions(at_risk, others, in_doubt=not request.bpp)
     if request.bpp and companions:
         cloud, companion = next(iter(companions.items()))
         raise InputError(
-            f"{companion} has a value for each point of {cloud}, and would not match the points that `bpp` gives back;"
+            f"{companion} refers to the points of {cloud} by place, and would not match those that `bpp` gives back;"
             " use `max_error`, which keeps their order, or leave such files out with `exclude`"
         )
     in_order = replace(request, any_order=False)
