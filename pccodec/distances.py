@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from pccodec import kdtree
+
 _NORMAL_NEIGHBOURS = 12
 
 
@@ -9,8 +11,6 @@ class Searchable:
     """[n, 3] finite points, with a tree for searching them that is built once."""
 
     def __init__(self, xyz: np.ndarray) -> None:
-        from pccodec import kdtree  # imports numba
-
         if not (len(xyz) and np.isfinite(xyz).all()):
             raise ValueError("only finite points can be searched, and there must be some")
         self.xyz = xyz
@@ -27,15 +27,11 @@ class Searchable:
 
     def normals(self, rows: np.ndarray) -> np.ndarray:
         """The direction of least variance among each of these points' nearest neighbours."""
-        from pccodec import kdtree
-
         normals = np.empty((len(rows), 3))
         kdtree.fit_normals(self.in_order, self._search(self.xyz[rows], _NORMAL_NEIGHBOURS)[1], normals)
         return normals
 
     def _search(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-        from pccodec import kdtree
-
         shape = len(queries), min(k, len(self.xyz))
         results = np.empty(shape), np.empty(shape, np.int64)
         stack = np.empty(kdtree.DEEPEST, np.int64), np.empty(kdtree.DEEPEST)

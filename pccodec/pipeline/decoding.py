@@ -31,6 +31,7 @@ class Selection:
     bpp: float | None = None
     salvage: bool = False
     max_bytes: int | None = None  # that the decoded points may take
+    lossy_fields: bool = True  # exact ones are always decoded, since the points may depend on them
 
     def __post_init__(self) -> None:
         if self.bpp is not None:
@@ -118,8 +119,10 @@ def decode_source(file: VpcFile, work: Work, selection: Selection = EVERYTHING) 
     metadata = unpack_metadata(packed, min(limit, MAX_UNPACKED_BYTES))
     if selection.box is not None or selection.bpp or len(wanted) < len(file.header.tiles):
         metadata = metadata.for_moved_points()
+    if selection.bpp or not (selection.lossy_fields or header.exact_fields):
+        header = replace(header, fields=())
     if selection.bpp:
-        header, decode = replace(header, fields=()), partial(preview_tile, bpp=selection.bpp)
+        decode = partial(preview_tile, bpp=selection.bpp)
     xyz = np.zeros((0, 3), preview_type(header) if selection.bpp else header.type)
     template = placed(PointCloud(xyz, template_of(header).fields, metadata))
     selection = selection.forgiving(template)

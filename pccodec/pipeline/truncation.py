@@ -7,7 +7,7 @@ from pccodec.budget import budget_of
 from pccodec.container.file import CodedTile, EncodedFile, VpcFile
 from pccodec.container.header import Tile
 from pccodec.models import Networks
-from pccodec.pipeline.decoding import byte_limit, decode_source, matching, refuse_beyond
+from pccodec.pipeline.decoding import Selection, byte_limit, decode_source, matching, refuse_beyond
 from pccodec.pipeline.encoding import Encoded, Request, encode_source
 from pccodec.pipeline.tiling import spooled
 from pccodec.pipeline.work import Work
@@ -39,5 +39,5 @@ def truncate_file(file: VpcFile, request: Request, work: Work) -> Encoded:
         untruncated = work.map("reading", _untruncated, ((tile, networks) for tile in tiles), len(tiles))
         return Encoded(truncate_to_fit(whole, list(untruncated), budget) or bare, [])
     work = replace(work, networks=replace(networks, weight_set=work.networks.weight_set))
-    with spooled(decode_source(file, work).source) as source:
+    with spooled(decode_source(file, work, Selection(lossy_fields=not request.geometry_only)).source) as source:
         return encode_source(source, request, work)

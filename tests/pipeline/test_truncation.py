@@ -45,6 +45,11 @@ def test_a_lossless_file_becomes_a_lossy_one_with_its_fields():
     assert chamfer(cloud, pccodec.decode(bare)) < 0.003
 
 
+def test_dropping_lossy_fields_gives_what_encoding_the_decoded_points_does():
+    data = pccodec.encode(coloured(3000), bpp=6)
+    assert pccodec.truncate(data, 0.1, geometry_only=True) == pccodec.encode(pccodec.decode(data).xyz, bpp=0.1)
+
+
 def test_too_low_a_rate_names_the_lowest(data):
     with pytest.raises(pccodec.BudgetError) as refusal:
         pccodec.truncate(data, 0.001)

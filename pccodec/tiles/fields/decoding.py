@@ -11,6 +11,7 @@ from pccodec.errors import CorruptStreamError
 from pccodec.tiles.fields.groups import Fields, Group, find_groups
 from pccodec.tiles.fields.labels import code_labels
 from pccodec.tiles.fields.literals import from_literals, read_rows, width_of
+from pccodec.tiles.fields.quantities import decode_quantity
 from pccodec.tiles.fields.tree import RahtTree
 
 
@@ -72,7 +73,5 @@ def _decode_rows(data: bytes, group: Group, count: int, tree: Callable[[], RahtT
     if mode == Mode.LABELS:
         return tree().unsort(code_labels(Decoder(body), tree(), group.dtype, group.columns))
     if mode == Mode.QUANTITY:
-        from pccodec.tiles.fields.quantities import decode_quantity  # imports numba
-
         return tree().unsort(decode_quantity(tree(), group, body))
     raise CorruptStreamError(f"the field {group.names[0]!r} has the unknown mode {mode}")

@@ -10,6 +10,7 @@ from pccodec.tiles.fields.decoding import Mode, split_joined
 from pccodec.tiles.fields.groups import Group, Kind
 from pccodec.tiles.fields.labels import encode_labels, row_keys
 from pccodec.tiles.fields.literals import longest, to_literals
+from pccodec.tiles.fields.quantities import encode_quantity
 from pccodec.tiles.fields.roles import Role, role_of, weight_of
 from pccodec.tiles.fields.scaling import cast_within, unit_length
 from pccodec.tiles.fields.tree import RahtTree
@@ -76,8 +77,6 @@ class Job:
 
     def _code(self, budget: int) -> None:
         if not self.holds_labels:
-            from pccodec.tiles.fields.quantities import encode_quantity  # imports numba
-
             if coded := encode_quantity(self._tree, self.members[0].group, self._rows, budget):
                 self._settle([bytes([Mode.QUANTITY]) + coded[0]], coded[1])
             return
