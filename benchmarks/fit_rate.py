@@ -45,7 +45,7 @@ def small_clouds(objects: list[np.ndarray], scans: list[np.ndarray], rng: np.ran
 def grid_examples(xyz: np.ndarray, rng: np.random.Generator) -> Group:
     """Grids of about one size, on two neighbouring levels, as screening has to rank them."""
     bpp = 2 ** rng.uniform(-3.2, 1.3) * max(2048 / len(xyz), 1) ** 0.5
-    if axes := symmetric_axes(xyz, bpp):
+    if axes := symmetric_axes(xyz := xyz - (xyz.min(0) + xyz.max(0)) / 2, bpp):
         xyz = folded(xyz, axes)
     summary = summarise(columns_of(xyz), bpp, 1 << 10)
     first = first_guess(summary, bpp * len(xyz))
