@@ -163,7 +163,7 @@ def decode_batch(
     weights: PathLike | None = None,
     executor: Executor | None = None,
 ) -> list[PointCloud]:
-    """Decompress .vpc files. The geometry of small, lossy ones is synthesised together."""
+    """Decompress .vpc files. An executor gets small ones by the batch."""
     labelled = (
         (str(file) if isinstance(file, str | os.PathLike) else f"file {index}", file)
         for index, file in enumerate(_several(files))

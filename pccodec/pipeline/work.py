@@ -12,9 +12,9 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from pccodec.batching import batches
 from pccodec.container.header import TILE_POINTS
 from pccodec.errors import PccodecError, is_out_of_memory
-from pccodec.lockstep import batches
 from pccodec.models import Networks
 from pccodec.models.fallback import falling_back
 

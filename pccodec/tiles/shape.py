@@ -11,7 +11,6 @@ from pccodec.container.file import CodedTile
 from pccodec.entropy.coder import Decoder, Encoder, normalise
 from pccodec.entropy.tables import logistic_masses
 from pccodec.errors import CorruptStreamError
-from pccodec.lockstep import batched
 from pccodec.models import Networks
 from pccodec.models.exact import by_rows
 from pccodec.models.shape import LARGEST_SYMBOL, POINTS, ShapeModel, farthest_first
@@ -42,9 +41,10 @@ def shape_frame(columns: np.ndarray) -> Frame:
     return Frame(side, tuple(round(4 * x / side) for x in centre.tolist()))
 
 
-@batched
 def analyse_shapes(clouds: Sequence[tuple[np.ndarray, Frame]], networks: Networks) -> list[np.ndarray]:
     """Unrounded latents, from each cloud's columns and frame."""
+    if not clouds:
+        return []
     resampled = [
         ((columns - corner_of(frame)) / (4 * frame.side))[:, np.arange(POINTS) * columns.shape[1] // POINTS].T
         for columns, frame in clouds
@@ -94,9 +94,10 @@ class ShapeCodec(TileCodec[ShapeTile]):
         return UntruncatedTile(coded, read_shapes(Decoder(coded.latents), [coded.tile], networks)[0])
 
 
-@batched
 def synthesise_shapes(shapes: Sequence[tuple[ShapeTile, Latents]], networks: Networks) -> list[np.ndarray]:
     """Each tile's columns, from the prefix of its latents that it names."""
+    if not shapes:
+        return []
     latent = np.zeros((len(shapes), networks.shape.prior.shape[1]), np.float32)
     for row, (tile, latents) in zip(latent, shapes):
         row[: tile.prefix] = (latents.symbols[: tile.prefix] - np.float32(LARGEST_SYMBOL)) * STEPS[tile.quality] / 1024

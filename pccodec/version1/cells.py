@@ -1,6 +1,6 @@
 """Version 1's cells: another scaffold, and a prior that sees only a cell's own earlier latents."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import cast
 
 import numpy as np
@@ -10,11 +10,10 @@ from torch import Tensor, nn
 from pccodec.container.file import CodedTile
 from pccodec.entropy.coder import Decoder
 from pccodec.entropy.tables import gaussian_weights
-from pccodec.lockstep import batched, slices
 from pccodec.models import Networks
 from pccodec.models.analysis import Analysis
 from pccodec.models.cells import CHANNELS, CONTEXT, Cells
-from pccodec.models.exact import ONE, Frozen, Linear, Table, affine, by_rows, joined, relu8, shifted
+from pccodec.models.exact import ONE, Frozen, Linear, Table, affine, by_rows, relu8, shifted
 from pccodec.models.octree import Level
 from pccodec.models.synthesis import Synthesis
 from pccodec.tiles.cells.codec import CellsCodec
@@ -51,16 +50,13 @@ class CellModel(nn.Module):
         self.analysis, self.prior, self.synthesis = Analysis(), _Prior(), Synthesis()
 
 
-@batched
-def _predict(tiles: Sequence[tuple[np.ndarray, Tensor]], networks: Networks, channel: int) -> list[np.ndarray]:
+def _predict(latents: np.ndarray, context: Tensor, networks: Networks, channel: int) -> np.ndarray:
     """From cells' latents so far and their context: means and log scales."""
-    latents, contexts = zip(*tiles)
     prior = cast(_Prior, networks.cells.prior)
     with networks.running():
-        values, context = networks.tensor(latents), joined(contexts)
+        values = networks.tensor([latents])
         both = by_rows(lambda rows: prior(values[rows], context[rows], channel), len(values), values.device)
-        gaussians = both.cpu().numpy().T
-    return [gaussians[:, rows] for rows in slices(map(len, latents))]
+        return both.cpu().numpy().T
 
 
 class Codec(CellsCodec):
@@ -75,7 +71,7 @@ class Codec(CellsCodec):
         rows, symbols = np.empty(prefix, np.uint16), np.empty(prefix, np.uint8)
         for channel, start in enumerate(range(0, prefix, count)):
             at, sent = slice(start, start + count), min(count, prefix - start)
-            rows[at], lowest = gaussian_rows(*_predict([(values[:sent], cells.context[:sent])], networks, channel)[0])
+            rows[at], lowest = gaussian_rows(*_predict(values[:sent], cells.context[:sent], networks, channel))
             symbols[at] = code_symbols(decoder, gaussian_weights(), rows[at], None)
             values[:sent, channel] = symbols[at] + lowest
         return cells._replace(odd=torch.zeros_like(cells.odd)), values, Latents(gaussian_weights(), rows, symbols)

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -100,3 +104,16 @@ def test_integer_tables_follow_their_functions():
     value = np.arange(len(chance)) - BELOW
     assert chance @ value == pytest.approx(0.25, abs=0.01)
     assert chance @ (value - 0.25) ** 2 == pytest.approx(1 + 1 / 12, abs=0.02)
+
+
+def test_a_processor_without_vector_extensions_writes_the_same_stream(tmp_path):
+    np.save(tmp_path / "leaves.npy", leaves := leaves_of(depth_camera()))
+    script = f"""
+import sys, numpy
+from pccodec.models import Networks
+from pccodec.tiles.scaffold.stream import encode_scaffold
+print(encode_scaffold(numpy.load(sys.argv[1]), {depth_of(leaves)}, {len(leaves)}, Networks()).data.hex())
+"""
+    plain = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    said = subprocess.check_output([sys.executable, "-c", script, tmp_path / "leaves.npy"], env=plain, text=True)
+    assert bytes.fromhex(said) == coded(leaves)

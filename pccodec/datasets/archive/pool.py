@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pccodec.batching import batches
 from pccodec.container.blocks import Cut
 from pccodec.datasets.batch.inputs import Input
 from pccodec.datasets.batch.objects import Object, errors_of
-from pccodec.lockstep import batches
 from pccodec.models import Networks
 from pccodec.pipeline.encoding import Encoded
 from pccodec.pipeline.rate.shapes import QUALITIES, rank_qualities

@@ -3,19 +3,19 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
+from pccodec.batching import batches
 from pccodec.cloud import PointCloud
 from pccodec.container.file import Stream, VpcFile, open_vpc
-from pccodec.datasets.batch import SMALL
-from pccodec.errors import CorruptStreamError, naming
+from pccodec.errors import naming
 from pccodec.io import Source
-from pccodec.lockstep import batches, in_lockstep
 from pccodec.models import Networks
 from pccodec.pipeline.decoding import Selection, decode_source, gathered
 from pccodec.pipeline.work import Work
+
+_SMALL = 1 << 14  # points: fewer decode too quickly to be a task alone
 
 
 class _Member(NamedTuple):
@@ -45,7 +45,9 @@ def _in_tasks(members: Iterable[_Member], are_small: bool, work: Work, selection
 
 def _kind(member: _Member) -> str:
     header = member.file.header
-    return "small" if header.points <= SMALL else "exact" if len(header.tiles) == 1 and header.exact_fields else "large"
+    return (
+        "small" if header.points <= _SMALL else "exact" if len(header.tiles) == 1 and header.exact_fields else "large"
+    )
 
 
 def _opened(label: str, stream: Stream) -> _Member:
@@ -70,10 +72,4 @@ def _labelled_source(member: _Member, work: Work, selection: Selection) -> Sourc
 
 
 def _decode_batch(files: Sequence[tuple[str, bytes]], selection: Selection, networks: Networks) -> list[PointCloud]:
-    def decode(label: str, data: bytes) -> PointCloud:
-        return gathered(_labelled_source(_opened(label, data), Work(networks), selection))
-
-    try:
-        return in_lockstep(partial(decode, *file) for file in files)
-    except CorruptStreamError:
-        return [decode(*file) for file in files]  # a shared pass cannot say whose stream was bad
+    return [gathered(_labelled_source(_opened(*file), Work(networks), selection)) for file in files]

@@ -1,14 +1,11 @@
 """A file for each of many clouds."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import islice
 
 from pccodec.budget import budget_of
 from pccodec.container.file import EncodedFile
-from pccodec.datasets.batch import SMALL
 from pccodec.datasets.batch.inputs import Input, usual_points
-from pccodec.lockstep import in_lockstep
 from pccodec.models import Networks
 from pccodec.pipeline.encoding import Encoded, Request
 from pccodec.pipeline.work import Work
@@ -26,22 +23,9 @@ def encode_inputs(inputs: Sequence[Input], request: Request, work: Work) -> list
 
 
 def encode_each(orders: Sequence[Order], work: Work, encode: Encode = Input.encode) -> list[Encoded]:
-    """Small clouds with a rate are tasks by the batch, and share the networks' passes. Others are tasks alone."""
-    small: list[Encoded | None] = [None] * len(orders)
-    if any(request.bpp for _, request in orders):
-        small = work.map_batches("encoding small clouds", _encode_small, orders, encode, work.networks)
-    rest = [(*order, work.networks) for order, encoded in zip(orders, small) if encoded is None]
     if not any(request.bpp for _, request in orders):
         work = work.for_files(usual_points([input for input, _ in orders]))
-    alone = work.map("encoding", encode, rest, len(rest))
-    return [encoded or next(alone) for encoded in small]
-
-
-def _encode_small(orders: Sequence[Order], encode: Encode, networks: Networks) -> list[Encoded | None]:
-    def if_small(input: Input, request: Request) -> Encoded | None:
-        return encode(input, request, networks) if input.open().count <= SMALL else None
-
-    return in_lockstep(partial(if_small, *order) for order in orders)
+    return list(work.map("encoding", encode, [(*order, work.networks) for order in orders], len(orders)))
 
 
 def _encode_objects(inputs: Sequence[Input], request: Request, networks: Networks) -> list[EncodedFile | None]:

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pccodec.batching import batches
 from pccodec.cloud import is_finite
 from pccodec.container.file import EncodedFile
 from pccodec.datasets.batch.inputs import Input
 from pccodec.distances import Searchable
 from pccodec.errors import naming
-from pccodec.lockstep import batches
 from pccodec.models import Networks
 from pccodec.pipeline.encoding import Encoded, Request, choose, lossy_head
 from pccodec.pipeline.rate import tuning

@@ -106,7 +106,12 @@ def screened(summary: Summary, first: Setting, budget: float, spare: Spare, netw
     for count, doubt in tuning.TRIAL_ROUNDS:
         if filling and len(tried) >= tuning.ENOUGH_TRIALS:
             break
-        chosen = [at for at in _loss(distortion, excess, levels, doubt).argsort().tolist() if at not in tried][:count]
+        chosen: list[int] = []
+        for _ in range(count):  # forecasts differ more between levels than within one, so a new level is worth a look
+            loss = _loss(distortion, excess, levels, doubt)
+            loss -= tuning.LEVEL_DOUBT * ~np.isin(levels, levels[[*tried, *chosen]])
+            loss[[*tried, *chosen]] = np.inf
+            chosen.append(int(loss.argmin()))
         trials = Trials(summary, [counted(summary, settings[at], forecast.cells[at]) for at in chosen], networks)
         errors, spares = trials.errors([1] * len(chosen)), list(map(spare, trials.tiles, trials.bits))
         real = np.log([[max(1 - 8 * x / budget, 0.01) for x, _ in spares], [x.distortion + 1e-300 for x in errors]])

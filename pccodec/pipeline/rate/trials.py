@@ -9,6 +9,7 @@ import numpy as np
 from pccodec.distances import Searchable
 from pccodec.models import Networks
 from pccodec.models.cells import Cells
+from pccodec.pipeline.rate import tuning
 from pccodec.pipeline.rate.fitted import predict
 from pccodec.pipeline.rate.setting import Setting
 from pccodec.pipeline.rate.sizing import Bits
@@ -22,7 +23,7 @@ from pccodec.tiles.frame import Box
 from pccodec.tiles.modes import WHOLE
 from pccodec.tiles.scaffold.stream import CodedScaffold, encode_scaffold
 
-_QUERIES = 6000
+_QUERIES, _OBJECT_QUERIES = 6000, 1000  # points, which rank settings as well as all would
 
 
 class Errors(NamedTuple):
@@ -34,7 +35,7 @@ class Errors(NamedTuple):
     @classmethod
     def between(cls, original: Searchable, decoded: np.ndarray) -> "Errors":
         """`decoded` is columns, with as many points as the original."""
-        stride = len(original.xyz) // _QUERIES | 1
+        stride = len(original.xyz) // (_QUERIES if len(original.xyz) > tuning.OBJECT_POINTS else _OBJECT_QUERIES) | 1
         there, back = Searchable(decoded.T).nearest(original.xyz[::stride]), original.nearest(decoded.T[::stride])
         return cls(float(np.mean(there[0] ** 2)), float(np.mean(back[0] ** 2)))
 

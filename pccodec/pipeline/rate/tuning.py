@@ -44,7 +44,8 @@ CLEAR_LEAD = 0.7  # and cells are not tried if a shape has less than this share 
 SCREENED_POINTS = range(128, OBJECT_POINTS + 1)
 SCREENED_GRIDS = 96  # for up to 2,048 points, and fewer for more
 SCREENED_AIM = 0.94, 1.06  # of the budget, without latents and with them
-SIDE_SPREAD, LEVEL_DOUBT = 0.14, 0.04
+SIDE_SPREAD = 0.14  # the range of their sides, as a share of the one that should meet the budget
+LEVEL_DOUBT = 0.07  # how far off the forecast of one quality level may be against that of another
 # How many grids each round tries, and how far off the forecast of their bits may be. They end once enough have been
 # tried, if one fills the budget.
 TRIAL_ROUNDS, ENOUGH_TRIALS = ((1, 0.12), (2, 0.06), (2, 0.05), (3, 0.05)), 3

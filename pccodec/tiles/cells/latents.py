@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pccodec.batching import slices
 from pccodec.budget import Attempt, search_budget
 from pccodec.entropy.coder import Decoder
 from pccodec.entropy.tables import BELOW, LOG_SCALES, SYMBOLS, gaussian_weights
-from pccodec.lockstep import batched, slices
 from pccodec.models import Networks
 from pccodec.models.cells import CHANNELS, LARGEST_LATENT, Cells
 from pccodec.models.prior import Predictor
@@ -101,8 +101,9 @@ class Unrounded(NamedTuple):
     rdo_lambda: float = 0.0  # of a bit, in squared latent steps
 
 
-@batched
 def analyse(tiles: Sequence[tuple[Binned, Cells]], networks: Networks) -> list[Unrounded]:
+    if not tiles:
+        return []
     binned, cells = zip(*tiles)
     _, counts, spots = zip(*binned)
     with networks.running():

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from pccodec.lockstep import batched, slices
+from pccodec.batching import slices
 from pccodec.models import Networks
 from pccodec.models.cells import CHANNELS, Cells
 from pccodec.models.exact import joined
@@ -27,7 +27,6 @@ def no_latents(cells: Cells) -> np.ndarray:
     return np.zeros((len(cells.context), CHANNELS), np.int8)
 
 
-@batched
 def find_features(tiles: Sequence[tuple[Cells, np.ndarray, int]], networks: Networks) -> list[Tensor]:
     """From each tile's cells, its latents, and the length of their prefix."""
     cells, latents, _ = zip(*tiles)
@@ -37,7 +36,6 @@ def find_features(tiles: Sequence[tuple[Cells, np.ndarray, int]], networks: Netw
         return list(features.split(list(map(len, latents))))
 
 
-@batched
 def place_points(tiles: Sequence[Placing], networks: Networks) -> list[np.ndarray]:
     """Each tile's points as int64 columns, in `CELL`ths of a cell from its frame's corner."""
     synthesis, free = networks.cells.synthesis, [placing for placing in tiles if not placing.tile.lattice]
