@@ -67,7 +67,7 @@ def _by_level(summary: Summary, first: Setting, budget: float) -> tuple[np.ndarr
         near = np.exp(-((excess / 0.4) ** 2)) + 1e-9 / (1 + excess**2)
         sides.append(np.average(log_sides + excess / 2, weights=near))
         losses.append(np.average(distortion + tuning.ERROR_SLOPE * excess, weights=near))
-    return np.array(sides), np.array(losses)
+    return np.array(sides), np.array(losses) + tuning.LEVEL_HANDICAP * _LEVELS
 
 
 def expected_distortion(summary: Summary, first: Setting, budget: float) -> float:
@@ -100,7 +100,7 @@ def screened(summary: Summary, first: Setting, budget: float, spare: Spare, netw
     `first` is a guess at the side with no latents. Each round of trials corrects the forecasts for the next.
     """
     settings, levels, forecast = _candidates(summary, first, budget)
-    excess, distortion = forecast.bits - np.log(budget), forecast.distortion
+    excess, distortion = forecast.bits - np.log(budget), forecast.distortion + tuning.LEVEL_HANDICAP * levels
     tried: dict[int, Setting] = {}
     filling: list[tuple[float, int]] = []
     for count, doubt in tuning.TRIAL_ROUNDS:

@@ -8,12 +8,14 @@ import numpy as np
 
 from pccodec.container.file import EncodedFile
 from pccodec.models import Networks
+from pccodec.models.shape import LARGEST_SYMBOL
 from pccodec.pipeline.rate import tuning
 from pccodec.tiles.latents import Latents, UntruncatedTile, truncate_to_fit
 from pccodec.tiles.modes import ShapeTile
 from pccodec.tiles.shape import MOST_POINTS, STEPS, analyse_shapes, encode_shape, shape_frame
 
 QUALITIES = range(len(STEPS))
+_CLIPPED = 3  # steps by which a latent may exceed the largest symbol; more ruins the shape
 _HEADER_BYTES = 6  # about, of a shape's file
 
 
@@ -49,7 +51,8 @@ class Shape(NamedTuple):
 
     def candidates(self, head: EncodedFile, budget: int, networks: Networks) -> Iterator[Candidate]:
         """A file within the budget for each quality level, the likeliest to be best first."""
-        each = [self.at(quality, networks) for quality in QUALITIES]
+        finest_step = 1024 * np.abs(self.latent).max() / (LARGEST_SYMBOL + _CLIPPED)
+        each = [self.at(quality, networks) for quality in QUALITIES if not quality or STEPS[quality] >= finest_step]
         for quality in rank_qualities([x.latents.bits().sum() for x in each], 8 * (budget - _HEADER_BYTES)):
             if file := truncate_to_fit(head, [each[quality]], budget):
                 yield Candidate(file, (file.tiles[0].tile, each[quality].latents))

@@ -45,6 +45,7 @@ SCREENED_POINTS = range(128, OBJECT_POINTS + 1)
 SCREENED_GRIDS = 96  # for up to 2,048 points, and fewer for more
 SCREENED_AIM = 0.94, 1.06  # of the budget, without latents and with them
 SIDE_SPREAD = 0.14  # the range of their sides, as a share of the one that should meet the budget
+LEVEL_HANDICAP = 0.07  # for each level up: forecasts flatter the finer ones, which few examples favour
 LEVEL_DOUBT = 0.07  # how far off the forecast of one quality level may be against that of another
 # How many grids each round tries, and how far off the forecast of their bits may be. They end once enough have been
 # tried, if one fills the budget.
