@@ -36,7 +36,7 @@ def in_rounds(
     *rounds, last = np.split(order, np.searchsorted(weights[order].cumsum(), _ENDS) + 1)
     if weights[last].sum() < _SMALLEST_LAST:
         return None
-    sizer, tiles, left = Sizer(histogram), {}, 8 * _AIM * room
+    sizer, tiles, left = Sizer(histogram), dict[int, UntruncatedTile[Any]](), 8 * _AIM * room
     for numbers in [*filter(len, rounds), *[last] * _LAST_TRIES]:
         coded = code(setting, dict.fromkeys(numbers.tolist(), inf))
         tiles.update(zip(numbers.tolist(), coded))

@@ -63,7 +63,7 @@ def _by_level(summary: Summary, first: Setting, budget: float) -> tuple[np.ndarr
     sides, losses = [], []
     for level in _LEVELS:
         _, bits, distortion = _forecast(features, ladder, np.full(len(ladder), level))
-        excess = bits - np.log(budget * tuning.SCREENED_AIM[min(level, 1)])
+        excess = bits - np.log(budget * tuning.SCREENED_AIM[bool(level)])
         near = np.exp(-((excess / 0.4) ** 2)) + 1e-9 / (1 + excess**2)
         sides.append(np.average(log_sides + excess / 2, weights=near))
         losses.append(np.average(distortion + tuning.ERROR_SLOPE * excess, weights=near))
