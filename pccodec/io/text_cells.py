@@ -12,7 +12,7 @@ from pccodec.io.columns import cast_if_exact
 from pccodec.io.text_spelling import MISSING, SAMPLE, Spelling, is_code, spelling_of
 from pccodec.io.text_table import COLUMNS_ADVICE, WHITESPACE, Table, is_blank, is_comment, is_number, is_row, split_rows
 
-_INTEGER = re.compile(r"[+-]?\d+")
+_INTEGER = re.compile(r"[+-]?[0-9]+")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _MOST_TEXT_PADDING = 256
 _LONGEST_NUMBER = 40
@@ -89,19 +89,31 @@ def _as_spelled(
 
 def _numbered_rows(lines: list[str], table: Table) -> Iterator[tuple[int, list[str]]]:
     """Each row's last line and its cells. A stray quote, as for inches or ditto, must not swallow the rows after it."""
-    is_numbered = 0 not in table.axes  # then # may begin a point's name
+    done = table.first_row
+    # A comment's quotes mean nothing, but where x does not come first, # may begin a point's name.
     plain = (
-        x.replace('"', "") if '"' in x and is_comment(x) and not is_numbered else x for x in lines[table.first_row :]
+        line.replace('"', "") if at == done and 0 in table.axes and is_comment(line) else line
+        for at, line in enumerate(lines[done:], done)
     )
-    reader, number = split_rows(plain, table.delimiter, strict=True), table.first_row
+    reader = split_rows(plain, table.delimiter)
+    for cells in reader:
+        own = lines[done : table.first_row + reader.line_num]  # type: ignore[attr-defined]
+        holds_row = any(is_row(line, table.delimiter) for line in own[1:])
+        if holds_row and (is_row(own[0], table.delimiter) or is_comment(own[0])):
+            raise InputError(f"line {done + 1}: a quote opens a cell that runs over the next row")
+        if '"' in own[0] and not is_comment(own[0]) and not _is_well_quoted(own, table.delimiter):
+            raise InputError(f"line {done + 1}: a quote opens a cell but does not end it")
+        done += len(own)
+        yield done, cells
+
+
+def _is_well_quoted(lines: list[str], delimiter: str) -> bool:
+    """Spaces may follow a closing quote."""
+    tight = lines if delimiter == WHITESPACE else [line.replace(" ", "") for line in lines]
     try:
-        for cells in reader:
-            start, number = number, table.first_row + reader.line_num  # type: ignore[attr-defined]
-            if number > start + 1 and all(is_row(line, table.delimiter) for line in lines[start : start + 2]):
-                raise InputError(f"line {start + 1}: a quote opens a cell that runs over the next row")
-            yield number, cells
-    except csv.Error as error:
-        raise InputError(f"line {number + 1}: a quote opens a cell but does not end it ({error})") from error
+        return bool(list(split_rows(tight, delimiter, strict=True)))
+    except csv.Error:
+        return False
 
 
 def _any_cells(lines: list[str], table: Table) -> Cells:

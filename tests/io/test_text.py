@@ -227,3 +227,9 @@ def test_beside_whole_coordinates_a_fraction_keeps_its_mark(tmp_path, fraction):
     text = f"x;y;z;share;kind\n1;2;3;{fraction};oak\n"
     assert rewritten(tmp_path / "a.csv", text.encode()).decode() == text
     assert io.read(tmp_path / "a.csv").fields["share"].tolist() == [0.5]
+
+
+def test_quotes_that_are_not_stray_and_other_scripts_digits_are_text(read):
+    cloud = read('x,y,z,n\n"1.5" ,2,3,"a\n#b"\n# 6" pipe, "old\n2.5,2,3,\u0663\n')
+    assert cloud.xyz[:, 0].tolist() == [1.5, 2.5] and cloud.fields["n"].tolist() == ["a\n#b", "\u0663"]
+    assert read("x,y,z,n\n1.5,2,3,\u0663\n").fields["n"].tolist() == ["\u0663"]
