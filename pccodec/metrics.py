@@ -22,6 +22,8 @@ from pccodec.metadata import Metadata
 from pccodec.pipeline.encoding import positive
 from pccodec.pipeline.ground import ground_units
 from pccodec.tiles.fields import field_errors
+from pccodec.tiles.fields.quality import degrees_turned
+from pccodec.tiles.splats.gaussians import ROTATION, splat_names
 from pccodec.verification.partners import greatest_move, partners
 
 F_SCORE_RADII = 0.05  # the paper's threshold, for objects in the unit sphere
@@ -180,8 +182,7 @@ def measure(original: Loaded, other: Loaded, peak: float | None = None) -> dict[
     neighbours = matching.there[1], matching.back[1]
     del matching  # with its trees
     if rows is None:
-        errors = field_errors(first.xyz, first.fields, second.xyz, second.fields, neighbours)
-        return facts | {"paired": False, "greatest_move": None} | errors
+        return facts | {"paired": False, "greatest_move": None} | _field_errors(first, second, *neighbours)
     second = second.rows(rows, Metadata())
     return facts | {"paired": True, "greatest_move": greatest_move(first, second)} | _paired_errors(first, second)
 
@@ -191,4 +192,13 @@ def _paired_errors(first: PointCloud, second: PointCloud) -> dict[str, object]:
         some = slice(None, None, len(first) // _BLOCK + 1)  # enough to tell which measures are the zero ones
         first, second = first.rows(some, Metadata()), second.rows(some, Metadata())
     same = np.arange(len(first))
-    return field_errors(first.xyz, first.fields, second.xyz, second.fields, (same, same))
+    return _field_errors(first, second, same, same)
+
+
+def _field_errors(first: PointCloud, second: PointCloud, there: np.ndarray, back: np.ndarray) -> dict[str, Any]:
+    errors: dict[str, Any] = field_errors(first.xyz, first.fields, second.xyz, second.fields, (there, back))
+    if splat_names(first.fields) and splat_names(second.fields):
+        ours, theirs = (np.stack([cloud.fields[name] for name in ROTATION], 1) for cloud in (first, second))
+        degrees = max(degrees_turned(ours, theirs[there]), degrees_turned(ours[back], theirs))
+        errors["fields"] |= {name: {"degrees": degrees} for name in ROTATION}
+    return errors

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from support.clouds import blob
+from support.splats import scene
 
 import pccodec
 
@@ -56,3 +57,15 @@ def test_d2_of_a_large_cloud_is_estimated_closely(monkeypatch):
     monkeypatch.setattr("pccodec.metrics._PLANE_SAMPLE", 5000)
     sampled = pccodec.compare(xyz, other)
     assert 0 < abs(sampled.pop("d2_psnr") - whole.pop("d2_psnr")) < 0.3 and sampled == whole
+
+
+def test_splats_rotations_are_judged_by_their_angle_whatever_their_sign_and_length():
+    splats = scene(200)
+
+    def turned(*quaternion):
+        rotation = {f"rot_{at}": np.full(len(splats), part, np.float32) for at, part in enumerate(quaternion)}
+        return pccodec.PointCloud(splats.xyz, splats.fields | rotation)
+
+    half = np.radians(10) / 2
+    errors = pccodec.compare(turned(1, 0, 0, 0), turned(-3 * np.cos(half), 0, 3 * np.sin(half), 0))["fields"]
+    assert errors["rot_2"] == {"degrees": pytest.approx(10, 1e-5)}

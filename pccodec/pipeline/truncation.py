@@ -38,6 +38,7 @@ def truncate_file(file: VpcFile, request: Request, work: Work) -> Encoded:
     if is_free and bare.size <= budget:
         untruncated = work.map("reading", _untruncated, ((tile, networks) for tile in tiles), len(tiles))
         return Encoded(truncate_to_fit(whole, list(untruncated), budget) or bare, [])
-    work = replace(work, networks=replace(networks, weight_set=work.networks.weight_set))
+    # One tile at a time: what threads had used for decoding would stay with them while the encoder needs as much again.
+    work = replace(work, networks=replace(networks, weight_set=work.networks.weight_set), most_threads=1)
     with spooled(decode_source(file, work, Selection(lossy_fields=not request.geometry_only)).source) as source:
         return encode_source(source, request, work)

@@ -72,12 +72,24 @@ def _measure(group: Group, labels: bool, original: np.ndarray, decoded: np.ndarr
     if mismatched := float((np.isfinite(original) != np.isfinite(decoded)).any(1).mean()):
         common["wrong_finite"] = mismatched
     if group.kind is Kind.NORMAL:
-        usable = (np.isfinite(original) & np.isfinite(decoded)).all(1) & (original != 0).any(1)
-        first, second = (unit_length(rows[usable].astype(np.float64)) for rows in (original, decoded))
-        angles = 2 * np.arctan2(np.linalg.norm(first - second, axis=1), np.linalg.norm(first + second, axis=1))
-        common["degrees"] = math.degrees(angles.sum() / max(len(angles), 1))
+        common["degrees"] = _mean_degrees(original, decoded)
     differences = _differences(original, decoded)
     return [{"rmse": _rms(part)} | common for part in np.split(differences, len(group.names), 1)]
+
+
+def _mean_degrees(original: np.ndarray, decoded: np.ndarray) -> float:
+    """Between vectors of any length."""
+    usable = (np.isfinite(original) & np.isfinite(decoded)).all(1) & (original != 0).any(1)
+    first, second = (unit_length(rows[usable].astype(np.float64)) for rows in (original, decoded))
+    angles = 2 * np.arctan2(np.linalg.norm(first - second, axis=1), np.linalg.norm(first + second, axis=1))
+    return math.degrees(angles.sum() / max(len(angles), 1))
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def degrees_turned(original: np.ndarray, decoded: np.ndarray) -> float:
+    """The mean angle between the rotations of [n, 4] quaternions, whose signs and lengths mean nothing."""
+    is_opposite = np.einsum("ij,ij->i", original, decoded)[:, None] < 0
+    return 2 * _mean_degrees(original, np.where(is_opposite, -decoded, decoded))
 
 
 def _differences(original: np.ndarray, decoded: np.ndarray) -> np.ndarray:
