@@ -1,7 +1,6 @@
 """One tile to its parts and back. These are the tasks that an executor's workers run."""
 
 from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -80,10 +79,8 @@ def add_fields(
 ) -> tuple[CodedTile[Any], dict[str, Tally]]:
     """Lossy fields, carried over to the points as they will decode."""
     decoded = coded.tile.codec().reconstruct(coded, cloud.xyz, networks)
-    with ThreadPoolExecutor(1) as pool:  # each of the two takes as long as the other, mostly outside Python
-        tree = pool.submit(RahtTree, field_positions(decoded))
-        values = recolour(cloud.xyz, cloud.fields, decoded.xyz)
-    parts, tallies = encode_fields(tree.result(), values, budget, required)
+    values = recolour(cloud.xyz, cloud.fields, decoded.xyz)
+    parts, tallies = encode_fields(RahtTree(field_positions(decoded)), values, budget, required)
     return coded._replace(fields=parts), tallies
 
 
