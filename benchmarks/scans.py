@@ -55,7 +55,8 @@ def mean_saving(results: list[Result]) -> str:
 
 def tabulate(results: dict[str, dict[float, Result]], rates: list[float]) -> str:
     def cell(result: Result | None) -> str:
-        return f"{result.d1:.2f} dB, {1 - result.ratio:.0%}" if result else ""
+        quality = result and (f"{result.d1:.2f} dB" if result.d1 < math.inf else "exact")
+        return f"{quality}, {1 - result.ratio:.0%}" if result else ""
 
     rows = [[name, *map(cell, map(each.get, rates)), mean_saving([*each.values()])] for name, each in results.items()]
     by_rate = [[each[rate] for each in results.values() if rate in each] for rate in rates]
@@ -74,7 +75,7 @@ def plot(scans: list[Scan], results: dict[str, dict[float, Result]]) -> Figure:
     figure, lines = Figure((11, 2.9 * rows + 0.6), layout="constrained"), {}
     for index, scan in enumerate(scans):
         axis = figure.add_subplot(rows, PLOT_COLUMNS, index + 1, title=scan.name, xscale="log", xlim=PLOTTED_RATES)
-        ours = np.array([result[:2] for result in results[scan.name].values()]).reshape(-1, 2)
+        ours = np.array([result[:2] for result in results[scan.name].values() if result.d1 < math.inf]).reshape(-1, 2)
         curves = {"pccodec": ours} | {name: unbeaten(scan.lossy_curve(*keys)) for name, keys in PEERS.items()}
         for colour, (name, curve) in enumerate(curves.items()):
             (lines[name],) = axis.plot(*curve.T, f"{'osv^D'[colour]}-", color=f"C{colour}", markersize=3.5)

@@ -14,7 +14,7 @@ from pccodec.pipeline.work import Work
 from pccodec.tiles.overview import needs_overviews
 
 _SAMPLE = 1 << 13  # points
-# Of a sample's bits a point, the least that a whole cloud's fields may take: its models learn for longer, and its
+# Of a sample's bits a point, the least that a whole cloud may take: its models learn for longer, and its
 # points have nearer neighbours.
 _HOPE = 0.5
 
@@ -25,7 +25,7 @@ def exact_geometry(pieces: Sequence[Piece], head: EncodedFile, work: Work) -> En
 
 def exact_cloud(pieces: Sequence[Piece], head: EncodedFile, budget: int, work: Work) -> EncodedFile | None:
     """Every point with every field, or None if they take more than `budget` bytes."""
-    if _HOPE * _field_bytes_a_point(pieces[0]) * sum(piece.points for piece in pieces) > budget:
+    if _HOPE * _sampled_bytes_a_point(pieces[0]) * sum(piece.points for piece in pieces) > budget:
         return None
     file = _coded(pieces, replace(head, header=replace(head.header, holds_everything=True)), work, fields=True)
     return file if file.size <= budget else None
@@ -49,14 +49,16 @@ def exact_voxels(
     return file if file.size <= room else None
 
 
-def _field_bytes_a_point(piece: Piece) -> float:
+def _sampled_bytes_a_point(piece: Piece) -> float:
     from pccodec.tiles.scan.codec import encode_scan  # imports numba, which low rates do not need
     from pccodec.tiles.scan.model import Options
 
     if piece.points < 4 * _SAMPLE:
         return 0  # trying it all is about as quick
     sample = piece.load()[piece.points // 2 :][:_SAMPLE]
-    return sum(map(len, encode_scan(sample.xyz, sample.fields, Options(keep_order=False)).parts)) / _SAMPLE
+    scan = encode_scan(sample.xyz, sample.fields, Options(keep_order=False))
+    # A run of a survey costs what the rest does. Other samples' geometry may be far dearer than their cloud's.
+    return (sum(map(len, scan.parts)) + len(scan.geometry) * (scan.model == "survey")) / _SAMPLE
 
 
 def _coded(pieces: Sequence[Piece], head: EncodedFile, work: Work, *, fields: bool) -> EncodedFile:
