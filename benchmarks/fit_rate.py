@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +48,7 @@ def grid_examples(xyz: np.ndarray, rng: np.random.Generator) -> Group:
     bpp = 2 ** rng.uniform(-3.2, 1.3) * max(2048 / len(xyz), 1) ** 0.5
     if axes := symmetric_axes(xyz := xyz - (xyz.min(0) + xyz.max(0)) / 2, bpp):
         xyz = folded(xyz, axes)
-    summary = summarise(columns_of(xyz), bpp, 1 << 10)
+    summary = replace(summarise(columns_of(xyz), bpp, 1 << 10), has_runs=not axes)
     first = first_guess(summary, bpp * len(xyz))
     levels = (rng.choice(3, p=[0.55, 0.35, 0.1]) + rng.integers(2, size=GRIDS)).clip(0, screening.QUALITIES)
     sides = first.side * 1.3**levels * np.exp(rng.normal(0, 0.05, GRIDS))
@@ -112,7 +113,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("objects", type=Path)
     parser.add_argument("scans", type=Path)
-    parser.add_argument("--clouds", type=int, default=1200, help="small clouds to try grids on")
+    parser.add_argument("--clouds", type=int, default=1400, help="small clouds to try grids on")
     options, rng = parser.parse_args(), np.random.default_rng(0)
     torch.manual_seed(0)
     objects, scans = clouds_in(options.objects), clouds_in(options.scans)

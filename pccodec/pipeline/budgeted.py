@@ -143,7 +143,8 @@ def _geometry(
 
     def fitted(summary: Summary, load: Callable[[Piece], np.ndarray]) -> EncodedFile | None:
         def code(setting: Setting, rooms: Mapping[int, float]) -> list[UntruncatedTile[Any]]:
-            tasks = ((load(pieces[at]), setting, share, overviews, work.networks) for at, share in rooms.items())
+            common = overviews, work.networks, summary.has_runs
+            tasks = ((load(pieces[at]), setting, share, *common) for at, share in rooms.items())
             return list(work.side_by_side(whole.points).map("encoding", encode_geometry, tasks, len(rooms)))
 
         return Fit(head, summary, room, [piece.points for piece in pieces], code, loose).best(work.networks)
@@ -153,7 +154,7 @@ def _geometry(
         if len(pieces) > 1 or not (axes := symmetric_axes(xyz := pieces[0].load().xyz, bpp)):
             return None
         part = folded(xyz, axes)
-        file = fitted(summarise(columns_of(part), bpp, tuning.SAMPLE_BLOCKS), lambda _: part)
+        file = fitted(replace(summarise(columns_of(part), bpp, tuning.SAMPLE_BLOCKS), has_runs=False), lambda _: part)
         return file if file and (file := with_mirrors(file, axes)) and file.size <= room else None
 
     def cells() -> EncodedFile:

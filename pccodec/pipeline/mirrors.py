@@ -46,11 +46,11 @@ def folded(xyz: np.ndarray, axes: list[int]) -> np.ndarray:
 
 
 def with_mirrors(file: EncodedFile, axes: list[int]) -> EncodedFile | None:
-    """From the file of a `folded` object. None if its tile cannot have mirrors."""
+    """From the file of a `folded` object, with no run densities. None if its tile cannot have mirrors."""
     coded = file.tiles[0]
     if not isinstance(tile := coded.tile, CellsTile) or tile.lattice or not tile.bounds:
         return None
     low, high = np.reshape(tile.bounds, (2, 3))
     bounds = Box(tuple(np.where(np.isin(range(3), axes), -high, low).tolist()), tuple(high.tolist())).bounds
-    mirrored = replace(tile, mirrors=sum(4 >> axis for axis in axes), run_bytes=0, bounds=bounds)
-    return replace(file, tiles=[coded._replace(tile=mirrored, geometry=coded.geometry[tile.run_bytes :])])
+    mirrored = replace(tile, mirrors=sum(4 >> axis for axis in axes), bounds=bounds)
+    return replace(file, tiles=[coded._replace(tile=mirrored)])

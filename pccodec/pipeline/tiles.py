@@ -48,7 +48,7 @@ def encode_any_order(cloud: PointCloud, step: float, overviews: bool, networks: 
 
 
 def encode_geometry(
-    xyz: np.ndarray, setting: Setting, room: float, overviews: bool, networks: Networks
+    xyz: np.ndarray, setting: Setting, room: float, overviews: bool, networks: Networks, has_runs: bool = True
 ) -> UntruncatedTile[Any]:
     from pccodec.tiles.cells.codec import encode_cells
 
@@ -58,7 +58,7 @@ def encode_geometry(
         return UntruncatedTile(encode_any_order(PointCloud(xyz), setting.side, overviews, networks))
     # A cell reaches a side beyond the box, and its points half a side beyond the cell.
     tile = replace(setting.tile(box, len(xyz)), bounds=box.widened(2 * setting.side).bounds)
-    return encode_cells(columns, tile, networks, room)
+    return encode_cells(columns, tile, networks, room, has_runs)
 
 
 def field_positions(decoded: DecodedTile) -> np.ndarray:

@@ -7,6 +7,7 @@ import pytest
 from support.clouds import blob, chamfer, ellipsoids
 
 import pccodec
+from pccodec.container.file import open_vpc
 from pccodec.pipeline import budgeted
 from pccodec.pipeline.rate import trials, tuning
 from pccodec.pipeline.rate.grid_features import grid_features
@@ -37,6 +38,13 @@ def test_few_trials_fill_the_budget_about_as_well_as_a_search(monkeypatch):
     assert all(100 <= len(file) <= 102 for file in files)
     monkeypatch.setattr(tuning, "SCREENED_POINTS", ())
     assert error(files) < error([pccodec.encode(xyz, bpp=0.4) for xyz in OBJECTS]) + 0.06
+
+
+def test_a_mirrored_object_of_many_cells_fills_its_budget():
+    plates = np.random.default_rng(0).uniform(-1, 1, (4, 2048, 3)) * [1, 0.7, 0]
+    plates[..., 2] = np.random.default_rng(1).integers(0, 3, (4, 2048)) * 0.3
+    files = [pccodec.encode(np.add(xyz, [0, 0.3, 0]), bpp=0.35) for xyz in plates]
+    assert all(open_vpc(file).header.tiles[0].mirrors and 87 <= len(file) <= 89 for file in files)
 
 
 @pytest.mark.parametrize("bpp", [0.1, 0.13, 0.15])

@@ -72,6 +72,7 @@ class Summary:
     histogram: OccupancyHistogram
     sample: np.ndarray  # columns
     voxels: Voxels | None
+    has_runs: bool = True  # its tiles may give the densities of runs of cells, as all but mirrored ones do
 
     @cached_property
     def original(self) -> Searchable:

@@ -14,7 +14,7 @@ from pccodec.pipeline.rate.fitted import predict
 from pccodec.pipeline.rate.setting import Setting
 from pccodec.pipeline.rate.sizing import Bits
 from pccodec.pipeline.rate.summary import OccupancyHistogram, Summary
-from pccodec.tiles.cells.allocation import run_densities, write_run_densities
+from pccodec.tiles.cells.allocation import NO_RUNS, run_densities, write_run_densities
 from pccodec.tiles.cells.binning import bin_points, tile_for
 from pccodec.tiles.cells.codec import cells_of
 from pccodec.tiles.cells.latents import analyse, rdoq, round_latents
@@ -75,7 +75,7 @@ class Trials:
         self.tiles = list(map(tile_for, binned, tiles))
         scaffolds = [encode_scaffold(x.leaves, tile.depth, points, networks) for x, tile in zip(binned, self.tiles)]
         self._leaves = [each.last.leaves(networks.device) for each in scaffolds]
-        self._runs = [run_densities(each.counts) for each in binned]
+        self._runs = [run_densities(each.counts) if summary.has_runs else NO_RUNS for each in binned]
         for at, (tile, runs) in enumerate(zip(self.tiles, self._runs)):
             run_bytes = 0 if tile.lattice else len(write_run_densities(runs, tile.density_class))
             self.tiles[at] = replace(tile, run_bytes=run_bytes)

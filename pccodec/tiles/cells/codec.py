@@ -33,12 +33,16 @@ def cells_of(leaves: Leaves, tile: CellsTile) -> Cells:
     return Cells.of(leaves, tile.density_class, tile.quality, tile.lattice)
 
 
-def encode_cells(columns: np.ndarray, tile: CellsTile, networks: Networks, room: float) -> UntruncatedTile[CellsTile]:
+def encode_cells(
+    columns: np.ndarray, tile: CellsTile, networks: Networks, room: float, has_runs: bool = True
+) -> UntruncatedTile[CellsTile]:
     """RDOQ sheds the latents' bits, within reason, to leave the tile's streams just under `room` bytes."""
     binned = bin_points(columns, tile.frame)
     tile = tile_for(binned, tile)
     scaffold = encode_scaffold(binned.leaves, tile.depth, tile.points, networks)
-    runs = b"" if tile.lattice else write_run_densities(run_densities(binned.counts), tile.density_class)
+    runs = (
+        b"" if tile.lattice or not has_runs else write_run_densities(run_densities(binned.counts), tile.density_class)
+    )
     coded = CodedTile(tile := replace(tile, run_bytes=len(runs)), runs + scaffold.data)
     # Even where none were asked for, latents top up a scaffold that falls just short of filling its room.
     just_short = (
