@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import report
+from pcodec import ChunkConfig, standalone
 from scipy.stats import gmean
 
 import pccodec
@@ -15,37 +16,63 @@ BOUNDS = {"gpcc_1mm": 0.00087, "gpcc_2cm": 0.02}  # the worst errors of G-PCC's 
 PASSES = 3
 
 
-def lossless(cloud, fast):
-    """Bits a point, and the least microseconds a point to encode and to decode."""
+def round_trip(encode, decode, points):
+    """What they give, and the least microseconds a point that each takes."""
     seconds = []
     for _ in range(PASSES):
-        began, data = time.process_time(), pccodec.encode(cloud, fast=fast)
-        middle, back = time.process_time(), pccodec.decode(data)
+        began, data = time.process_time(), encode()
+        middle, back = time.process_time(), decode(data)
         seconds.append((middle - began, time.process_time() - middle))
+    return data, back, 1e6 * np.min(seconds, 0) / points
+
+
+def lossless(cloud, fast):
+    """Bits a point, and times."""
+    data, back, times = round_trip(lambda: pccodec.encode(cloud, fast=fast), pccodec.decode, len(cloud))
     columns = [(back.xyz, cloud.xyz), *((back.fields[name], values) for name, values in cloud.fields.items())]
     if any(got.tobytes() != wanted.tobytes() for got, wanted in columns):
         raise SystemExit("a frame was not lossless")
-    return 8 * len(data) / len(cloud), *(1e6 * np.min(seconds, 0) / len(cloud))
+    return 8 * len(data) / len(cloud), times
 
 
 def within(xyz, bound):
-    data = pccodec.encode(xyz, max_error=bound)
-    if np.linalg.norm(pccodec.decode(data).xyz.astype(float) - xyz, axis=1).max() > bound:
+    data, back, times = round_trip(lambda: pccodec.encode(xyz, max_error=bound), pccodec.decode, len(xyz))
+    if np.linalg.norm(back.xyz.astype(float) - xyz, axis=1).max() > bound:
         raise SystemExit("a frame exceeded its bound")
-    return 8 * len(data) / len(xyz)
+    return 8 * len(data) / len(xyz), times
+
+
+def pcodec_times(cloud):
+    columns = [
+        np.ascontiguousarray(x, "u2" if x.itemsize == 1 else None) for x in (*cloud.xyz.T, *cloud.fields.values())
+    ]
+    return round_trip(
+        lambda: [standalone.simple_compress(column, ChunkConfig()) for column in columns],
+        lambda files: [*map(standalone.simple_decompress, files)],
+        len(cloud),
+    )[2]
 
 
 def measure(path, peers):
-    """Pairs of numbers: bits and their ratio to the peer's, or the two times."""
+    """Pairs of numbers for a row: bits and their ratio to the peer's, or the two times. Then the times to compare."""
     cloud = pccodec.read(min(path.iterdir()) if path.is_dir() else path)
     best = min(peers[name] for name in LOSSLESS_PEERS if name in peers)
-    pairs = []
+    pairs, compared = [], {}
     for fast in (False, True):
-        bits, *times = lossless(cloud, fast)
+        bits, times = lossless(cloud, fast)
         pairs += [(bits, bits / best), times]
-    bounded = [(within(cloud.xyz, bound), peers[name]) for name, bound in BOUNDS.items() if name in peers]
+    compared["Lossless"] = pairs[1], pcodec_times(cloud)
+    for name in (name for name in BOUNDS if name in peers):
+        bits, times = within(cloud.xyz, BOUNDS[name])
+        pairs.append((bits, bits / peers[name]))
+        compared[f"xyz within {1000 * BOUNDS[name]:g} mm"] = times, 1e6 * np.array(peers[f"{name}_s"]) / len(cloud)
     report.progress(path.stem)
-    return [*pairs, *((bits, bits / peer) for bits, peer in bounded)]
+    return pairs, compared
+
+
+def beside_peers(frames):
+    rows = [[job, *("{:.2f} / {:.2f}".format(*x) for x in gmean([each[job] for each in frames]))] for job in frames[0]]
+    return report.table(["LiDAR, mean µs", "pccodec", "pcodec if lossless, else G-PCC"], rows)
 
 
 def row(name, pairs):
@@ -62,9 +89,12 @@ def main():
         {Path(name).stem: measure(options.recorded / name, peers) for name, peers in anchors.items() if kind in name}
         for kind in ("lidar/", "depth/")
     )
-    rows = {**lidar, "**LiDAR, geometric mean**": gmean([*lidar.values()]), **depth}
+    frames, compared = zip(*lidar.values())
+    rows = {**dict(zip(lidar, frames)), "**LiDAR, geometric mean**": gmean(frames)}
+    rows |= {name: pairs for name, (pairs, _) in depth.items()}
     header = ["Frame", "Lossless", "µs", "Fast", "Fast: µs", "xyz within 0.87 mm", "xyz within 2 cm"]
-    report.publish(options, "benchmarks.md", "frames", report.table(header, (row(*each) for each in rows.items())))
+    table = report.table(header, (row(*each) for each in rows.items()))
+    report.publish(options, "benchmarks.md", "frames", table, beside_peers(compared))
 
 
 if __name__ == "__main__":
