@@ -1,6 +1,6 @@
-"""A decoder of lossy geometry that follows formats/vpc.md line by line, and shares no code with pccodec.
+"""A second decoder, which follows the pages in formats/ line by line and shares no code with pccodec.
 
-It is slow, and checks validity only by assertion. Names follow the specification's.
+It is slow, and checks little of a file's validity. Names follow the specification's.
 """
 
 import numpy as np
@@ -8,10 +8,13 @@ import numpy as np
 from . import scaffold, scaffold_version1
 from .cells import cell_positions
 from .container import read_file
+from .octree import read_octree, read_overview
 from .primitives import RangeDecoder
+from .scan.learners import Memory
+from .scan.tile import read_scan
 from .shape import shape_points
 
-__all__ = ["read_file", "tile_points"]
+__all__ = ["cloud_arrays", "read_file", "read_overview", "tile_points"]
 
 
 def tile_points(tile, dtype):
@@ -25,3 +28,23 @@ def tile_points(tile, dtype):
         cells = read(geometry[tile.run_size :], tile.depth, tile.points)
         xyz = cell_positions(latents, cells, tile) * (tile.side / 8192) + corner
     return xyz.clip(np.finfo(dtype).min, np.finfo(dtype).max).astype(dtype)
+
+
+def _tile_arrays(cloud, tile):
+    is_exact = cloud.promise != "rate" or cloud.holds_everything
+    parts, fields = (tile.parts[3:], cloud.fields) if is_exact else ([], [])
+    if tile.mode == "scan":
+        return read_scan(tile.parts[0], parts, tile.points, cloud.type, fields, tile.memory)
+    return read_octree(tile, parts, cloud.type, fields) if tile.mode == "octree" else [tile_points(tile, cloud.type)]
+
+
+@np.errstate(all="ignore")
+def cloud_arrays(cloud):
+    """The points of a version 2 cloud, and then any exact fields. The frames of a group must come in turn."""
+    for tile in cloud.tiles:
+        tile.memory = Memory(cloud.before.tiles[0].memory if cloud.follows and cloud.before.tiles else None)
+    tiles = [_tile_arrays(cloud, tile) for tile in cloud.tiles]
+    if not cloud.ordered and sum(tile.points for tile in cloud.tiles) <= 32768:
+        tiles = [[each[np.argsort(np.arange(len(each)) * 0x9E3779B9 % 2**32)] for each in tile] for tile in tiles]
+    arrays = list(map(np.concatenate, zip(*tiles)))
+    return [arrays[0] / cloud.units, *arrays[1:]] if cloud.units else arrays

@@ -61,7 +61,8 @@ def checked(data, width):
 
 def read_file(data):
     bits = Bits(data)
-    assert bits.u(12) == 0xB9C and (version := bits.u(4)) in (1, 2)
+    magic, version = bits.u(12), bits.u(4)
+    assert magic == 0xB9C and version in (1, 2)
     if segmented := bits.u():
         assert bits.u(7) == 0
         bits.data = checked(data[: bits.u(32) + 4], 4)

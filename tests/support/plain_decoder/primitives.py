@@ -8,6 +8,7 @@ import numpy as np
 from support import ROOT
 
 WEIGHTS = ROOT / "pccodec" / "models" / "weights"
+_TYPES = {"I8": "i1", "I32": "<i4", "F16": "<f2"}
 _DECAY = np.array([a >> 26 for a in accumulate([2**50] * 1023, lambda a, _: a * 1108444446711284 >> 50)] + [0])
 
 
@@ -21,20 +22,37 @@ class RangeDecoder:
         return int.from_bytes(self.data[self.at - 4 : self.at].ljust(4, b"\0"))
 
     def decode(self, f):
-        scale, below = self.range >> 24, [0, *accumulate(f)]
-        q = self.value // scale
+        below, q = [0, *accumulate(f)], self.value // (self.range >> 24)
         assert q < below[-1] == 2**24
         s = sum(edge <= q for edge in below) - 1
-        self.value, self.range = self.value - scale * below[s], scale * f[s]
+        self.narrow(below[s], f[s])
+        return s
+
+    def narrow(self, below, f):
+        scale = self.range >> 24
+        self.value, self.range = self.value - scale * below, scale * f
         if self.range < 2**32:
             self.range, self.value = self.range << 32, self.value << 32 | self.word()
-        return s
 
     def symbols(self, weights):
         return np.array([self.decode(row) for row in (weights + 1).tolist()], np.int64)
 
     def flag(self):
-        return self.decode([2**23, 2**23])
+        return self.uniform(2)
+
+    def uniform(self, n):
+        if n == 1:
+            return 0
+        each = 2**24 // n
+        s = min(self.value // (self.range >> 24) // each, n - 1)
+        self.narrow(s * each, each if s < n - 1 else 2**24 - s * each)
+        return s
+
+    def bits(self, widths):
+        values = [0] * len(widths)
+        for shift, (i, width) in product((0, 16, 32, 48), enumerate(widths)):
+            values[i] |= self.uniform(2 ** min(max(width - shift, 0), 16)) << shift
+        return values
 
 
 def normalised(masses):
@@ -61,15 +79,23 @@ def decay(i):
 
 
 @cache
+def tensors_in(path):
+    data = path.read_bytes()
+    end = 8 + int.from_bytes(data[:8], "little")
+    entries = json.loads(data[8:end])
+    entries.pop("__metadata__", None)
+    return {
+        name: np.ndarray(x["shape"], _TYPES[x["dtype"]], data, end + x["data_offsets"][0])
+        for name, x in entries.items()
+    }
+
+
+@cache
 def tensor(name):
     """A name that starts with "version1/" is one of that version's own weights."""
     folder, _, name = name.rpartition("/")
-    with ((ROOT / "pccodec" / folder if folder else WEIGHTS) / f"{name.split('.')[0]}.safetensors").open("rb") as file:
-        entry = json.loads(file.read(int.from_bytes(file.read(8), "little")))[name]
-        start, end = entry["data_offsets"]
-        file.seek(start, 1)
-        values = np.frombuffer(file.read(end - start), {"I8": "i1", "I32": "<i4", "F16": "<f2"}[entry["dtype"]])
-    return values.reshape(entry["shape"]).astype(np.float64 if entry["dtype"] == "F16" else np.int64)
+    values = tensors_in((ROOT / "pccodec" / folder if folder else WEIGHTS) / f"{name.split('.')[0]}.safetensors")[name]
+    return values.astype(np.float64 if values.dtype.kind == "f" else np.int64)
 
 
 def layer(name, *arguments):

@@ -44,7 +44,8 @@ def read_frame(data, before):
         return SimpleNamespace(**vars(before) | {"time": time, "repeats": True})
     same_metadata, cloud = before and bits.u(), read_header(bits)
     assert bool(cloud.follows) == bool(before)
-    cloud.time, cloud.repeats, cloud.fields = time, False, before.fields if before else cloud.fields
+    cloud.before, cloud.time, cloud.repeats = before, time, False
+    cloud.fields = before.fields if before else cloud.fields
     present = [[x.mode != "shape", x.prefix > 0, x.overview > 0, *[True] * len(cloud.fields)] for x in cloud.tiles]
     sizes = [[bits.natural(6) if flag else 0 for flag in own] for own in present]
     assert bits.u(-bits.at % 8) == 0
@@ -80,7 +81,7 @@ def read_recording(data):
     bits, _ = read_head(data, 1)
     closed, _, _, _ = bits.u(), bits.natural(2), read_header(bits), bits.u()
     at, labels, frames, latest, records = len(bits.data) + 4, b"", {}, {}, []
-    while at + 27 <= len(data):
+    while at + 27 <= len(data) and any(data[at:]):
         kind, track, number, amount, _, size = struct.unpack(">BHIIqI", label := checked(data[at : at + 27], 4))
         if at + 31 + size > len(data):
             break
