@@ -1,9 +1,11 @@
 """Damage is refused, never decoded; `verify` finds it, and `--salvage` works around it."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
+from support.conformance import VERSION_2
 from support.small_files import KINDS, small_file, with_checksum
 
 import pccodec
@@ -24,7 +26,7 @@ def damaged_part(data, part):
 
 def test_the_samples_are_of_the_kinds_that_they_are_named_for():
     files = {kind: open_vpc(small_file(kind)) for kind in KINDS}
-    modes = {"shape": "shape", "cells": "cells", "lossless": "scan", "max error": "scan"}
+    modes = {"shape": "shape", "cells": "cells", "lossless": "scan", "any order": "octree"}
     assert {kind: files[kind].header.tiles[0].mode for kind in modes} == modes
     assert files["voxels"].header.tiles[0].lattice and files["fields"].header.fields
     assert len(files["tiled"].header.tiles) > 1 and len(files["segmented"].header.tiles) > 1
@@ -59,6 +61,28 @@ def test_every_flipped_bit_is_refused(kind):
     for part in (part for part, span in enumerate(spans) if span.size):
         with pytest.raises(PccodecError):
             pccodec.decode(damaged_part(data, part))
+
+
+def is_refused(name, data):
+    try:
+        pccodec.StreamDecoder().decode(data) if name.startswith("packet") else pccodec.verify(data, quick=True)
+    except (pccodec.CorruptStreamError, pccodec.UnsupportedError):
+        return True
+    return False
+
+
+def test_every_kind_of_tile_archive_bag_and_packet_refuses_damage():
+    """A recording that was never closed may end anywhere, and only a stream's first packet decodes alone."""
+    paths = [*VERSION_2.glob("valid/*.vpc"), *VERSION_2.glob("frames/*.vpc")]
+    paths = [path for path in paths if not re.search(r"unclosed|packet.*-[1-9]", path.name)]
+    assert len(paths) > 150
+    for path in paths:
+        data = path.read_bytes()
+        assert not is_refused(path.name, data)
+        for bit in np.geomspace(1, 8 * len(data) - 1, 24).astype(int).tolist():
+            assert is_refused(path.name, flipped(data, bit)), (path.name, bit)
+            assert is_refused(path.name, data[: bit // 8]), (path.name, bit // 8)
+        assert is_refused(path.name, data + b"\1"), path.name
 
 
 @pytest.fixture

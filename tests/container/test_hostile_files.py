@@ -4,21 +4,16 @@ import json
 import lzma
 import subprocess
 import sys
-from contextlib import ExitStack
 from dataclasses import replace
-from unittest.mock import patch
 
 import numpy as np
 import pytest
-from support.small_files import small_file, with_checksum
+from support.small_files import forged, small_file, with_checksum
 
 import pccodec
-from pccodec.container import bits, header, versions
-from pccodec.container.file import CodedTile, EncodedFile
-from pccodec.container.header import Field, Header
+from pccodec.container.header import Field
 from pccodec.metadata import Metadata
 from pccodec.metadata_bytes import pack_metadata
-from pccodec.tiles import modes
 from pccodec.tiles.modes import CellsTile, Frame, Grid, OctreeTile, ScanTile, ShapeTile
 from pccodec.version1.header import ExactTile, GridTile
 
@@ -46,14 +41,6 @@ for name in sys.argv[2:]:
             status = repr(error)
     print(json.dumps([status, said.getvalue()]), flush=True)
 """
-
-
-def forged(*tiles, geometry=b"", metadata=b"", **facts):
-    """The encoder's own writer, with its checks off."""
-    with ExitStack() as stack:
-        for module in (bits, header, versions, modes):
-            stack.enter_context(patch.object(module, "require"))
-        return EncodedFile(Header(**facts), metadata, [CodedTile(tile, geometry) for tile in tiles]).to_bytes()
 
 
 def packed(text):

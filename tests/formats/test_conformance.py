@@ -17,6 +17,17 @@ from pccodec.tiles.scan.memory import STARTING_NETWORKS
 
 # Between them they run every network, and all float arithmetic whose results must be exact.
 ARITHMETIC = ["cut-latents", "lattice-4", "learners", "masks", "shape", "survey-lossy", "fields-normals"]
+ARITHMETIC += ["cells-runs", "cells-voxels", "octree"]
+FLUSHED = """
+import sys, torch
+from support import conformance, recording_conformance
+
+assert torch.set_flush_denormal(True) and sys.float_info.min / 2 == 0
+for path in sorted(conformance.VERSION_2.glob("valid/*.vpc")):
+    conformance.check(path)
+for line in recording_conformance.expectations():
+    recording_conformance.check(line)
+"""
 
 
 @pytest.mark.parametrize("path", VALID, ids=label)
@@ -67,10 +78,17 @@ def test_they_decode_alike_on_other_processors(settings):
     subprocess.run([sys.executable, conformance.__file__, *files], env=environment, check=True)
 
 
+def test_they_decode_alike_on_a_generic_processor_that_flushes_denormals():
+    """With bounds checks, as wherever else code is compiled anew, so that one compilation serves all."""
+    settings = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "OMP_NUM_THREADS": "1"}
+    path = os.pathsep.join(filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))
+    subprocess.run([sys.executable, "-c", FLUSHED], env=os.environ | settings | {"PYTHONPATH": path}, check=True)
+
+
 @pytest.mark.parametrize("path", INVALID, ids=label)
 def test_invalid_files_are_refused(path):
     with pytest.raises(pccodec.UnsupportedError if "unsupported" in path.name else pccodec.CorruptStreamError):
-        conformance.decoded(path, {"bpp": 0.01} if "preview" in path.name else {})
+        conformance.use(path.name, path.read_bytes())
 
 
 @pytest.mark.parametrize("name", ["custom-weights", "archive-custom-weights"])

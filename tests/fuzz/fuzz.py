@@ -1,11 +1,10 @@
-"""Fuzz .vpc files of every kind, bags or PLY. Anything but a cloud or a PccodecError is a fault, warnings included.
+"""Fuzz .vpc files of every kind, bags and PLY. Anything but a cloud or a PccodecError is a fault, warnings included.
 
     pip install atheris
-    python tests/fuzz/fuzz.py {vpc,archive,catalogue,packet,recording,bag,ply} CORPUS_FOLDER -max_total_time=120
+    python tests/fuzz/fuzz.py CORPUS_FOLDER -max_total_time=120
 
-An empty folder is seeded. A `vpc` or `archive` input is a compact file less its checksum, which is added so that
-decoding is reached. A `catalogue` input is the JSON in a folder's archive, which compression would hide.
-The first byte of a `packet` or `recording` input picks a part of a valid one, and the rest replaces it.
+An empty folder is seeded, mostly from the conformance files. An input's first byte picks one of TARGETS, which gets the
+rest and puts valid checksums around it. FUZZ_TARGETS=part,frame keeps to those.
 To repeat a fault, give the `crash-...` file that libFuzzer saved in place of the folder.
 """
 
@@ -23,7 +22,8 @@ from tempfile import TemporaryDirectory
 import atheris
 import numpy as np
 
-os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")  # compiled code would otherwise overrun an array unseen
+# Compiled code would otherwise overrun an array unseen. The tests use these settings too, so that they compile once.
+os.environ |= {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 PACKAGE = Path(find_spec("pccodec").origin).parent
@@ -34,23 +34,35 @@ COMPILED = [name for name, path in MODULES.items() if b"compiling import" in pat
 with atheris.instrument_imports(include=["pccodec"], exclude=COMPILED):
     # The package imports most of itself lazily, which would be too late to instrument it.
     for name in sorted(MODULES):
-        if not {"__init__", "__main__", "cli", "show", "training"} & set(name.split(".")):
+        if not {"__init__", "__main__", "cli", "kernels", "show", "training"} & set(name.split(".")):
             import_module(name)
     from support import bags, forged_recordings
-    from support.clouds import blob, coloured
-    from support.conformance import SMALL
-    from support.folders import catalogue_of, small_folder_archive, with_catalogue
-    from support.recordings import drive
-    from support.small_files import KINDS, small_file, with_checksum
+    from support.clouds import coloured
+    from support.conformance import SMALL, VERSION_2
+    from support.folders import catalogue_of, with_catalogue
+    from support.small_files import with_checksum, without_checksum
 
     import pccodec
+    from pccodec.container.file import EncodedFile, open_vpc
     from pccodec.io import read_ply_stream, write_chunks
     from pccodec.metadata_bytes import pack_metadata, unpack_metadata
 
-MAX_BYTES = 1 << 16  # larger clouds are valid, only slow
-LIMITS = ["-timeout=30", "-rss_limit_mb=2500"]
-LONGEST = {"packet": 4096, "recording": 8192, "bag": 12288}  # inputs, in bytes
-folder_archive = cache(small_folder_archive)
+MAX_BYTES = 1 << 18  # larger clouds are valid, only slow
+LIMITS = ["-timeout=120", "-rss_limit_mb=3000", "-max_len=20000"]  # an input may have to wait for numba's compiler
+SCRATCH = TemporaryDirectory()
+
+
+def conformance_files(pattern):
+    return [path.read_bytes() for path in sorted(VERSION_2.glob(f"{pattern}.vpc"))]
+
+
+def picked(places, data):
+    """The first two bytes of `data` pick a place in a valid file, and the rest are what to put there."""
+    return *places[int.from_bytes(data[:2]) % len(places)][:-1], data[2:]
+
+
+def seeds_of(places):
+    return [number.to_bytes(2) + place[-1] for number, place in enumerate(places)]
 
 
 def as_ply(cloud, ascii):
@@ -59,26 +71,34 @@ def as_ply(cloud, ascii):
     return file.getvalue()
 
 
-def without_checksum(data):
-    return data[: -2 if len(data) < 256 else -4]
-
-
-def conformance_seeds(archives):
-    """Released versions, which the encoder may no longer write."""
+def bodies(archives):
     return [without_checksum(path.read_bytes()) for path in SMALL if ("archive" in path.name) == archives]
 
 
 def vpc(body):
-    data = with_checksum(body)
+    check_cloud(with_checksum(body), preview=None if len(body) % 5 else 0.5)
+
+
+def check_cloud(data, preview=None):
     points = pccodec.info(data)["points"]
-    preview = None if len(body) % 5 else 0.5
     cloud = pccodec.decode(data, max_bytes=MAX_BYTES, bpp=preview)
     assert len(cloud) <= points if preview else len(cloud) == points
     as_ply(cloud, ascii=False)
 
 
-def vpc_seeds():
-    return [without_checksum(small_file(kind)) for kind in KINDS] + conformance_seeds(archives=False)
+@cache
+def tile_parts():
+    """Each version 2 cloud's geometry, and a few of its other parts."""
+    paths = [path for path in SMALL if path.is_relative_to(VERSION_2) and "archive" not in path.name]
+    files = [open_vpc(path).read_whole().contents() for path in paths]
+    places = [(header, parts, [at for at, part in enumerate(parts) if part]) for header, parts in files]
+    return [(x, parts, at, parts[at]) for x, parts, own in places for at in own[: 3 if len(own) < 10 else 20]]
+
+
+def part(data):
+    """Unlike in a whole file, it may change its length and leave the head valid."""
+    header, parts, at, own = picked(tile_parts(), data)
+    check_cloud(EncodedFile.of(header, [*parts[:at], own, *parts[at + 1 :]]).to_bytes())
 
 
 def archive(body):
@@ -96,69 +116,62 @@ def check_archive(data):
             assert [path.name for path in Path(folder).iterdir()] == ["out"]
 
 
-def archive_seeds():
-    named = {"a/b.ply": coloured(40), "c": blob(100)}
-    made = [
-        (named, {}),
-        (named, {"max_error": 0.1}),
-        (named, {"bpp": 12}),
-        ([blob(2048), blob(2048) / 2], {"bpp": 0.1}),
-    ]
-    fresh = [without_checksum(pccodec.encode_archive(clouds, **options)) for clouds, options in made]
-    fresh += [without_checksum(folder_archive(**options)) for options in ({}, {"max_error": 0.1})]
-    return fresh + conformance_seeds(archives=True)
+def folder_archive():
+    return conformance_files("valid/archive-folder-max-error")[0]
 
 
 def catalogue(text):
-    check_archive(with_catalogue(folder_archive(max_error=0.1), text))
+    """Its JSON, which compression would hide."""
+    check_archive(with_catalogue(folder_archive(), text))
 
 
 def catalogue_seeds():
-    text = catalogue_of(folder_archive(max_error=0.1))
+    text = catalogue_of(folder_archive())
     more = (b'"groups":[[0,2]]', b'"ascii":[0]', b'"columns":["y","x","z"]', b'"checksums":[1,2]')
     return [text, *(text[:-1] + b"," + key + b"}" for key in more)]
 
 
 @cache
-def packets():
-    """Pairs of a key frame and the frame that follows it."""
-    messages = [bags.message_of(bags.records_of(cloud)) for cloud in drive(2, beams=8, columns=48)]
-    senders = [pccodec.StreamEncoder(**options) for options in ({}, {"fast": True}, {"max_error": 0.05})]
-    return [sender.encode_message(message) for sender in senders for message in messages]
+def packet_parts():
+    packets = conformance_files("frames/packet-message-*")
+    return [
+        (packets[: n + 1], *own) for n, x in enumerate(packets) for own in enumerate(forged_recordings.packet_parts(x))
+    ]
 
 
 def packet(data):
-    number, place = divmod(sum(data[:1]) % (2 * len(packets())), 2)
-    receiver, parts = pccodec.StreamDecoder(max_bytes=MAX_BYTES), [*forged_recordings.packet_parts(packets()[number])]
-    if number % 2:
-        receiver.decode(packets()[number - 1])
-    parts[place] = data[1:]
-    receiver.decode_message(forged_recordings.with_parts(packets()[number], *parts))
+    (*earlier, last), at, own = picked(packet_parts(), data)
+    receiver, parts = pccodec.StreamDecoder(max_bytes=MAX_BYTES), [*forged_recordings.packet_parts(last)]
+    for each in earlier:
+        receiver.decode(each)
+    parts[at] = own
+    receiver.decode_message(forged_recordings.with_parts(last, *parts))
 
 
-def packet_seeds():
-    parts = (part for each in packets() for part in forged_recordings.packet_parts(each))
-    return [bytes([place]) + part for place, part in enumerate(parts)]
+def packet_head(body):
+    pccodec.StreamDecoder(max_bytes=MAX_BYTES).decode(with_checksum(body))
 
 
 @cache
-def segments():
-    files = map(forged_recordings.small_recording, ("mcap", "bag", "folder"))
-    return [(x, place, own) for x in files for place, (_, own) in enumerate(forged_recordings.segments_of(x))]
+def segments(pattern):
+    files = conformance_files(pattern)
+    return [(x, at, own) for x in files for at, (_, own) in enumerate(forged_recordings.segments_of(x))]
 
 
-def recording(data):
-    file, place, _ = segments()[sum(data[:1]) % len(segments())]
-    forged_recordings.use_recording(forged_recordings.with_payload(file, place, data[1:]), 4 * MAX_BYTES)
+def frame(data):
+    """Those after it start from the memory that it leaves."""
+    file = forged_recordings.with_payload(*picked(segments("frames/recorder*"), data))
+    pccodec.verify(file, max_bytes=4 * MAX_BYTES)
 
 
-def recording_seeds():
-    return [bytes([number]) + payload for number, (_, _, payload) in enumerate(segments())]
+def recorded_bag(data):
+    file = forged_recordings.with_payload(*picked(segments("frames/bag-[fmr][oc]*"), data))
+    forged_recordings.use_recording(file, 4 * MAX_BYTES)
 
 
 def bag(data):
     """A bag that is accepted must be in its recording."""
-    path = Path(sys.argv[2]).with_suffix(".bag" if data.startswith(b"#") else ".mcap")
+    path = Path(SCRATCH.name, "a.bag" if data.startswith(b"#") else "a.mcap")
     path.write_bytes(data)
     recorded = pccodec.encode(path, fast=True)
     try:
@@ -175,7 +188,7 @@ def bag_seeds():
 
 
 def ply(data):
-    path = Path(sys.argv[2]).with_suffix(".ply")  # files and pipes have readers of their own
+    path = Path(SCRATCH.name, "a.ply")  # files and pipes have readers of their own
     path.write_bytes(data)
     cloud = pccodec.read(path) if len(data) % 2 else read_ply_stream(io.BytesIO(data))
     unpack_metadata(pack_metadata(cloud.metadata))
@@ -183,33 +196,40 @@ def ply(data):
 
 
 def ply_seeds():
-    mesh = pccodec.decode(small_file("lossless"))
+    mesh = pccodec.decode(VERSION_2 / "valid/lossless.vpc")
     lists = pccodec.PointCloud(np.eye(3, dtype="i8"), {"pair": np.eye(3, 2, dtype="i2"), "ok": np.ones(3, bool)})
     clouds = [coloured(4), pccodec.PointCloud(mesh.xyz[:6], metadata=mesh.metadata), lists]
     return [as_ply(cloud, ascii) + end for cloud in clouds for ascii in (False, True) for end in (b"", b"\n")]
 
 
+TARGETS = {
+    vpc: lambda: bodies(archives=False),
+    part: lambda: seeds_of(tile_parts()),
+    archive: lambda: bodies(archives=True),
+    catalogue: catalogue_seeds,
+    packet: lambda: seeds_of(packet_parts()),
+    packet_head: lambda: map(without_checksum, conformance_files("frames/packet*-0")),
+    frame: lambda: seeds_of(segments("frames/recorder*")),
+    recorded_bag: lambda: seeds_of(segments("frames/bag-[fmr][oc]*")),
+    bag: bag_seeds,
+    ply: ply_seeds,
+}
+
+
 def main():
-    target, seeds = {
-        "vpc": (vpc, vpc_seeds),
-        "archive": (archive, archive_seeds),
-        "catalogue": (catalogue, catalogue_seeds),
-        "packet": (packet, packet_seeds),
-        "recording": (recording, recording_seeds),
-        "bag": (bag, bag_seeds),
-        "ply": (ply, ply_seeds),
-    }[sys.argv[1]]
-    corpus = Path(sys.argv[2])
+    corpus, wanted = Path(sys.argv[1]), os.environ.get("FUZZ_TARGETS")
+    targets = [target for target in TARGETS if not wanted or target.__name__ in wanted.split(",")]
     if not corpus.is_file() and not any(corpus.glob("*")):
         corpus.mkdir(exist_ok=True)
-        for number, seed in enumerate(seeds()):
-            (corpus / f"seed-{number}").write_bytes(seed)
+        for first, target in enumerate(targets):
+            for number, seed in enumerate(TARGETS[target]()):
+                (corpus / f"{target.__name__}-{number}").write_bytes(bytes([first]) + seed)
 
     def attempt(data):
         with warnings.catch_warnings(action="error"), suppress(pccodec.PccodecError):
-            target(data)
+            targets[sum(data[:1]) % len(targets)](data[1:])
 
-    atheris.Setup([sys.argv[0], *LIMITS, f"-max_len={LONGEST.get(sys.argv[1], 2048)}", *sys.argv[2:]], attempt)
+    atheris.Setup([sys.argv[0], *LIMITS, *sys.argv[1:]], attempt)
     atheris.Fuzz()
 
 

@@ -8,13 +8,14 @@ import json
 import sys
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
 import pccodec
 
 CONFORMANCE = Path(__file__).parents[2] / "formats" / "conformance"
-VERSION_1 = CONFORMANCE / "v1"
+VERSION_1, VERSION_2 = CONFORMANCE / "v1", CONFORMANCE / "v2"
 VALID = sorted(CONFORMANCE.glob("v*/valid/*.vpc"))
 INVALID = sorted(CONFORMANCE.glob("v*/invalid/*.vpc"))
 SMALL = [path for path in VALID if not path.name.startswith("large-")]
@@ -26,7 +27,7 @@ def label(path):
     return f"{path.parents[1].name}-{path.stem}"
 
 
-def _digest(data):
+def digest(data):
     return hashlib.sha256(data).hexdigest()[:16]
 
 
@@ -35,11 +36,21 @@ def _layout(array):
 
 
 def _array(array):
-    return f"{_layout(array)} {_digest(array.astype(array.dtype.newbyteorder('<')).tobytes())}"
+    return f"{_layout(array)} {digest(array.astype(array.dtype.newbyteorder('<')).tobytes())}"
+
+
+def _value(value):
+    if isinstance(value, dict):
+        return {"dict": {name: _value(each) for name, each in value.items()}}
+    if isinstance(value, list | tuple):
+        return {type(value).__name__: list(map(_value, value))}
+    if isinstance(value, np.ndarray | np.generic):
+        return {"array" if isinstance(value, np.ndarray) else "scalar": _array(value)}
+    return {"bytes": digest(value)} if isinstance(value, bytes) else value
 
 
 def _metadata(metadata):
-    """Version 1's attributes by name, so that a record outlives additions to Metadata. Defaults are left out."""
+    """Its attributes by name, so that a record outlives additions to Metadata. Defaults are left out."""
 
     def element(table):
         columns = [[x.name, _array(x.values), x.lengths is not None and _array(x.lengths)] for x in table.properties]
@@ -51,13 +62,19 @@ def _metadata(metadata):
         "axes": axes != [["x", 0, ""], ["y", 1, ""], ["z", 2, ""]] and axes,
         "elements": [element(table) for table in metadata.elements],
         "elements_before_points": metadata.elements_before_points,
-        "las_header": metadata.las_header and _digest(metadata.las_header),
+        "las_header": metadata.las_header and digest(metadata.las_header),
         "las_records": [
-            [x.user_id, x.record_id, x.description, x.extended, _digest(x.data)] for x in metadata.las_records
+            [x.user_id, x.record_id, x.description, x.extended, digest(x.data)] for x in metadata.las_records
         ],
         "image_size": list(metadata.image_size),
         "viewpoint": list(metadata.viewpoint),
         "packed_colour": list(metadata.packed_colour),
+        "scans": [[list(scan.pose), scan.is_spherical] for scan in metadata.scans],
+        "e57": list(map(digest, metadata.e57)),
+        "values": {name: _value(value) for name, value in metadata.values.items()},
+        "indexing_values": list(metadata.indexing_values),
+        "origin": metadata.origin,
+        "verbatim": metadata.verbatim.format and [metadata.verbatim.format, list(map(digest, metadata.verbatim.parts))],
     }
     return {name: value for name, value in stated.items() if value}
 
@@ -68,30 +85,43 @@ def _outline(xyz):
     return np.vstack([xyz[np.linspace(0, len(xyz) - 1, _SAMPLE).astype(int)], xyz.mean(0), xyz.min(0), xyz.max(0)])
 
 
-def record_of(cloud, is_shape):
-    """A shape decodes in floats that vary with the machine, so it has an outline in place of a digest."""
+def record_of(cloud, varies=False):
+    """Points that are computed in floats which vary with the machine have an outline in place of a digest."""
     record = {
-        "xyz": _layout(cloud.xyz) if is_shape else _array(cloud.xyz),
+        "xyz": _layout(cloud.xyz) if varies else _array(cloud.xyz),
         "fields": [[name, _array(values)] for name, values in cloud.fields.items()],
         "metadata": _metadata(cloud.metadata),
-        "outline": is_shape and _outline(cloud.xyz).tolist(),
+        "outline": varies and _outline(cloud.xyz).tolist(),
     }
     return {key: value for key, value in record.items() if value}
 
 
 def _bundled_weights(fingerprint):
     files = Path(pccodec.__file__).parent.rglob("*.safetensors")
-    return next(path for path in files if _digest(path.read_bytes()).startswith(fingerprint))
+    return next(path for path in files if digest(path.read_bytes()).startswith(fingerprint))
 
 
 def decoded(path, options, device="cpu"):
     """The names, which only an archive can have, and the clouds."""
     if "weights" in options:
         options = options | {"weights": _bundled_weights(options["weights"])}
-    if "archive" in path.name:
+    if "archive" in path.name and "box" not in options:
         archive = pccodec.Archive(path, device=device, **options)
         return archive.names and list(archive.names), list(archive)
     return None, [pccodec.decode(path, device=device, **options)]
+
+
+def restored(path):
+    """Digests of the files that come back: a folder's, or the one whose suffix ends the name of an `original-` file."""
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch, "out")
+        if "archive" in path.name:
+            pccodec.Archive(path).restore(folder)
+        else:
+            folder.mkdir()
+            pccodec.write(folder / path.stem.removeprefix("original-").replace("-", "."), pccodec.decode(path))
+        found = {each.relative_to(folder).as_posix(): each for each in sorted(folder.rglob("*"))}
+        return {name: digest(each.read_bytes()) if each.is_file() else None for name, each in found.items()}
 
 
 @cache
@@ -114,12 +144,34 @@ def check_cloud(cloud, expected, where):
     assert found == expected, where
 
 
+def use(name, data):
+    """Whatever reaches the fault of an invalid file with this name."""
+    if "packet" in name:
+        receiver = pccodec.StreamDecoder()
+        if "following" in name:
+            receiver.decode((VERSION_2 / "frames/packet-message-0.vpc").read_bytes())
+        receiver.decode_message(data)
+    elif "recording" in name or "verified" in name:
+        pccodec.verify(data)
+    elif "archive" in name:
+        list(pccodec.Archive(data))
+    else:
+        pccodec.decode(data, bpp=0.01 if "preview" in name else None)
+
+
+def assert_same_arrays(arrays, cloud):
+    """The points, and then as many of the fields as are given."""
+    assert arrays and list(map(_array, arrays)) == list(map(_array, [cloud.xyz, *cloud.fields.values()]))[: len(arrays)]
+
+
 def check(path, device="cpu"):
     for decoding in decodings(path):
         names, clouds = decoded(path, decoding["options"], device)
         assert names == decoding.get("names"), path.name
         for index, (cloud, expected) in enumerate(zip(clouds, decoding["clouds"], strict=True)):
             check_cloud(cloud, expected, f"{path.name} {decoding['options']}, cloud {index}")
+        if "restored" in decoding:
+            assert restored(path) == decoding["restored"], path.name
 
 
 if __name__ == "__main__":

@@ -37,9 +37,10 @@ def segments_of(data):
     return [(x, decompress(own, 1 << 30, "it") if x.kind in (RECORDS, SUMMARY) else own) for x, own in found]
 
 
-def with_segments(data, segments):
-    out = io.BytesIO()
-    writer = SegmentWriter(out.write, out.write(RecordingFile.read_by(*reader_of(data)).head.to_bytes()))
+def with_segments(data, segments, **changes):
+    """`changes` are to the head."""
+    out, head = io.BytesIO(), RecordingFile.read_by(*reader_of(data)).head._replace(**changes)
+    writer = SegmentWriter(out.write, out.write(head.to_bytes()))
     for label, payload in segments:
         label = label._replace(amount=len(payload)) if label.kind == RECORDS else label
         writer.add(label, compress(payload) if label.kind in (RECORDS, SUMMARY) else payload)

@@ -1,5 +1,6 @@
 """A small .vpc file of each kind, and checksums for forged ones."""
 
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from unittest.mock import patch
 
@@ -9,8 +10,10 @@ from support.patching import small_tiles
 
 import pccodec
 from pccodec import PointCloud
-from pccodec.container import envelope
+from pccodec.container import bits, blocks, envelope, frame, header, recording, versions
+from pccodec.container.file import CodedTile, EncodedFile
 from pccodec.metadata import Element, LasRecord, Metadata, Property
+from pccodec.tiles import modes
 
 CRS = LasRecord("LASF_Projection", 2112, "", False, b"WGS 84")  # metadata that is kept at any rate
 
@@ -59,3 +62,23 @@ def small_file(kind):
 def with_checksum(body):
     """A compact file."""
     return body + (envelope._crc16 if len(body) + 2 < 256 else envelope._crc32)(body)
+
+
+@contextmanager
+def unchecked():
+    """The encoder's own writers, with their checks off."""
+    with ExitStack() as stack:
+        for module in (bits, blocks, frame, header, recording, versions, modes):
+            stack.enter_context(patch.object(module, "require"))
+        stack.enter_context(patch.object(versions, "require_known"))
+        yield
+
+
+@unchecked()
+def forged(*tiles, geometry=b"", metadata=b"", parts=(), **facts):
+    coded = [CodedTile(tile, geometry, fields=parts) for tile in tiles]
+    return EncodedFile(header.Header(**facts), metadata, coded).to_bytes()
+
+
+def without_checksum(data):
+    return data[: -2 if len(data) < 256 else -4]

@@ -1,19 +1,14 @@
-"""Make the conformance files that hold frames, if they are missing.
+"""Files that hold frames: recordings, bags, packets and groups in archives."""
 
-PYTHONPATH=. python tests/make_frame_conformance.py
-"""
-
-import json
-import warnings
 from itertools import chain
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from support import bags, forged_recordings
-from support.recording_conformance import FOLDER, outcome
+from support.conformance_makers.columns import along_a_path
+from support.conformance_makers.gridded import shaded
 from support.recordings import drive
-from support.scanners import depth_image, spinning
+from support.scanners import depth_image, driving, spinning
+from support.surveys import survey
 
 import pccodec
 from pccodec import PointCloud
@@ -40,15 +35,23 @@ def recorded(scratch, clouds, **options):
 def valid(scratch):
     """Each name, with a file or the packets of a stream."""
     a, b = drive(2, columns=64), standing("polar", 2, beams=8, by_ring=False)
-    changing = [a[0], a[1], a[1], a[0][:0], a[0], b[0], b[1], PointCloud(a[0].xyz[:5])]
+    changing = [a[0], a[1], a[0], a[0], a[0][:0], a[0], b[0], b[1], PointCloud(a[0].xyz[:5])]
     closed, unclosed = recorded(scratch, changing, fast=True)
     yield "recorder", closed
     yield "recorder-unclosed", unclosed[:-9]
+    yield "recorder-unclosed-zeros", recorded(scratch, a, fast=True)[1] + bytes(64)
     for fast, speed in enumerate(["", "-fast"]):
         firings = standing("polar", by_ring=False, dual=True)
         yield f"recorder-standing{speed}", recorded(scratch, firings, fast=bool(fast))[0]
-        depth = [PointCloud(depth_image(seed=seed).reshape(72, 96, 3)) for seed in range(2)]
+        depth = [PointCloud(depth_image(width=40, height=30, seed=seed).reshape(30, 40, 3)) for seed in range(2)]
         yield f"recorder-depth{speed}", recorded(scratch, depth, fast=bool(fast))[0]
+    yield "recorder-moving", recorded(scratch, [shaded(driving(at, 16, 256)) for at in (0, 0.4)])[0]
+    images = [depth_image(width=36, height=28, blanks=None, seed=seed) for seed in range(3)]
+    images[2] = np.ascontiguousarray(depth_image(width=36, height=30, blanks=None) * np.float32(1.7))
+    yield "recorder-depth-packed", recorded(scratch, list(map(shaded, images)), fast=True)[0]
+    yield "recorder-surveys", recorded(scratch, [survey(150, seed=seed) for seed in range(2)])[0]
+    walks = np.random.default_rng(0).integers(-9, 9, (2, 70, 34)).cumsum(1).astype("i2")
+    yield "recorder-many-columns", recorded(scratch, [along_a_path(features=x) for x in walks], fast=True)[0]
     bounded = {"max_error": 0.02, "tolerance": {"intensity": 2}}
     yield "recorder-max-error", recorded(scratch, standing("lookup", blanks="zeros"), **bounded)[0]
     yield "archive-groups", pccodec.encode_archive(drive(5, columns=80), key_every=3)
@@ -62,40 +65,11 @@ def valid(scratch):
     yield "bag-ros1", forged_recordings.small_recording("bag")
     yield "bag-folder", forged_recordings.small_recording("folder")
 
+    for storage, compression in (("MCAP", "FILE"), ("SQLITE3", "MESSAGE")):
+        folder = bags.write_ros2(scratch / storage, forged_recordings.small_traffic(), storage, compression)
+        yield f"bag-folder-zstd-{compression.lower()}", pccodec.encode(folder, fast=True)
+
     sender, noise = pccodec.StreamEncoder(key_every=2), np.random.default_rng(0).integers(1 << 31, size=(5800, 3))
     yield "packet", [sender.encode(cloud, time=at) for at, cloud in enumerate([*a, a[1], noise.astype("i4")])]
     sender = pccodec.StreamEncoder(fast=True)
     yield "packet-message", [sender.encode_message(message[3]) for message in bags.traffic(frames=2)[::3]]
-
-
-def invalid():
-    data = forged_recordings.small_recording()
-    first, second, *rest = forged_recordings.segments_of(data)
-    yield "cut-short", data[:-30]
-    yield "wrong-checksum", data[:60] + bytes([data[60] ^ 1]) + data[61:]
-    for name, segments in {
-        "no-key-frame": [(second[0]._replace(number=0), second[1]), *rest],
-        "frame-missing": [first, *rest],
-        "wrong-count-of-points": [(first[0]._replace(amount=7), first[1]), second, *rest],
-        "unsupported-segment": [(first[0]._replace(kind=9), b""), first, second, *rest],
-    }.items():
-        yield name, forged_recordings.with_segments(data, segments)
-
-
-def main():
-    if FOLDER.exists():
-        raise SystemExit(f"{FOLDER} exists, and a released version's files never change")
-    (FOLDER / "invalid").mkdir(parents=True)
-    warnings.simplefilter("ignore", pccodec.FieldsLeftOutWarning)
-    with TemporaryDirectory() as scratch, (FOLDER / "expected.jsonl").open("w") as index:
-        for name, made in valid(Path(scratch)):
-            files = {f"{name}.vpc": made} if type(made) is bytes else {f"{name}-{n}.vpc": x for n, x in enumerate(made)}
-            for own, data in files.items():
-                (FOLDER / own).write_bytes(data)
-            print(json.dumps({"files": list(files), **outcome(list(files))}, separators=(",", ":")), file=index)
-    for name, data in invalid():
-        (FOLDER / "invalid" / f"{name}.vpc").write_bytes(data)
-
-
-if __name__ == "__main__":
-    main()
