@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from pccodec.recordings.recorder import Recorder
     from pccodec.recordings.streams import StreamDecoder, StreamEncoder
 
-__version__ = "1.0.0"
+__version__ = "2.0.0"
 __all__ = [
     "Archive",
     "BudgetError",
