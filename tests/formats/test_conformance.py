@@ -4,6 +4,7 @@ import hashlib
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -101,6 +102,6 @@ def test_a_file_made_with_other_weights_names_them(name):
 def test_the_bundled_weights_are_those_that_the_format_names():
     lines = (ROOT / "formats/weights.sha256").read_text().splitlines()
     assert dict(line.split()[::-1] for line in lines) == {
-        path.relative_to(ROOT).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest()
+        path.relative_to(Path(pccodec.__file__).parents[1]).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest()
         for path in [*BUNDLED.glob("*.safetensors"), bundled("cells", weight_set=0), STARTING_NETWORKS]
     }

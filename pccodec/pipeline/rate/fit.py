@@ -51,7 +51,8 @@ class Fit:
     def best(self, networks: Networks) -> EncodedFile | None:
         """Code the planned setting, and again with another side if the estimates missed. None if nothing fits."""
         typical = Setting(shortened(max(self._summary.box.extent, SMALLEST_SIDE) / 11, 8), self._summary.box.low)
-        plan = RatePlan(self._summary, 8 * self._aim * self._room(typical), self._spare, networks)
+        spare = self._spare if len(self._points) == 1 else None
+        plan = RatePlan(self._summary, 8 * self._aim * self._room(typical), spare, networks)
         self._is_screened = plan.is_screened
         if len(self._points) > 2 and not (self._loose or plan.best.lattice):
             room, histogram = self._room(plan.best), self._summary.histogram

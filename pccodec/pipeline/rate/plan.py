@@ -30,9 +30,9 @@ def first_guess(summary: Summary, budget: float) -> Setting:
 
 
 class RatePlan:
-    """`best` is the setting that trials favour for a budget of bits."""
+    """`best` is the setting that trials favour for a budget of bits. Only a cloud of one tile has a `spare`."""
 
-    def __init__(self, summary: Summary, budget: float, spare: Spare, networks: Networks) -> None:
+    def __init__(self, summary: Summary, budget: float, spare: Spare | None, networks: Networks) -> None:
         self._summary, self._budget, self._networks = summary, budget, networks
         self._bias = Bits(1, 1)  # real bits over estimated ones
         self._finest = max(Box.around(summary.sample).extent / 2 ** (morton.DEEPEST - 1), SMALLEST_SIDE)
@@ -40,7 +40,7 @@ class RatePlan:
         isolated = summary.histogram.cells(2 * self._start.side) >= tuning.ISOLATED * summary.histogram.distinct
         if isolated or self._start.side < self._finest:
             self.best = replace(self._start, on_grid=True)
-        elif can_be_screened(summary, self._start):
+        elif spare and can_be_screened(summary, self._start):
             self.best, self.is_screened = screened(summary, self._start, budget, spare, networks), True
         else:
             self._choose()
