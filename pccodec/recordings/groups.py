@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from itertools import zip_longest
 from typing import NamedTuple, Protocol
 
@@ -73,13 +74,15 @@ class GroupDecoder:
             yield from map(self.decode, numbers)
             return
         tasks = ((self._steps(wanted), work.networks, self._limit) for wanted in groups)
-        results = zip(groups, work.outcomes(_decode_group, tasks))
         waiting: dict[int, DecodedFrame | None] = {}
-        for number in numbers:
-            if number not in waiting:
-                wanted, outcome = next(results)
-                waiting |= dict(zip_longest(wanted, outcome()))
-            yield waiting.pop(number) or self.decode(number)
+        # After an error, the garbage collector would join the pool's threads from any thread, and could deadlock.
+        with closing(work.outcomes(_decode_group, tasks)) as outcomes:
+            results = zip(groups, outcomes)
+            for number in numbers:
+                if number not in waiting:
+                    wanted, outcome = next(results)
+                    waiting |= dict(zip_longest(wanted, outcome()))
+                yield waiting.pop(number) or self.decode(number)
 
     def _groups(self, numbers: Sequence[int]) -> list[list[int]]:
         """The numbers by their groups, in the order of first need. None at all unless they ascend."""

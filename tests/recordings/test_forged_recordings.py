@@ -1,11 +1,13 @@
 """Recordings whose checksums pass, but whose contents no encoder wrote."""
 
+import threading
 from contextlib import suppress
 
 import numpy as np
 import pytest
 
 pytest.importorskip("rosbags")
+from support.conformance import VERSION_2
 from support.forged_recordings import segments_of, small_recording, use_recording, with_payload, with_segments
 
 import pccodec
@@ -81,3 +83,13 @@ def test_nothing_is_written_outside_the_folder(change, tmp_path, monkeypatch):
     with pytest.raises(pccodec.InputError, match=r"relative path|not a word"):
         pccodec.Archive(with_records(small_recording("folder"), change)).restore("out")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_bad_frame_leaves_no_threads_behind(monkeypatch):
+    """The garbage collector would end them in whichever thread it ran, and there that can deadlock."""
+    monkeypatch.setattr("pccodec.pipeline.work.cores", lambda: 2)
+    data, before = (VERSION_2 / "frames/recorder.vpc").read_bytes(), set(threading.enumerate())
+    key_frame = segments_of(data)[0][1]
+    with pytest.raises(CorruptStreamError, match="scan stream") as refusal:
+        pccodec.verify(with_payload(data, 0, key_frame[:-400] + b"\xff" * 400))
+    assert set(threading.enumerate()) <= before, refusal
