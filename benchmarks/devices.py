@@ -1,5 +1,6 @@
 """CUDA beside the CPU: times, and that each decodes the other's files to the same points."""
 
+import argparse
 from functools import partial
 
 import generated
@@ -23,7 +24,7 @@ def costs(cloud: pccodec.PointCloud, bpp: float, device: str) -> str:
 
 
 def main() -> None:
-    parser = report.parser(__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", nargs="+", default=("20k", "100k", "1M"))
     parser.add_argument("--rates", nargs="+", type=float, default=(0.35, 2))
     options, rows = parser.parse_args(), []
@@ -36,7 +37,7 @@ def main() -> None:
             rows.append([size, f"{bpp:g}", *(costs(cloud, bpp, device) for device in DEVICES)])
             report.progress(*rows[-1])
     header = ["Points", "bpp", f"CPU, {torch.get_num_threads()} threads, s", f"{torch.cuda.get_device_name()}, s"]
-    report.publish(options, "benchmarks.md", "devices", report.table(header, rows))
+    print(report.table(header, rows))
 
 
 if __name__ == "__main__":
