@@ -54,8 +54,6 @@ class ExactEncoder(NamedTuple):
     def _shows_grid(self, scan: CodedScan) -> bool:
         if self.options.fast or self.options.keep_order or self.memory or not isinstance(scan.fit, GriddedFit):
             return False
-        if scan.model == "survey":  # which foresees its pulses' pattern already
-            return False
         behind = max(-scan.fit.octree_gain, 0) / 2  # the estimate knows nothing of grids, so it is half believed
         saved = (grid_bits(np.stack([axis.indices for axis in scan.fit.axes])) - behind) * len(scan.xyz) / 8
         return saved > _WORTH_THE_NETWORK * scan.size
