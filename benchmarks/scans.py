@@ -16,6 +16,7 @@ GPCC = ("octree", "octree_fine", "trisoup")
 PEERS = {"G-PCC": GPCC, "Draco": ("draco",), "RENO": ("reno",), "Pointsoup": ("pointsoup",)}
 WIDEST_INTERPOLATION = 5  # the ratio of two rates
 PLOT_COLUMNS, PLOTTED_RATES = 3, (0.03, 4)
+PLOTTED_D1 = 90  # dB, at most: nearly exact runs would flatten the rest
 
 
 class Result(NamedTuple):
@@ -80,7 +81,7 @@ def plot(scans: list[Scan], results: dict[str, dict[float, Result]]) -> Figure:
         for colour, (name, curve) in enumerate(curves.items()):
             (lines[name],) = axis.plot(*curve.T, f"{'osv^D'[colour]}-", color=f"C{colour}", markersize=3.5)
         shown = [d1 for curve in curves.values() for bpp, d1 in curve if PLOTTED_RATES[0] <= bpp <= PLOTTED_RATES[1]]
-        axis.set(xlabel="Bits a point", ylabel="D1 PSNR (dB)", ylim=(min(shown) - 2, max(shown) + 2))
+        axis.set(xlabel="Bits a point", ylabel="D1 PSNR (dB)", ylim=(min(shown) - 2, min(max(shown) + 2, PLOTTED_D1)))
         axis.xaxis.set_major_formatter("{x:g}")
         axis.grid(alpha=0.3)
     figure.legend(lines.values(), lines, loc="outside upper center", ncols=len(lines), frameon=False)
