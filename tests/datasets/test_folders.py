@@ -163,6 +163,15 @@ def test_a_tolerance_need_match_only_in_some_clouds(cli):
     assert "there is no field 'rde'" in cli("encode in -f --tolerance rde=8")[1]
 
 
+def test_patterns_need_match_only_in_some_clouds_in_memory():
+    clouds = {"plain": blob(100), "coloured": coloured(100)}
+    archive = Archive(pccodec.encode_archive(clouds, tolerance={"red": 8}, drop=["blue"]))
+    assert not archive["plain"].fields and "blue" not in archive["coloured"].fields
+    assert 0 < np.abs(archive["coloured"].fields["red"] - coloured(100).fields["red"].astype(int)).max() <= 8
+    with pytest.raises(pccodec.InputError, match="there is no field 'rde'"):
+        pccodec.encode_archive(clouds, tolerance={"rde": 8})
+
+
 def test_info_shows_the_bounds_of_an_archive(cli):
     for at in range(2):
         put(f"in/{at}.npy", blob(9000, at).clip(-0.5, 0.5).round(3) + at)

@@ -1,6 +1,6 @@
 """Decide what becomes of each cloud and file that is given for an archive."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -44,10 +44,20 @@ def plan_clouds(clouds: Any, request: Request, names: bool, columns: Sequence[st
     if is_named and names:
         numbered(clouds, plain=True)
     pairs = clouds.items() if is_named else ((f"cloud {index}", cloud) for index, cloud in enumerate(clouds))
-    members = [Member(name, Input.of(cloud, str(name), columns), request) for name, cloud in pairs]
-    if not members:
+    inputs = {name: Input.of(cloud, str(name), columns) for name, cloud in pairs}
+    if not inputs:
         raise InputError("an archive needs at least one cloud")
-    return Plan(members, is_named and names)
+    if request.keep or request.drop or request.tolerance:
+        inputs = {name: each._replace(fields=list(each.open().template.fields)) for name, each in inputs.items()}
+        _check_patterns(request, inputs.values())
+    return Plan([Member(name, each, each.suited(request)) for name, each in inputs.items()], is_named and names)
+
+
+def _check_patterns(request: Request, inputs: Iterable[Input]) -> None:
+    """A pattern must mean a field of some cloud, not of each."""
+    every_field = list(dict.fromkeys(name for each in inputs for name in each.fields or ()))
+    if not request.geometry_only:
+        matched(chosen_fields(every_field, request.keep, request.drop), list(request.tolerance or ()))
 
 
 def plan_files(listing: Listing, request: Request, names: bool, columns: Sequence[str] | None, work: Work) -> Plan:
@@ -72,10 +82,9 @@ def plan_files(listing: Listing, request: Request, names: bool, columns: Sequenc
     coded = {name: each for name, each in clouds.items() if not each.must_be_stored}
     stored = {name: path for name, path in listing.files.items() if name not in coded}
     requests = _keeping_order(coded, stored, request)
-    if coded and not request.geometry_only:  # a pattern must mean a field of some cloud, not of each
-        every_field = list(dict.fromkeys(name for each in clouds.values() for name in each.fields))
-        matched(chosen_fields(every_field, request.keep, request.drop), list(request.tolerance or ()))
     inputs = {name: candidates[name]._replace(fields=each.fields) for name, each in clouds.items()}
+    if coded:
+        _check_patterns(request, inputs.values())
     members = [Member(name, x, x.suited(requests.get(name, request)), clouds[name]) for name, x in inputs.items()]
     notes = _notes(found, list(requests), list(stored)) + listing.notes
     return Plan(members, names and bool(members), is_exact, stored, listing.folders, columns or (), notes)

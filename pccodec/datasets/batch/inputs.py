@@ -30,7 +30,7 @@ class Input(NamedTuple):
     cloud: PointCloud | str  # a file is read by whoever needs its points, so that a dataset need not fit in memory
     label: str  # for errors
     columns: Sequence[str] | None = None  # of a file that does not name them
-    fields: Sequence[str] | None = None  # its own, if it is one of a folder's clouds, whose fields may differ
+    fields: Sequence[str] | None = None  # its own, if it is one of an archive's clouds, whose fields may differ
 
     @classmethod
     def of(cls, points: Any, label: str, columns: Sequence[str] | None = None) -> "Input":
