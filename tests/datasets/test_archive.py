@@ -109,8 +109,10 @@ def test_bad_inputs_are_named():
         encode_archive([])
     with pytest.raises(InputError, match=r"^cloud 1: coordinates must have shape"):
         encode_archive([np.eye(3), np.eye(4)])
-    with pytest.raises(InputError, match=r"^b: there is no field 'red'"):
-        encode_archive({"a": assorted()["a/also.ply"], "b": np.eye(3)}, keep=["red"])
+    with pytest.raises(InputError, match=r"^there is no field 'rde'"):
+        encode_archive({"a": assorted()["a/also.ply"], "b": np.eye(3)}, keep=["red", "rde"])
+    with pytest.raises(InputError, match=r"^b: coordinates of 1e\+100"):
+        encode_archive({"a": np.eye(3), "b": np.eye(3) * 1e200}, max_error=1)
 
 
 @pytest.mark.parametrize("start", ["fork", "spawn"])
