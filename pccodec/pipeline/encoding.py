@@ -107,7 +107,7 @@ def encode_source(original: Source, request: Request, work: Work) -> Encoded:
     if request.bpp:
         encode = _encode_splats if splat_names(source.template.fields) else _encode_at_rate
         return encode(chosen, request.bpp, request, work)
-    from pccodec.pipeline.one_for_one import encode_one_for_one  # imports numba, which a rate may not need
+    from pccodec.pipeline.one_for_one import encode_one_for_one  # slow to import, and a rate may not need it
 
     if request.any_order and metadata.indexes_points:
         names = ", ".join(metadata.indexing_elements)

@@ -50,7 +50,7 @@ def exact_voxels(
 
 
 def _sampled_bytes_a_point(piece: Piece) -> float:
-    from pccodec.tiles.scan.codec import encode_scan  # imports numba, which low rates do not need
+    from pccodec.tiles.scan.codec import encode_scan  # slow to import, and low rates do not need it
     from pccodec.tiles.scan.model import Options
 
     if piece.points < 4 * _SAMPLE:

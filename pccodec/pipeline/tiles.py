@@ -39,7 +39,7 @@ def template_of(header: Header) -> PointCloud:
 
 def encode_any_order(cloud: PointCloud, step: float, overviews: bool, networks: Networks) -> CodedTile[Any]:
     """Every point, as near as a grid of this `step` would bring it, or exactly if that is 0."""
-    from pccodec.tiles.one_for_one import ExactEncoder  # imports numba, which low rates do not need
+    from pccodec.tiles.one_for_one import ExactEncoder  # slow to import, and low rates do not need it
     from pccodec.tiles.scan.model import Options
 
     # A little over half a diagonal, for the rounding of the coordinates' type.

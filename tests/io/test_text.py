@@ -155,10 +155,13 @@ def test_point_numbers_are_not_taken_for_x(read, tmp_path, text):
         lambda i: f"{1001 + i} {70 + i * 7 % 5} {50 + i % 3} 12",
         lambda i: f"{1 + 2 * i:.6e} 7027198.37 512000.5 12.5",
         lambda i: f"{1 + i % 5} {70.25 + i} {50.5 - i} 12.5",
+        lambda i: f"{100 + i // 3}.{1 + i % 3} {70.25 + i * 7 % 5} {50.5 - i} 12.5",
+        lambda i: f"{1 + i // 12}.{1 + i % 12} 7027198.37 512000.5 12.5",
+        lambda i: f"{345600 + i * i / 1000} 512000.5 7027198.37 12.5 9",
     ],
-    ids=["whole coordinates", "numbers as floats", "numbers that start again"],
+    ids=["whole coordinates", "numbers as floats", "numbers that start again", "fractions", "stations", "times"],
 )
-def test_other_ways_to_number_points(read, row):
+def test_other_point_numbers_and_times_are_not_taken_for_x(read, row):
     with pytest.raises(InputError, match="`columns`"):
         read("".join(f"{row(i)}\n" for i in range(20)))
 
@@ -179,20 +182,6 @@ def test_a_grid_with_whole_eastings_is_not_numbered(read):
 def test_codes_round_times_and_units_come_back(tmp_path, text):
     assert rewritten(tmp_path / "a.csv", text.encode()).decode() == text
     assert io.read(tmp_path / "a.csv").xyz.tolist() == [[1.5, 2, 3]] * 2
-
-
-@pytest.mark.parametrize(
-    "row",
-    [
-        lambda i: f"{100 + i // 3}.{1 + i % 3} {70.25 + i * 7 % 5} {50.5 - i} 12.5",
-        lambda i: f"{1 + i // 12}.{1 + i % 12} 7027198.37 512000.5 12.5",
-        lambda i: f"{345600 + i * i / 1000} 512000.5 7027198.37 12.5 9",
-    ],
-    ids=["local", "stations", "times"],
-)
-def test_fractional_numbers_and_times_are_not_taken_for_x(read, row):
-    with pytest.raises(InputError, match="`columns`"):
-        read("".join(f"{row(i)}\n" for i in range(20)))
 
 
 def test_a_cloud_sorted_by_x_is_not_numbered(read):
