@@ -9,20 +9,20 @@ import numpy as np
 import torch
 from safetensors.numpy import save_file
 
+from pccodec.codecs.frame import Box, columns_of
+from pccodec.codecs.scaffold.stream import encode_scaffold
+from pccodec.encoder.cells.binning import bin_points
+from pccodec.encoder.mirrors import folded, symmetric_axes
+from pccodec.encoder.rate import screening, tuning
+from pccodec.encoder.rate.fitted import FITTED
+from pccodec.encoder.rate.grid_features import grid_features
+from pccodec.encoder.rate.placement import aligned
+from pccodec.encoder.rate.plan import first_guess
+from pccodec.encoder.rate.setting import Setting
+from pccodec.encoder.rate.summary import summarise
+from pccodec.encoder.rate.trials import Trials, scale_up
 from pccodec.models import Networks
 from pccodec.models.octree import depth_of
-from pccodec.pipeline.mirrors import folded, symmetric_axes
-from pccodec.pipeline.rate import screening, tuning
-from pccodec.pipeline.rate.fitted import FITTED
-from pccodec.pipeline.rate.grid_features import grid_features
-from pccodec.pipeline.rate.placement import aligned
-from pccodec.pipeline.rate.plan import first_guess
-from pccodec.pipeline.rate.setting import Setting
-from pccodec.pipeline.rate.summary import summarise
-from pccodec.pipeline.rate.trials import Trials, scale_up
-from pccodec.tiles.cells.binning import bin_points
-from pccodec.tiles.frame import Box, columns_of
-from pccodec.tiles.scaffold.stream import encode_scaffold
 from pccodec.training.datasets import load
 
 Group = tuple[np.ndarray, np.ndarray]  # the features and targets of examples from one cloud

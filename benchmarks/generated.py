@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from pccodec import PointCloud
-from pccodec.cloud import concatenate
+from pccodec.cloud.points import concatenate
 from pccodec.io import write_chunks
 
 CHUNK = 1 << 19

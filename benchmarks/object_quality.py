@@ -8,7 +8,7 @@ from round_trips import matched
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from pccodec.metrics import F_SCORE_RADII
+from pccodec.verification.metrics import F_SCORE_RADII
 
 PAPER = objects.PUBLISHED["table_2"]
 RATES = PAPER["bpp"]

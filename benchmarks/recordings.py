@@ -9,8 +9,8 @@ import report
 import zstandard
 
 import pccodec
-from pccodec.recordings.bags.encoding import bag_records
-from pccodec.recordings.bags.records import Message
+from pccodec.collection.bags.encoding import bag_records
+from pccodec.collection.bags.records import Message
 
 ZSTD_LEVEL, MAX_ERROR, PASSES = 9, 0.01, 3
 

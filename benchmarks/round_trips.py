@@ -6,7 +6,7 @@ import numpy as np
 from report import progress
 
 import pccodec
-from pccodec.metrics import Matching, psnr
+from pccodec.verification.metrics import Matching, psnr
 
 LEAST_FILL, FILL_SLACK_BYTES = 0.97, 2
 

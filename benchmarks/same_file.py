@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pccodec
 from pccodec import io
-from pccodec.metadata_bytes import pack_metadata, unpack_metadata
+from pccodec.cloud.metadata_bytes import pack_metadata, unpack_metadata
 
 
 def kind_of(path: Path) -> str:

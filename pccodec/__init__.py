@@ -19,13 +19,13 @@ from pccodec.errors import (
 
 if TYPE_CHECKING:
     from pccodec.api import decode, decode_batch, encode, encode_archive, encode_batch, truncate, verify
-    from pccodec.cloud import PointCloud
-    from pccodec.container.describe import info
-    from pccodec.datasets.sequence import Archive
+    from pccodec.cloud.points import PointCloud
+    from pccodec.collection.recording.recorder import Recorder
+    from pccodec.collection.recording.streams import StreamDecoder, StreamEncoder
+    from pccodec.collection.sequence import Archive
+    from pccodec.format.describe import info
     from pccodec.io import read, write
-    from pccodec.metrics import compare
-    from pccodec.recordings.recorder import Recorder
-    from pccodec.recordings.streams import StreamDecoder, StreamEncoder
+    from pccodec.verification.metrics import compare
 
 __version__ = "2.0.0"
 __all__ = [
@@ -57,13 +57,13 @@ __all__ = [
 
 _HOMES = {
     "api": ("decode", "decode_batch", "encode", "encode_archive", "encode_batch", "truncate", "verify"),
-    "cloud": ("PointCloud",),
-    "container.describe": ("info",),
-    "datasets.sequence": ("Archive",),
+    "cloud.points": ("PointCloud",),
+    "format.describe": ("info",),
+    "collection.sequence": ("Archive",),
     "io": ("read", "write"),
-    "metrics": ("compare",),
-    "recordings.recorder": ("Recorder",),
-    "recordings.streams": ("StreamDecoder", "StreamEncoder"),
+    "verification.metrics": ("compare",),
+    "collection.recording.recorder": ("Recorder",),
+    "collection.recording.streams": ("StreamDecoder", "StreamEncoder"),
 }
 
 

@@ -11,31 +11,31 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pccodec.cloud import PointCloud
-from pccodec.container.archive import ArchiveFile
-from pccodec.container.file import Stream, VpcFile, open_vpc
-from pccodec.container.opening import open_either
-from pccodec.container.recording import RecordingFile
-from pccodec.datasets.archive.folders import list_inputs
-from pccodec.datasets.archive.planning import plan_clouds, plan_files
-from pccodec.datasets.archive.reading import Reader
-from pccodec.datasets.archive.region import joined_within
-from pccodec.datasets.archive.writing import archive_of
-from pccodec.datasets.batch.decoding import decode_files
-from pccodec.datasets.batch.encoding import encode_inputs
-from pccodec.datasets.batch.inputs import Input, source_of
+from pccodec.cloud.points import PointCloud
+from pccodec.collection.archive.folders import list_inputs
+from pccodec.collection.archive.planning import plan_clouds, plan_files
+from pccodec.collection.archive.reading import Reader
+from pccodec.collection.archive.region import joined_within
+from pccodec.collection.archive.writing import archive_of
+from pccodec.collection.bags import bag_format, refuse_for_bag
+from pccodec.collection.batch.decoding import decode_files
+from pccodec.collection.batch.encoding import encode_inputs
+from pccodec.collection.batch.inputs import Input, source_of
+from pccodec.collection.recording import KEY_EVERY
+from pccodec.collection.recording.frames import checked_key_every
+from pccodec.collection.recording.reading import RecordingReader
+from pccodec.decoder.decoding import Selection, decode_source, gathered
+from pccodec.encoder.encoding import Request, encode_source, positive
+from pccodec.encoder.left_out import warn_of_fields
 from pccodec.errors import InputError, naming
+from pccodec.format.archive import ArchiveFile
+from pccodec.format.file import Stream, VpcFile, open_vpc
+from pccodec.format.opening import open_either
+from pccodec.format.recording import RecordingFile
 from pccodec.io.atomic import replacing
 from pccodec.models import Networks
-from pccodec.pipeline.decoding import Selection, decode_source, gathered
-from pccodec.pipeline.encoding import Request, encode_source, positive
-from pccodec.pipeline.left_out import warn_of_fields
-from pccodec.pipeline.work import Work
-from pccodec.recordings import KEY_EVERY
-from pccodec.recordings.bags import bag_format, refuse_for_bag
-from pccodec.recordings.frames import checked_key_every
-from pccodec.recordings.reading import RecordingReader
 from pccodec.verification.against import Against, check_archive, check_budget, check_file
+from pccodec.work.tasks import Work
 
 PathLike = str | os.PathLike[str]
 
@@ -85,7 +85,7 @@ def encode(
 
 
 def _encode_bag(bag: PathLike, request: Request, key_every: int, output: PathLike | None, work: Work) -> bytes:
-    from pccodec.recordings.bags.encoding import write_recording
+    from pccodec.collection.bags.encoding import write_recording
 
     _refuse_replacing(output, [bag])
     held = io.BytesIO()
@@ -279,7 +279,7 @@ def truncate(
     executor: Executor | None = None,
 ) -> bytes:
     """A file of at most `bpp` that decodes to as many points, more coarsely. The original cloud is not needed."""
-    from pccodec.pipeline.truncation import truncate_file
+    from pccodec.encoder.truncation import truncate_file
 
     request, work = Request(positive("bpp", bpp), geometry_only=geometry_only), work_on(device, weights, executor)
     with naming(data):

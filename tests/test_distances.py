@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from pccodec.distances import Searchable
+from pccodec.spatial.distances import Searchable
 
 RNG = np.random.default_rng(0)
 SCATTERED = RNG.normal(size=(900, 3))

@@ -96,7 +96,7 @@ def compare(
     force: bool,
 ) -> None:
     """Measure OTHER, a .vpc file or a cloud, against ORIGINAL."""
-    from pccodec import metrics
+    from pccodec.verification import metrics
 
     with plotting(plot, [original, other], force) as save:
         first, second = metrics.in_metres(*(metrics.load(name, device, weights, columns) for name in (original, other)))

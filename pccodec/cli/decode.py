@@ -55,11 +55,11 @@ def decode(
 ) -> int:
     """Decompress .vpc files, or restore an archive to a folder or a recording to its bag. IN may be - for a pipe."""
     with Report(quiet) as report:
-        from pccodec.cli.decoding import Wanted, decode_all
+        from pccodec.cli.decoding import DecodeOptions, decode_all
         from pccodec.cli.workers import working
-        from pccodec.pipeline.decoding import Selection
+        from pccodec.decoder.decoding import Selection
 
         suffix = format and f".{format.lower().lstrip('.')}"
-        wanted = Wanted(Selection(box, bpp, salvage, max_bytes), ascii, cloud, suffix, topic)
+        wanted = DecodeOptions(Selection(box, bpp, salvage, max_bytes), ascii, cloud, suffix, topic)
         with working(device, weights, jobs, scheduler, report) as work:
             return decode_all(sources, target, wanted, force, work, report)

@@ -10,24 +10,24 @@ from typing import BinaryIO, NamedTuple
 from pccodec.cli.console import Done, Report
 from pccodec.cli.many import Conversion, Job, convert_all, jobs_for
 from pccodec.cli.streams import PIPE, derived_name, is_folder, output, shown, vpc_input
-from pccodec.container.archive import ArchiveFile
-from pccodec.container.file import VpcFile, open_vpc
-from pccodec.container.header import Header
-from pccodec.container.opening import open_either
-from pccodec.container.recording import RecordingFile
-from pccodec.datasets.archive.reading import Reader
-from pccodec.datasets.archive.restoring import make_folder
-from pccodec.datasets.archive.same_bytes import write_cloud
+from pccodec.collection.archive.reading import Reader
+from pccodec.collection.archive.restoring import make_folder
+from pccodec.collection.archive.same_bytes import write_cloud
+from pccodec.collection.recording.reading import RecordingReader
+from pccodec.decoder.decoding import Selection, decode_source
 from pccodec.errors import InputError, PccodecError, naming
+from pccodec.format.archive import ArchiveFile
+from pccodec.format.file import VpcFile, open_vpc
+from pccodec.format.header import Header
+from pccodec.format.opening import open_either
+from pccodec.format.recording import RecordingFile
 from pccodec.io import READ_SUFFIXES, suffix_of
-from pccodec.pipeline.decoding import Selection, decode_source
-from pccodec.pipeline.work import Work
-from pccodec.recordings.reading import RecordingReader
+from pccodec.work.tasks import Work
 
 DAMAGED = 3  # the exit status after a salvage
 
 
-class Wanted(NamedTuple):
+class DecodeOptions(NamedTuple):
     selection: Selection
     ascii: bool
     cloud: str | None  # of an archive
@@ -40,7 +40,7 @@ class Wanted(NamedTuple):
 
 
 def decode_all(
-    sources: Sequence[str], target: str | None, wanted: Wanted, force: bool, work: Work, report: Report
+    sources: Sequence[str], target: str | None, wanted: DecodeOptions, force: bool, work: Work, report: Report
 ) -> int:
     source = sources[0]
     refuse_unknown_suffix(f"a{wanted.suffix or ''}", "--format")
@@ -74,7 +74,7 @@ def refuse_unknown_suffix(name: str, what: str) -> None:
         raise InputError(f"{what}: {suffix} files cannot be written; the formats are {' '.join(READ_SUFFIXES)}")
 
 
-def format_name(target: str, wanted: Wanted) -> str:
+def format_name(target: str, wanted: DecodeOptions) -> str:
     """A name whose suffix picks the output's format."""
     refuse_unknown_suffix(target, target)
     if wanted.suffix and suffix_of(target) not in ("", wanted.suffix):
@@ -82,7 +82,7 @@ def format_name(target: str, wanted: Wanted) -> str:
     return f"a{suffix_of(target) or wanted.suffix or ''}"
 
 
-def decode_one(coded: VpcFile, job: Job, wanted: Wanted, force: bool, work: Work, report: Report) -> int:
+def decode_one(coded: VpcFile, job: Job, wanted: DecodeOptions, force: bool, work: Work, report: Report) -> int:
     format_name(job.target, wanted)
     with output(job.target, job.source, force, binary=not wanted.ascii) as file:
         done, missing = _decode_opened(coded, job, wanted, file, work)
@@ -92,7 +92,9 @@ def decode_one(coded: VpcFile, job: Job, wanted: Wanted, force: bool, work: Work
     return DAMAGED if missing else 0
 
 
-def _decode_opened(coded: VpcFile, job: Job, wanted: Wanted, file: BinaryIO, work: Work) -> tuple[Done, list[str]]:
+def _decode_opened(
+    coded: VpcFile, job: Job, wanted: DecodeOptions, file: BinaryIO, work: Work
+) -> tuple[Done, list[str]]:
     began = time.perf_counter()
     with naming(shown(job.source, "standard input")):
         points, missing = decode_source(coded, work, wanted.selection)
@@ -100,14 +102,14 @@ def _decode_opened(coded: VpcFile, job: Job, wanted: Wanted, file: BinaryIO, wor
     return Done(points.count, coded.opened.size, time.perf_counter() - began, notes), missing
 
 
-def _decode_file(wanted: Wanted, job: Job, file: BinaryIO, work: Work) -> Done:
+def _decode_file(wanted: DecodeOptions, job: Job, file: BinaryIO, work: Work) -> Done:
     with naming(job.source):
         coded = open_vpc(job.source)
     return _decode_opened(coded, job, wanted._replace(suffix=None), file, work)[0]
 
 
 def _decode_many(
-    sources: Sequence[str], folder: str | None, wanted: Wanted, force: bool, work: Work, report: Report
+    sources: Sequence[str], folder: str | None, wanted: DecodeOptions, force: bool, work: Work, report: Report
 ) -> int:
     if wanted.selection.salvage or wanted.cloud is not None or wanted.topic is not None:
         raise InputError("--salvage, --cloud and --topic take one input")
@@ -145,7 +147,7 @@ def _ending_of_collection(path: str) -> str:
     return ""
 
 
-def _restore(job: Job, ending: str, wanted: Wanted, force: bool, work: Work, report: Report) -> int:
+def _restore(job: Job, ending: str, wanted: DecodeOptions, force: bool, work: Work, report: Report) -> int:
     """An archive or a recording that is one of several inputs. Returns its exit status."""
     try:
         make_folder(Path(job.target).parent)

@@ -6,7 +6,7 @@ import click
 
 from pccodec.cli import options
 from pccodec.cli.console import Report
-from pccodec.recordings import KEY_EVERY
+from pccodec.collection.recording import KEY_EVERY
 
 
 @click.command()
@@ -64,10 +64,10 @@ def encode(
     If OUT ends in /, each cloud gets a file of its own.
     """
     with Report(quiet) as report:
-        from pccodec.cli.encoding import Wanted, encode_all
+        from pccodec.cli.encoding import EncodeOptions, encode_all
         from pccodec.cli.workers import working
-        from pccodec.pipeline.encoding import Request
+        from pccodec.encoder.encoding import Request
 
-        wanted = Wanted(Request(**asked), columns, exclude, not no_names, key_every)
+        wanted = EncodeOptions(Request(**asked), columns, exclude, not no_names, key_every)
         with working(device, weights, jobs, scheduler, report) as work:
             return encode_all(sources, target, wanted, force, work, report)

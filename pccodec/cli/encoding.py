@@ -11,19 +11,19 @@ from typing import BinaryIO, NamedTuple
 from pccodec.cli.console import Done, Report
 from pccodec.cli.many import Conversion, Job, convert_all, jobs_for, refuse_pipe
 from pccodec.cli.streams import PIPE, derived_name, is_folder, output, refuse_cloud_suffix, refuse_replacing, shown
-from pccodec.datasets.archive.folders import list_inputs
-from pccodec.datasets.archive.lookalikes import open_if_cloud
-from pccodec.datasets.archive.planning import plan_files
-from pccodec.datasets.archive.writing import archive_of
-from pccodec.datasets.batch.inputs import Input, usual_points
+from pccodec.collection.archive.folders import list_inputs
+from pccodec.collection.archive.lookalikes import open_if_cloud
+from pccodec.collection.archive.planning import plan_files
+from pccodec.collection.archive.writing import archive_of
+from pccodec.collection.bags import BAG_SUFFIXES, bag_format, refuse_for_bag
+from pccodec.collection.batch.inputs import Input, usual_points
+from pccodec.encoder.encoding import Request, encode_source
 from pccodec.errors import InputError, naming
 from pccodec.io import READ_SUFFIXES, Source, open_cloud, read_ply_stream
-from pccodec.pipeline.encoding import Request, encode_source
-from pccodec.pipeline.work import Work
-from pccodec.recordings.bags import BAG_SUFFIXES, bag_format, refuse_for_bag
+from pccodec.work.tasks import Work
 
 
-class Wanted(NamedTuple):
+class EncodeOptions(NamedTuple):
     request: Request
     columns: Sequence[str] | None
     exclude: Sequence[str]
@@ -32,7 +32,7 @@ class Wanted(NamedTuple):
 
 
 def encode_all(
-    sources: Sequence[str], target: str | None, wanted: Wanted, force: bool, work: Work, report: Report
+    sources: Sequence[str], target: str | None, wanted: EncodeOptions, force: bool, work: Work, report: Report
 ) -> int:
     several = len(sources) > 1
     apart = is_folder(target) if target else several
@@ -55,7 +55,7 @@ def encode_all(
 
 
 def _encode_many(
-    sources: Sequence[str], folder: str | None, wanted: Wanted, force: bool, work: Work, report: Report
+    sources: Sequence[str], folder: str | None, wanted: EncodeOptions, force: bool, work: Work, report: Report
 ) -> int:
     jobs, notes = jobs_for(sources, (*READ_SUFFIXES, *BAG_SUFFIXES), folder, lambda _: ".vpc", wanted.exclude)
     options = repr((replace(wanted.request, lossless=False), wanted.columns, wanted.key_every))
@@ -64,10 +64,10 @@ def _encode_many(
     return convert_all(jobs, notes, Conversion(partial(_encode_file, wanted), options), force, work, report)
 
 
-def _encode_file(wanted: Wanted, job: Job, file: BinaryIO, work: Work) -> Done:
+def _encode_file(wanted: EncodeOptions, job: Job, file: BinaryIO, work: Work) -> Done:
     began = time.perf_counter()
     if bag_format(job.source):
-        from pccodec.recordings.bags.encoding import write_recording
+        from pccodec.collection.bags.encoding import write_recording
 
         with naming(job.source):
             written = write_recording(Path(job.source), file.write, wanted.request, wanted.key_every, work)
@@ -84,7 +84,7 @@ def _encode_file(wanted: Wanted, job: Job, file: BinaryIO, work: Work) -> Done:
     return Done(encoded.points, encoded.size, time.perf_counter() - began, notes)
 
 
-def _encode_archive(sources: Sequence[str], target: str, wanted: Wanted, force: bool, work: Work) -> Done:
+def _encode_archive(sources: Sequence[str], target: str, wanted: EncodeOptions, force: bool, work: Work) -> Done:
     # Neither `encode a.ply b.ply -o c.ply -f` nor a folder without its slash should quietly become an archive.
     if target != PIPE and Path(target).suffix.lower() != ".vpc":
         raise InputError(f"{target}: end it with .vpc for an archive, or with / for a folder of files")

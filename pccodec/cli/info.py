@@ -8,9 +8,9 @@ import click
 from pccodec.cli import options
 from pccodec.cli.console import printable, show_table
 from pccodec.cli.streams import shown, vpc_input
-from pccodec.container import describe
-from pccodec.container.recording import time_text
 from pccodec.errors import naming
+from pccodec.format import describe
+from pccodec.format.recording import time_text
 
 
 @click.command()

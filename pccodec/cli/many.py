@@ -13,13 +13,13 @@ from typing import BinaryIO, NamedTuple
 from pccodec.cli import stamps
 from pccodec.cli.console import Done, Report
 from pccodec.cli.streams import PIPE, derived_name, output
-from pccodec.datasets.archive.folders import has_suffix, is_hidden, list_inputs, some_of
-from pccodec.datasets.archive.lookalikes import NotACloudError
-from pccodec.datasets.archive.restoring import make_folder
-from pccodec.datasets.archive.same_bytes import holds, pieces_in
+from pccodec.collection.archive.folders import has_suffix, is_hidden, list_inputs, some_of
+from pccodec.collection.archive.lookalikes import NotACloudError
+from pccodec.collection.archive.restoring import make_folder
+from pccodec.collection.archive.same_bytes import holds, pieces_in
+from pccodec.collection.bags import BAG_SUFFIXES, bag_format, with_bags_whole
 from pccodec.errors import InputError, PccodecError, is_out_of_memory
-from pccodec.pipeline.work import Work
-from pccodec.recordings.bags import BAG_SUFFIXES, bag_format, with_bags_whole
+from pccodec.work.tasks import Work
 
 
 class Job(NamedTuple):

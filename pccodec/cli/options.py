@@ -7,7 +7,7 @@ import click
 from pccodec.cli.console import Report
 
 if TYPE_CHECKING:
-    from pccodec.pipeline.work import Work
+    from pccodec.work.tasks import Work
 
 
 def numbers(context: click.Context, option: click.Parameter, text: str | None) -> list[float] | None:

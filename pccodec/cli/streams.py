@@ -8,10 +8,10 @@ from os.path import realpath
 from pathlib import Path
 from typing import BinaryIO
 
-from pccodec.container.file import Stream
+from pccodec.collection.bags import BAG_SUFFIXES
 from pccodec.errors import InputError
+from pccodec.format.file import Stream
 from pccodec.io import READ_SUFFIXES
-from pccodec.recordings.bags import BAG_SUFFIXES
 
 PIPE = "-"
 

@@ -5,8 +5,8 @@ import click
 from pccodec.cli import options
 from pccodec.cli.console import Report
 from pccodec.cli.streams import derived_name, output, refuse_cloud_suffix, shown, vpc_input
-from pccodec.container.file import open_vpc
 from pccodec.errors import naming
+from pccodec.format.file import open_vpc
 
 
 @click.command()
@@ -32,8 +32,8 @@ def truncate(
 ) -> None:
     """Make a smaller, coarser .vpc file from a larger one."""
     with Report(quiet) as report:
-        from pccodec.pipeline.encoding import Request
-        from pccodec.pipeline.truncation import truncate_file
+        from pccodec.encoder.encoding import Request
+        from pccodec.encoder.truncation import truncate_file
 
         request, work = Request(bpp, geometry_only=geometry_only), options.work_for(device, weights, report)
         target = target or derived_name(source, f".{bpp:g}bpp.vpc")

@@ -4,14 +4,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pccodec.cli.console import Report
-from pccodec.cli.decoding import Wanted, decode_one, format_name
+from pccodec.cli.decoding import DecodeOptions, decode_one, format_name
 from pccodec.cli.many import Job
 from pccodec.cli.streams import PIPE, derived_name, is_folder, output
-from pccodec.container.file import open_vpc
-from pccodec.datasets.archive.folders import has_suffix, tallied
-from pccodec.datasets.archive.reading import Reader
-from pccodec.datasets.archive.region import clouds_within, joined_within
-from pccodec.datasets.archive.restoring import (
+from pccodec.collection.archive.folders import has_suffix, tallied
+from pccodec.collection.archive.reading import Reader
+from pccodec.collection.archive.region import clouds_within, joined_within
+from pccodec.collection.archive.restoring import (
     file_name,
     make_folder,
     refuse_targets,
@@ -19,18 +18,19 @@ from pccodec.datasets.archive.restoring import (
     restore_cloud,
     restored_names,
 )
-from pccodec.datasets.archive.same_bytes import write_cloud
+from pccodec.collection.archive.same_bytes import write_cloud
+from pccodec.decoder.decoding import Selection
 from pccodec.errors import InputError
+from pccodec.format.file import open_vpc
 from pccodec.io import Source, suffix_of
-from pccodec.pipeline.decoding import Selection
-from pccodec.pipeline.work import Work
+from pccodec.work.tasks import Work
 
 
 @dataclass(frozen=True)
 class Unarchiving:
     reader: Reader
     source: str
-    wanted: Wanted
+    wanted: DecodeOptions
     force: bool
     work: Work
     report: Report

@@ -4,20 +4,26 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pccodec.cli.console import Report
-from pccodec.cli.decoding import Wanted, decode_one
+from pccodec.cli.decoding import DecodeOptions, decode_one
 from pccodec.cli.many import Job
 from pccodec.cli.streams import PIPE, derived_name, is_folder
-from pccodec.cloud import PointCloud
-from pccodec.container.file import open_vpc
-from pccodec.datasets.archive.restoring import make_folder
+from pccodec.cloud.points import PointCloud
+from pccodec.collection.archive.restoring import make_folder
+from pccodec.collection.recording.reading import RecordingReader
+from pccodec.collection.recording.restoring import restore_frames, restore_recording
 from pccodec.errors import InputError
-from pccodec.pipeline.work import Work
-from pccodec.recordings.reading import RecordingReader
-from pccodec.recordings.restoring import restore_frames, restore_recording
+from pccodec.format.file import open_vpc
+from pccodec.work.tasks import Work
 
 
 def decode_recording(
-    reader: RecordingReader, source: str, target: str | None, wanted: Wanted, force: bool, work: Work, report: Report
+    reader: RecordingReader,
+    source: str,
+    target: str | None,
+    wanted: DecodeOptions,
+    force: bool,
+    work: Work,
+    report: Report,
 ) -> int:
     """Returns the exit status."""
     if wanted.cloud is not None:
@@ -47,7 +53,7 @@ def decode_recording(
 
 
 def _write_frames(
-    reader: RecordingReader, source: str, folder: str, wanted: Wanted, force: bool
+    reader: RecordingReader, source: str, folder: str, wanted: DecodeOptions, force: bool
 ) -> tuple[int, list[str]]:
     """Returns their points, and notes."""
     counts: list[int] = []

@@ -51,8 +51,8 @@ def _pairs(
     sources: Sequence[str], against: str | None, exclude: Sequence[str]
 ) -> tuple[dict[str, str | None], list[str]]:
     """Each file's original, and what has no partner. Clouds and bags find theirs in a folder as `encode` named them."""
-    from pccodec.datasets.archive.folders import has_suffix, list_inputs, some_of
-    from pccodec.recordings.bags import bag_format, with_bags_whole
+    from pccodec.collection.archive.folders import has_suffix, list_inputs, some_of
+    from pccodec.collection.bags import bag_format, with_bags_whole
 
     names: dict[str, str] = {}
     for source in sources:
@@ -79,7 +79,7 @@ def _pairs(
 
 
 def _is_cloud(source: str) -> bool:
-    from pccodec.container.file import open_vpc
+    from pccodec.format.file import open_vpc
 
     try:
         return Path(source).is_file() and bool(open_vpc(source))

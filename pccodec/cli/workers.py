@@ -15,7 +15,7 @@ from pccodec.cli.console import Report
 from pccodec.cli.options import work_for
 from pccodec.cli.signals import end_at_once, end_tidily_on_signals
 from pccodec.errors import InputError, UnsupportedError
-from pccodec.pipeline.work import Work, cores
+from pccodec.work.tasks import Work, cores
 
 _CONNECT_SECONDS = 10
 

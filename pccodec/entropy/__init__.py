@@ -1,1 +1,1 @@
-"""Range coding: through constriction for whole arrays, and compiled for models that learn value by value."""
+"""Two families of entropy coder, and their adaptive models."""

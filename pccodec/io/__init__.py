@@ -15,8 +15,8 @@ from pccodec.io.atomic import replacing
 from pccodec.io.source import Source
 
 if TYPE_CHECKING:
-    from pccodec.cloud import PointCloud
-    from pccodec.metadata import Metadata
+    from pccodec.cloud.metadata import Metadata
+    from pccodec.cloud.points import PointCloud
 
 __all__ = ["READ_SUFFIXES", "Source", "open_cloud", "read", "read_ply_stream", "suffix_of", "write", "write_chunks"]
 
@@ -84,7 +84,7 @@ def read_ply_stream(file: BinaryIO, name: str = "standard input") -> PointCloud:
 
 def write(path: str | os.PathLike[str], cloud: Any, *, ascii: bool = False) -> list[str]:
     """Write a `PointCloud` or an array, and replace any file atomically. Returns the notes of `write_chunks`."""
-    from pccodec.cloud import PointCloud
+    from pccodec.cloud.points import PointCloud
 
     source = Source.of(cloud if isinstance(cloud, PointCloud) else PointCloud(cloud))
     with replacing(path, overwrite=True) as file, _naming(path):
@@ -116,7 +116,7 @@ def _format(suffix: str) -> str | None:
 
 def _module(format: str) -> ModuleType:
     try:
-        return import_module(f"pccodec.io.{format}")
+        return import_module(f"pccodec.io.{format}.file")
     except ModuleNotFoundError as error:
         if format not in _EXTRAS:
             raise

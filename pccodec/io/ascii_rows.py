@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pccodec.cloud.metadata import Element, Property
 from pccodec.errors import InputError
 from pccodec.io.ascii_style import RowStyle, style_of
 from pccodec.io.decimals import as_declared, texts
-from pccodec.metadata import Element, Property
 
 
 class Declaration(NamedTuple):
@@ -19,7 +19,7 @@ class Declaration(NamedTuple):
 
 
 @dataclass
-class Table:
+class AsciiElement:
     name: str
     count: int
     columns: list[Declaration]
@@ -33,7 +33,7 @@ class Table:
         return f"{self.count:,} {self.name} rows"
 
 
-def read_elements(data: bytes, tables: list[Table]) -> tuple[list[Element], list[RowStyle]]:
+def read_elements(data: bytes, tables: list[AsciiElement]) -> tuple[list[Element], list[RowStyle]]:
     # pyntcloud spells out booleans, and DOS editors end files with Ctrl-Z.
     if any(column.dtype == bool for table in tables for column in table.columns):
         data = data.replace(b"True", b"1").replace(b"False", b"0")
@@ -47,7 +47,7 @@ def read_elements(data: bytes, tables: list[Table]) -> tuple[list[Element], list
     return elements, list(map(style_of, parts, elements))
 
 
-def _read_element(lines: list[bytes], table: Table) -> Element:
+def _read_element(lines: list[bytes], table: AsciiElement) -> Element:
     try:
         numbers, widths = _parse(lines, table.has_lists)
     except ValueError as error:
@@ -97,12 +97,12 @@ def _large_integers(lines: list[bytes], where: np.ndarray, dtype: np.dtype, name
         raise InputError(f"{name!r} has values that {dtype} cannot hold") from error
 
 
-def _check_rows(fits: np.ndarray, table: Table) -> None:
+def _check_rows(fits: np.ndarray, table: AsciiElement) -> None:
     if not fits.all():
         raise InputError(f"{table.name} row {fits.argmin() + 1:,} does not have the values that the header declares")
 
 
-def _first_fault(lines: list[bytes], table: Table) -> str:
+def _first_fault(lines: list[bytes], table: AsciiElement) -> str:
     for number, line in enumerate(lines, 1):
         words = line.split()
         if not table.has_lists and len(words) != len(table.columns):

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pccodec.cloud.metadata import Element
 from pccodec.errors import InputError
 from pccodec.io.decimals import printf_of
-from pccodec.metadata import Element
 
 _SAMPLE = 200  # rows
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from pccodec.cloud import PointCloud
-from pccodec.io.columns import Columns, cast_if_exact
+from pccodec.cloud.columns import Columns, cast_if_exact
+from pccodec.cloud.points import PointCloud
 from pccodec.io.names import translations
 from pccodec.io.outgoing import Outgoing
 

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from pccodec.io.columns import cast_if_exact
-from pccodec.metadata import require_valid
+from pccodec.cloud.columns import cast_if_exact
+from pccodec.cloud.metadata import require_valid
 
 _NOTICEABLE_ERROR = 1e-4
 _NOTICEABLE_SHARE_OF_EXTENT = 2.0**-20

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from tempfile import TemporaryFile
 from typing import IO
 
-from pccodec.cloud import PointCloud
+from pccodec.cloud.metadata import Metadata
+from pccodec.cloud.points import PointCloud
 from pccodec.errors import InputError
-from pccodec.metadata import Metadata
 
 LAID_OUT_ANEW = "laid out anew, so not the original file byte for byte"
 
@@ -27,7 +27,7 @@ class Outgoing:
     def of(cls, template: PointCloud, count: int, chunks: Iterable[PointCloud], cleanup: ExitStack) -> "Outgoing":
         if isinstance(chunks, Sequence):
             return cls(template, count, [], lambda _: _as_promised(chunks, template, count))
-        return cls(template, count, [], _Spool(_as_promised(chunks, template, count), cleanup).chunks)
+        return cls(template, count, [], _PreviewedChunks(_as_promised(chunks, template, count), cleanup).chunks)
 
     @property
     def metadata(self) -> Metadata:
@@ -49,7 +49,7 @@ class Outgoing:
         return replace(self, template=change(self.template), _chunks=lambda again: map(change, self._chunks(again)))
 
 
-class _Spool:
+class _PreviewedChunks:
     """Remembers previewed chunks: the first in memory, and the others in a temporary file."""
 
     def __init__(self, chunks: Iterator[PointCloud], cleanup: ExitStack) -> None:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from pccodec.cloud import PointCloud
+from pccodec.cloud.columns import Columns, check_holds
+from pccodec.cloud.points import PointCloud
 from pccodec.errors import InputError
-from pccodec.io.columns import Columns, check_holds
 from pccodec.io.source import Source
 
 _ROWS_A_READ = 1 << 18

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pccodec.cloud import PointCloud
+    from pccodec.cloud.points import PointCloud
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pccodec.models.cells import CHANNELS, CONTEXT, LARGEST_LATENT, QUALITIES, WIDTH, Block, Cells
+from pccodec.models.cells import CHANNELS, CONTEXT, LARGEST_LATENT, QUALITIES, WIDTH, Cells, ResidualBlock
 from pccodec.models.exact import ONE, UNIT, Frozen, by_rows, rounded
 
 SPOTS = 33  # along each axis of a cell, faces included
@@ -21,7 +21,7 @@ class Analysis(Frozen):
         super().__init__()
         self.point = nn.Sequential(nn.Linear(3, 32), nn.ReLU(), nn.Linear(32, 44), nn.ReLU())
         self.stem = nn.Sequential(nn.Linear(48 + CONTEXT, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH))
-        self.blocks = nn.ModuleList(Block() for _ in range(2))
+        self.blocks = nn.ModuleList(ResidualBlock() for _ in range(2))
         self.latent = nn.Linear(WIDTH, QUALITIES * CHANNELS)
 
     def derive(self) -> Tensor:

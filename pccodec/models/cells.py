@@ -65,7 +65,7 @@ class Cells(NamedTuple):
         return self.context[rows, -QUALITIES:, None].sign()
 
 
-class Block(Frozen):
+class ResidualBlock(Frozen):
     """A residual 3x3x3 sparse convolution over narrow messages, from sums to sums."""
 
     def __init__(self) -> None:

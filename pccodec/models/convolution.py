@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from pccodec.entropy.compiling import compiled
-from pccodec.entropy.vectors import BIT, I32, I64, U8, Lanes, Memory, constant, vectorised
+from pccodec.jit.compiling import compiled
+from pccodec.jit.vectors import BIT, I32, I64, U8, FlatArray, Lanes, constant, vectorised
 from pccodec.models.dense import Dense, Total, as_codes, loop, packed
 
 
@@ -32,11 +32,11 @@ def _hearing(outputs: int) -> Any:
 
     @vectorised()
     def hear(
-        weight: Memory, messages: Memory, cells: Lanes, words: Lanes, neighbours: Memory, sums: Memory, out: Memory,
-        row: Lanes,
+        weight: FlatArray, messages: FlatArray, cells: Lanes, words: Lanes, neighbours: FlatArray, sums: FlatArray,
+        out: FlatArray, row: Lanes,
     ) -> None:  # fmt: skip
         builder, columns = row.builder, range(0, outputs, 16)
-        heard = Memory(builder, builder.bitcast(messages.pointer, I32.as_pointer()))
+        heard = FlatArray(builder, builder.bitcast(messages.pointer, I32.as_pointer()))
         is_present = neighbours.load(27, 27 * row) < cells.to(I32)
         waiting = Total(Lanes(builder, builder.zext(builder.bitcast(is_present.value, ir.IntType(27)), I64)))
         totals, excess = [Total(sums.load(16, row * outputs + x)) for x in columns], Total(constant(row, [0] * 16, I32))

@@ -8,9 +8,9 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 
-from pccodec.entropy.compiling import compiled
-from pccodec.entropy.range_coder import aligned_zeros
-from pccodec.entropy.vectors import I32, U8, Lanes, Memory, constant, vectorised
+from pccodec.entropy.serial.range_coder import aligned_zeros
+from pccodec.jit.compiling import compiled
+from pccodec.jit.vectors import I32, U8, FlatArray, Lanes, constant, vectorised
 
 _ROWS, _COLUMNS = 4, 32  # of the sums that stay in registers
 _I16, _VNNI = ir.IntType(16), "llvm.x86.avx512.vpdpbusd.512"
@@ -100,12 +100,12 @@ def loop(count: Lanes) -> Iterator[Lanes]:
 
 @vectorised()
 def _four_rows(
-    x: Memory, first: Lanes, last: Lanes, inputs: Lanes, weight: Memory, bias: Memory, lowest: Lanes, out: Memory,
-    outputs: Lanes,
+    x: FlatArray, first: Lanes, last: Lanes, inputs: Lanes, weight: FlatArray, bias: FlatArray, lowest: Lanes,
+    out: FlatArray, outputs: Lanes,
 ) -> None:  # fmt: skip
     """Rows from `first` on; any beyond `last` repeat it. An int8 `out` gets codes, and an int32 one gets sums."""
     builder, rows = x.builder, [(first + row).at_most(last) for row in range(_ROWS)]
-    words = Memory(builder, builder.bitcast(x.pointer, I32.as_pointer()))
+    words = FlatArray(builder, builder.bitcast(x.pointer, I32.as_pointer()))
     # The weights are 128 too high, so each sum is too high by 128 times that of its row.
     excess = [Total(constant(x, [0] * 16, I32)) for _ in rows]
     with loop(inputs >> 6) as piece:

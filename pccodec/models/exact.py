@@ -137,7 +137,7 @@ def joined(parts: Sequence[Tensor], dim: int = 0) -> Tensor:
     return torch.cat(list(parts), dim) if len(parts) > 1 else parts[0]
 
 
-class Table(Frozen):
+class Embedding(Frozen):
     """Learned rows of sums."""
 
     def __init__(self, rows: int, width: int) -> None:
@@ -182,7 +182,7 @@ def gpu_kernels(x: Tensor) -> ModuleType | None:
     return import_module("pccodec.models.kernels") if x.is_cuda and find_spec("triton") else None
 
 
-class _Around(torch.autograd.Function):
+class _GatherAround(torch.autograd.Function):
     """Neighbourhood is symmetric, so the backward pass is a gather as well, not a slow scatter."""
 
     @staticmethod
@@ -201,4 +201,4 @@ def around(x: Tensor, neighbours: Tensor) -> Tensor:
     """Features `with_absent` [n + 1, c], to those of some nodes' neighbours [m, 27 * c]. Training takes all nodes."""
     if x.requires_grad and (kernels := gpu_kernels(x)):
         return kernels.Around.apply(x, neighbours)
-    return (_Around.apply(x, neighbours) if x.requires_grad else gather(x, neighbours)).flatten(1)
+    return (_GatherAround.apply(x, neighbours) if x.requires_grad else gather(x, neighbours)).flatten(1)

@@ -3,8 +3,8 @@
 import numpy as np
 from numba import types
 
-from pccodec.entropy.compiling import compiled
-from pccodec.entropy.vectors import F32, I32, I64, Lanes, Memory, constant, vectorised
+from pccodec.jit.compiling import compiled
+from pccodec.jit.vectors import F32, I32, I64, FlatArray, Lanes, constant, vectorised
 from pccodec.models.dense import Total, loop
 
 _LANES = 32
@@ -19,7 +19,7 @@ def farthest_points(xyz: np.ndarray, count: int) -> np.ndarray:
 
 
 @vectorised(types.int64)
-def _farthest_after(columns: Memory, count: Lanes, gaps: Memory, row: Lanes) -> Lanes:
+def _farthest_after(columns: FlatArray, count: Lanes, gaps: FlatArray, row: Lanes) -> Lanes:
     """Lower each point's squared distance from those chosen, now that `row` is one. Of equals, the first wins."""
     most, where = Total(constant(row, [0] * _LANES, F32)), Total(constant(row, [0] * _LANES, I32))
     with loop(count / _LANES) as block:

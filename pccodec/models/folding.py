@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pccodec.models.exact import UNIT, Linear, Table, by_rows, codes, gather, relu8, shifted
+from pccodec.models.exact import UNIT, Embedding, Linear, by_rows, codes, gather, relu8, shifted
 
 CELL = 4 * UNIT  # a cell's side in the units of synthesised positions
 FEW = 12  # folding grids of up to this many points are learned
@@ -47,7 +47,7 @@ class Folding(nn.Module):
         self.occupancy = Linear(192, 8 + 64)
         self.patch = Linear(width, 64 + 64 + 3)
         self.grid_in, self.grid_out = Linear(12, 64), Linear(64, 64)
-        self.few = Table(FEW * FEW + 1, 64)
+        self.few = Embedding(FEW * FEW + 1, 64)
         self.fold = Linear(64, 64)
         self.out = Linear(64, 3)
 

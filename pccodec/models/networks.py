@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pccodec.container.header import NEWEST_WEIGHT_SET
 from pccodec.errors import InputError, UnsupportedError
+from pccodec.format.header import NEWEST_WEIGHT_SET
 from pccodec.models.fallback import automatic_device
 
 if TYPE_CHECKING:

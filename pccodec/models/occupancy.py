@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from pccodec.entropy.compiling import compiled
 from pccodec.errors import CorruptStreamError
+from pccodec.jit.compiling import compiled
 from pccodec.models.convolution import Convolution
 from pccodec.models.dense import Dense
 from pccodec.models.octree import BITS, Level

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from pccodec import morton
-from pccodec.entropy.compiling import compiled
+from pccodec.jit.compiling import compiled
+from pccodec.spatial import morton
 
 if TYPE_CHECKING:
     import torch

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pccodec.entropy.compiling import compiled
+from pccodec.jit.compiling import compiled
 from pccodec.models.cells import CHANNELS, CONTEXT, Cells
 from pccodec.models.dense import Dense
 from pccodec.models.exact import ONE, Frozen, Linear, around, shifted, with_absent
@@ -40,7 +40,7 @@ class _Compiled(NamedTuple):
     out: Dense
 
 
-class _Channel(Frozen):
+class _ChannelPrior(Frozen):
     def __init__(self) -> None:
         super().__init__()
         self.first, self.second, self.out = Linear(_HEARD + _SETTING + 1, 128), Linear(128, 64), Linear(64, 2)
@@ -56,7 +56,7 @@ class _Channel(Frozen):
 class Prior(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.channels = cast(Sequence[_Channel], nn.ModuleList(_Channel() for _ in range(CHANNELS)))
+        self.channels = cast(Sequence[_ChannelPrior], nn.ModuleList(_ChannelPrior() for _ in range(CHANNELS)))
 
     def forward(self, latents: Tensor, cells: Cells) -> tuple[Tensor, Tensor]:
         """For training, from all the rounded latents [n, CHANNELS]: their Gaussians, and those of the noisy ones.
@@ -81,7 +81,7 @@ class Prior(nn.Module):
         return torch.stack(real, 2), torch.stack(noisy, 2)
 
 
-class Predictor:
+class TilePrior:
     """The prior as coders run it over one tile: compiled, and on the CPU, where the range coder is."""
 
     def __init__(self, prior: Prior, cells: Cells) -> None:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pccodec.models.exact import ONE, UNIT, Linear, Table, around, gather, relu8, with_absent
+from pccodec.models.exact import ONE, UNIT, Embedding, Linear, around, gather, relu8, with_absent
 from pccodec.models.occupancy import GIVEN, LEGACY, MARK, MESSAGE, WIDTH, situation_of
 from pccodec.models.octree import BITS, Level, depth_of, occupancies
 from pccodec.models.surroundings import AFAR, CHILD_CODES, UNKNOWN, Surroundings, look
@@ -59,7 +59,7 @@ class Scaffold(nn.Module):
         super().__init__()
         self.bequeath = Linear(WIDTH + 8, LEGACY)
         self.inherit = Linear(LEGACY, 8 * 32)
-        self.situation = Table(8 * 24, 32)
+        self.situation = Embedding(8 * 24, 32)
         self.first_message = Linear(32, MESSAGE)
         self.first = Linear(27 * MESSAGE + 32, 64)
         self.second_message = Linear(64, MESSAGE)

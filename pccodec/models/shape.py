@@ -91,7 +91,7 @@ def farthest_first(xyz: Tensor, keys: int = 512) -> Tensor:
     return _pick(xyz, torch.from_numpy(ranks.argsort(1)).to(xyz.device))
 
 
-class Encoder(nn.Module):
+class ShapeEncoder(nn.Module):
     """Two branches: set abstraction around keypoints, and a PointNet over every point."""
 
     def __init__(self, layout: Layout) -> None:
@@ -122,7 +122,7 @@ class Encoder(nn.Module):
         return [x.amax(1), 4 * x.mean(1)] if self.layout.pools_means else [x.amax(1)]
 
 
-class _Block(nn.Module):
+class _ShapeBlock(nn.Module):
     def __init__(self, shape_width: int, width: int) -> None:
         super().__init__()
         self.steer = nn.Linear(shape_width, 2 * width)
@@ -136,7 +136,7 @@ class _Block(nn.Module):
         return x + self.merge(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
 
 
-class Decoder(nn.Module):
+class ShapeDecoder(nn.Module):
     """Two branches: one places patches and the other spreads points around each. A dense layer may add more."""
 
     def __init__(self, layout: Layout) -> None:
@@ -144,7 +144,7 @@ class Decoder(nn.Module):
         patches, shape_width, width = (POINTS - layout.dense_points) // PATCH_POINTS, layout.expand[-1], layout.width
         self.expand = _mlp(layout.latents + 8, *layout.expand)
         self.tokens = nn.Parameter(torch.empty(patches, width).uniform_(-1.7, 1.7))
-        self.blocks = nn.ModuleList(_Block(shape_width, width) for _ in range(layout.blocks))
+        self.blocks = nn.ModuleList(_ShapeBlock(shape_width, width) for _ in range(layout.blocks))
         # On an input of length one, a transposed convolution is a dense layer.
         self.unfold = None if layout.blocks else nn.Linear(shape_width, patches * width)
         self.dense = nn.Linear(shape_width, 3 * layout.dense_points) if layout.dense_points else None
@@ -172,7 +172,7 @@ class ShapeModel(nn.Module):
     def __init__(self, layout: Layout | None = None) -> None:
         super().__init__()
         layout = layout or Layout()
-        self.encoder, self.decoder = Encoder(layout), Decoder(layout)
+        self.encoder, self.decoder = ShapeEncoder(layout), ShapeDecoder(layout)
         # Three logistics a latent: their logits, means and log scales.
         start = torch.tensor([[[0, 0, 0]], [[-0.3, 0, 0.3]], [[-1.5] * 3]])
         self.prior = nn.Parameter(start.repeat(1, layout.latents, 1))

@@ -9,16 +9,16 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
-from pccodec.container.header import NEWEST_WEIGHT_SET
 from pccodec.errors import InputError
-from pccodec.models.exact import Linear, Table
+from pccodec.format.header import NEWEST_WEIGHT_SET
+from pccodec.models.exact import Embedding, Linear
 from pccodec.models.scaffold import Scaffold
 from pccodec.models.shape import PAPER, ShapeModel
 from pccodec.models.synthesis import CellModel
 from pccodec.models.threads import one_thread
 
 BUNDLED = Path(__file__).parent / "weights"
-_VERSION_1 = Path(__file__).parents[1] / "version1"  # holds those of weight set 0 that have been replaced
+_VERSION_1 = BUNDLED / "version1"  # holds those of weight set 0 that have been replaced
 KINDS: dict[str, type[nn.Module]] = {"scaffold": Scaffold, "cells": CellModel, "shape": ShapeModel}
 _STEPS = {torch.int8: 128, torch.int32: 2048}  # integer tensors count these fractions of one
 
@@ -32,7 +32,7 @@ def serialise(networks: dict[str, nn.Module]) -> bytes:
             if isinstance(layer, Linear):
                 weight, bias, _ = layer.derive()
                 tensors |= {f"{path}.weight": weight.T.to(torch.int8), f"{path}.bias": bias.int()}
-            elif isinstance(layer, Table):
+            elif isinstance(layer, Embedding):
                 tensors[f"{path}.table"] = layer.derive().int()
     return save({key: value.detach().cpu().contiguous() for key, value in tensors.items()})
 
@@ -53,9 +53,9 @@ def _states(path: Path) -> dict[str, dict[str, Tensor]]:
 
 def _kind(name: str, state: dict[str, Tensor], weight_set: int) -> Callable[[], nn.Module]:
     if name == "cells" and weight_set == 0:
-        from pccodec.version1 import cells
+        from pccodec.codecs.version1 import cells
 
-        return cells.CellModel
+        return cells.CellModelV1
     return partial(ShapeModel, PAPER) if name == "shape" and "decoder.dense.weight" in state else KINDS[name]
 
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pccodec.entropy.compiling import compiled
-from pccodec.entropy.vectors import I32, U8, Lanes, Memory, constant, gather, vectorised
+from pccodec.jit.compiling import compiled
+from pccodec.jit.vectors import I32, U8, FlatArray, Lanes, constant, gather, vectorised
 from pccodec.models.octree import BITS, HALVES, Level
 
 AFAR = 88  # codes of the octant, and of offsets, distances and halves
@@ -91,7 +91,9 @@ def distances(entries: Lanes, own: Lanes) -> Lanes:
 
 
 @vectorised()
-def _look_in_slab(entries: Memory, at: Lanes, low: Lanes, high: Lanes, lower: Lanes, x: Memory, start: Lanes) -> None:
+def _look_in_slab(
+    entries: FlatArray, at: Lanes, low: Lanes, high: Lanes, lower: Lanes, x: FlatArray, start: Lanes
+) -> None:
     """The distances to six mates; and, 18 and 36 codes on, whether each is known to fill the `lower` or upper half."""
     own, mates = entries[at], entries.load(8, at - 3).pick([0, 1, 2, 4, 5, 6])
     places = constant(at, [-3, -2, -1, 1, 2, 3], I32) + at.to(I32)
@@ -104,7 +106,7 @@ def _look_in_slab(entries: Memory, at: Lanes, low: Lanes, high: Lanes, lower: La
 
 
 @vectorised()
-def _look_along_curve(corner: Memory, node: Lanes, count: Lanes, x: Memory, start: Lanes) -> None:
+def _look_along_curve(corner: FlatArray, node: Lanes, count: Lanes, x: FlatArray, start: Lanes) -> None:
     """The offsets to the eight nodes beside this one in Morton order, axis after axis."""
     others = [node + step for step in (-4, -3, -2, -1, 1, 2, 3, 4)]
     others = [((other >= 0) & (other < count)).where(other, node) for other in others]

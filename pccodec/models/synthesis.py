@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from pccodec.models.analysis import Analysis
-from pccodec.models.cells import CHANNELS, CONTEXT, QUALITIES, WIDTH, Block, Cells
+from pccodec.models.cells import CHANNELS, CONTEXT, QUALITIES, WIDTH, Cells, ResidualBlock
 from pccodec.models.exact import ONE, Linear, by_rows, signed8
 from pccodec.models.folding import Folding
 from pccodec.models.prior import Prior
@@ -14,7 +14,7 @@ class Synthesis(Folding):
     def __init__(self) -> None:
         super().__init__(WIDTH)
         self.stem = Linear(QUALITIES * CHANNELS + CHANNELS + CONTEXT, WIDTH)
-        self.blocks = nn.ModuleList(Block() for _ in range(4))
+        self.blocks = nn.ModuleList(ResidualBlock() for _ in range(4))
 
     def features(self, latents: Tensor, kept: Tensor, cells: Cells) -> Tensor:
         """Each cell's codes, from its latents [n, CHANNELS] where `kept` is true."""

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from pccodec.cloud import PointCloud
-from pccodec.metrics import Matching
+from pccodec.cloud.points import PointCloud
+from pccodec.codecs.fields.groups import find_groups
 from pccodec.show.legend import BEYOND, UNITS, Legend
-from pccodec.show.scene import Camera, colours_of
+from pccodec.show.scene import Viewpoint, colours_of
 from pccodec.show.thinning import thinned, thinned_together
-from pccodec.tiles.fields.groups import find_groups
+from pccodec.verification.metrics import Matching
 
 _SCRIPTS = ("camera.js", "painter.js", "gestures.js", "page.js")
 _MOST_FIELDS = 12  # a splat has about 60, and each makes the page larger
@@ -25,7 +25,7 @@ _KEPT_LETTERS = 10  # at each end of a long start that two names share
 def page(clouds: Sequence[PointCloud], names: Sequence[str], most_points: int) -> str:
     """A page for one finite cloud, or for two to flip between. Each is thinned to at most `most_points`."""
     points = [cloud.xyz.astype(np.float64) for cloud in clouds]
-    camera = Camera.facing(points[0])
+    camera = Viewpoint.facing(points[0])
     chosen: Sequence[np.ndarray]
     if len(clouds) == 2:
         matching = Matching(*points)
@@ -59,7 +59,7 @@ def _described(cloud: PointCloud, name: str, short_name: str, rows: np.ndarray) 
 
 
 def _shadings(
-    clouds: Sequence[PointCloud], chosen: Sequence[np.ndarray], errors: Sequence[np.ndarray], camera: Camera
+    clouds: Sequence[PointCloud], chosen: Sequence[np.ndarray], errors: Sequence[np.ndarray], camera: Viewpoint
 ) -> Iterator[dict[str, Any]]:
     """The choices under "Colour by". A legend covers both clouds whole, so neither a flip nor thinning changes it."""
 

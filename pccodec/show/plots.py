@@ -9,13 +9,13 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from pccodec.cloud import PointCloud
+from pccodec.cloud.points import PointCloud
 from pccodec.errors import InputError
-from pccodec.metrics import Matching
 from pccodec.show import require_extra
 from pccodec.show.legend import BEYOND, Legend
 from pccodec.show.raster import Canvas
 from pccodec.show.scene import colours_of
+from pccodec.verification.metrics import Matching
 
 require_extra("plot", "matplotlib")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from pccodec.show.scene import Camera
+from pccodec.show.scene import Viewpoint
 
 _PIXELS, _MARGIN, _WIDEST_DOT = 640, 8, 5
 _DARKEST = 0.45
@@ -15,7 +15,7 @@ _DARKEST = 0.45
 class Canvas:
     """One view, fitted to the original, so that pictures on it can be compared pixel by pixel."""
 
-    camera: Camera
+    camera: Viewpoint
     corner: np.ndarray
     scale: float  # pixels a unit
     shape: tuple[int, int]
@@ -23,7 +23,7 @@ class Canvas:
 
     @classmethod
     def around(cls, xyz: np.ndarray) -> "Canvas":
-        camera = Camera.facing(xyz)
+        camera = Viewpoint.facing(xyz)
         flat = (xyz[camera.frames(xyz)] - camera.centre) @ camera.axes[:2].T
         extent = np.ptp(flat, axis=0)
         scale = _PIXELS / (float(extent.max()) or _PIXELS)

@@ -4,23 +4,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pccodec.cloud import PointCloud
-from pccodec.tiles.fields.groups import find_groups
-from pccodec.tiles.fields.quality import white_level
+from pccodec.cloud.points import PointCloud
+from pccodec.codecs.fields.groups import find_groups
+from pccodec.verification.field_errors import white_level
 
 _TURN, _TILT = np.radians([20, 25])
 _BULK = 1  # percent of the points left out at each end of each axis
 _MARGIN = 0.2  # of the bulk's longest side: enough for a wing tip or a head, too little for outliers to matter
 
 
-class Camera(NamedTuple):
+class Viewpoint(NamedTuple):
     centre: np.ndarray
     reach: np.ndarray  # along each axis; fitting points farther from the centre into the view would shrink the rest
     axes: np.ndarray  # rows: right, up, and towards the viewer
     vertical: int  # the cloud's axis that stays upright
 
     @classmethod
-    def facing(cls, xyz: np.ndarray) -> "Camera":
+    def facing(cls, xyz: np.ndarray) -> "Viewpoint":
         """Files do not say which way is up, so face the broadest side, a little askew to show depth."""
         low = np.percentile(xyz, _BULK, axis=0, method="lower")
         high = np.percentile(xyz, 100 - _BULK, axis=0, method="higher")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pccodec.metrics import Matching
+from pccodec.verification.metrics import Matching
 
 
 def thinned(count: int, most: int) -> np.ndarray:

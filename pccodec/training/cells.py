@@ -11,14 +11,14 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional as F
 
-from pccodec.entropy.tables import LOG_SCALES
+from pccodec.entropy.bulk.tables import LOG_SCALES
 from pccodec.models.analysis import spots_of
 from pccodec.models.cells import CHANNELS, QUALITIES, Cells
 from pccodec.models.exact import ONE, UNIT, rounded
 from pccodec.models.synthesis import CellModel
 from pccodec.training import crops
-from pccodec.training.crops import OBJECT, PADDING, SCAN, SOLID, Batch, Crop
-from pccodec.training.distortion import Layout, point_error, voxel_error
+from pccodec.training.crops import OBJECT, PADDING, SCAN, SOLID, Crop, CropBatch
+from pccodec.training.distortion import Membership, point_error, voxel_error
 from pccodec.training.objective import Figures, Objective
 from pccodec.training.samples import Samples
 
@@ -29,7 +29,7 @@ SOLID_LAMBDA, SOLID_LAMBDA_STEP = 0.55, 0.3
 _REAL_PRIOR = 0.02  # the weight of the bits of rounded latents, which train the Gaussians that coders use
 
 
-class _Bounded(torch.autograd.Function):
+class _SoftClamp(torch.autograd.Function):
     """A clamp that still passes the gradients that lead back inside, as CompressAI's `LowerBound` does."""
 
     @staticmethod
@@ -52,7 +52,7 @@ def gaussian_bits(value: Tensor, mean: Tensor, log_scale: Tensor) -> Tensor:
 
 def _bits(latents: Tensor, gaussians: Tensor) -> Tensor:
     mean, log_scale = gaussians.float().unbind(1)
-    return gaussian_bits(latents, mean / ONE, _Bounded.apply(log_scale, LOG_SCALES[0], LOG_SCALES[-1]) / ONE)
+    return gaussian_bits(latents, mean / ONE, _SoftClamp.apply(log_scale, LOG_SCALES[0], LOG_SCALES[-1]) / ONE)
 
 
 class CellsObjective(Objective[CellModel, Crop]):
@@ -61,11 +61,11 @@ class CellsObjective(Objective[CellModel, Crop]):
     def draw(self, samples: Samples, rng: Generator) -> Crop:
         return crops.draw_crop(samples, rng)
 
-    def collate(self, examples: list[Crop], fixed_size: bool) -> Batch:
+    def collate(self, examples: list[Crop], fixed_size: bool) -> CropBatch:
         return crops.joined(crops.padded(examples) if fixed_size else examples)
 
-    def measure(self, batch: Batch, maturity: Tensor) -> Figures:
-        layout, model = Layout.of(batch), self.model
+    def measure(self, batch: CropBatch, maturity: Tensor) -> Figures:
+        layout, model = Membership.of(batch), self.model
         points_a_cell, solid = layout.points / layout.cells, batch.kind == SOLID
         quality, channels = self._choices(points_a_cell, solid)
         one_hot = layout.to_cells(quality)[:, None] == torch.arange(QUALITIES, device=self.device)
@@ -100,7 +100,7 @@ class CellsObjective(Objective[CellModel, Crop]):
             figures[f"{name} log error"] = torch.where(batch.kind == kind, log_error, math.nan)
         return {"loss": loss * (batch.kind != PADDING), **figures}
 
-    def _latents(self, layout: Layout, cells: Cells) -> Tensor:
+    def _latents(self, layout: Membership, cells: Cells) -> Tensor:
         analysis, counts, spots = self.model.analysis, layout.batch.counts, spots_of(layout.batch.offsets.float())
         if self.settings.prior_only and spots.is_cpu:  # as an encoder runs it, which is several times as fast
             if analysis.training:
@@ -120,7 +120,7 @@ class CellsObjective(Objective[CellModel, Crop]):
         return (quality * QUALITIES).long() * (channels > 0), channels
 
 
-def _kept(layout: Layout, channels: Tensor) -> Tensor:
+def _kept(layout: Membership, channels: Tensor) -> Tensor:
     """Nearly as `Cells.kept`, for all crops at once."""
     odd, first = layout.batch.odd, layout.to_cells(layout.cells.cumsum(0) - layout.cells)
     along = (torch.arange(len(odd), device=odd.device) - first) / layout.to_cells(layout.cells)

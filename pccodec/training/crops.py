@@ -9,9 +9,9 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from pccodec import morton
 from pccodec.models.cells import QUALITIES, Cells, density_class_of
 from pccodec.models.octree import leaves_of
+from pccodec.spatial import morton
 from pccodec.training.samples import Samples, in_cells
 
 SCAN, OBJECT, SOLID, PADDING = range(4)
@@ -26,7 +26,7 @@ class Crop(NamedTuple):
     lattice: int = 0
 
 
-class Batch(NamedTuple):
+class CropBatch(NamedTuple):
     """Crops end to end."""
 
     kind: Tensor  # of each crop
@@ -80,12 +80,12 @@ def padded(crops: Sequence[Crop]) -> list[Crop]:
     return kept
 
 
-def joined(crops: Sequence[Crop]) -> Batch:
+def joined(crops: Sequence[Crop]) -> CropBatch:
     kinds, offsets, keys, counts, lattices = zip(*crops)
     leaves = leaves_of(keys, torch.device("cpu"))
     densities = map(density_class_of, map(len, offsets), map(len, keys))
     cells = Cells.joined(list(map(Cells.of, leaves, densities, repeat(0), lattices)))
-    return Batch(
+    return CropBatch(
         torch.tensor(kinds),
         torch.tensor(lattices),
         torch.arange(len(crops)).repeat_interleave(torch.tensor(list(map(len, keys)))),

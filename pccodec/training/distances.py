@@ -6,8 +6,8 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 from torch import Tensor
 
-from pccodec.distances import nearest as by_tree
 from pccodec.models.exact import gpu_kernels
+from pccodec.spatial.distances import nearest as by_tree
 from pccodec.training.augment import any_rotation
 
 _BLOCK = 256  # points that are matched exactly at a time

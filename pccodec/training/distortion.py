@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from pccodec.models.exact import ONE, gather
 from pccodec.models.folding import CELL, Folding
-from pccodec.training.crops import OBJECT, Batch
+from pccodec.training.crops import OBJECT, CropBatch
 from pccodec.training.distances import nearest_in_crop, squared
 
 _POWER = 6  # D1 takes the worse direction, and this power comes close to that. Objects add the two, as Chamfer does.
@@ -27,16 +27,16 @@ def _owners(counts: Tensor, points: int) -> tuple[Tensor, Tensor]:
     return owner, index - gather(ends - counts, owner)
 
 
-class Layout(NamedTuple):
+class Membership(NamedTuple):
     """Which points are in which cells, and which cells in which crops."""
 
-    batch: Batch
+    batch: CropBatch
     cell: Tensor  # of each point
     cells: Tensor  # of each crop, as floats
     points: Tensor
 
     @classmethod
-    def of(cls, batch: Batch) -> "Layout":
+    def of(cls, batch: CropBatch) -> "Membership":
         counts = batch.counts.float()
         totals = (_sums(x, batch.crop, len(batch.kind)) for x in (torch.ones_like(counts), counts))
         return cls(batch, _owners(batch.counts, len(batch.offsets))[0], *totals)
@@ -51,14 +51,14 @@ class Layout(NamedTuple):
         return gather(values, self.batch.crop)
 
 
-def _allocated(share: Tensor, layout: Layout) -> Tensor:
+def _allocated(share: Tensor, layout: Membership) -> Tensor:
     """As the codec's `allocate_points`, for all crops at once."""
     share = share.detach().double()
     spare = share * layout.to_cells((layout.points - layout.cells) / layout.by_crop(share))
     return 1 + F.pad(spare.cumsum(0).round().long(), (1, 0)).diff()
 
 
-def point_error(folding: Folding, features: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
+def point_error(folding: Folding, features: Tensor, layout: Membership) -> tuple[Tensor, Tensor]:
     """Each crop's log error, and the cost of its densities."""
     batch, spare = layout.batch, layout.points - layout.cells
     log_density = folding.log_density(features).float() / ONE
@@ -94,7 +94,7 @@ def point_error(folding: Folding, features: Tensor, layout: Layout) -> tuple[Ten
     return log_error + steering - steering.detach(), FIDELITY * (misfit + 0.01 * drift)
 
 
-def voxel_error(logits: Tensor, layout: Layout) -> Tensor:
+def voxel_error(logits: Tensor, layout: Membership) -> Tensor:
     """The log of each solid crop's cross entropy a point."""
     batch, lattice = layout.batch, layout.to_cells(layout.batch.lattice)[:, None]
     side = gather(lattice, layout.cell)

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial import cKDTree
 
-from pccodec import morton
 from pccodec.models.shape import POINTS
+from pccodec.spatial import morton
 from pccodec.training import augment
 from pccodec.training.meshes import Mesh
 
@@ -24,7 +24,7 @@ class Item(NamedTuple):
     shape: np.ndarray | Mesh
 
 
-class Scan:
+class TrainingScan:
     def __init__(self, xyz: np.ndarray) -> None:
         shuffled = np.random.default_rng(0).permutation(xyz)  # so that any prefix is a thinned copy
         self.planes = np.ascontiguousarray(shuffled.T, np.float32)
@@ -67,13 +67,13 @@ class Scan:
 class Samples:
     def __init__(self, items: Sequence[Item]) -> None:
         self._meshes = [item.shape for item in items if isinstance(item.shape, Mesh)]
-        self._scans: dict[str, list[Scan]] = defaultdict(list)
+        self._scans: dict[str, list[TrainingScan]] = defaultdict(list)
         self._objects: dict[str, list[np.ndarray | Mesh]] = defaultdict(list)
         for group, shape in items:
             if isinstance(shape, Mesh) or len(shape) <= LARGEST_OBJECT:
                 self._objects[group].append(shape)
             else:
-                self._scans[group].append(Scan(shape))
+                self._scans[group].append(TrainingScan(shape))
 
     def kind(self, rng: Generator, **odds: float) -> str:
         """One of "scan", "solid" and "object", by these odds among the kinds that the data can give."""
@@ -82,11 +82,11 @@ class Samples:
         return str(rng.choice(list(sources), p=chances / chances.sum()))
 
     @cached_property
-    def _solids(self) -> list[Scan]:
+    def _solids(self) -> list[TrainingScan]:
         return [scan for group in self._scans.values() for scan in group if scan.solid]
 
     @cached_property
-    def _surfaces(self) -> list[tuple[Scan, Scan]]:
+    def _surfaces(self) -> list[tuple[TrainingScan, TrainingScan]]:
         """The most detailed meshes, each as a scan and as a solid."""
         rng = np.random.default_rng(0)
         detailed = sorted(self._meshes, key=lambda mesh: -len(mesh.triangles))[: 3 * _SURFACES]
@@ -138,7 +138,7 @@ def _one_of(choices: Sequence[T], rng: Generator) -> T:
     return choices[int(rng.integers(len(choices)))]
 
 
-def _scanned(mesh: Mesh, rng: Generator) -> tuple[Scan, Scan]:
+def _scanned(mesh: Mesh, rng: Generator) -> tuple[TrainingScan, TrainingScan]:
     size = np.ptp(mesh.vertices, axis=0).max()
     area = mesh.areas().sum() / size**2
     xyz = augment.warp(mesh.sample(_SURFACE_POINTS, rng) / size, 0.02, 4, rng)
@@ -147,7 +147,7 @@ def _scanned(mesh: Mesh, rng: Generator) -> tuple[Scan, Scan]:
     voxels = morton.deinterleave(np.unique(morton.interleave((xyz - xyz.min(0)) / voxel)))
     count = rng.choice([20_000, 50_000, 100_000])
     noise = rng.normal(size=(count, 3)) * np.sqrt(area / count) * rng.choice([0, 0, 0.05, 0.2])
-    return Scan(xyz[:count] + noise), Scan(voxels)
+    return TrainingScan(xyz[:count] + noise), TrainingScan(voxels)
 
 
 def resample(xyz: np.ndarray, rng: Generator) -> np.ndarray:

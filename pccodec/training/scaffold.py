@@ -7,8 +7,8 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from pccodec import morton
 from pccodec.models.scaffold import Scaffold
+from pccodec.spatial import morton
 from pccodec.training.objective import Figures, Objective
 from pccodec.training.samples import Samples, in_cells
 

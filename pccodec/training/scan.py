@@ -12,12 +12,12 @@ import numpy as np
 from safetensors.numpy import save
 
 from pccodec import io
-from pccodec.cloud import PointCloud
+from pccodec.cloud.points import PointCloud
+from pccodec.codecs.scan.codec import encode_scan
+from pccodec.codecs.scan.memory import TRAINED_PARTS, FrameMemory, Weights, starting_net
+from pccodec.codecs.scan.model import Options
 from pccodec.errors import InputError
 from pccodec.io.atomic import refuse_existing, replacing
-from pccodec.tiles.scan.codec import encode_scan
-from pccodec.tiles.scan.memory import TRAINED_PARTS, Memory, Weights, starting_net
-from pccodec.tiles.scan.model import Options
 
 STEPS = 700
 MOST_ROWS, SURVEY_ROWS = 320_000, 40_000  # a larger cloud, or a LAS file, is cut to a window of this many
@@ -58,7 +58,7 @@ def fit_weights(clouds: list[tuple[Path, PointCloud]], steps: int, seed: int, re
     for step in range(steps):
         (folder, cloud), bound = clouds[place := next(places)], float(random.choice(BOUNDS))
         follows = place > 0 and clouds[place - 1][0] == folder and random.random() < FOLLOWING_SHARE
-        memory = Memory(left.get((place - 1, bound)) if follows else None, weights)
+        memory = FrameMemory(left.get((place - 1, bound)) if follows else None, weights)
         bits, model = _code(cloud, bound, memory, random)
         if model in ("spinning", "depth"):
             left[place, bound] = {name: kept for name, kept in memory.kept.items() if name not in memory.roles}
@@ -72,7 +72,7 @@ def _endless_order(count: int, random: np.random.Generator) -> Iterator[int]:
         yield from random.permutation(count).tolist()
 
 
-def _code(cloud: PointCloud, bound: float, memory: Memory, random: np.random.Generator) -> tuple[float, str]:
+def _code(cloud: PointCloud, bound: float, memory: FrameMemory, random: np.random.Generator) -> tuple[float, str]:
     """Bits a point, and the model that was chosen."""
     rows: slice | np.ndarray = slice(None)
     if len(cloud) > MOST_ROWS or cloud.metadata.grid is not None:
@@ -89,7 +89,7 @@ def _code(cloud: PointCloud, bound: float, memory: Memory, random: np.random.Gen
     return 8 * coded.size / len(xyz), coded.model
 
 
-def _move(weights: Weights, memory: Memory, share: float) -> None:
+def _move(weights: Weights, memory: FrameMemory, share: float) -> None:
     for role in set(memory.roles.values()):
         nets = np.concatenate([memory.kept[name] for name, its_role in memory.roles.items() if its_role == role])
         start, trust = starting_net(role, weights)[0], np.minimum(nets["coded"] / FULL_WEIGHT, 1)

@@ -17,7 +17,7 @@ FINEST_STEP = 0.08
 PRICE = 6e-5  # of a bit at step 1, in Chamfer distance
 
 
-class Cut(NamedTuple):
+class TruncatedShape(NamedTuple):
     """An object, the step that its latents are rounded to, and how many of them are kept."""
 
     xyz: np.ndarray
@@ -33,13 +33,13 @@ def logistic_bits(prior: Tensor, latent: Tensor, step: Tensor) -> Tensor:
     return -((mass * logit.softmax(1)).sum(2) + 1e-7).log2()
 
 
-class ShapeObjective(Objective[ShapeModel, Cut]):
-    def draw(self, samples: Samples, rng: Generator) -> Cut:
+class ShapeObjective(Objective[ShapeModel, TruncatedShape]):
+    def draw(self, samples: Samples, rng: Generator) -> TruncatedShape:
         xyz, step, latents = samples.object(rng, tumble=0.03), FINEST_STEP ** rng.random(), self.model.prior.shape[1]
         short, cut = round(latents ** rng.uniform(0.2, 1)), rng.random() < 0.5
-        return Cut(xyz, step, short if cut and self.settings.random_prefixes else latents)
+        return TruncatedShape(xyz, step, short if cut and self.settings.random_prefixes else latents)
 
-    def measure(self, batch: list[Cut], maturity: Tensor) -> Figures:
+    def measure(self, batch: list[TruncatedShape], maturity: Tensor) -> Figures:
         model, latents, done = self.model, self.model.prior.shape[1], float(maturity)
         xyz, step, prefix = (torch.tensor(np.array(x), dtype=torch.float32, device=self.device) for x in zip(*batch))
         kept = torch.arange(latents, device=self.device) < prefix[:, None]

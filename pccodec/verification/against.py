@@ -6,20 +6,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pccodec.budget import budget_of
-from pccodec.container.archive import ArchiveFile
-from pccodec.container.file import VpcFile, open_vpc
-from pccodec.container.recording import RecordingFile
-from pccodec.datasets.archive.folders import Listing, has_suffix, is_hidden, list_inputs, some_of
-from pccodec.datasets.archive.reading import Reader
-from pccodec.datasets.archive.same_bytes import holds
-from pccodec.datasets.batch.inputs import Input, usual_points
+from pccodec.collection.archive.folders import Listing, has_suffix, is_hidden, list_inputs, some_of
+from pccodec.collection.archive.reading import Reader
+from pccodec.collection.archive.same_bytes import holds
+from pccodec.collection.batch.inputs import Input, usual_points
+from pccodec.collection.recording.groups import DecodedFrame
+from pccodec.decoder.decoding import Selection, decode_source
+from pccodec.encoder.budget import budget_of
 from pccodec.errors import InputError, MismatchError
+from pccodec.format.archive import ArchiveFile
+from pccodec.format.file import VpcFile, open_vpc
+from pccodec.format.recording import RecordingFile
 from pccodec.io import Source
-from pccodec.pipeline.decoding import Selection, decode_source
-from pccodec.pipeline.work import Work
-from pccodec.recordings.groups import DecodedFrame
 from pccodec.verification.cloud import BYTE_FOR_BYTE, check_cloud
+from pccodec.work.tasks import Work
 
 
 class Against(NamedTuple):

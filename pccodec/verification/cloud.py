@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from pccodec.cloud import PointCloud
-from pccodec.container.header import Header
-from pccodec.datasets.archive.same_bytes import rebuilds
-from pccodec.datasets.batch.inputs import Input
+from pccodec.cloud.metadata import Metadata
+from pccodec.cloud.points import PointCloud
+from pccodec.collection.archive.same_bytes import rebuilds
+from pccodec.collection.batch.inputs import Input
 from pccodec.errors import InputError, MismatchError
+from pccodec.format.header import Header
 from pccodec.io import Source, suffix_of
-from pccodec.metadata import Metadata
 from pccodec.verification.records import check_any_order, check_by_pairing, check_in_order, comparable
 from pccodec.verification.resemblance import check_resemblance
 

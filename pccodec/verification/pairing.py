@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pccodec.pipeline.tolerance import beyond_tolerance
+from pccodec.encoder.tolerance import beyond_tolerance
 
 
 def row_hashes(arrays: Iterable[np.ndarray], count: int) -> np.ndarray:

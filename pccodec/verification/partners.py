@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pccodec.cloud import PointCloud
-from pccodec.container.header import TILE_POINTS, Header
+from pccodec.cloud.points import PointCloud
 from pccodec.errors import MismatchError
+from pccodec.format.header import TILE_POINTS, Header
 from pccodec.io import Source
 from pccodec.verification.pairing import Bound, distances, pair_within
 from pccodec.verification.records import comparable, keyed

@@ -9,21 +9,21 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pccodec.cloud import PointCloud, is_finite
-from pccodec.cloud_values import Values
-from pccodec.container.header import Header
-from pccodec.container.recording import time_text
-from pccodec.datasets.archive.folders import has_suffix, is_hidden, list_inputs
-from pccodec.datasets.batch.inputs import Input
+from pccodec.cloud.points import PointCloud, is_finite
+from pccodec.cloud.values import Values
+from pccodec.collection.archive.folders import has_suffix, is_hidden, list_inputs
+from pccodec.collection.bags.encoding import bag_records
+from pccodec.collection.bags.records import BagPart, Channel, Message, Record, Schema
+from pccodec.collection.bags.restoring import stored_records
+from pccodec.collection.bags.topics import Topics
+from pccodec.collection.batch.inputs import Input
+from pccodec.collection.recording.cloud_messages import CloudMessage, parse
+from pccodec.collection.recording.point_layout import PointLayout
+from pccodec.collection.recording.reading import RecordingReader
 from pccodec.errors import InputError, MismatchError, naming
+from pccodec.format.header import Header
+from pccodec.format.recording import time_text
 from pccodec.io import Source
-from pccodec.recordings.bags.encoding import bag_records
-from pccodec.recordings.bags.records import Channel, Message, Part, Record, Schema
-from pccodec.recordings.bags.restoring import stored_records
-from pccodec.recordings.bags.topics import Topics
-from pccodec.recordings.cloud_messages import CloudMessage, parse
-from pccodec.recordings.point_layout import PointLayout
-from pccodec.recordings.reading import RecordingReader
 from pccodec.verification.against import Against
 from pccodec.verification.cloud import BYTE_FOR_BYTE, check_cloud
 
@@ -60,7 +60,7 @@ def _messages(records: Iterable[tuple[Record, Header | None]], others: Counter[A
             described = record[2:4], sorted(record.metadata.items()), topics.schemas[record.schema][1:]
             channels[record.id] = _digest(described)
             others[f"definition of {record.topic}", channels[record.id]] += 1
-        elif not isinstance(record, Part | Schema):
+        elif not isinstance(record, BagPart | Schema):
             others[f"{type(record).__name__.lower()} {record.name!r}", _digest(record)] += 1
 
 

@@ -5,12 +5,12 @@ from itertools import chain
 
 import numpy as np
 
-from pccodec.cloud import PointCloud, is_finite
-from pccodec.container.header import ONE, TILE_POINTS, Header
+from pccodec.cloud.metadata import Metadata
+from pccodec.cloud.points import PointCloud, is_finite
+from pccodec.encoder.tolerance import beyond_tolerance
 from pccodec.errors import MismatchError
+from pccodec.format.header import ONE, TILE_POINTS, Header
 from pccodec.io import Source
-from pccodec.metadata import Metadata
-from pccodec.pipeline.tolerance import beyond_tolerance
 from pccodec.verification.pairing import Bound, Keyed, distances, pair_within, row_hashes
 
 _BARE = Metadata()

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pccodec.cloud import is_finite
-from pccodec.container.header import TILE_POINTS, Header
-from pccodec.distances import nearest
+from pccodec.cloud.points import is_finite
 from pccodec.errors import MismatchError
+from pccodec.format.header import TILE_POINTS, Header
 from pccodec.io import Source
+from pccodec.spatial.distances import nearest
 
 _SAMPLE = 1 << 14
 _SIDES = 2  # a point comes back in or beside its cell

@@ -8,7 +8,7 @@ import pytest
 from support.folders import contents, put
 
 import pccodec
-from pccodec.pipeline import work
+from pccodec.work import tasks as work
 
 NAMES = ["a.ply", "b.npy", "sub/c.ply"]
 

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from pccodec.entropy.compiling import compiled
-from pccodec.entropy.maths import cos_sin, lean, size
-from pccodec.entropy.network import new_nets
-from pccodec.entropy.numbers import code_number
-from pccodec.entropy.streams import Coder
-from pccodec.entropy.symbols import code_symbol, new_counts
+from pccodec.entropy.serial.network import new_nets
+from pccodec.entropy.serial.numbers import code_number
+from pccodec.entropy.serial.streams import SerialCoder
+from pccodec.entropy.serial.symbols import code_symbol, new_counts
 from pccodec.errors import CorruptStreamError
+from pccodec.jit.compiling import compiled
+from pccodec.jit.maths import cos_sin, lean, size
 
 EXTREMES = [0, -1, 1, 2**63 - 1, -(2**63), 2**62, -(2**62), 2**53 + 1, 33, 34, -34, 2**20, -(2**21)]
 
@@ -40,10 +40,10 @@ def symbols(coder, values, width=8):
 
 def round_trip(code, values, fast, *options):
     """The bits that a value took."""
-    encoder = Coder.encoder(len(values), fast)
+    encoder = SerialCoder.encoder(len(values), fast)
     code(encoder, np.array(values), *options)
     data = encoder.finish()
-    decoder, back = Coder.decoder(data, fast), np.zeros(len(values), np.int64)
+    decoder, back = SerialCoder.decoder(data, fast), np.zeros(len(values), np.int64)
     code(decoder, back, *options)
     decoder.finish()
     assert np.array_equal(back, values)
@@ -80,9 +80,9 @@ def test_symbols_learn_their_contexts(width):
 
 
 def test_side_information_comes_back():
-    encoder = Coder.encoder()
+    encoder = SerialCoder.encoder()
     encoder.number(9, 9), encoder.integers(len(EXTREMES), EXTREMES), encoder.floats(2, [np.pi, -0.0])
-    decoder = Coder.decoder(encoder.finish())
+    decoder = SerialCoder.decoder(encoder.finish())
     assert decoder.number(9) == 9
     assert decoder.integers(len(EXTREMES)).tolist() == EXTREMES
     assert decoder.floats(2).tolist() == [np.pi, 0]
@@ -92,7 +92,7 @@ def test_side_information_comes_back():
 @pytest.mark.parametrize("fast", [False, True])
 @pytest.mark.parametrize("code", [numbers, symbols])
 def test_a_stream_that_ends_early_is_reported(code, fast):
-    decoder = Coder.decoder(np.random.default_rng(3).bytes(20), fast)
+    decoder = SerialCoder.decoder(np.random.default_rng(3).bytes(20), fast)
     code(decoder, np.zeros(300_000, np.int64))
     with pytest.raises(CorruptStreamError):
         decoder.finish()

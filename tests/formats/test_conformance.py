@@ -13,8 +13,8 @@ from support import ROOT, conformance
 from support.conformance import INVALID, VALID, VERSION_1, label
 
 import pccodec
+from pccodec.codecs.scan.memory import STARTING_NETWORKS
 from pccodec.models.storage import BUNDLED, bundled
-from pccodec.tiles.scan.memory import STARTING_NETWORKS
 
 # Between them they run every network, and all float arithmetic whose results must be exact.
 ARITHMETIC = ["cut-latents", "lattice-4", "learners", "masks", "shape", "survey-lossy", "fields-normals"]

@@ -9,13 +9,14 @@ from support import plain_decoder
 from support.conformance import VERSION_1
 
 import pccodec
-from pccodec.entropy.coder import Decoder, normalise
-from pccodec.tiles.fields import RahtTree, encode_fields
+from pccodec.codecs.fields.tree import RahtTree
+from pccodec.encoder.fields.encoding import encode_fields
+from pccodec.entropy.bulk.coder import BulkDecoder, normalise
 
 f32 = np.float32
 
 
-class Reader(Decoder):
+class Reader(BulkDecoder):
     def symbol(self, masses):
         return int(self.symbols(normalise(np.array([masses])))[0])
 

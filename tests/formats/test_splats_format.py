@@ -8,10 +8,10 @@ import pytest
 from support.splats import scene
 
 import pccodec
-from pccodec.container.file import open_vpc
-from pccodec.entropy import network, numbers, range_coder, residuals, symbols
-from pccodec.entropy.streams import Coder
-from pccodec.tiles.scan.neighbours import spatial_geometry
+from pccodec.codecs.scan.neighbours import spatial_geometry
+from pccodec.entropy.serial import network, numbers, range_coder, residuals, symbols
+from pccodec.entropy.serial.streams import SerialCoder
+from pccodec.format.file import open_vpc
 
 f32, flag, uniform, token = np.float32, range_coder.code_flag, range_coder.code_uniform, residuals.code_token
 read_flag = numba.njit(lambda state, chances, context: flag(state, chances, context, False))
@@ -171,8 +171,8 @@ def test_the_specification_gives_the_same_splats(bpp):
     cloud = scene(600)
     cloud.xyz[:20] = cloud.xyz[0]  # these stop together
     decoded, tile = pccodec.decode(data := pccodec.encode(cloud, bpp)), open_vpc(data).tile(0)
-    streams = dict(zip(cloud.fields, map(Coder.decoder, tile.fields)))
-    centres, heights = read_centres(Coder.decoder(tile.geometry), 600)
+    streams = dict(zip(cloud.fields, map(SerialCoder.decoder, tile.fields)))
+    centres, heights = read_centres(SerialCoder.decoder(tile.geometry), 600)
     fields, levels = read_form(streams, columns := Columns(centres, heights))
     names = [name for name in cloud.fields if name.startswith("f_")]
     fields |= zip(names, read_colour(streams["f_dc_0"], columns, levels, len(names)).T)

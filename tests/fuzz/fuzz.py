@@ -43,9 +43,9 @@ with atheris.instrument_imports(include=["pccodec"], exclude=COMPILED):
     from support.small_files import with_checksum, without_checksum
 
     import pccodec
-    from pccodec.container.file import EncodedFile, open_vpc
+    from pccodec.cloud.metadata_bytes import pack_metadata, unpack_metadata
+    from pccodec.format.file import EncodedFile, open_vpc
     from pccodec.io import read_ply_stream, write_chunks
-    from pccodec.metadata_bytes import pack_metadata, unpack_metadata
 
 MAX_BYTES = 1 << 18  # larger clouds are valid, only slow
 LIMITS = ["-timeout=120", "-rss_limit_mb=3000", "-max_len=20000"]  # an input may have to wait for numba's compiler

@@ -8,7 +8,7 @@ from pye57 import libe57
 
 import pccodec
 from pccodec import PointCloud, cli, io
-from pccodec.io import e57_tree
+from pccodec.io.e57 import tree as e57_tree
 
 POSES = [([1.0, 0, 0, 0], [0.0, 0, 0]), ([0.8, 0, 0.36, 0.48], [512345.6, 7027198.3, 12.0])]
 

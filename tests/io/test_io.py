@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from pccodec import io
-from pccodec.cloud import PointCloud, concatenate
+from pccodec.cloud.metadata import Element, Metadata, Property
+from pccodec.cloud.points import PointCloud, concatenate
 from pccodec.errors import InputError, UnsupportedError
 from pccodec.io.atomic import replacing
-from pccodec.metadata import Element, Metadata, Property
 
 SUFFIXES = [".ply", ".las", ".laz", ".pcd", ".npy", ".npz", ".e57", ".bin", ".xyz", ".csv", ".tsv", ".pts"]
 
@@ -40,7 +40,7 @@ def test_every_format_gives_back_its_values_in_chunks(tmp_path, suffix, count, a
 
 @pytest.mark.parametrize("suffix", [".ply", ".las", ".laz", ".pcd", ".npy", ".bin"])
 def test_binary_formats_stream(tmp_path, suffix, monkeypatch):
-    monkeypatch.setattr("pccodec.io.laz._POINTS_A_BATCH", 50_000)
+    monkeypatch.setattr("pccodec.io.las.laz._POINTS_A_BATCH", 50_000)
     cloud, path = scan(600_000), tmp_path / f"scan{suffix}"
     io.write(path, cloud)
     tracemalloc.start()

@@ -9,9 +9,9 @@ from laspy.vlrs.vlrlist import VLRList
 from support.files import restored, rewritten
 
 from pccodec import io
-from pccodec.cloud import PointCloud
+from pccodec.cloud.metadata_bytes import pack_metadata, unpack_metadata
+from pccodec.cloud.points import PointCloud
 from pccodec.errors import InputError
-from pccodec.metadata_bytes import pack_metadata, unpack_metadata
 
 SCALES, OFFSETS = [0.01, 0.01, 0.00025], [500_000.5, 7_000_000, -3]
 

@@ -4,8 +4,8 @@ from support.files import restored, rewritten
 
 import pccodec
 from pccodec import PointCloud, io
+from pccodec.cloud.metadata_bytes import pack_metadata
 from pccodec.errors import InputError
-from pccodec.metadata_bytes import pack_metadata
 
 XYZ = [("x", "f4"), ("y", "f4"), ("z", "f4")]
 ALIGNED = np.dtype([("ring", "u1"), *XYZ, ("t", ">f8"), ("n", "i2", 3)], align=True)

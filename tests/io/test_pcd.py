@@ -7,9 +7,9 @@ import pytest
 from support.files import rewritten
 
 from pccodec import io
-from pccodec.cloud import PointCloud
+from pccodec.cloud.points import PointCloud
 from pccodec.errors import InputError
-from pccodec.io.lzf_variants import compressions
+from pccodec.io.pcd.lzf_variants import compressions
 
 HEADER = (
     "# .PCD v0.7 - Point Cloud Data file format\n# from a Kinect\nVERSION 0.7\nFIELDS x y z _ rgb hist\n"

@@ -8,9 +8,9 @@ import pytest
 from support.files import rewritten
 
 from pccodec import io
-from pccodec.cloud import PointCloud
+from pccodec.cloud.metadata_bytes import pack_metadata
+from pccodec.cloud.points import PointCloud
 from pccodec.errors import InputError
-from pccodec.metadata_bytes import pack_metadata
 
 XYZ = "property float x\nproperty float y\nproperty float z\n"
 FACES = "property list uchar int vertex_indices\n"

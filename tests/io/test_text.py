@@ -3,9 +3,9 @@ import pytest
 from support.files import rewritten
 
 from pccodec import io
-from pccodec.cloud import PointCloud
+from pccodec.cloud.metadata_bytes import pack_metadata
+from pccodec.cloud.points import PointCloud
 from pccodec.errors import InputError
-from pccodec.metadata_bytes import pack_metadata
 
 
 @pytest.fixture

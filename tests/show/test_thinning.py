@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from support.pictures import ball
 
-from pccodec.distances import nearest
-from pccodec.metrics import Matching
 from pccodec.show.thinning import thinned_together
+from pccodec.spatial.distances import nearest
+from pccodec.verification.metrics import Matching
 
 BALL = ball(5000)
 LATTICE = np.indices((70, 70, 1)).reshape(3, -1).T.astype(float)

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 from support.clouds import blob, voxels
 
-from pccodec.container.file import EncodedFile
-from pccodec.container.header import Header
+from pccodec.codecs.cells.codec import encode_cells
+from pccodec.codecs.frame import Box, columns_of, frame_around
+from pccodec.format.file import EncodedFile
+from pccodec.format.header import Header
+from pccodec.format.modes import WHOLE, CellsTile
 from pccodec.models import Networks
-from pccodec.tiles.cells.codec import encode_cells
-from pccodec.tiles.frame import Box, columns_of, frame_around
-from pccodec.tiles.modes import WHOLE, CellsTile
 
 NETWORKS = Networks()
 

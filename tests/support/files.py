@@ -1,7 +1,7 @@
 """A file's way through a .vpc file's metadata, without the cost of coding its points."""
 
 from pccodec import PointCloud, io
-from pccodec.metadata_bytes import pack_metadata, unpack_metadata
+from pccodec.cloud.metadata_bytes import pack_metadata, unpack_metadata
 
 
 def restored(path, **options):

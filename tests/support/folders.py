@@ -7,8 +7,8 @@ import numpy as np
 import zstandard
 
 import pccodec
-from pccodec.container.archive import Packed, open_archive
-from pccodec.container.stored import compress
+from pccodec.format.archive import Packed, open_archive
+from pccodec.format.stored import compress
 
 
 def put(path, content):

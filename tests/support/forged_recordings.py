@@ -9,11 +9,11 @@ from support import bags
 from support.recordings import drive
 
 import pccodec
-from pccodec.container.file import reader_of
-from pccodec.container.packet import Packet
-from pccodec.container.recording import RecordingFile
-from pccodec.container.segments import RECORDS, SUMMARY, SegmentWriter
-from pccodec.container.stored import compress, decompress
+from pccodec.format.file import reader_of
+from pccodec.format.packet import Packet
+from pccodec.format.recording import RecordingFile
+from pccodec.format.segments import RECORDS, SUMMARY, SegmentWriter
+from pccodec.format.stored import compress, decompress
 
 
 def small_traffic(ros=2):

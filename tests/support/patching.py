@@ -13,7 +13,7 @@ def _set_tile_points(points):
 @contextmanager
 def small_tiles(points):
     """Sets TILE_POINTS in every module that holds a copy. Those first imported meanwhile are restored too."""
-    from pccodec.container.header import TILE_POINTS
+    from pccodec.format.header import TILE_POINTS
 
     _set_tile_points(points)
     try:

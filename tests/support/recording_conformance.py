@@ -7,11 +7,11 @@ from tempfile import TemporaryDirectory
 from support.conformance import VERSION_2, digest, record_of, records
 
 import pccodec
-from pccodec.container.file import reader_of
-from pccodec.container.recording import RecordingFile
-from pccodec.recordings.bags.records import Message
-from pccodec.recordings.bags.restoring import stored_records
-from pccodec.recordings.reading import RecordingReader
+from pccodec.collection.bags.records import Message
+from pccodec.collection.bags.restoring import stored_records
+from pccodec.collection.recording.reading import RecordingReader
+from pccodec.format.file import reader_of
+from pccodec.format.recording import RecordingFile
 
 FOLDER = VERSION_2 / "frames"
 

@@ -2,8 +2,8 @@
 
 from support.scanners import spinning
 
-from pccodec.container.file import reader_of
-from pccodec.container.packet import Packet
+from pccodec.format.file import reader_of
+from pccodec.format.packet import Packet
 
 
 def drive(count, driver="lookup", **options):

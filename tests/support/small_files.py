@@ -10,10 +10,9 @@ from support.patching import small_tiles
 
 import pccodec
 from pccodec import PointCloud
-from pccodec.container import bits, blocks, envelope, frame, header, recording, versions
-from pccodec.container.file import CodedTile, EncodedFile
-from pccodec.metadata import Element, LasRecord, Metadata, Property
-from pccodec.tiles import modes
+from pccodec.cloud.metadata import Element, LasRecord, Metadata, Property
+from pccodec.format import bits, blocks, envelope, frame, header, modes, recording, versions
+from pccodec.format.file import CodedTile, EncodedFile
 
 CRS = LasRecord("LASF_Projection", 2112, "", False, b"WGS 84")  # metadata that is kept at any rate
 

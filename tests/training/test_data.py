@@ -6,12 +6,13 @@ import h5py
 import numpy as np
 import pytest
 
-from pccodec import PointCloud, io, morton
+from pccodec import PointCloud, io
 from pccodec.errors import InputError
 from pccodec.models.shape import POINTS
+from pccodec.spatial import morton
 from pccodec.training import datasets
 from pccodec.training.meshes import Mesh, parse_obj, parse_off
-from pccodec.training.samples import Item, Samples, Scan, in_cells
+from pccodec.training.samples import Item, Samples, TrainingScan, in_cells
 
 SQUARE = "0 0 0\n1 0 0\n1 1 0\n0 1 0\n4 0 1 2 3\n"
 
@@ -132,7 +133,12 @@ def test_cells_hold_about_the_points_asked_for(wanted):
 
 def test_only_voxels_without_holes_are_solid():
     sheet = np.mgrid[:40, :40, :1].reshape(3, -1).T
-    assert [Scan(xyz).solid for xyz in (sheet, sheet * 3, sheet * 0.9, sheet // 2)] == [True, False, False, False]
+    assert [TrainingScan(xyz).solid for xyz in (sheet, sheet * 3, sheet * 0.9, sheet // 2)] == [
+        True,
+        False,
+        False,
+        False,
+    ]
 
 
 @pytest.mark.parametrize("points", [16, 3000, 20_000, None])

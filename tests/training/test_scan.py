@@ -4,15 +4,15 @@ from safetensors.numpy import load_file
 from support.scanners import spinning
 
 import pccodec
-from pccodec.tiles.scan.codec import encode_scan
-from pccodec.tiles.scan.memory import Memory
-from pccodec.tiles.scan.model import Options
+from pccodec.codecs.scan.codec import encode_scan
+from pccodec.codecs.scan.memory import FrameMemory
+from pccodec.codecs.scan.model import Options
 from pccodec.training import scan
 
 
 def size(weights):
     cloud = spinning(seed=9, place=2.0, fields=False)
-    return encode_scan(cloud.xyz, {}, Options(memory=Memory(weights=weights))).size
+    return encode_scan(cloud.xyz, {}, Options(memory=FrameMemory(weights=weights))).size
 
 
 def test_training_gives_a_better_start_on_another_frame(tmp_path):

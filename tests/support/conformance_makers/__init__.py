@@ -9,7 +9,7 @@ from dataclasses import replace
 from unittest.mock import patch
 
 import pccodec
-from pccodec.tiles.one_for_one import ExactEncoder
+from pccodec.encoder.exact_tile import ExactEncoder
 
 
 @contextmanager

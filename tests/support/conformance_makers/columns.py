@@ -7,9 +7,9 @@ from support.clouds import blob
 from support.conformance_makers import both_speeds, scan
 
 from pccodec import PointCloud
-from pccodec.container.header import NUMBER_TYPES
-from pccodec.tiles.scan.fields.relation_search import RelationSearch
-from pccodec.tiles.scan.fields.relations import Relation
+from pccodec.codecs.scan.fields.relations import Relation
+from pccodec.encoder.scan.fields.relation_search import RelationSearch
+from pccodec.format.header import NUMBER_TYPES
 
 COUNT = 200
 ROWS = np.arange(COUNT)

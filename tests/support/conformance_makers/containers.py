@@ -15,12 +15,12 @@ from support.small_files import KINDS, small_file
 
 import pccodec
 from pccodec import PointCloud
-from pccodec.container import envelope
-from pccodec.container.file import open_vpc
-from pccodec.metadata import Metadata, Scan
-from pccodec.metadata_bytes import pack_metadata
+from pccodec.cloud.metadata import Metadata, Scan
+from pccodec.cloud.metadata_bytes import pack_metadata
+from pccodec.cloud.scans import AS_STORED
+from pccodec.format import envelope
+from pccodec.format.file import open_vpc
 from pccodec.models.storage import bundled
-from pccodec.scans import AS_STORED
 
 DEGREES = b'GEOGCS["WGS 84",UNIT["degree",0.0174532925199433],AUTHORITY["EPSG","4326"]]\0'
 VALUES = {"class": 3, "name": "Zoë", "none": None, "pose": np.eye(2), "gain": np.float32(0.5), "raw": b"\0\xff"}

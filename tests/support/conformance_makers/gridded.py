@@ -11,13 +11,13 @@ from support.surveys import survey
 
 import pccodec
 from pccodec import PointCloud
-from pccodec.container.file import open_vpc
-from pccodec.tiles import one_for_one
-from pccodec.tiles.octree.codec import Limits
-from pccodec.tiles.scan import order
-from pccodec.tiles.scan.frames.search import bundles
-from pccodec.tiles.scan.gridded import fitting
-from pccodec.tiles.scan.gridded.layout import Way
+from pccodec.codecs.octree.codec import Limits
+from pccodec.codecs.scan import order
+from pccodec.codecs.scan.gridded.layout import Way
+from pccodec.encoder import exact_tile as one_for_one
+from pccodec.encoder.scan.frames import bundles
+from pccodec.encoder.scan.gridded import fitting
+from pccodec.format.file import open_vpc
 
 
 def by_way(way):

@@ -12,15 +12,15 @@ from support.forged_recordings import segments_of, with_payload, with_segments
 from support.small_files import forged, unchecked, with_checksum, without_checksum
 
 import pccodec
-from pccodec.container.archive import Head, Packed
-from pccodec.container.blocks import Block, Cut, Shared, block_bytes
-from pccodec.container.file import CodedTile, EncodedFile, open_vpc, reader_of
-from pccodec.container.frame import frame_bytes, read_frame
-from pccodec.container.header import Field, Header
-from pccodec.container.packet import Packet
-from pccodec.container.recording import RecordingFile
-from pccodec.entropy.coder import Encoder
-from pccodec.tiles.modes import CellsTile, Frame, OctreeTile, ScanTile, ShapeTile
+from pccodec.entropy.bulk.coder import BulkEncoder
+from pccodec.format.archive import ArchiveHead, Packed
+from pccodec.format.blocks import Block, Cut, Shared, block_bytes
+from pccodec.format.file import CodedTile, EncodedFile, open_vpc, reader_of
+from pccodec.format.frame import frame_bytes, read_frame
+from pccodec.format.header import Field, Header
+from pccodec.format.modes import CellsTile, Frame, OctreeTile, ScanTile, ShapeTile
+from pccodec.format.packet import Packet
+from pccodec.format.recording import RecordingFile
 
 CELLS, SCAN = CellsTile(100, Frame()), partial(forged, ScanTile(), geometry=bytes(12), promise="lossless")
 TRIES = 3000
@@ -173,7 +173,7 @@ def _heads():
     yield "shape-field-varies", forged(ShapeTile(9), fields=(Field("a"),), parts=(b"\3\0\1",)), "varies"
     yield "shape-stream-ends-early", forged(ShapeTile(9, quality=7, prefix=256)), "ends before"
     yield "octree-in-no-bytes", forged(OctreeTile(1000), promise="lossless"), "stream"
-    overview = Encoder()
+    overview = BulkEncoder()
     for _ in range(4):  # reals of eight bytes that are NaN
         overview.number(9, 8)
         overview.bits(np.array([64]), np.array([2**64 - 1], np.uint64))
@@ -199,7 +199,7 @@ def _lossy_fields():
 
 @unchecked()
 def _archive(shared, *clouds):
-    head = Head(shared, sum(cloud.points for cloud in clouds), (len(clouds),))
+    head = ArchiveHead(shared, sum(cloud.points for cloud in clouds), (len(clouds),))
     return b"".join(Packed(head, b"", [block_bytes(shared, Block(list(clouds), b""))]).pieces())
 
 

@@ -4,11 +4,11 @@ import numpy as np
 from support.conformance_makers import scan
 from support.small_files import forged
 
-from pccodec.container.file import open_vpc
-from pccodec.container.header import Field
-from pccodec.entropy.streams import Coder
-from pccodec.tiles.modes import ScanTile
-from pccodec.tiles.scan import lists
+from pccodec.codecs.scan import lists
+from pccodec.entropy.serial.streams import SerialCoder
+from pccodec.format.file import open_vpc
+from pccodec.format.header import Field
+from pccodec.format.modes import ScanTile
 
 POINTS = 40
 YES, NO = (1, 1), (1, 0)
@@ -16,7 +16,7 @@ YES, NO = (1, 1), (1, 0)
 
 def stream(*values):
     """Of `integer`s, `float`s, `list`s, and `number`s as pairs of the most allowed and the value."""
-    coder = Coder.encoder()
+    coder = SerialCoder.encoder()
     for value in values:
         if isinstance(value, tuple):
             coder.raw(value[0].bit_length(), value[1])

@@ -10,9 +10,9 @@ from support.splats import scene
 
 import pccodec
 from pccodec import PointCloud
-from pccodec.container.file import CodedTile, EncodedFile
-from pccodec.container.header import NUMBER_TYPES, Field, Header
-from pccodec.tiles.modes import CellsTile, Frame, ShapeTile
+from pccodec.format.file import CodedTile, EncodedFile
+from pccodec.format.header import NUMBER_TYPES, Field, Header
+from pccodec.format.modes import CellsTile, Frame, ShapeTile
 
 
 def _geometry():

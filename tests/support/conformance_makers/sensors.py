@@ -8,10 +8,10 @@ from support.conformance_makers.gridded import shaded
 from support.scanners import DRIVERS, corrected_for_motion, depth_image, in_millimetres, mounted, spinning
 
 from pccodec import PointCloud
-from pccodec.tiles.scan.frames import depth as depth_model
-from pccodec.tiles.scan.frames import spinning as spinning_model
-from pccodec.tiles.scan.frames.calibration import Formula
-from pccodec.tiles.scan.frames.camera import AXES
+from pccodec.codecs.scan.frames import depth as depth_model
+from pccodec.codecs.scan.frames import spinning as spinning_model
+from pccodec.codecs.scan.frames.calibration import Formula
+from pccodec.codecs.scan.frames.camera import AXES
 
 
 def sweep(driver, **options):

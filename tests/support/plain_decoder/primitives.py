@@ -94,7 +94,7 @@ def tensors_in(path):
 def tensor(name):
     """A name that starts with "version1/" is one of that version's own weights."""
     folder, _, name = name.rpartition("/")
-    values = tensors_in((ROOT / "pccodec" / folder if folder else WEIGHTS) / f"{name.split('.')[0]}.safetensors")[name]
+    values = tensors_in(WEIGHTS / folder / f"{name.split('.')[0]}.safetensors")[name]
     return values.astype(np.float64 if values.dtype.kind == "f" else np.int64)
 
 

@@ -15,7 +15,7 @@ UNDER, OVER, EVENLY = [-(32 << 16 - k) for k in range(17)], [32 << k for k in ra
 
 @cache
 def starting():
-    return tensors_in(ROOT / "pccodec/tiles/scan/starting_networks.safetensors")
+    return tensors_in(ROOT / "pccodec/codecs/scan/starting_networks.safetensors")
 
 
 def product(v, M):

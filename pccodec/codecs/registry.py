@@ -1,0 +1,41 @@
+"""Which codec decodes each mode."""
+
+from typing import Any
+
+from pccodec.codecs.codec import TileCodec
+from pccodec.format import modes, version1
+from pccodec.format.header import Tile
+
+
+def codec_of(tile: Tile) -> TileCodec[Any]:
+    """Each is imported on first use, since some need torch and the others do not."""
+    match tile:
+        case modes.ScanTile():
+            from pccodec.codecs.scan.tile import ScanCodec
+
+            return ScanCodec()
+        case modes.OctreeTile():
+            from pccodec.codecs.octree.codec import OctreeCodec
+
+            return OctreeCodec()
+        case modes.ShapeTile():
+            from pccodec.codecs.shape import ShapeCodec
+
+            return ShapeCodec()
+        case modes.SplatsTile():
+            from pccodec.codecs.splats.codec import SplatsCodec
+
+            return SplatsCodec()
+        case version1.CellsTileV1():
+            from pccodec.codecs.version1.cells import Codec
+
+            return Codec()
+        case modes.CellsTile():
+            from pccodec.codecs.cells.codec import CellsCodec
+
+            return CellsCodec()
+        case version1.ExactTile() | version1.GridTile():
+            from pccodec.codecs.version1.codecs import ExactCodec, GridCodec
+
+            return ExactCodec() if isinstance(tile, version1.ExactTile) else GridCodec()
+    raise TypeError(f"no codec for {tile.mode} tiles")

@@ -1,0 +1,104 @@
+"""Rows with no return. Drivers write zeros, NaN or the sensor's position there, and those bits come back."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pccodec.codecs.scan.columns.ordinals import bits_of
+from pccodec.codecs.scan.lists import code_choice
+from pccodec.codecs.scan.model import LAST, NEIGHBOURS, SECOND, SIDE, SIDE_AFTER, Setup
+from pccodec.entropy.serial.streams import SerialCoder
+from pccodec.entropy.serial.symbols import code_symbol
+from pccodec.errors import CorruptStreamError
+from pccodec.jit.compiling import compiled
+
+MOST_PATTERNS = 63
+FARTHEST = 1e6  # a larger coordinate is a marker, not a measurement
+
+
+@dataclass(frozen=True)
+class Blanks:
+    patterns: np.ndarray  # [k, 3], of the cloud's type
+    which: np.ndarray  # [n] uint8: 0 for a point, or else its pattern, counted from 1
+
+    def without(self, xyz: np.ndarray) -> np.ndarray:
+        """The cloud with ones in its blank rows, so that arithmetic need not avoid them."""
+        if not len(self.patterns):
+            return np.ascontiguousarray(xyz)
+        xyz = xyz.copy()
+        xyz[np.flatnonzero(self.which)] = 1
+        return xyz
+
+    def fill(self, xyz: np.ndarray) -> None:
+        for number, pattern in enumerate(bits_of(self.patterns), 1):
+            bits_of(xyz)[np.flatnonzero(self.which == number)] = pattern
+
+
+def measured(xyz: np.ndarray) -> np.ndarray:
+    """Which rows are finite and not zero."""
+    size = np.abs(xyz[:, 0]) + np.abs(xyz[:, 1]) + np.abs(xyz[:, 2])
+    return (size > 0) & (size < FARTHEST)
+
+
+def find_blanks(xyz: np.ndarray) -> Blanks | None:
+    """None if they are too varied."""
+    bits, left = bits_of(xyz), ~measured(xyz)
+    sample = bits[:: len(bits) // 512 | 1]
+    _, first, counts = np.unique(sample[:, 0] * 31 + sample[:, 1] * 7 + sample[:, 2], True, False, True)
+    if counts.max() > 4 and measured((common := sample[first[counts.argmax()]]).view(xyz.dtype)[None])[0]:
+        left |= _equal(bits, common)
+    rows, which = np.flatnonzero(left), np.zeros(len(xyz), np.uint8)
+    patterns: list[np.ndarray] = []
+    while len(rows):
+        if len(patterns) == MOST_PATTERNS:
+            return None
+        patterns.append(bits[rows[0]])
+        same = _equal(bits.take(rows, 0), patterns[-1])
+        which[rows[same]], rows = len(patterns), rows[~same]
+    return Blanks(np.array(patterns, bits.dtype).reshape(-1, 3).view(xyz.dtype), which)
+
+
+def _equal(bits: np.ndarray, pattern: np.ndarray) -> np.ndarray:
+    return (bits[:, 0] == pattern[0]) & (bits[:, 1] == pattern[1]) & (bits[:, 2] == pattern[2])
+
+
+def code_blanks(coder: SerialCoder, setup: Setup, near: np.ndarray, past: np.ndarray, blanks: Blanks | None) -> Blanks:
+    """`past` is, for each row, 0 to 15: what the frame before had there."""
+    count = code_choice(coder, MOST_PATTERNS, blanks and len(blanks.patterns))
+    words = blanks.patterns.view("<u4").ravel().tolist() if blanks else [0] * (count * 3 * setup.dtype.itemsize // 4)
+    patterns = np.array([coder.raw(32, word) for word in words], "<u4").view(setup.dtype).reshape(count, 3)
+    which = blanks.which if blanks else np.zeros(setup.count, np.uint8)
+    if count:
+        coder.reserve(setup.count)
+        _code(coder.state, setup.memory.counts("blanks", setup.count), count.bit_length(), near, past, which)
+        coder.check()
+        if which.max() > count:
+            raise CorruptStreamError("a frame names an empty row's pattern that it does not have")
+    return Blanks(patterns, which)
+
+
+@compiled
+def _code(coder: Any, counts: Any, width: int, near: np.ndarray, past: np.ndarray, which: np.ndarray) -> None:
+    which[0] = code_symbol(coder, counts, 0, width, which[0], -1, -1, -1, -1)
+    for row in range(1, len(which)):
+        around = 0
+        for place in range(NEIGHBOURS):
+            around = 2 * around + (which[near[row, place]] != 0)
+        second, side, after = near[row, SECOND], near[row, SIDE], near[row, SIDE_AFTER]
+        wider = around
+        for other in (near[second, LAST], near[second, SIDE], near[after, SIDE], near[side, SIDE]):
+            wider = 2 * wider + (which[other] != 0)
+        wider = 2 * wider + (which[min(after + 1, row - 1)] != 0)
+        nearest = which[side] * 16 + past[row]
+        which[row] = code_symbol(
+            coder,
+            counts,
+            which[near[row, LAST]],
+            width,
+            which[row],
+            around * 16 + past[row],
+            wider,
+            nearest,
+            around >> 3,
+        )

@@ -1,0 +1,91 @@
+"""The model of a spinning LiDAR's frame: each row's beam and tick, its range, and then what the calibration leaves."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pccodec.codecs.scan.frames.blanks import code_blanks
+from pccodec.codecs.scan.frames.calibration import Calibration, code_calibration
+from pccodec.codecs.scan.frames.following import code_guide, remembered
+from pccodec.codecs.scan.frames.last_places import code_places
+from pccodec.codecs.scan.frames.motion import move, posed
+from pccodec.codecs.scan.frames.neighbours import MOST_PLACES, Image, Links, empty_image, link
+from pccodec.codecs.scan.frames.ranges import BLANK, code_ranges
+from pccodec.codecs.scan.frames.sequence import Firings, Rings, code_firings, code_rings
+from pccodec.codecs.scan.frames.targets import check_type, code_target, tame
+from pccodec.codecs.scan.lists import code_choice, code_flag
+from pccodec.codecs.scan.model import Geometry, Setup
+from pccodec.encoder.scan.frames.frame import SpinningFit
+from pccodec.encoder.scan.frames.frame import fit as fit
+from pccodec.entropy.serial.streams import SerialCoder
+from pccodec.errors import CorruptStreamError
+
+
+def code(coder: SerialCoder, setup: Setup, frame: SpinningFit | None) -> Geometry:
+    check_type(setup)
+    sensor, past = _code_sensor(coder, setup, frame)
+    sequence = frame and frame.sequence
+    if code_flag(coder, isinstance(sequence, Rings)):
+        assert not isinstance(sequence, Firings)
+        beam, tick, firing = code_rings(coder, setup, sensor, sequence)
+    else:
+        assert not isinstance(sequence, Rings)
+        beam, tick, firing = code_firings(coder, setup, sensor, past, sequence)
+    image = empty_image(sensor, past.rows.shape[1])
+    links = link(sensor.ticks, image, beam, tick)
+    near, kind = links.near, links.kind
+
+    seen = past.echoes | np.roll(past.echoes, -1, 1) << 2
+    blanks = code_blanks(coder, setup, near, seen.take(links.place), frame and frame.blanks)
+    kind[blanks.which != 0] = BLANK
+    model = frame and sensor.points(beam, tick, frame.count)
+    given = None if frame is None or model is None else (frame.count, model)
+    earlier, past_rows = code_guide(coder, sensor, past, image, links, given)
+    count, hints = code_ranges(coder, setup.memory.net("range"), near, kind, links.gaps, earlier, frame and frame.count)
+    model = sensor.points(beam, tick, count) if model is None else model
+    tame(model)
+    if not coder.fast:
+        rows = np.flatnonzero(kind != BLANK)
+        image = replace(image, points=(rows, beam.take(rows), model.take(rows, 0)))
+    xyz = _code_points(coder, setup, model, links, frame)
+    blanks.fill(xyz)
+
+    setup.memory.keep("spinning", (sensor, remembered(image, kind, count, earlier[:, 0])))
+    count *= kind != BLANK
+    measures = [count, sensor.azimuths(beam, tick)]
+    keys = [beam, tick, np.minimum(firing, 1 << 20)]
+    if len(blanks.patterns):
+        keys.append((beam + 1) * (kind != BLANK))  # a field of ranges has each beam's own zero, but 0 for no return
+    return Geometry(xyz, near, kind, hints, keys, measures, past_rows, "spinning")
+
+
+def _code_sensor(coder: SerialCoder, setup: Setup, frame: SpinningFit | None) -> tuple[Calibration, Image]:
+    """The calibration, and the frame before if that had the same one."""
+    known = setup.memory.recall("spinning")
+    if code_flag(coder, frame and known and frame.sensor is known[0]):
+        if known is None:
+            raise CorruptStreamError("this frame continues a stream, and needs the frame before it")
+        return known
+    sensor = code_calibration(coder, frame and frame.sensor)
+    return sensor, empty_image(sensor, code_choice(coder, MOST_PLACES - 1, frame and frame.places - 1) + 1)
+
+
+def _code_points(
+    coder: SerialCoder, setup: Setup, model: np.ndarray, links: Links, frame: SpinningFit | None
+) -> np.ndarray:
+    """From the calibration's points to the cloud's."""
+    if code_flag(coder, frame and frame.unmoved):
+        unmoved = code_places(coder, setup, model, links.near, links.kind, frame and frame.unmoved)
+        model = unmoved.coordinates(np.dtype("f8"))
+    if (motion := _code_numbers(coder, 6, 1e3, frame and frame.motion)) is not None:
+        tame(model)
+        move(motion, model)
+    if (pose := _code_numbers(coder, 12, 1e6, frame and frame.pose)) is not None:
+        model = posed(pose.reshape(3, 4), model)
+    return code_target(coder, setup, model, links.near, links.kind, frame and frame.target)
+
+
+def _code_numbers(coder: SerialCoder, count: int, limit: float, values: np.ndarray | None) -> np.ndarray | None:
+    if not code_flag(coder, values is not None):
+        return None
+    return coder.floats(count, values).clip(-limit, limit)

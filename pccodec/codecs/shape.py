@@ -1,0 +1,123 @@
+"""The shape mode: a whole small object as a prefix of one latent vector."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+import torch
+
+from pccodec.cloud.points import PointCloud
+from pccodec.codecs.codec import DecodedTile, TileCodec
+from pccodec.codecs.frame import corner_of, shortened, stored_as
+from pccodec.codecs.latents import Latents, UntruncatedTile
+from pccodec.entropy.bulk.coder import BulkDecoder, BulkEncoder, normalise
+from pccodec.entropy.bulk.tables import logistic_masses
+from pccodec.errors import CorruptStreamError
+from pccodec.format.file import CodedTile
+from pccodec.format.modes import UNIT_SPHERE, Frame, ShapeTile
+from pccodec.models import Networks
+from pccodec.models.exact import by_rows
+from pccodec.models.shape import LARGEST_SYMBOL, POINTS, ShapeModel, farthest_first
+
+MOST_POINTS = 4 * POINTS
+STEPS = (1024, 724, 512, 362, 256, 182, 128, 90)  # of each quality, in 1024ths
+
+
+@lru_cache(maxsize=32)
+def _weights(model: ShapeModel, quality: int) -> np.ndarray:
+    """The prior as coder weights, a row a latent. Stored parameters times powers of two round alike everywhere."""
+    logit, mean, log_scale = np.rint(model.prior.cpu().numpy() * np.array([[[64]], [[1024]], [[64]]])).astype(np.int64)
+    edges = (2 * np.arange(-LARGEST_SYMBOL, LARGEST_SYMBOL + 2) - 1) * STEPS[quality] // 2
+    return normalise(logistic_masses(edges, logit, mean, log_scale))
+
+
+def shape_frame(columns: np.ndarray) -> Frame:
+    """A frame whose corner is near the centroid, and in which the object's radius is about four sides."""
+    centre = columns.mean(1)
+    radius = float(np.linalg.norm(columns - centre[:, None], axis=0).max())
+    if np.abs(centre).max() < 0.05 and abs(radius - 1) < 0.05:
+        return UNIT_SPHERE
+    side = shortened(radius / 4 * 1.03, 5)
+    return Frame(side, tuple(round(4 * x / side) for x in centre.tolist()))
+
+
+def analyse_shapes(clouds: Sequence[tuple[np.ndarray, Frame]], networks: Networks) -> list[np.ndarray]:
+    """Unrounded latents, from each cloud's columns and frame."""
+    if not clouds:
+        return []
+    resampled = [
+        ((columns - corner_of(frame)) / (4 * frame.side))[:, np.arange(POINTS) * columns.shape[1] // POINTS].T
+        for columns, frame in clouds
+    ]
+    with networks.running():
+        xyz = torch.from_numpy(np.stack(resampled).astype(np.float32)).to(networks.device)
+        encoder, xyz = networks.shape.encoder, farthest_first(xyz)
+        return list(by_rows(lambda rows: encoder(xyz[rows]), len(xyz), xyz.device, cached=4).cpu().numpy())
+
+
+def _latents(networks: Networks, quality: int, symbols: np.ndarray) -> Latents:
+    return Latents(_weights(networks.shape, quality), np.arange(len(symbols), dtype=np.uint16), symbols)
+
+
+def encode_shape(
+    latent: np.ndarray, tile: ShapeTile, networks: Networks, constants: tuple[bytes, ...] = ()
+) -> UntruncatedTile[ShapeTile]:
+    """`tile` gives the frame and the quality."""
+    symbols = np.rint(latent * 1024 / STEPS[tile.quality]).clip(-LARGEST_SYMBOL, LARGEST_SYMBOL) + LARGEST_SYMBOL
+    return UntruncatedTile(
+        CodedTile(tile, fields=constants), _latents(networks, tile.quality, symbols.astype(np.uint8))
+    )
+
+
+def write_shapes(shapes: Sequence[tuple[ShapeTile, Latents]]) -> bytes:
+    """One stream for all the shapes' prefixes."""
+    encoder = BulkEncoder()
+    for tile, latents in shapes:
+        encoder.symbols(latents.weights[: tile.prefix], latents.symbols[: tile.prefix])
+    return encoder.finish()
+
+
+def read_shapes(decoder: BulkDecoder, tiles: Sequence[ShapeTile], networks: Networks) -> list[Latents]:
+    if any(tile.prefix > networks.shape.prior.shape[1] or tile.points > MOST_POINTS for tile in tiles):
+        raise CorruptStreamError("a shape has too many latents or points")
+    symbols = decoder.symbols(np.vstack([_weights(networks.shape, tile.quality)[: tile.prefix] for tile in tiles]))
+    each = np.split(symbols.astype(np.uint8), np.cumsum([tile.prefix for tile in tiles]))
+    return [_latents(networks, tile.quality, own) for tile, own in zip(tiles, each)]
+
+
+class ShapeCodec(TileCodec[ShapeTile]):
+    def decode(self, coded: CodedTile[ShapeTile], template: PointCloud, networks: Networks) -> DecodedTile:
+        columns = synthesise_shapes([(coded.tile, self.untruncated(coded, networks).latents)], networks)[0]
+        return DecodedTile(stored_as(columns.T, template.xyz.dtype), {})
+
+    def untruncated(self, coded: CodedTile[ShapeTile], networks: Networks) -> UntruncatedTile[ShapeTile]:
+        return UntruncatedTile(coded, read_shapes(BulkDecoder(coded.latents), [coded.tile], networks)[0])
+
+
+def synthesise_shapes(shapes: Sequence[tuple[ShapeTile, Latents]], networks: Networks) -> list[np.ndarray]:
+    """Each tile's columns, from the prefix of its latents that it names."""
+    if not shapes:
+        return []
+    latent = np.zeros((len(shapes), networks.shape.prior.shape[1]), np.float32)
+    for row, (tile, latents) in zip(latent, shapes):
+        row[: tile.prefix] = (latents.symbols[: tile.prefix] - np.float32(LARGEST_SYMBOL)) * STEPS[tile.quality] / 1024
+    settings = np.array([(STEPS[tile.quality] / 1024, max(tile.prefix, 1)) for tile, _ in shapes], np.float32)
+    with networks.running():
+        batch = networks.shape.decoder(*(torch.from_numpy(x).to(networks.device) for x in (latent, *settings.T)))[0]
+    return [
+        _resized(xyz, tile.points).T.astype(np.float64) * (4 * tile.frame.side) + corner_of(tile.frame)
+        for xyz, (tile, _) in zip(batch.cpu().numpy(), shapes)
+    ]
+
+
+def _resized(xyz: np.ndarray, count: int) -> np.ndarray:
+    """Thin evenly over the patches, or fill with the midpoints between points and their nearest neighbours."""
+    if count <= POINTS:
+        return xyz[np.arange(count) * POINTS // count]
+    from scipy.spatial import cKDTree
+
+    between = (xyz + xyz[cKDTree(xyz).query(xyz, [2, 4, 6])[1].T]).reshape(-1, 3) / 2
+    whole, rest = divmod(count - POINTS, POINTS)
+    return np.vstack(
+        [xyz, between[: whole * POINTS], between[whole * POINTS + np.arange(rest) * POINTS // max(rest, 1)]]
+    )

@@ -1,0 +1,1 @@
+"""Many clouds: batches, archives, recordings, bags and streams."""

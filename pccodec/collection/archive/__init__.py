@@ -1,0 +1,1 @@
+"""Many clouds in one file. Its bits are in `pccodec.format.archive`; what needs the codec is here."""

@@ -1,0 +1,48 @@
+"""ROS bags. This module only recognises them; reading and writing them needs the `ros` extra."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+from pccodec.errors import InputError, UnsupportedError
+
+BAG_SUFFIXES = (".mcap", ".bag", ".db3")
+FOLDER_METADATA = "metadata.yaml"
+FOLDER_KEY = "rosbag2_bagfile_information"
+
+
+def bag_format(path: object) -> str | None:
+    """One of `container.recording.BAG_FORMATS`, or None if this is not the path of a bag."""
+    if not isinstance(path, str | os.PathLike):
+        return None
+    with suppress(OSError):  # whoever reads it next will say why it cannot be read
+        if Path(path).is_dir():
+            metadata = Path(path, FOLDER_METADATA)
+            return "folder" if metadata.is_file() and FOLDER_KEY.encode() in metadata.read_bytes() else None
+    suffix = Path(os.fspath(path).lower().removesuffix(".active")).suffix  # as rosbag names a file until it is closed
+    return suffix[1:] if suffix in BAG_SUFFIXES else None
+
+
+def with_bags_whole(files: Mapping[str, str]) -> dict[str, str]:
+    """Paths by their names within a folder, with one entry for each ROS 2 bag's folder in place of its files."""
+    marked = ((name, Path(path)) for name, path in files.items() if name.endswith(f"/{FOLDER_METADATA}"))
+    bags = {name.rpartition("/")[0]: str(path.parent) for name, path in marked if bag_format(path.parent)}
+    inside = tuple(f"{name}/" for name in bags)
+    return {name: path for name, path in {**files, **bags}.items() if not name.startswith(inside)}
+
+
+def storage(format: str) -> ModuleType:
+    """The module with `read(path, name, notes)` and `write(path, part, records)` for one kind of file."""
+    name = {"mcap": "mcap_files", "bag": "ros1_files", "db3": "sqlite_files", "folder": "ros2_folders"}[format]
+    try:
+        return import_module(f"pccodec.collection.bags.{name}")
+    except ModuleNotFoundError as error:
+        raise UnsupportedError(f"bags need {error.name}: pip install 'pccodec[ros]'") from error
+
+
+def refuse_for_bag(exclude: object, names: bool) -> None:
+    if exclude or not names:
+        raise InputError("a bag is kept whole; `exclude` and `names=False` are for other folders")

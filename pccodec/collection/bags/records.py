@@ -1,0 +1,91 @@
+"""What any bag holds, in MCAP's terms. Every kind of bag is read into these records, and written from them."""
+
+from typing import Any, BinaryIO, NamedTuple
+
+from pccodec.errors import InputError
+
+LARGEST_RECORD = 1 << 30
+
+
+class Message(NamedTuple):
+    """The numbers are signed and have 64 bits."""
+
+    channel: int
+    log_time: int
+    publish_time: int
+    sequence: int
+    data: bytes
+
+
+class HollowMessage(Message):
+    """A PointCloud2 whose points are the recording's next frame. `data` is the rest of it."""
+
+    __slots__ = ()
+
+
+class BagPart(NamedTuple):
+    """Starts a file of messages. The numbers of schemas and channels hold until the next."""
+
+    name: str  # within a bag's folder
+    format: str
+    settings: dict[str, str]
+
+
+class Schema(NamedTuple):
+    id: int
+    name: str
+    encoding: str
+    data: bytes
+
+
+class Channel(NamedTuple):
+    id: int
+    schema: int  # 0 for none
+    topic: str
+    encoding: str
+    metadata: dict[str, str]
+
+
+class Attachment(NamedTuple):
+    log_time: int
+    create_time: int
+    name: str
+    media_type: str
+    data: bytes
+
+
+class Properties(NamedTuple):
+    """MCAP's metadata record."""
+
+    name: str
+    values: dict[str, str]
+
+
+class SqlTable(NamedTuple):
+    """Rows of an SQLite bag's table. Those of `messages` come as messages instead."""
+
+    name: str
+    columns: list[Any]  # each one's name, type, whether it is NOT NULL, and place in the primary key
+    rows: list[Any]
+
+
+class FilePiece(NamedTuple):
+    """The next bytes of a file in a bag's folder that holds no messages."""
+
+    name: str
+    data: bytes
+
+
+Record = Message | HollowMessage | BagPart | Schema | Channel | Attachment | Properties | SqlTable | FilePiece
+
+
+def refuse_large(size: int) -> None:
+    if size > LARGEST_RECORD:
+        raise InputError(f"it has a message or chunk of {size:,} bytes, and the limit is {LARGEST_RECORD:,}")
+
+
+def read_exactly(file: BinaryIO, size: int) -> bytes:
+    refuse_large(size)
+    if len(data := file.read(size)) < size:
+        raise EOFError
+    return data

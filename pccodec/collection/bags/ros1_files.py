@@ -1,0 +1,178 @@
+"""ROS 1's .bag files.
+
+rosbags' `Reader` and `Writer` hold an entry for every message, sort by time and drop some of a connection's fields.
+So only its record headers are used here, and the file is walked in order.
+"""
+
+import bz2
+import io
+import struct
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+import lz4.frame
+from rosbags.rosbag1 import reader, writer
+from rosbags.rosbag1.reader import RecordType
+
+from pccodec.collection.bags.records import BagPart, Channel, Message, Record, Schema, read_exactly, refuse_large
+from pccodec.errors import InputError
+
+_MAGIC = b"#ROSBAG V2.0\n"
+_HEADER_BYTES, _CHUNK_BYTES = 4096, 768 << 10
+_COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
+    "none": bytes,
+    "bz2": bz2.compress,
+    # ROS's own LZ4 reader takes no other kind of frame.
+    "lz4": partial(lz4.frame.compress, block_linked=False, content_checksum=True, store_size=False),
+}
+_DECOMPRESSORS = {"bz2": bz2.BZ2Decompressor, "lz4": lz4.frame.LZ4FrameDecompressor}
+_U32, _U64 = struct.Struct("<I").pack, struct.Struct("<Q").pack
+
+
+def read(path: Path, name: str, notes: list[str]) -> Iterator[Record]:
+    with path.open("rb") as file:
+        if file.read(len(_MAGIC)) != _MAGIC:
+            raise InputError("not a ROS 1 bag of version 2.0")
+        try:
+            yield from _read(file, name)
+        except (EOFError, reader.ReaderError, UnicodeError, KeyError, RuntimeError, OSError) as error:
+            raise InputError("the bag is cut short or damaged; `rosbag reindex` may mend it") from error
+
+
+def _sized(file: BinaryIO) -> bytes:
+    return read_exactly(file, int.from_bytes(read_exactly(file, 4), "little"))
+
+
+def _fields(data: bytes) -> reader.Header:
+    return reader.Header.read(io.BytesIO(_U32(len(data)) + data))
+
+
+def _next(file: BinaryIO) -> tuple[reader.Header, bytes]:
+    return _fields(_sized(file)), _sized(file)
+
+
+def _read(file: BinaryIO, name: str) -> Iterator[Record]:
+    head, _ = _next(file)
+    if head.get("encryptor"):
+        raise InputError("the bag is encrypted")
+    start, end = file.tell(), head.get_uint64("index_pos")
+    if not start <= end <= file.seek(0, io.SEEK_END):
+        raise EOFError
+    file.seek(start)
+    first = _fields(_sized(file)) if start < end else reader.Header()
+    yield BagPart(name, "bag", {"compression": first.get("compression", b"none").decode()})
+    file.seek(end)
+    for _ in range(head.get_uint32("conn_count")):
+        yield from _connection(*_next(file))
+    file.seek(start)
+    while file.tell() < end:
+        header, data = _next(file)
+        if header.get_uint8("op") == RecordType.CHUNK:
+            chunk = io.BytesIO(_unpacked(header, data))
+            while chunk.tell() < header.get_uint32("size"):
+                yield from _message(*_next(chunk))
+        else:
+            yield from _message(header, data)
+
+
+def _connection(header: reader.Header, data: bytes) -> tuple[Schema, Channel]:
+    fields, number = _fields(data), header.get_uint32("conn")
+    schema = Schema(number + 1, fields.pop("type").decode(), "ros1msg", fields.pop("message_definition"))
+    metadata = {name: value.decode(errors="surrogateescape") for name, value in fields.items()}
+    return schema, Channel(number, schema.id, header.get_string("topic"), "ros1", metadata)
+
+
+def _message(header: reader.Header, data: bytes) -> Iterator[Message]:
+    if (op := header.get_uint8("op")) == RecordType.MSGDATA:
+        yield Message(header.get_uint32("conn"), time := header.get_time("time"), time, 0, data)
+    elif op not in (RecordType.CONNECTION, RecordType.IDXDATA):
+        raise InputError(f"the bag is damaged: it has a record of kind {op} among its messages")
+
+
+def _unpacked(header: reader.Header, data: bytes) -> bytes:
+    refuse_large(size := header.get_uint32("size"))
+    if (compression := header.get_string("compression")) not in _COMPRESSORS:
+        raise InputError(f"the bag's compression {compression!r:.40} is unknown")
+    plain = data if compression == "none" else _DECOMPRESSORS[compression]().decompress(data, size + 1)
+    if len(plain) != size:
+        raise EOFError
+    return plain
+
+
+def _put(file: BinaryIO, op: RecordType, data: bytes, **fields: bytes) -> None:
+    writer.Header(fields).write(file, op)
+    file.write(_U32(len(data)))
+    file.write(data)
+
+
+class _Chunks:
+    def __init__(self, file: BinaryIO, compression: str) -> None:
+        self._file, self._compression = file, compression
+        self.open, self.infos, self.count = io.BytesIO(), io.BytesIO(), 0
+        self._entries: dict[int, list[tuple[int, int]]] = defaultdict(list)  # each connection's times and offsets
+
+    def add(self, message: Message) -> None:
+        self._entries[message.channel].append((message.log_time, self.open.tell()))
+        time = writer.serialize_time(message.log_time)
+        _put(self.open, RecordType.MSGDATA, message.data, conn=_U32(message.channel), time=time)
+        if self.open.tell() > _CHUNK_BYTES:
+            self.close()
+
+    def close(self) -> None:
+        if not (plain := self.open.getvalue()):
+            return
+        position, packed = self._file.tell(), _COMPRESSORS[self._compression](plain)
+        _put(self._file, RecordType.CHUNK, packed, compression=self._compression.encode(), size=_U32(len(plain)))
+        for number, own in self._entries.items():
+            index = b"".join(writer.serialize_time(time) + _U32(offset) for time, offset in own)
+            _put(self._file, RecordType.IDXDATA, index, ver=_U32(1), conn=_U32(number), count=_U32(len(own)))
+        times = [time for own in self._entries.values() for time, _ in own] or [0]
+        _put(
+            self.infos,
+            RecordType.CHUNK_INFO,
+            b"".join(_U32(number) + _U32(len(own)) for number, own in self._entries.items()),
+            ver=_U32(1),
+            chunk_pos=_U64(position),
+            start_time=writer.serialize_time(min(times)),
+            end_time=writer.serialize_time(max(times)),
+            count=_U32(len(self._entries)),
+        )
+        self.open, self.count = io.BytesIO(), self.count + 1
+        self._entries.clear()
+
+
+def _connection_record(channel: Channel, schema: Schema) -> bytes:
+    fields = {name: value.encode(errors="surrogateescape") for name, value in channel.metadata.items()}
+    data, record = io.BytesIO(), io.BytesIO()
+    writer.Header(fields | {"type": schema.name.encode(), "message_definition": schema.data}).write(data)
+    _put(record, RecordType.CONNECTION, data.getvalue()[4:], conn=_U32(channel.id), topic=channel.topic.encode())
+    return record.getvalue()
+
+
+def _put_head(file: BinaryIO, index: int, connections: int, chunks: int) -> None:
+    file.seek(0)
+    file.write(_MAGIC)
+    head = writer.Header(index_pos=_U64(index), conn_count=_U32(connections), chunk_count=_U32(chunks))
+    padding = _HEADER_BYTES + 4 - head.write(file, RecordType.BAGHEADER)
+    file.write(_U32(padding) + b" " * padding)
+
+
+def write(path: Path, part: BagPart, records: Iterable[Record]) -> None:
+    with path.open("xb") as file:
+        _put_head(file, 0, 0, 0)
+        chunks, schemas, connections = _Chunks(file, part.settings.get("compression", "none")), {}, []
+        for record in records:
+            if isinstance(record, Message):
+                chunks.add(record)
+            elif isinstance(record, Schema):
+                schemas[record.id] = record
+            elif isinstance(record, Channel):
+                connections.append(_connection_record(record, schemas[record.schema]))
+                chunks.open.write(connections[-1])
+        chunks.close()
+        index = file.tell()
+        file.writelines([*connections, chunks.infos.getvalue()])
+        _put_head(file, index, len(connections), chunks.count)

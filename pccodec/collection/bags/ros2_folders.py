@@ -1,0 +1,155 @@
+"""ROS 2's bag folders: metadata.yaml, the files of messages that it lists, and whatever else lies with them."""
+
+import copy
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import zstandard
+from ruamel.yaml import YAML, YAMLError
+
+from pccodec.collection.bags import FOLDER_KEY, FOLDER_METADATA, storage
+from pccodec.collection.bags.records import LARGEST_RECORD, BagPart, FilePiece, Message, Record, refuse_large
+from pccodec.collection.bags.topics import Topics
+from pccodec.errors import InputError, naming
+from pccodec.format.names import numbered
+
+_FORMATS = {"sqlite3": "db3", "mcap": "mcap"}
+_PIECE_BYTES = 1 << 22
+_SQLITE_WORKING_FILES = ("-wal", "-shm")  # what they hold is read with the database
+
+
+def read(path: Path, name: str, notes: list[str]) -> Iterator[Record]:
+    format, files, mode = _listed(path)
+    known = {f"{file}{end}" for file in files for end in ("", *_SQLITE_WORKING_FILES)}
+    for other in _all_files(path, notes):
+        if other not in known:
+            with (path / other).open("rb") as file:
+                yield FilePiece(other, file.read(_PIECE_BYTES))
+                while piece := file.read(_PIECE_BYTES):
+                    yield FilePiece(other, piece)
+    for own in files:
+        with naming(own):
+            try:
+                yield from _read_part(path, own, format, mode, notes)
+            except zstandard.ZstdError as error:
+                raise InputError(f"it is damaged: {error}") from error
+
+
+def _listed(folder: Path) -> tuple[str, list[str], str]:
+    """The format of its files of messages, their names, and what is compressed: "file", "message" or nothing."""
+    try:
+        facts = YAML(typ="safe").load(folder / FOLDER_METADATA)[FOLDER_KEY]
+        kind, mode = str(facts["storage_identifier"]), str(facts.get("compression_mode") or "").lower()
+        # Early releases put the folder's own name first.
+        files = [PurePosixPath(name).name for name in facts["relative_file_paths"]]
+    except (YAMLError, LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
+        raise InputError(f"its {FOLDER_METADATA} is damaged: {error}") from error
+    if kind not in _FORMATS:
+        raise InputError(f"its storage is {kind!r:.40}, not sqlite3 or mcap")
+    return _FORMATS[kind], list(dict.fromkeys(files)), mode if mode in ("file", "message") else ""
+
+
+def _all_files(folder: Path, notes: list[str]) -> Iterator[str]:
+    def refuse(error: OSError) -> None:
+        raise error
+
+    for parent, folders, files in os.walk(folder, onerror=refuse):
+        folders.sort()
+        notes += ["link to a folder left out" for name in folders if Path(parent, name).is_symlink()]
+        for path in (Path(parent, name) for name in sorted(files)):
+            if not path.is_file():
+                notes.append("broken link or special file left out")
+            elif not path.match(".pccodec-*.part"):  # the output, if it is being written here
+                yield path.relative_to(folder).as_posix()
+
+
+def _read_part(folder: Path, name: str, format: str, mode: str, notes: list[str]) -> Iterator[Record]:
+    with TemporaryDirectory() as scratch:
+        path = folder / name
+        if mode == "file":
+            with zstandard.open(folder / name) as packed, (path := Path(scratch, "part")).open("wb") as plain:
+                shutil.copyfileobj(packed, plain)
+        for record in storage(format).read(path, name, notes):
+            if isinstance(record, BagPart):
+                record = record._replace(settings=record.settings | {"zstd": mode})
+            elif isinstance(record, Message) and mode == "message":
+                refuse_large(zstandard.frame_content_size(record.data))
+                record = record._replace(data=zstandard.decompress(record.data, LARGEST_RECORD))
+            yield record
+
+
+def place(folder: Path, name: str) -> Path:
+    numbered([name], plain=os.name != "posix")
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    return folder / name
+
+
+def write(folder: Path, part: BagPart, records: Iterable[Record]) -> None:
+    """One of its files of messages."""
+    path, mode = place(folder, part.name), part.settings.get("zstd")
+    if mode == "message":
+        records = (x._replace(data=zstandard.compress(x.data)) if isinstance(x, Message) else x for x in records)
+    if path.exists():
+        raise InputError(f"two of its files are called {part.name!r}")
+    if mode != "file":
+        storage(part.format).write(path, part, records)
+        return
+    with TemporaryDirectory(dir=folder) as scratch, path.open("xb") as packed:
+        storage(part.format).write(draft := Path(scratch, "part"), part, records)
+        with draft.open("rb") as plain:
+            zstandard.ZstdCompressor().copy_stream(plain, packed, size=draft.stat().st_size)
+
+
+def _described(seen: Topics) -> list[dict[str, Any]]:
+    channels = {track: seen.channels[number] for number, track in seen.tracks.items()}
+    return [
+        {
+            "topic_metadata": {
+                "name": topic.name,
+                "type": topic.type,
+                "serialization_format": channels[track].encoding,
+                "offered_qos_profiles": channels[track].metadata.get("offered_qos_profiles", ""),
+                "type_description_hash": channels[track].metadata.get("topic_type_hash", ""),
+            },
+            "message_count": topic.messages,
+        }
+        for track, topic in enumerate(seen.listed)
+    ]
+
+
+def write_metadata(folder: Path, part: BagPart, seen: Topics) -> None:
+    """For a folder that is made from a lone file."""
+    topics, times = _described(seen), [time for topic in seen.listed if topic.messages for time in topic[-2:]]
+    start, end = min(times, default=0), max(times, default=0)
+    yaml = YAML(typ="safe")
+    yaml.default_flow_style = False
+    profiles = [topic["topic_metadata"] for topic in topics]
+    # From version 9 on, the policies are words and not numbers, and are not wrapped in a string.
+    in_words = any(re.search("history: [a-z]", own["offered_qos_profiles"]) for own in profiles)
+    for own in profiles if in_words else ():
+        try:
+            own["offered_qos_profiles"] = yaml.load(own["offered_qos_profiles"]) or []
+        except (YAMLError, RecursionError) as error:
+            raise InputError(f"the quality of service of {own['name']!r:.200} is damaged") from error
+    span = {
+        "starting_time": {"nanoseconds_since_epoch": start},
+        "duration": {"nanoseconds": end - start},
+        "message_count": sum(topic["message_count"] for topic in topics),
+    }
+    facts = span | {
+        "version": 9 if in_words else 8,
+        "storage_identifier": "mcap" if part.format == "mcap" else "sqlite3",
+        "relative_file_paths": [part.name],
+        "files": [{"path": part.name} | copy.deepcopy(span)],
+        "topics_with_message_count": topics,
+        "compression_format": "",
+        "compression_mode": "",
+        "custom_data": None,
+        "ros_distro": "",
+    }
+    yaml.dump({FOLDER_KEY: facts}, folder / FOLDER_METADATA)

@@ -1,0 +1,173 @@
+"""An archive as a sequence of clouds, which torch's DataLoader takes as a Dataset."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pccodec.api import PathLike, work_on
+from pccodec.cloud.points import PointCloud
+from pccodec.collection.archive.reading import Reader, UnknownNameError
+from pccodec.collection.archive.region import clouds_within
+from pccodec.collection.archive.restoring import restore
+from pccodec.collection.recording.reading import RecordingReader
+from pccodec.collection.recording.restoring import restore_recording
+from pccodec.decoder.decoding import Selection, gathered
+from pccodec.errors import InputError, naming
+from pccodec.format.file import Stream, reader_of
+from pccodec.format.opening import open_clouds
+from pccodec.format.recording import RecordingFile
+
+
+class Archive:
+    """The clouds of an archive, given its bytes or its path: `archive[3]`, `archive["chairs/a.ply"]`.
+
+    Each is decoded when asked for, and passed through `transform` if there is one. No file is held open.
+    The device is the CPU unless you say otherwise, since a DataLoader's forked workers cannot use CUDA.
+    A recording's clouds are its frames: all of them, or those of one `topic`.
+    """
+
+    def __init__(
+        self,
+        data: Stream,
+        transform: Callable[[PointCloud], Any] | None = None,
+        *,
+        topic: str | None = None,
+        max_bytes: int | None = None,
+        device: object = "cpu",
+        weights: PathLike | None = None,
+        executor: Executor | None = None,
+    ) -> None:
+        self._data, self.transform = data, transform
+        self._options: dict[str, Any] = {"topic": topic, "max_bytes": max_bytes, "device": device, "weights": weights}
+        with naming(data):
+            file, work = open_clouds(*reader_of(data)), work_on(device, weights, executor)
+            self._reader: Reader | RecordingReader
+            if isinstance(file, RecordingFile):
+                self._reader = RecordingReader(file, work, max_bytes, topic)
+            elif topic is None:
+                self._reader = Reader(file, work, max_bytes)
+            else:
+                raise InputError("`topic` is for bags, and it is an archive")
+        self._origin = Path(data).absolute() if isinstance(data, str | os.PathLike) else bytes(data)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_reader"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Archive.__init__(self, state["_origin"], **state["_options"])  # a worker opens it anew
+        vars(self).update(state)
+
+    @property
+    def names(self) -> Sequence[str] | None:
+        """In order; None if the archive has none."""
+        return self._reader.names
+
+    @property
+    def files(self) -> Mapping[str, bytes]:
+        """The files that are not clouds, by name. Each is read when asked for."""
+        with naming(self._data):
+            return _Files(self._reader, self._data) if isinstance(self._reader, Reader) else {}
+
+    def __len__(self) -> int:
+        return len(self._reader)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._reader.indices
+
+    def __getitem__(self, key: int | str) -> Any:
+        return self.batch([key])[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._clouds(range(len(self)))
+
+    def batch(self, keys: Iterable[int | str]) -> list[Any]:
+        """Several clouds, decoded together as by `decode_batch`."""
+        with naming(self._data):
+            indices = [self._reader.index(key) for key in keys]
+        order = sorted(range(len(indices)), key=indices.__getitem__)  # so that each block is read once
+        clouds = dict(zip(order, self._clouds(indices[at] for at in order)))
+        return [clouds[at] for at in range(len(indices))]
+
+    def __getitems__(self, keys: Iterable[int | str]) -> list[Any]:
+        """How a DataLoader fetches a batch, in the process that will collate it."""
+        from torch.utils.data._utils.collate import default_collate_fn_map  # torch documents it for this use
+
+        default_collate_fn_map.setdefault(PointCloud, _collate)
+        return self.batch(keys)
+
+    def extract(self, key: int | str) -> bytes:
+        """One cloud as a .vpc file of its own, with no further loss."""
+        with naming(self._data):
+            return self._reader.cloud_file(self._reader.index(key))
+
+    def within(self, box: Sequence[float]) -> dict[int | str, Any]:
+        """The points of each cloud that are in a box, by its name or else its index, if it has any there."""
+        with naming(self._data):
+            reader, selection = self._reader, Selection(box, max_bytes=self._options["max_bytes"])
+            found = clouds_within(reader, selection) if isinstance(reader, Reader) else reader.within(selection)
+            return {self.names[index] if self.names else index: cloud for index, cloud in found}
+
+    def restore(self, target: PathLike, *, overwrite: bool = False) -> list[str]:
+        """Write every cloud and file under a folder, or a bag to its path. Returns notes on what changed."""
+        if isinstance(self._reader, RecordingReader):
+            return restore_recording(self._reader, target, overwrite, self._origin)
+        return restore(self._reader, Path(target), overwrite=overwrite, archive=self._origin, progress=None)
+
+    def _clouds(self, indices: Iterable[int]) -> Iterator[Any]:
+        with naming(self._data):
+            for cloud in map(gathered, self._reader.sources(indices)):
+                yield cloud if self.transform is None else self.transform(cloud)
+
+    def __repr__(self) -> str:
+        return f"Archive({len(self)} clouds)"
+
+
+class _Files(Mapping[str, bytes]):
+    def __init__(self, reader: Reader, origin: Stream) -> None:
+        self._reader, self._origin, self._names = reader, origin, reader.other_files
+
+    def __getitem__(self, name: str) -> bytes:
+        if name not in self._names:
+            raise UnknownNameError(f"no file besides the clouds is called {name!r}")
+        with naming(self._origin):
+            return b"".join(self._reader.stored_file(name))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+def _collate(clouds: Sequence[PointCloud], **_: object) -> dict[str, Any]:
+    """Coordinates, fields and the whole clouds' values. A value that is named like a field goes under "values"."""
+    batch = {name: _stacked([cloud.fields[name] for cloud in clouds], True) for name in clouds[0].fields}
+    batch["xyz"] = _stacked([cloud.xyz for cloud in clouds], True)
+    per_point = set(batch)
+    for name in dict.fromkeys(name for cloud in clouds for name in cloud.metadata.values):
+        home = batch.setdefault("values", {}) if name in per_point or name == "values" else batch
+        home[name] = _stacked([cloud.metadata.values.get(name) for cloud in clouds], False)
+    return batch
+
+
+def _stacked(values: list[Any], must_match: bool) -> Any:
+    """What no tensor can hold, such as text or a value that some clouds lack, stays a list."""
+    from torch.utils.data import default_collate
+
+    try:
+        return default_collate(
+            [np.array(x) if isinstance(x, np.ndarray) and not x.flags.writeable else x for x in values]
+        )
+    except (TypeError, KeyError, OverflowError, ValueError):
+        return values
+    except RuntimeError:
+        if must_match:
+            raise
+        return values

@@ -1,1 +1,0 @@
-"""Many clouds at once: batches and archives."""

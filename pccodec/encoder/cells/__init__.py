@@ -1,0 +1,1 @@
+"""Encoding the cells mode."""

@@ -1,0 +1,1 @@
+"""Encoding lossy fields within a budget."""

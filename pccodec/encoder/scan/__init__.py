@@ -1,0 +1,1 @@
+"""The searches behind a scan tile. A wrong guess costs bits, never correctness."""

@@ -1,0 +1,1 @@
+"""Finding the integers behind a column of values."""

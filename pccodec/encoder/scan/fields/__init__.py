@@ -1,0 +1,1 @@
+"""Choosing how each exact field is predicted."""

@@ -1,0 +1,211 @@
+"""The encoder's choice of a method for each column, from its values alone."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pccodec.codecs.scan.columns.column import Column
+from pccodec.codecs.scan.columns.ordinals import as_reals, bits_of
+from pccodec.codecs.scan.fields.coding import ColumnCoder, ColumnPlan, Method, copy_as
+from pccodec.codecs.scan.fields.labels import MOST_FAST_LABEL, MOST_LABEL
+from pccodec.codecs.scan.fields.quantities import new_trace
+from pccodec.codecs.scan.fields.relations import Relation
+from pccodec.codecs.scan.fields.weights import Weights, fit_weights, sample_rows
+from pccodec.codecs.scan.lists import entropy_bits, magnitude_bits
+from pccodec.codecs.scan.memory import FrameMemory
+from pccodec.codecs.scan.model import LAST, ROW, SIDE
+from pccodec.encoder.scan.columns.describing import describe, with_table
+from pccodec.encoder.scan.fields.relation_search import RelationSearch
+
+_FEW_ROWS = 64  # these are too few to learn from
+_SAMPLE = 1024
+_FEW_LABELS = 24
+_BYTES = (0, 8, 16, 24)
+_MOST_COPIED = 64  # earlier columns that are tried
+_LEAST_PAST_GAIN = 0.08  # a new partner unsettles the network that the key frame left
+_LONGEST_HABIT = 16  # frames, after which the searches are run again
+
+
+class _Habit(NamedTuple):
+    """What the searches found for a column of the frame before, which spares most of them now."""
+
+    setting: tuple[object, ...]  # it holds only if this is the same
+    age: int
+    has_table: bool
+    has_low_bits: bool  # floats on no decimal grid
+    relation: Relation | None
+    offered: int
+    partners: tuple[int, ...]
+    weights: Weights | None
+
+
+class Planner:
+    def __init__(self, columns: ColumnCoder, fast: bool, memory: FrameMemory) -> None:
+        self._columns, self._fast, self._memory, self._planned = columns, fast, memory, 0
+        self._rows = sample_rows(columns.count, _SAMPLE)
+        self._near = columns.points.near[self._rows]
+        self._only_exact = fast or columns.points.name == "survey"  # whose fields are measured, not calculated
+        self._relations = RelationSearch(columns.points, columns.sources)
+
+    def plan(self, values: np.ndarray, methods: tuple[Method, ...]) -> ColumnPlan:
+        name, self._planned = f"habit {self._planned}", self._planned + 1
+        setting = values.dtype, methods, self._columns.points.name, len(self._columns.sources)
+        habit = self._memory.recall(name)
+        habit = habit if habit and habit.setting == setting and habit.age < _LONGEST_HABIT else None
+        plan = self._plan(values, methods, habit)
+        if plan.method in (Method.LABELS, Method.QUANTITIES, Method.RELATED):
+            self._memory.keep(name, self._habit_after(plan, habit, setting))
+        return plan
+
+    def _habit_after(self, plan: ColumnPlan, habit: _Habit | None, setting: tuple[object, ...]) -> _Habit:
+        mapping = plan.column and plan.column.mapping
+        return _Habit(
+            setting=setting,
+            age=habit.age + 1 if habit else 0,
+            has_table=bool(mapping and mapping.table),
+            has_low_bits=not mapping or mapping.has_low_bits,
+            relation=plan.relation or (habit.relation if habit else None),  # one odd frame does not disprove it
+            offered=len(self._columns.offered()) if plan.weights else 0,
+            partners=plan.partners,
+            weights=plan.weights,
+        )
+
+    def _plan(self, values: np.ndarray, methods: tuple[Method, ...], habit: _Habit | None) -> ColumnPlan:
+        bits, count = bits_of(values), len(values)
+        changed = bits[1:] != bits[:-1]
+        changes = int(np.count_nonzero(changed))
+        if changes and Method.COPY in methods and (source := self._copied(values)) is not None:
+            return ColumnPlan(Method.COPY, values, source=source)
+        rare = changes <= count / (24 if self._fast else 400)
+        if count < _FEW_ROWS or rare:
+            return (
+                self._runs(values, changed) if changes < count / 2 else ColumnPlan(Method.RAW, values, describe(values))
+            )
+        if not habit and Method.BYTES in methods and self._is_packed(values):
+            return ColumnPlan(Method.BYTES, values)
+        if not habit and Method.UNIT in methods and (others := self._unit_parts(values)):
+            return ColumnPlan(Method.UNIT, values, source=others)
+        column = describe(values, tables=False, decimals=not (habit and habit.has_low_bits))
+        if habit and habit.relation and (related := self._related(column, habit.relation)):
+            return related
+        column = with_table(column) if not habit or habit.has_table or habit.relation else column
+        method = self._method(column, changed, changes)
+        if method == Method.RUNS:
+            return self._runs(values, changed)
+        costly = method == Method.QUANTITIES or changes > count / 3
+        deserves_second_look = habit and not habit.age and column.mapping.top >> 16
+        may_relate = Method.RELATED in methods and (not habit or habit.relation or deserves_second_look)
+        if may_relate and costly and (related := self._related(column)):
+            return related
+        plan = ColumnPlan(method, values, column)
+        return self._weighted(plan, column.indices, habit) if method == Method.QUANTITIES else plan
+
+    def _weighted(self, plan: ColumnPlan, indices: np.ndarray, habit: _Habit | None) -> ColumnPlan:
+        habit = habit if habit and habit.weights and habit.offered == len(self._columns.offered()) else None
+        if habit and habit.weights:
+            return replace(plan, partners=habit.partners, weights=habit.weights.for_values(indices))
+        partners, offered = self._partners(indices), self._columns.offered()
+        traces = tuple(offered[place] for place in partners)
+        weights = fit_weights(new_trace(len(indices), indices), traces, self._columns.points, self._fast)
+        return replace(plan, partners=partners, weights=weights)
+
+    def _runs(self, values: np.ndarray, changed: np.ndarray) -> ColumnPlan:
+        return ColumnPlan(Method.RUNS, values, starts=np.flatnonzero(changed) + 1)
+
+    def _copied(self, values: np.ndarray) -> int | None:
+        sources, rows = self._columns.sources, self._rows[:: len(self._rows) // 32 + 1]
+        wanted = values[rows].tobytes()
+        for source in [*range(sources.given), *range(max(len(sources) - _MOST_COPIED, sources.given), len(sources))]:
+            kinds = {sources.dtype(source).kind, values.dtype.kind}
+            if sources.dtype(source) != values.dtype and "f" in kinds:
+                continue
+            if copy_as(sources.at(source, rows), values.dtype).tobytes() == wanted and np.array_equal(
+                bits_of(copy_as(sources.at(source), values.dtype)), bits_of(values)
+            ):
+                return source
+        return None
+
+    def _is_packed(self, values: np.ndarray) -> bool:
+        """Whether each byte is smooth on its own, as a colour's channels are and a number's low bytes are not."""
+        if values.itemsize != 4:
+            return False
+        here, last = (bits_of(values)[rows].astype(np.int64) for rows in (self._rows, self._near[:, LAST]))
+        here, last = here[here != last], last[here != last]
+        low, middle, high, top = (magnitude_bits((here >> shift & 255) - (last >> shift & 255)) for shift in _BYTES)
+        smooth = max(low, middle, high) < 5 and len(np.unique(here >> 8 & 255)) > 16
+        return smooth and min(high, max(low, top)) > 0.5 * middle > 0.25 * low
+
+    def _unit_parts(self, values: np.ndarray) -> int:
+        """With how many of the columns before it this one makes a vector of length one."""
+        if values.dtype.kind == "f":
+            magnitudes = np.abs(as_reals(values[self._rows]))
+            for others in (2, 3):
+                errors = np.abs(self._columns.sources.remainder(others, self._rows) - magnitudes)
+                if np.mean((errors < 1e-3) & (magnitudes > 0) & (magnitudes < 1)) > 0.5:
+                    return others
+        return 0
+
+    def _related(self, column: Column, earlier: Relation | None = None) -> ColumnPlan | None:
+        values = column.values
+        plain = describe(values, tables=False) if column.mapping.table else column
+        # A frame's wide columns are times and angles, which are too costly to leave unexplained even when fast.
+        exact = self._only_exact and not (self._columns.points.name == "spinning" and plain.mapping.top >> 16)
+        if plain.mapping.has_low_bits and values.dtype.kind == "f":
+            relation = self._relations.find(as_reals(values), exact, values.dtype, earlier)
+            return ColumnPlan(Method.RELATED, values, relation=relation) if relation else None
+        relation = self._relations.find(plain.indices.astype(np.float64), exact, None, earlier)
+        return ColumnPlan(Method.RELATED, values, plain, relation=relation) if relation else None
+
+    def _method(self, column: Column, changed: np.ndarray, changes: int) -> Method:
+        top, indices = column.mapping.top, column.indices
+        if not top:
+            return Method.RAW
+        if changes < len(indices) / 6 and top >= 8:
+            rows = np.flatnonzero(changed)[:: changes // _SAMPLE + 1]
+            is_ramp = np.mean(np.abs(indices[rows + 1] - indices[rows]) == 1) > 0.85  # as a scan angle is
+            if is_ramp or (top > MOST_FAST_LABEL if self._fast else top > MOST_LABEL and changes < len(indices) / 16):
+                return Method.RUNS
+        if self._fast:
+            return Method.LABELS if top <= MOST_FAST_LABEL else Method.QUANTITIES
+        repeated = np.mean((indices[self._near[:, [LAST, SIDE, ROW]]] == indices[self._rows, None]).any(1))
+        if top < _FEW_LABELS and self._is_noise(indices, top):
+            return Method.RAW
+        return Method.LABELS if top < _FEW_LABELS or (top <= MOST_LABEL and repeated > 0.85) else Method.QUANTITIES
+
+    def _is_noise(self, labels: np.ndarray, top: int) -> bool:
+        """Whether they fill their bits evenly, and are like their neighbours only by chance."""
+        sample = labels[self._rows]
+        if top < 3 or entropy_bits(sample) < top.bit_length() - 0.05:
+            return False
+        return bool(np.abs((labels[self._near] == sample[:, None]).mean(0) - 1 / (top + 1)).max() < 0.04)
+
+    def _partners(self, indices: np.ndarray) -> tuple[int, ...]:
+        """The earlier quantities whose steps, or the sizes of whose steps, are most like this one's."""
+        offered = self._columns.offered()
+        if not offered:
+            return ()
+        columns = [indices, *(trace["value"] for trace in offered)]
+        steps = np.stack([each[self._rows] - each[self._near[:, LAST]] for each in columns]).astype(np.float64)
+        steps = np.clip(steps / (np.abs(steps).mean(1, keepdims=True) + 1e-9), -4, 4)
+        sizes = np.log2(np.abs(steps) + 0.1)
+        sizes -= sizes.mean(1, keepdims=True)
+        chosen: list[int] = []
+        for _ in range(min(len(offered), 2)):
+            gains = _explained(steps) + (0 if self._fast else 0.25 * _explained(sizes))
+            gains[chosen] = 0
+            if self._columns.offers_past() and gains[-1] < _LEAST_PAST_GAIN:
+                gains[-1] = 0
+            if gains.max() < (0.05 if self._fast else 0.006):
+                break
+            chosen.append(int(gains.argmax()))
+            for table in (steps, sizes):
+                picked = table[chosen[-1] + 1].copy()
+                table -= np.outer(table @ picked / (picked @ picked + 1e-9), picked)
+        return tuple(chosen)
+
+
+def _explained(table: np.ndarray) -> np.ndarray:
+    """The share of the first row's power that each other row accounts for."""
+    power = np.einsum("ij,ij->i", table, table) + 1e-6
+    return (table[1:] @ table[0]) ** 2 / (power[1:] * power[0])

@@ -1,0 +1,181 @@
+"""The search from a tile's points to all that `spinning.code` writes."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import final
+
+import numpy as np
+
+from pccodec.codecs.scan.frames.blanks import Blanks, find_blanks
+from pccodec.codecs.scan.frames.calibration import AZIMUTH, Calibration
+from pccodec.codecs.scan.frames.corrections import Bounded
+from pccodec.codecs.scan.frames.neighbours import MOST_PLACES
+from pccodec.codecs.scan.frames.places import GRID, SINGLES, Places, find_places
+from pccodec.codecs.scan.frames.sequence import ANY_TICK, Firings, Rings
+from pccodec.codecs.scan.frames.targets import TYPES, Target, find_target
+from pccodec.codecs.scan.model import Fit, Options, Points
+from pccodec.encoder.scan.frames import ordering
+from pccodec.encoder.scan.frames.beams import UNKNOWN, follows_rings, may_be_frame, ring_field
+from pccodec.encoder.scan.frames.calibrating import Returns, shifted
+from pccodec.encoder.scan.frames.cones import reach_of, wrapped
+from pccodec.encoder.scan.frames.sensor import (
+    Goal,
+    Precedent,
+    Solution,
+    Sweep,
+    calibrate,
+    find_sweep,
+    finish,
+    recognise,
+)
+from pccodec.encoder.scan.frames.unmoving import MILLIMETRES
+
+FEWEST_POINTS = 500  # a smaller cloud cannot pay for a calibration
+FINE_TICKS, MOST_SLACK = 8192, 4  # a coarser tick is too long a turn to hide
+SHORTEST_RUNS = 16  # on average, for rows to count as ring after ring
+
+
+@final
+@dataclass(kw_only=True)
+class SpinningFit(Fit):
+    sensor: Calibration
+    places: int  # of the range image, if the calibration is new
+    sequence: Firings | Rings
+    blanks: Blanks
+    count: np.ndarray
+    unmoved: Places | None  # the points before `motion`, if they lie on a grid
+    motion: np.ndarray | None
+    pose: np.ndarray | None
+    target: Target
+
+
+def fit(points: Points, options: Options) -> SpinningFit | None:
+    """A sensor that was coded as rays in the frame before is not searched again."""
+    xyz = points.xyz
+    if xyz.dtype not in TYPES or len(xyz) < FEWEST_POINTS or options.memory.recall("model") == "rays":
+        return None
+    with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
+        ring = ring_field(points.fields)
+        if (ring is None and not may_be_frame(xyz)) or (blanks := find_blanks(xyz)) is None:
+            return None
+        rows = np.flatnonzero(blanks.which == 0)
+        return _fit(points, options, blanks, rows, ring) if len(rows) >= FEWEST_POINTS else None
+    return None
+
+
+def _fit(
+    points: Points, options: Options, blanks: Blanks, rows: np.ndarray, ring: np.ndarray | None
+) -> SpinningFit | None:
+    whole = blanks.without(points.xyz)
+    before = options.memory.recall("search")
+    target = find_target(whole, options.max_error, unrounded := bool(before and before.goal.singles))
+    places = target if isinstance(target, Places) else find_places(whole[rows[:: len(rows) // 256 | 1]], unrounded)
+    max_error = target.max_error if isinstance(target, Bounded) else 0
+    xyz = (whole if len(rows) == len(whole) else whole.take(rows, 0)).astype(np.float64)
+    sweep = Sweep(xyz, rows, np.full(len(whole), UNKNOWN, np.int32) if ring is None else ring.copy())
+    solution = _solve(sweep, Goal(places.noise, places.of == SINGLES, max_error), points, options, ring)
+    if solution is None:
+        return None
+    beam = _filled(solution.sweep.beam, rows, solution.returns.beam)
+    by_ring = SHORTEST_RUNS * np.count_nonzero(beam[1:] != beam[:-1]) < len(beam)
+    firings = None
+    if not by_ring:
+        firings = ordering.find_firings(solution.sensor, beam, _padded(solution, solution.returns.tick, ANY_TICK))
+    if not solution.recalled:
+        firings = _settle(solution, firings, ordering.time_field(points.fields))
+    options.memory.keep("search", Precedent(solution.goal, solution.misfit, solution.sweep.pose))
+
+    if isinstance(target, Bounded):
+        target = replace(target, drifting=solution.drifting)
+    sensor, tick = solution.sensor, _padded(solution, solution.returns.tick, ANY_TICK)
+    # A field of azimuths would have to make up for every tick that moved.
+    slack = None if any("azimuth" in name.lower() for name in points.fields) else _slack(solution)
+    order = None if firings or by_ring else np.argsort(beam * (sensor.ticks + 1) + tick, kind="stable")
+    count, unmoved = _padded(solution, solution.returns.count, 0), _unmoved(solution)
+    if order is not None:
+        beam, tick, count, slack = beam[order], tick[order], count[order], None
+        blanks = replace(blanks, which=blanks.which[order])
+        target, unmoved = target.reordered(order), unmoved and unmoved.reordered(order)
+    return SpinningFit(
+        order=order,
+        doubtful=not solution.sure or (order is not None and options.keep_order),
+        sensor=sensor,
+        places=1 if solution.recalled and options.memory.recall("spinning") else _places(sensor, solution.returns),
+        sequence=replace(firings, tick=tick, slack=slack)
+        if firings
+        else ordering.find_rings(sensor, beam, tick, slack),
+        blanks=blanks,
+        count=count,
+        unmoved=unmoved,
+        motion=solution.sweep.motion,
+        pose=solution.sweep.pose,
+        target=target,
+    )
+
+
+def _solve(sweep: Sweep, goal: Goal, points: Points, options: Options, ring: np.ndarray | None) -> Solution | None:
+    """By the frame before's calibration if that suits, and otherwise by a new one."""
+    known = options.memory.recall("spinning") or options.memory.recall("last sensor")
+    before = options.memory.recall("search")
+    if known and (solution := recognise(known[0], sweep.unposed(before.pose), goal, before)):
+        return solution
+    if (found := find_sweep(sweep, ring, options.width, follows_rings(points.xyz))) is None:
+        return None
+    if found.moved:
+        goal = replace(goal, noise=0.3 / MILLIMETRES if found.whole else goal.noise, singles=False)
+    return (known and found.moved and recognise(known[0], found, goal, before)) or calibrate(found, goal)
+
+
+def _settle(solution: Solution, firings: Firings | None, time: np.ndarray | None) -> Firings | None:
+    """Count a new calibration's ticks so that beams which fire together share one, and finish it."""
+    sensor, returns = solution.sensor, solution.returns
+    if firings:
+        shift = ordering.firing_shifts(firings, len(sensor.rays))
+    else:
+        shift = ordering.ring_shifts(sensor, returns, None if time is None else time[solution.sweep.rows])
+    solution.sensor, solution.returns = shifted(sensor, returns, shift)
+    finish(solution)
+    turned = wrapped((sensor.rays - solution.sensor.rays)[:, AZIMUTH] / (2 * np.pi)) * sensor.ticks
+    return firings and replace(firings, offsets=firings.offsets + np.rint(turned).astype(np.int64)[firings.beams])
+
+
+def _unmoved(solution: Solution) -> Places | None:
+    if not solution.sweep.whole or solution.goal.max_error:
+        return None
+    millimetres = np.rint(solution.sweep.xyz * MILLIMETRES).astype(np.int64)
+    return Places(GRID, _padded(solution, millimetres, 1), 1.0, MILLIMETRES)
+
+
+def _slack(solution: Solution) -> np.ndarray | None:
+    """By how many ticks each point could turn and stay within the bound, or its cell. Jitter then costs nothing."""
+    sensor, returns, bound = solution.sensor, solution.returns, solution.goal.max_error or 3 * solution.goal.noise
+    if not bound or sensor.ticks < FINE_TICKS:
+        return None
+    room = np.sqrt(np.maximum((0.98 * bound) ** 2 - returns.errors(sensor) ** 2, 0))
+    slack = np.minimum(room / reach_of(returns.xyz) * (sensor.ticks / (2 * np.pi)), MOST_SLACK)
+    return _padded(solution, slack.astype(np.uint8), 0)
+
+
+def _padded(solution: Solution, values: np.ndarray, blank: int) -> np.ndarray:
+    """The points' values, with the blank rows put back."""
+    rows, count = solution.sweep.rows, len(solution.sweep.beam)
+    if len(rows) == count:
+        return values
+    result = np.full((count, *values.shape[1:]), blank, values.dtype)
+    result[rows] = values
+    return result
+
+
+def _filled(beam: np.ndarray, rows: np.ndarray, of_points: np.ndarray) -> np.ndarray:
+    """Every row's beam. A blank row whose beam is not known has that of the row before."""
+    beam = beam.copy()
+    beam[rows] = of_points
+    if beam.min() < 0:
+        beam = beam[np.maximum.accumulate(np.where(beam < 0, rows[0], np.arange(len(beam))))]
+    return beam
+
+
+def _places(sensor: Calibration, returns: Returns) -> int:
+    """Firings in a revolution."""
+    tick = np.sort(returns.tick[returns.beam == np.bincount(returns.beam).argmax()])
+    return int(np.clip(sensor.ticks / ordering.tick_steps(tick, sensor.ticks).mean(), 1, MOST_PLACES))

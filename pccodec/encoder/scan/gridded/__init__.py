@@ -1,0 +1,1 @@
+"""Choosing an order and a layout for points on a grid."""

@@ -1,0 +1,1 @@
+"""Encoding Gaussian splats at a rate."""

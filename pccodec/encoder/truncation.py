@@ -1,0 +1,45 @@
+"""A smaller file from a larger one."""
+
+from dataclasses import replace
+from typing import Any
+
+from pccodec.codecs.fields.decoding import are_constant
+from pccodec.codecs.latents import UntruncatedTile, truncate_to_fit
+from pccodec.codecs.registry import codec_of
+from pccodec.decoder.decoding import Selection, byte_limit, decode_source, matching, refuse_beyond
+from pccodec.encoder.budget import budget_of
+from pccodec.encoder.encoding import Encoded, Request, encode_source
+from pccodec.encoder.tiling import spooled
+from pccodec.format.file import CodedTile, EncodedFile, VpcFile
+from pccodec.format.header import Tile
+from pccodec.models import Networks
+from pccodec.work.tasks import Work
+
+
+def _untruncated(coded: CodedTile[Tile], networks: Networks) -> UntruncatedTile[Any]:
+    return codec_of(coded.tile).untruncated(coded, networks)
+
+
+def truncate_file(file: VpcFile, request: Request, work: Work) -> Encoded:
+    """Drop latents from the end, which keeps the file's version and weights.
+
+    Where that is not enough, or would strand fields that vary, the decoded cloud is coded anew.
+    """
+    file.opened.check_length()
+    refuse_beyond(byte_limit(file.opened.size, None), file.header)
+    header = replace(file.header, fields=()) if request.geometry_only else file.header
+    networks = matching(header, work.networks)
+    tiles = [file.tile(index, with_fields=bool(header.fields)) for index in range(len(header.tiles))]
+    whole = EncodedFile(header, file.metadata(), tiles)
+    budget = budget_of(request.bpp or 0, header.points) if tiles else whole.size
+    if whole.size <= budget:
+        return Encoded(whole, [])
+    bare = replace(whole, tiles=[UntruncatedTile(tile).truncated(0) for tile in tiles])
+    is_free = not header.fields or (not header.exact_fields and all(are_constant(tile.fields) for tile in tiles))
+    if is_free and bare.size <= budget:
+        untruncated = work.map("reading", _untruncated, ((tile, networks) for tile in tiles), len(tiles))
+        return Encoded(truncate_to_fit(whole, list(untruncated), budget) or bare, [])
+    # One tile at a time: what threads had used for decoding would stay with them while the encoder needs as much again.
+    work = replace(work, networks=replace(networks, weight_set=work.networks.weight_set), most_threads=1)
+    with spooled(decode_source(file, work, Selection(lossy_fields=not request.geometry_only)).source) as source:
+        return encode_source(source, request, work)

@@ -1,0 +1,1 @@
+"""Whole arrays of symbols at a time, through constriction's range coder."""

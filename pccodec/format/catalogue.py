@@ -1,0 +1,102 @@
+"""What an archive of a folder holds besides its clouds' points: compressed JSON."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from pccodec.errors import CorruptStreamError, InputError
+from pccodec.format.names import MOST_NAME_BYTES, numbered
+from pccodec.format.stored import compress, decompress
+
+_GREATEST_EXPANSION = 1 << 10  # parsed JSON takes many times the memory of its text
+_ALWAYS_ALLOWED = 1 << 24
+
+
+class StoredFile(NamedTuple):
+    start: int  # among the stored bytes
+    size: int
+    is_executable: bool = False
+
+
+class StoredCloud(NamedTuple):
+    """A cloud whose file could not be rebuilt from its points. Its entry in its block has no tiles."""
+
+    name: str  # of its stored file
+    points: int
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    files: Mapping[str, StoredFile] = field(default_factory=dict)
+    folders: tuple[str, ...] = ()  # the empty ones
+    clouds: Mapping[int, StoredCloud] = field(default_factory=dict)
+    checksums: tuple[int, ...] = ()  # the CRC-32 of each cloud's file, if all come back byte for byte
+    ascii: frozenset[int] = frozenset()  # the clouds that were text PLY or PCD
+    columns: tuple[str, ...] = ()  # that the clouds' files were read with
+    groups: tuple[range, ...] = ()  # of frames: a key frame and those that follow it, in order
+
+    @property
+    def other_files(self) -> list[str]:
+        clouds = {cloud.name for cloud in self.clouds.values()}
+        return [name for name in self.files if name not in clouds]
+
+    def describe(self, clouds: int) -> str:
+        others = len(self.other_files)
+        return f"{clouds:,} cloud{'s' * (clouds != 1)}" + f" and {others:,} other file{'s' * (others > 1)}" * bool(
+            others
+        )
+
+    def to_bytes(self) -> bytes:
+        stated = {
+            "files": [[name, file.size, file.is_executable] for name, file in self.files.items()],
+            "folders": self.folders,
+            "clouds": [[index, *cloud] for index, cloud in self.clouds.items()],
+            "checksums": self.checksums,
+            "ascii": sorted(self.ascii),
+            "groups": [[group.start, len(group)] for group in self.groups],
+            "columns": self.columns if self.clouds else (),
+        }
+        if not any(stated.values()):
+            return b""
+        text = json.dumps({key: value for key, value in stated.items() if value}, separators=(",", ":")).encode()
+        if len(text) > _limit(packed := compress(text)):
+            raise InputError("the folder has too many files for one archive; make one of each subfolder")
+        return packed
+
+
+def _limit(packed: bytes) -> int:
+    return min(max(_ALWAYS_ALLOWED, _GREATEST_EXPANSION * len(packed)), MOST_NAME_BYTES)
+
+
+def unpack_catalogue(packed: bytes, clouds: int, stored_bytes: int) -> Catalogue:
+    try:
+        stated = json.loads(decompress(packed, _limit(packed), "the archive's catalogue")) if packed else {}
+        return _checked(stated, clouds, stored_bytes)
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise CorruptStreamError(f"the archive's catalogue is invalid: {error}") from error
+
+
+def _checked(stated: dict[str, Any], count: int, stored_bytes: int) -> Catalogue:
+    files, end = {}, 0
+    numbered([*(name for name, _, _ in stated.get("files", ())), *stated.get("folders", ())])
+    for name, size, is_executable in stated.get("files", ()):
+        files[name] = StoredFile(end, _below(stored_bytes + 1, size), bool(is_executable))
+        end += size
+    clouds = {_below(count, at): StoredCloud(name, _below(1 << 63, n)) for at, name, n in stated.get("clouds", ())}
+    checksums = tuple(_below(1 << 32, checksum) for checksum in stated.get("checksums", ()))
+    if end != stored_bytes or len(checksums) not in (0, count) or any(x.name not in files for x in clouds.values()):
+        raise ValueError("it does not match the head")
+    ascii = frozenset(_below(count, index) for index in stated.get("ascii", ()))
+    columns = tuple(map(str, stated.get("columns", ())))
+    groups = tuple(range(_below(count, at), at + _below(count - at + 1, n)) for at, n in stated.get("groups", ()))
+    if any(a.stop > b.start for a, b in pairwise(groups)) or any(len(group) < 2 for group in groups):
+        raise ValueError("its groups of frames overlap or are too short")
+    return Catalogue(files, tuple(stated.get("folders", ())), clouds, checksums, ascii, columns, groups)
+
+
+def _below(limit: int, value: object) -> int:
+    if type(value) is not int or not 0 <= value < limit:
+        raise ValueError(f"{value!r:.40} is out of range")
+    return value

@@ -1,0 +1,136 @@
+"""What a file holds, from its header alone."""
+
+import math
+from collections import Counter, defaultdict
+from dataclasses import replace
+from typing import Any
+
+from pccodec.cloud.metadata_outline import summarise_metadata
+from pccodec.errors import naming
+from pccodec.format.archive import ArchiveFile
+from pccodec.format.bounds import Bounds, bounds_of, enclosing
+from pccodec.format.file import FIELDS, Stream, VpcFile
+from pccodec.format.header import Field, Header
+from pccodec.format.opening import open_either
+from pccodec.format.recording import RecordingFile
+from pccodec.format.segments import KEY_FRAME, NO_TIME, RECORDS, Label
+
+_KINDS = {"f": "float", "i": "int", "u": "uint"}
+
+
+def _type_name(code: str) -> str:
+    return "bool" if code == "b1" else "text" if code[0] == "U" else f"{_KINDS[code[0]]}{8 * int(code[1:])}"
+
+
+def info(data: Stream, *, names: bool = False) -> dict[str, Any]:
+    """A description of a .vpc file, given its bytes or its path, ready for JSON. Nothing is decoded.
+
+    An archive's has the key "clouds", and lists their `names` and its other "files" if asked to. A recording's has
+    "frames" and "topics" too, with times in nanoseconds.
+    """
+    with naming(data):
+        file = open_either(data)
+        if isinstance(file, VpcFile):
+            file.opened.check_length()
+            return _cloud(file)
+        if isinstance(file, RecordingFile):
+            return _recording(file) | ({"names": file.frame_names()} if names else {})
+        listed = {"names": file.names and list(file.names), "files": file.catalogue.other_files} if names else {}
+        return _archive(file) | listed
+
+
+def _either(header: Header, points: int, size: int) -> dict[str, Any]:
+    return {
+        "version": header.version,
+        "points": points,
+        "bytes": size,
+        "bpp": 8 * size / points if points else None,
+        "promise": "tolerance" if header.promise == "lossless" and header.tolerances else header.promise,
+        "tolerance": header.tolerances,
+        "max_error": header.max_error if header.promise == "error" else None,
+        "order_kept": header.ordered,
+        "coordinates": _type_name(header.type),
+        "weights": "bundled" if header.weights is None else f"{header.weights:08x}",
+    }
+
+
+def _corners(bounds: Bounds) -> list[float] | None:
+    """As `box` takes them, if they are known."""
+    corners = [*bounds[0], *bounds[1]]
+    return corners if all(map(math.isfinite, corners)) else None
+
+
+def _field(field: Field) -> dict[str, Any]:
+    return {"name": field.name, "type": _type_name(field.type), "columns": field.columns or 1}
+
+
+def _cloud(file: VpcFile) -> dict[str, Any]:
+    header, size, spans = file.header, file.opened.size, file.opened.spans
+    each_tile = [[spans[part].size for part in file.part_numbers(tile)] for tile in range(len(header.tiles))]
+    geometry, latents, overviews, *fields = [sum(sizes) for sizes in zip(*each_tile)] or [0] * (
+        FIELDS + len(header.fields)
+    )
+    return _either(header, header.points, size) | {
+        "mode": "+".join(Counter(tile.mode for tile in header.tiles)) or None,
+        "tiles": len(header.tiles),
+        "bounds": _corners(bounds_of(header)),
+        **summarise_metadata(file.metadata()),
+        "fields": [_field(field) | {"bytes": part} for field, part in zip(header.fields, fields)],
+        "parts": {
+            "header": size - sum(span.size for span in spans),
+            "metadata": spans[0].size,
+            "geometry": geometry,
+            "latents": latents,
+            "overviews": overviews,
+            "fields": sum(fields),
+        },
+    }
+
+
+def _archive(file: ArchiveFile) -> dict[str, Any]:
+    """The coordinates' type and system, and the fields, are those that most of its clouds have."""
+    header, size = file.head.shared.header, file.opened.size
+    catalogue, parts = file.catalogue, file.part_sizes
+    return _either(header, file.head.points, size) | {
+        "clouds": len(file),
+        "named": parts["names"] > 0,
+        "other_files": len(catalogue.other_files),
+        "byte_for_byte": len(catalogue.checksums) == len(file) and header.version > 1,
+        "bounds": _corners(enclosing(file.bounds)),
+        "crs": summarise_metadata(file.shared.metadata)["crs"],
+        "fields": [_field(field) for field in header.fields],
+        "parts": parts,
+    }
+
+
+def _recording(file: RecordingFile) -> dict[str, Any]:
+    """The coordinates' type and the fields are those of the first frame."""
+    first, size = file.frame(0, None).file.header if len(file) else Header(), file.opened.size
+    header = replace(file.head.header, type=first.type, fields=first.fields)
+    tracks: dict[int, list[Label]] = defaultdict(list)
+    for label, _ in file.frames:
+        tracks[label.track].append(label)
+    topics = [
+        topic._asdict()
+        | ({} if topic.messages else {"start": None, "end": None})
+        | {"frames": len(own), "points": sum(x.amount for x in own), "bytes": sum(x.size for x in own)}
+        for topic, own in ((topic, tracks[track]) for track, topic in enumerate(file.topics))
+    ]
+    logged = [time for topic in file.topics if topic.messages for time in (topic.start, topic.end)]
+    times = logged or [label.time for label, _ in file.frames if label.time != NO_TIME]
+    parts = {"clouds": file.frame_bytes, "records": sum(label.size for label, _ in file.of_kind(RECORDS))}
+    is_loose = header.promise == "lossless" and file.head.has_tolerances
+    return _either(header, file.points, size) | {
+        **({"promise": "tolerance"} if is_loose else {}),
+        "clouds": len(file),
+        "named": True,
+        "frames": len(file),
+        "key_frames": len(file.of_kind(KEY_FRAME)),
+        "bag": file.head.bag or None,
+        "closed": file.head.closed,
+        "start": min(times, default=None),
+        "end": max(times, default=None),
+        "topics": topics,
+        "fields": [_field(field) for field in header.fields],
+        "parts": {"header": size - sum(parts.values())} | parts,
+    }

@@ -1,0 +1,161 @@
+"""A .vpc file of one cloud: its header, its metadata, and the parts of each tile."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from pccodec.errors import InputError
+from pccodec.format.bits import Bits
+from pccodec.format.envelope import REST, Opened, ReadAt, Span, seal, sealed_size, unseal
+from pccodec.format.header import Header, Tile
+from pccodec.format.versions import code_header
+
+Stream = bytes | bytearray | memoryview | str | os.PathLike[str]  # a file's bytes, or its path
+GEOMETRY, LATENTS, OVERVIEW, FIELDS = range(4)  # the places of a tile's parts
+Mode = TypeVar("Mode", bound=Tile)
+_WORTH_BOUNDS = 1 << 12  # bytes of a lone tile, of which its bounds then take about 1% at most
+
+
+class CodedTile(NamedTuple, Generic[Mode]):
+    tile: Mode
+    geometry: bytes = b""
+    latents: bytes = b""
+    overview: bytes = b""
+    fields: tuple[bytes, ...] = ()
+
+    @property
+    def parts(self) -> tuple[bytes, ...]:
+        return self.geometry, self.latents, self.overview, *self.fields
+
+
+def _layout(bits: Bits, header: Header, sizes: Sequence[int], segmented: bool) -> tuple[Header, list[int]]:
+    if len(header.tiles) == 1 and sum(sizes) < _WORTH_BOUNDS * (4 if header.promise == "rate" else 1):
+        header = replace(header, tiles=(replace(header.tiles[0], bounds=None),))
+    header = code_header(bits, header, with_bounds=segmented)
+    return header, code_part_sizes(bits, header, sizes, open_ended=not segmented)
+
+
+def code_part_sizes(bits: Bits, header: Header, sizes: Sequence[int], *, open_ended: bool) -> list[int]:
+    """If `open_ended`, the last part that is present needs no size."""
+    present = [
+        flag
+        for tile in header.tiles
+        for flag in (tile.has_geometry, tile.prefix > 0, tile.overview > 0, *(True for _ in header.fields))
+    ]
+    last = max((index for index, flag in enumerate(present) if flag and open_ended), default=-1)
+    coded = [header.metadata_bytes]
+    for index, flag in enumerate(present):
+        size = sizes[index + 1] if sizes else 0
+        coded.append(REST if index == last else flag and bits.natural(6, size))
+    return coded
+
+
+@dataclass(frozen=True)
+class EncodedFile:
+    """A file in memory, as its parts. The header's tiles and metadata size are filled in on writing."""
+
+    header: Header
+    metadata: bytes = b""
+    tiles: Sequence[CodedTile[Any]] = ()
+
+    @classmethod
+    def of(cls, header: Header, parts: Sequence[bytes]) -> "EncodedFile":
+        """The inverse of `contents`."""
+        count = FIELDS + len(header.fields)
+        groups = (parts[start : start + count] for start in range(1, len(parts), count))
+        tiles = [
+            CodedTile(tile, own[GEOMETRY], own[LATENTS], own[OVERVIEW], tuple(own[FIELDS:]))
+            for tile, own in zip(header.tiles, groups)
+        ]
+        return cls(replace(header, metadata_bytes=0, tiles=()), parts[0], tiles)
+
+    def contents(self) -> tuple[Header, list[bytes]]:
+        """The whole header, and the parts: the metadata, then each tile's."""
+        header = replace(self.header, metadata_bytes=len(self.metadata), tiles=tuple(t.tile for t in self.tiles))
+        count = FIELDS + len(header.fields)
+        parts = [part for tile in self.tiles for part in (*tile.parts, *[b""] * count)[:count]]
+        return header, [self.metadata, *parts]
+
+    @property
+    def points(self) -> int:
+        return sum(coded.tile.points for coded in self.tiles)
+
+    @cached_property
+    def size(self) -> int:
+        header, parts = self.contents()
+        return sealed_size(_layout, header, [len(part) for part in parts])
+
+    def pieces(self) -> Iterator[bytes]:
+        return seal(_layout, *self.contents())
+
+    def to_bytes(self) -> bytes:
+        return b"".join(self.pieces())
+
+
+@dataclass(frozen=True)
+class VpcFile:
+    """An open file. Parts are read, and checked, only when asked for."""
+
+    opened: Opened[Header]
+
+    @classmethod
+    def read_by(cls, read_at: ReadAt, size: int) -> "VpcFile":
+        return cls(unseal(_layout, lambda version: Header(version=version), read_at, size))
+
+    @classmethod
+    def of(cls, file: EncodedFile) -> "VpcFile":
+        """With no need to write it out."""
+        header, parts = file.contents()
+        spans = list(map(Span, accumulate(map(len, parts), initial=0), map(len, parts)))
+        read_at, size = reader_of(b"".join(parts))
+        return cls(Opened(header, spans, size, False, read_at))
+
+    def read_whole(self) -> EncodedFile:
+        return EncodedFile.of(self.header, [self.opened.part(part) for part in range(len(self.opened.spans))])
+
+    @property
+    def header(self) -> Header:
+        return self.opened.head
+
+    def metadata(self) -> bytes:
+        return self.opened.part(0)
+
+    def part_numbers(self, tile: int) -> range:
+        count = FIELDS + len(self.header.fields)
+        return range(1 + tile * count, 1 + (tile + 1) * count)
+
+    def tile(self, index: int, *, with_fields: bool = True) -> CodedTile[Any]:
+        geometry, latents, overview, *fields = map(
+            self.opened.part, self.part_numbers(index)[: None if with_fields else FIELDS]
+        )
+        return CodedTile(self.header.tiles[index], geometry, latents, overview, tuple(fields))
+
+
+def reader_of(stream: Stream) -> tuple[ReadAt, int]:
+    if isinstance(stream, bytes | bytearray | memoryview):
+        data = bytes(stream)
+        return lambda start, size: data[start : start + size], len(data)
+    if not isinstance(stream, str | os.PathLike):
+        raise InputError(f"expected the bytes of a .vpc file or its path, not {type(stream).__name__}")
+    path = Path(stream).absolute()
+
+    def read_at(start: int, size: int) -> bytes:
+        try:
+            with path.open("rb") as file:  # anew each time: no handle to close, or to share between workers
+                file.seek(start)
+                return file.read(size)
+        except OSError as error:
+            raise InputError(error.strerror) from error
+
+    try:
+        return (read_at, path.stat().st_size) if path.is_file() else reader_of(path.read_bytes())
+    except OSError as error:
+        raise InputError(error.strerror) from error
+
+
+def open_vpc(stream: Stream) -> VpcFile:
+    return VpcFile.read_by(*reader_of(stream))

@@ -1,0 +1,27 @@
+"""Open a .vpc file of any kind."""
+
+from pccodec.errors import InputError
+from pccodec.format.archive import ArchiveFile
+from pccodec.format.envelope import ReadAt
+from pccodec.format.file import Stream, VpcFile, reader_of
+from pccodec.format.header import IsArchiveError
+from pccodec.format.kinds import RECORDING, OtherKindError
+from pccodec.format.recording import RecordingFile
+
+
+def open_either(stream: Stream) -> VpcFile | ArchiveFile | RecordingFile:
+    reader = reader_of(stream)  # once, since a pipe cannot be read again
+    try:
+        return VpcFile.read_by(*reader)
+    except IsArchiveError:
+        pass
+    return open_clouds(*reader)
+
+
+def open_clouds(read_at: ReadAt, size: int) -> ArchiveFile | RecordingFile:
+    try:
+        return ArchiveFile.read_by(read_at, size)
+    except OtherKindError as error:
+        if error.kind != RECORDING:
+            raise InputError(f"it is {error.kind}, which only pccodec.StreamDecoder reads") from None
+    return RecordingFile.read_by(read_at, size)

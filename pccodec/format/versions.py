@@ -1,0 +1,94 @@
+"""The table of format versions: each one's layout of the header, and its modes."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from pccodec.format import version1
+from pccodec.format.bits import Bits, require, require_known
+from pccodec.format.header import NEWEST_WEIGHT_SET, ONE, TILE_POINTS, ZERO, Field, Header, Tile, code_options
+from pccodec.format.modes import CellsTile, OctreeTile, ScanTile, ShapeTile, SplatsTile
+
+_OBJECT_POINTS, _SURVEY_METADATA_BYTES = 8192, 128
+
+
+class Version(NamedTuple):
+    code_options: Callable[[Bits, Header], Header]  # left out of the header of a plain object
+    code_weight_set: Callable[[Bits, int], int]
+    code_mode: Callable[[Bits, int], int]
+    modes: tuple[type[Tile], ...]
+
+
+def _code_options(bits: Bits, header: Header) -> Header:
+    coded = code_options(bits, header)
+    holds_everything = coded.promise == "rate" and bits.flag(header.holds_everything)
+    fields_left_out = coded.promise != "rate" and bits.flag(header.fields_left_out)
+    units = tuple(map(bits.positive, header.units)) if bits.flag(header.units != ONE) else ONE
+    require(units == ONE or (coded.type == "f8" and all(1e-6 < x < 1e6 for x in units)), "the units are out of range")
+    if coded.promise != "rate" and bits.flag(header.tolerances):
+        coded = replace(coded, fields=_code_tolerances(bits, coded.fields, header.tolerances))
+    coded = replace(coded, follows=coded.promise != "rate" and bits.flag(header.follows))
+    require_known(not bits.natural(0, 0), "an option")
+    return replace(coded, holds_everything=holds_everything, fields_left_out=fields_left_out, units=units)
+
+
+def _code_tolerances(bits: Bits, fields: tuple[Field, ...], tolerances: dict[str, float]) -> tuple[Field, ...]:
+    """Each is the one before it, at first 0, unless a flag says otherwise."""
+    coded, last = [], 0.0
+    for field in fields:
+        if bits.flag((own := tolerances.get(field.name, 0.0)) != last):
+            last = bits.positive(own or 1.0) if bits.flag(own) else 0.0
+        coded.append(field._replace(tolerance=last))
+    return tuple(coded)
+
+
+VERSIONS = {
+    1: Version(
+        code_options,
+        code_weight_set=lambda bits, number: 0,
+        code_mode=lambda bits, index: bits.fixed(2, index),
+        modes=(version1.CellsTileV1, ShapeTile, version1.GridTile, version1.ExactTile),
+    ),
+    2: Version(
+        _code_options,
+        code_weight_set=lambda bits, number: 1 + bits.natural(0, max(number - 1, 0)),  # set 0 is version 1's
+        code_mode=lambda bits, index: bits.natural(1, index),
+        modes=(CellsTile, ShapeTile, ScanTile, OctreeTile, SplatsTile),
+    ),
+}
+
+
+def code_header(bits: Bits, header: Header, with_bounds: bool) -> Header:
+    """In the layout of `header.version`, which a reader takes from the envelope."""
+    version = VERSIONS[header.version]
+    plain = Header(type="f8" if header.type == "f8" else "f4", version=header.version, weight_set=header.weight_set)
+    if bits.flag(len(header.tiles) == 1 and replace(header, tiles=()) == plain):  # an object may have 25 bytes in all
+        coded, count = Header(type=bits.choice(("f4", "f8"), plain.type)), 1
+    else:
+        coded, count = version.code_options(bits, header), bits.natural(1, len(header.tiles))
+    weight_set = version.code_weight_set(bits, header.weight_set)
+    require_known(weight_set <= NEWEST_WEIGHT_SET, "a set of bundled weights")
+    # The fewest points of a tile that may have bounds. An object has none, and is not charged for saying so.
+    bounded_from = 1 if with_bounds and count > 1 else math.inf
+    if header.version > 1 and count == 1:
+        bounded_from = 1 if coded.metadata_bytes >= _SURVEY_METADATA_BYTES else _OBJECT_POINTS + 1
+    tiles = bits.each(count, partial(_code_tile, bits, version, bounded_from), header.tiles, version.modes[0]())
+    require(coded.type in ("f4", "f8") or not any(tile.needs_floats for tile in tiles), "lossy points must be floats")
+    require(not coded.exact_fields or all(tile.keeps_points for tile in tiles), "a tile is lossy")
+    return replace(coded, tiles=tiles, version=header.version, weight_set=weight_set)
+
+
+def _code_tile(bits: Bits, version: Version, bounded_from: float, tile: Tile) -> Tile:
+    index = version.code_mode(bits, version.modes.index(type(tile)))
+    require_known(index < len(version.modes), "a mode")
+    length = bits.fixed(5, tile.points.bit_length() - 1)
+    points = 1 << length | (bits.flag(tile.points.bit_count() > 1) and bits.fixed(length, tile.points))
+    require(points <= TILE_POINTS, "a tile has too many points")
+    mode = version.modes[index]
+    coded = replace(tile if type(tile) is mode else mode(), points=points, bounds=None).code_parameters(bits)
+    if points >= bounded_from and bits.flag(tile.bounds):
+        low, high = (tuple(map(bits.real, corner)) for corner in tile.bounds or (ZERO, ZERO))
+        coded = replace(coded, bounds=(low, high))
+    return coded

@@ -1,0 +1,1 @@
+"""Bare rows of floats, as KITTI and nuScenes ship them."""

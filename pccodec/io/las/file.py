@@ -1,0 +1,117 @@
+"""Reading LAS and LAZ."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import repeat
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from pccodec.cloud.columns import check_holds
+from pccodec.cloud.metadata import Metadata
+from pccodec.cloud.points import PointCloud
+from pccodec.errors import InputError
+from pccodec.io.las import laz
+from pccodec.io.las import points as las_points
+from pccodec.io.las.errors import plain_errors
+from pccodec.io.las.header import LasHeader, PlacedRecord, describes_layout, read_extended, read_front
+from pccodec.io.las.original import SAMPLE, Original, compression_in, crc_of, metadata_crc
+from pccodec.io.las.writer import write
+from pccodec.io.records import is_blank_or_text, read_records, regrouped
+from pccodec.io.source import Source
+
+__all__ = ["open_file", "write"]
+
+
+def open_file(path: Path) -> Source:
+    with path.open("rb") as file, plain_errors("the file is damaged"):
+        header, records = read_front(file, path.stat().st_size)
+        records += read_extended(file, header, path.stat().st_size)
+        kept = tuple(placed.record for placed in records if not describes_layout(placed.record))
+        is_copc = any(placed.record.user_id == "copc" for placed in records)
+        metadata = Metadata(las_header=header.without_summary(), las_records=kept, origin="copc" * is_copc)
+        dimensions = las_points.standard_dimensions(header.point_format)
+        if (room := header["point_size"] - las_points.row_type(dimensions).itemsize) < 0:
+            raise InputError(f"points of format {header.point_format} do not fit in {header['point_size']} bytes")
+        dimensions += las_points.extra_dimensions(dimensions, las_points.descriptors_in(kept), room)
+        block = _PointData(path, file, header, records)
+        metadata = replace(metadata, verbatim=block.original(file, records, metadata).verbatim())
+    row, grid = las_points.row_type(dimensions), (header["scale"], header["offset"])
+
+    def cloud_of(raw: np.ndarray) -> PointCloud:
+        return PointCloud(*las_points.values_in(raw.reshape(-1).view(row), dimensions, grid), metadata)
+
+    def chunks(size: int) -> Iterator[PointCloud]:
+        with plain_errors("the points are damaged or cut short"):
+            yield from map(cloud_of, block.records(size))
+
+    return Source(block.count, cloud_of(np.empty(0, np.uint8)), chunks)
+
+
+class _PointData:
+    """The points of a file: where they lie, and how many there really are."""
+
+    def __init__(self, path: Path, file: BinaryIO, header: LasHeader, records: list[PlacedRecord]) -> None:
+        self._path, self._width, self._start = path, header["point_size"], header["points_start"]
+        places = [header["waveforms_start"], *(placed.start for placed in records)]
+        limit = min([path.stat().st_size, *(place for place in places if place >= self._start)])
+        self._compression = compression_in(records) if header.is_compressed else None
+        if self._compression:
+            self._chunks = laz.find_chunks(file, header, self._compression, limit)
+            self._start = min(self._start + 8 * self._compression.has_table, limit)
+            self.count = sum(chunk.points for chunk in self._chunks)
+            self._end = self._start + sum(chunk.size for chunk in self._chunks)
+        elif header.is_compressed:
+            raise InputError("the points are compressed, but no record says how")
+        else:
+            check_holds(path.stat().st_size - self._start, header.count * self._width, f"{header.count:,} points")
+            self.count = header.count + _uncounted(file, header, limit)
+            self._end = self._start + self.count * self._width
+
+    def records(self, size: int) -> Iterator[np.ndarray]:
+        if not self._compression:
+            yield from read_records(self._path, self._start, np.dtype(("u1", (self._width,))), self.count, size)
+            return
+        with self._path.open("rb") as file:
+            file.seek(self._start)
+            yield from regrouped(laz.decompress(file, self._compression, self._chunks, self._width), repeat(size))
+
+    def original(self, file: BinaryIO, records: list[PlacedRecord], metadata: Metadata) -> Original:
+        file.seek(0)
+        front, chunk_points = file.read(self._start), []
+        if self._compression and self._chunks:
+            sample = next(laz.decompress_run(file, self._compression, min(SAMPLE, self._chunks[0].points), self._width))
+            chunk_points = [] if self._compression.chunk_size else [chunk.points for chunk in self._chunks]
+        else:
+            sample = np.frombuffer(file.read(min(SAMPLE, self.count) * self._width), np.uint8)
+        block = read_records(self._path, self._start, np.dtype("u1"), self._end - self._start, 1 << 18)
+        checks = crc_of(part.data for part in block), crc_of([sample.data])
+        file.seek(self._end)
+        gaps = []
+        for placed in records:
+            if placed.record.extended and not describes_layout(placed.record):
+                if placed.start < self._end:
+                    raise InputError("the header's count of points runs into the records that follow them")
+                gaps.append(file.read(placed.data_start - file.tell()))
+                file.seek(placed.end)
+        identity = metadata_crc(metadata.las_header, metadata.las_records)
+        is_misnamed = bool(self._compression) != (self._path.suffix.lower() == ".laz")
+        return Original(front, self.count, *checks, identity, is_misnamed, chunk_points, (*gaps, file.read()))
+
+
+def _uncounted(file: BinaryIO, header: LasHeader, limit: int) -> int:
+    """The points after those that the header counts, as a writer that was stopped leaves them."""
+    width = header["point_size"]
+    start = file.seek(header["points_start"] + header.count * width)
+    rows, left_over = divmod(limit - start, width)
+    if rows < 1 or is_blank_or_text(data := file.read(min(rows, SAMPLE) * width)):
+        return 0
+    first = np.frombuffer(data, "<i4", 3) * np.array(header["scale"]) + header["offset"]
+    high, low = np.reshape(header["bounds"], (3, 2)).T
+    reach = 10 * (high - low).max() + 1000 * np.abs(header["scale"])
+    if not header.count or ((low - reach <= first) & (first <= high + reach)).all():
+        return int(rows)
+    if not left_over:
+        raise InputError(f"{rows:,} more points may follow the {header.count:,} of the header, but outside its bounds")
+    return 0

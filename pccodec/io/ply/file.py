@@ -1,0 +1,166 @@
+"""PLY: the vertex element is the cloud, and every other element is metadata."""
+
+import io
+import os
+import shutil
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import BinaryIO
+
+import numpy as np
+
+from pccodec.cloud.columns import Columns, check_holds, cloud_of, columns_in, columns_of, find_axes, refuse_text
+from pccodec.cloud.metadata import Element, Metadata, Verbatim, type_code
+from pccodec.cloud.points import PointCloud
+from pccodec.errors import InputError
+from pccodec.io import ascii_rows, conversions
+from pccodec.io.ascii_rows import AsciiElement
+from pccodec.io.ascii_style import RowStyle, pack_styles, unpack_styles
+from pccodec.io.outgoing import Outgoing
+from pccodec.io.ply import binary as ply_binary
+from pccodec.io.ply.header import PlyHeader, format_header, read_header
+from pccodec.io.ply.vertices import vertex_columns, vertex_element
+from pccodec.io.records import checked_trailer, is_blank_or_text, stream_records
+from pccodec.io.source import Source
+
+# Types outside the specification, which most readers refuse, and what may take their place.
+_STANDARD_TYPES = {"b1": ("u1",), "i8": ("i4", "u4", "f8"), "u8": ("u4", "f8")}
+
+
+def open_file(path: Path) -> Source:
+    with path.open("rb") as file:
+        header = read_header(file)
+        index = _vertex_index(header)
+        points = header.tables[index]
+        if not header.byte_order or points.has_lists:
+            return _read_whole(header, file)
+        row, end = ply_binary.row_type(points, header.byte_order), path.stat().st_size
+        leading = [ply_binary.read_element(file, end, table, header.byte_order) for table in header.tables[:index]]
+        start = file.tell()
+        check_holds(end - start, points.count * row.itemsize, points.rows)
+        file.seek(start + points.count * row.itemsize)
+        following, rest = _last_elements(file, header.tables[index + 1 :], header)
+    metadata = _metadata(header, leading + following, rest, columns_in(np.empty(0, row)))
+    return stream_records(path, start, row, points.count, lambda records: cloud_of(columns_in(records), metadata))
+
+
+def open_stream(stream: BinaryIO) -> Source:
+    with TemporaryFile() as file:  # plyfile is quick only on what it can map
+        shutil.copyfileobj(stream, file)
+        file.seek(0)
+        return _read_whole(read_header(file), file)
+
+
+def _vertex_index(header: PlyHeader) -> int:
+    for index, table in enumerate(header.tables):
+        if table.name.lower() == "vertex":
+            find_axes([column.name for column in table.columns])
+            return index
+    raise InputError("the PLY header has no vertex element")
+
+
+def _metadata(header: PlyHeader, elements: list[Element], rest: bytes, columns: Columns) -> Metadata:
+    """`rest` is what follows a binary file's rows, or the styles of an ASCII file's."""
+    template = cloud_of({name: values[:0] for name, values in columns.items()}, Metadata())
+    would_convert = conversions.would_convert(template, "ply") or _replacement_types(columns)
+    is_usual = not rest and header.text == format_header(header.comments, header.tables, not header.byte_order)
+    return Metadata(
+        header.comments,
+        elements=tuple(elements),
+        elements_before_points=_vertex_index(header),
+        origin="ply" if would_convert else "",
+        verbatim=Verbatim() if is_usual else Verbatim("ply", (header.text, rest)),
+    )
+
+
+def _read_whole(header: PlyHeader, file: BinaryIO) -> Source:
+    file.seek(len(header.text))
+    index = _vertex_index(header)
+    if header.byte_order:
+        elements, rest = _last_elements(file, header.tables, header)
+    else:
+        elements, styles = ascii_rows.read_elements(file.read(), header.tables)
+        usual = format_header(header.comments, map(ply_binary.table_of, elements), True)
+        rest = b"" if usual == header.text and set(styles) == {RowStyle()} else pack_styles(styles, usual)
+    columns = vertex_columns(elements.pop(index))
+    axes, declared = find_axes(list(columns)), {column.name: column.dtype for column in header.tables[index].columns}
+    if not header.byte_order and any(columns[name].dtype != declared[name] for name in axes):
+        # One axis outgrew its type, as a survey's northings do. The others are parsed again so that all match.
+        wide = np.result_type(*(columns[name] for name in axes))
+        table = header.tables[index]
+        table.columns = [column._replace(dtype=wide) if column.name in axes else column for column in table.columns]
+        return _read_whole(header, file)
+    return Source.of(cloud_of(columns, _metadata(header, elements, rest, columns)))
+
+
+def _last_elements(file: BinaryIO, tables: list[AsciiElement], header: PlyHeader) -> tuple[list[Element], bytes]:
+    """The elements that end a binary file, and the bytes after them."""
+    end = os.fstat(file.fileno()).st_size
+    elements = [ply_binary.read_element(file, end, table, header.byte_order) for table in tables]
+    rest = file.read()
+    if not is_blank_or_text(rest):
+        row_sizes = [sum(column.dtype.itemsize for column in table.columns) for table in header.tables]
+        # Beside lists, whose rows have no one size, any remainder as long as a row may be rows.
+        has_lists = any(table.has_lists for table in header.tables)
+        checked_trailer(rest, [1] if has_lists and len(rest) >= row_sizes[_vertex_index(header)] else row_sizes)
+    return elements, rest
+
+
+def _replacement_types(columns: Columns) -> dict[str, tuple[str, ...]]:
+    codes = {name: type_code(values.dtype) for name, values in columns.items()}
+    return {name: _STANDARD_TYPES[code] for name, code in codes.items() if code in _STANDARD_TYPES}
+
+
+def _converted(points: Outgoing) -> tuple[Outgoing, dict[str, str]]:
+    """The points as other tools take them, and the types to write some columns in."""
+    points = conversions.with_8_bit_colour(conversions.with_usual_names(points, "ply"))
+    candidates = _replacement_types(columns_of(points.template, points.metadata))
+    types = conversions.first_exact_types(
+        candidates, (columns_of(chunk, points.metadata) for chunk in points.preview())
+    )
+    if left := [name for name in candidates if name not in types]:
+        points.notes.append(f"{', '.join(left)} written as 64-bit integers, which most other PLY readers refuse")
+    return points, types
+
+
+def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
+    refuse_text(points.template, "PLY")
+    points, types = (points, {}) if points.metadata.origin == "ply" else _converted(points)
+    metadata = points.metadata
+    if not points.count and any(element.indexes_points for element in metadata.elements):
+        metadata = metadata.for_selection(lambda _: None)
+
+    def vertices_of(chunk: PointCloud) -> tuple[Element, list[str]]:
+        return vertex_element(conversions.in_types(columns_of(chunk, metadata), types))
+
+    vertices, notes = vertices_of(points.template)
+    points.notes.extend(notes)
+    before, after = (
+        metadata.elements[: metadata.elements_before_points],
+        metadata.elements[metadata.elements_before_points :],
+    )
+    tables = list(map(ply_binary.table_of, [*before, vertices, *after]))
+    tables[len(before)].count = points.count
+    text, rest, encoders = _form(metadata, tables, ascii)
+    file.write(text)
+    for encoder, element in zip(encoders, [*before, vertices, *after]):
+        parts = (vertices_of(chunk)[0] for chunk in points) if element is vertices else [element]
+        file.writelines(map(encoder, parts))
+    file.write(rest)
+
+
+def _form(metadata: Metadata, tables: list[AsciiElement], ascii: bool) -> tuple[bytes, bytes, list[Callable]]:
+    """The header, the bytes after the rows, and an encoder for each table: the original's, if they still apply."""
+    text, rest, byte_order, styles = format_header(metadata.comments, tables, ascii), b"", "<", None
+    if kept := metadata.verbatim.of("ply", 2):
+        original = read_header(io.BytesIO(kept[0]))
+        if ascii and not original.byte_order:
+            styles = unpack_styles(kept[1], text, len(tables))
+            text = kept[0] if styles else text
+        elif original.byte_order and not ascii and (original.comments, original.tables) == (metadata.comments, tables):
+            (text, rest), byte_order = kept, original.byte_order
+    if ascii:
+        return text, rest, [partial(ascii_rows.element_bytes, style=s) for s in styles or [RowStyle()] * len(tables)]
+    return text, rest, [partial(ply_binary.element_bytes, byte_order=byte_order)] * len(tables)

@@ -1,0 +1,1 @@
+"""Morton keys and nearest neighbours."""

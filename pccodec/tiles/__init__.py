@@ -1,1 +1,0 @@
-"""The tile codecs, and the coders of their fields."""

@@ -1,0 +1,47 @@
+"""At a rate, a sensor's frame is coded as a scan where that is nearer, and exactly where that fits."""
+
+import numpy as np
+import pytest
+from support.clouds import blob, chamfer, rows
+from support.scanners import depth_image, spinning
+
+import pccodec
+from pccodec import PointCloud
+from pccodec.format.file import open_vpc
+
+
+def mode(data):
+    return open_vpc(data).header.tiles[0].mode
+
+
+@pytest.mark.parametrize("bpp", [0.6, 2, 4])
+def test_a_lidar_frame_fits_and_is_never_worse_than_the_same_points_shuffled(bpp):
+    xyz = spinning(columns=1024, fields=False).xyz
+    data, shuffled = (pccodec.encode(each, bpp) for each in (xyz, np.random.default_rng(0).permutation(xyz)))
+    assert 0.85 * bpp < 8 * len(data) / len(xyz) <= bpp
+    gain = chamfer(xyz, pccodec.decode(shuffled)) / chamfer(xyz, decoded := pccodec.decode(data))
+    assert len(decoded) == len(xyz) and gain > (2 if bpp == 4 else 0.9)
+
+
+def test_a_scan_takes_lossy_fields_and_can_be_truncated():
+    xyz = spinning(columns=1024, fields=False).xyz
+    cloud = PointCloud(xyz, {"intensity": np.random.default_rng(0).normal(100 + 3 * xyz[:, 0], 20).astype("f4")})
+    data = pccodec.encode(cloud, 8)
+    decoded = pccodec.decode(data)
+    assert mode(data) == "scan" and len(data) <= len(xyz)
+    assert np.corrcoef(decoded.xyz[:, 0], decoded.fields["intensity"])[0, 1] > 0.5
+    assert len(pccodec.truncate(data, 1)) <= len(xyz) / 8
+
+
+def test_a_depth_frame_is_exact_as_soon_as_that_fits():
+    xyz = depth_image(width=160, height=120, blanks=None)
+    bpp = 8.1 * len(pccodec.encode(xyz, any_order=True)) / len(xyz)
+    assert bpp < 5 and sorted(rows(pccodec.decode(pccodec.encode(xyz, bpp)))) == sorted(rows(PointCloud(xyz)))
+
+
+def test_wide_fields_that_cost_little_are_exact_as_soon_as_that_fits():
+    xyz = (blob(40_000) * 40).round().astype("f4")
+    cloud = PointCloud(xyz, {name: np.float64(xyz[:, 0] > 0) for name in "abcdefghijklmnop"})
+    bpp = 8.1 * len(pccodec.encode(cloud, any_order=True)) / len(xyz)
+    data = pccodec.encode(cloud, bpp)
+    assert open_vpc(data).header.holds_everything and sorted(rows(pccodec.decode(data))) == sorted(rows(cloud))
