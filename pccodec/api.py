@@ -25,23 +25,16 @@ from pccodec.collection.recording import KEY_EVERY
 from pccodec.collection.recording.frames import checked_key_every
 from pccodec.collection.recording.reading import RecordingReader
 from pccodec.decoder.decoding import Selection, decode_source, gathered
-from pccodec.encoder.encoding import Request, encode_source, positive
+from pccodec.encoder.encoding import Request, encode_source
 from pccodec.encoder.left_out import warn_of_fields
-from pccodec.errors import InputError, naming
+from pccodec.errors import InputError, naming, positive
 from pccodec.format.archive import ArchiveFile
 from pccodec.format.file import Stream, VpcFile, open_vpc
 from pccodec.format.opening import open_either
 from pccodec.format.recording import RecordingFile
 from pccodec.io.atomic import replacing
-from pccodec.models import Networks
 from pccodec.verification.against import Against, check_archive, check_budget, check_file
-from pccodec.work.tasks import Work
-
-PathLike = str | os.PathLike[str]
-
-
-def work_on(device: object, weights: PathLike | None, executor: Executor | None = None) -> Work:
-    return Work(Networks.checked(str(device), None if weights is None else Path(weights)), executor)
+from pccodec.work.tasks import PathLike, Work, work_on
 
 
 def encode(

@@ -1,10 +1,12 @@
 """Every error that pccodec raises on purpose is a `PccodecError`."""
 
 import errno
+import math
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Real
 
 # How torch, C++, the loader of libraries and the starter of threads say it.
 _NO_MEMORY = re.compile(
@@ -68,3 +70,9 @@ def naming(file: object) -> Iterator[None]:
         if isinstance(file, str | os.PathLike) and not str(error).startswith(f"{file}: "):
             error.args = (f"{file}: {error}", *error.args[1:])
         raise
+
+
+def positive(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 1e-200 < float(value) < math.inf:
+        raise InputError(f"`{name}` must be a finite number above 0, not {value!r}")
+    return float(value)

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from pccodec.api import PathLike, encode
-from pccodec.encoder.encoding import positive
-from pccodec.errors import BudgetError, naming
+from pccodec.api import encode
+from pccodec.errors import BudgetError, naming, positive
 from pccodec.verification.metrics import compare, load
+from pccodec.work.tasks import PathLike
 
 RATES = (0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 4.0, 8.0)
 

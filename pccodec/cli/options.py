@@ -71,6 +71,6 @@ scheduler = click.option("--scheduler", metavar="ADDRESS", help="Share them amon
 def work_for(device: str, weights: str | None, report: Report) -> "Work":
     from dataclasses import replace
 
-    from pccodec.api import work_on
+    from pccodec.work.tasks import work_on
 
     return replace(work_on(device, weights), progress=report.progress)

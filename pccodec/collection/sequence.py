@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from pccodec.api import PathLike, work_on
 from pccodec.cloud.points import PointCloud
 from pccodec.collection.archive.reading import Reader, UnknownNameError
 from pccodec.collection.archive.region import clouds_within
@@ -20,6 +19,7 @@ from pccodec.errors import InputError, naming
 from pccodec.format.file import Stream, reader_of
 from pccodec.format.opening import open_clouds
 from pccodec.format.recording import RecordingFile
+from pccodec.work.tasks import PathLike, work_on
 
 
 class Archive:

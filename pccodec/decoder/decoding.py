@@ -12,9 +12,8 @@ from pccodec.cloud.points import PointCloud, concatenate
 from pccodec.cloud.scans import AS_STORED, placed
 from pccodec.decoder.preview import coarse_points, preview_tile, preview_type
 from pccodec.decoder.salvage import Salvage, decode_salvaged
-from pccodec.encoder.encoding import positive
-from pccodec.encoder.tiles import decode_tile, template_of
-from pccodec.errors import InputError, UnsupportedError
+from pccodec.decoder.tiles import decode_tile, template_of
+from pccodec.errors import InputError, UnsupportedError, positive
 from pccodec.format.bits import require
 from pccodec.format.file import VpcFile
 from pccodec.format.header import ONE, Header, Tile, Triple

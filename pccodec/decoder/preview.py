@@ -5,7 +5,7 @@ import numpy as np
 from pccodec.cloud.points import PointCloud
 from pccodec.codecs.frame import stored_as
 from pccodec.codecs.registry import codec_of
-from pccodec.encoder.tiles import decode_tile
+from pccodec.decoder.tiles import decode_tile
 from pccodec.format.file import CodedTile
 from pccodec.format.header import Header, Tile
 from pccodec.models import Networks

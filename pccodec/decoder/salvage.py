@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pccodec.cloud.points import PointCloud
-from pccodec.encoder.tiles import decode_tile, template_of
+from pccodec.decoder.tiles import decode_tile, template_of
 from pccodec.errors import CorruptStreamError
 from pccodec.format.file import FIELDS, GEOMETRY, LATENTS, OVERVIEW, CodedTile, VpcFile
 from pccodec.format.header import Header, Tile

@@ -1,10 +1,8 @@
 """From a source of points and a request to a file."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +19,7 @@ from pccodec.encoder.strays import with_strays_merged
 from pccodec.encoder.tiles import describe_fields
 from pccodec.encoder.tiling import fits_in_memory, regions, spooled
 from pccodec.encoder.tolerance import checked_tolerances, las_scalings, snapped, tolerances_of
-from pccodec.errors import InputError
+from pccodec.errors import InputError, positive
 from pccodec.format.file import EncodedFile
 from pccodec.format.header import LONGEST_TEXT, MOST_COLUMNS, ONE, Header
 from pccodec.io import Source
@@ -30,12 +28,6 @@ from pccodec.work.tasks import Work
 
 _LARGEST = 1e100  # squared distances must not overflow
 _NOTES_SHARE = 0.05  # of a budget, that comments and the like may take
-
-
-def positive(name: str, value: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 1e-200 < float(value) < math.inf:
-        raise InputError(f"`{name}` must be a finite number above 0, not {value!r}")
-    return float(value)
 
 
 @dataclass(frozen=True)

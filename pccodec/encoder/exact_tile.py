@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pccodec.cloud.points import PointCloud
+from pccodec.codecs.checksums import with_checksums
 from pccodec.codecs.frame import Box
 from pccodec.codecs.octree.codec import Limits, encode_octree
 from pccodec.codecs.overview import encode_overview
@@ -36,7 +37,7 @@ class ExactEncoder(NamedTuple):
     def encode(self, cloud: PointCloud) -> CodedTile[Any]:
         scan = encode_scan(cloud.xyz, cloud.fields, replace(self.options, memory=self.memory or FrameMemory()))
         coded: CodedTile[Any] = CodedTile(ScanTile(len(cloud)), scan.geometry, fields=tuple(scan.parts))
-        xyz = scan.xyz
+        xyz, order = scan.xyz, scan.order
         if self.memory:
             self.memory.keep("model", scan.model)  # an archive asks, to tell a sensor's frames from other clouds
         shows_grid = self._shows_grid(scan)
@@ -46,10 +47,11 @@ class ExactEncoder(NamedTuple):
             is_foreseeable = not shows_grid and scan.model != "scattered"
             limits = Limits(most, most - (1 - _FIELDS_HOPE) * (scan.size - len(scan.geometry)), is_foreseeable)
             known = partial(_known_fields, scan)
-            coded, xyz = encode_octree(cloud, self.options, self.networks, limits, known) or (coded, xyz)
+            coded, xyz, order = encode_octree(cloud, self.options, self.networks, limits, known) or (coded, xyz, order)
         cells, overview = encode_overview(xyz, sum(map(len, coded.parts))) if self.overviews else (0, b"")
         tile = replace(coded.tile, overview=cells, bounds=Box.of_points(xyz).bounds)
-        return coded._replace(tile=tile, overview=overview)
+        fields = [values if order is None else values.take(order, 0) for values in cloud.fields.values()]
+        return with_checksums(coded._replace(tile=tile, overview=overview), xyz, fields)
 
     def _shows_grid(self, scan: CodedScan) -> bool:
         if self.options.fast or self.options.keep_order or self.memory or not isinstance(scan.fit, GriddedFit):

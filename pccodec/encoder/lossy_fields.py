@@ -10,11 +10,12 @@ from pccodec.cloud.points import PointCloud, concatenate
 from pccodec.codecs.codec import DecodedTile
 from pccodec.codecs.fields.groups import find_groups
 from pccodec.codecs.fields.tree import RahtTree
+from pccodec.decoder.tiles import field_positions
 from pccodec.encoder.budget import Attempt, search_budget
 from pccodec.encoder.fields.encoding import constant_parts, smallest_size, unaffordable, varying
 from pccodec.encoder.fields.roles import Role, counts_returns, role_of
 from pccodec.encoder.fields.truth import Tally
-from pccodec.encoder.tiles import add_fields, field_positions
+from pccodec.encoder.tiles import add_fields
 from pccodec.encoder.tiling import Piece
 from pccodec.errors import InputError
 from pccodec.format.file import EncodedFile

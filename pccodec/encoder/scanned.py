@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pccodec.codecs.checksums import with_checksums
 from pccodec.codecs.registry import codec_of
 from pccodec.encoder.budget import Attempt, is_full, search_budget
 from pccodec.encoder.rate.trials import Errors
@@ -34,7 +35,7 @@ def scan_or(
     def within(bound: float) -> Attempt[tuple[EncodedFile, np.ndarray]]:
         if not (scan := encode_frame(xyz, bound)):
             return Attempt((head, xyz), -1, -1)
-        file = replace(head, tiles=[CodedTile(ScanTile(len(xyz)), scan.geometry)])
+        file = replace(head, tiles=[with_checksums(CodedTile(ScanTile(len(xyz)), scan.geometry), scan.xyz, [])])
         octaves = (0.99 * room - file.size) / min(_GROWTH * (room + file.size) / 2, len(xyz) / 8)
         return Attempt((file, scan.xyz), room - file.size, octaves, is_full(file.size, room) and file.size <= room)
 

@@ -11,7 +11,7 @@ from pccodec.format.bits import Bits, require
 from pccodec.format.blocks import BLOCK_CLOUDS, Block, Shared, code_shared, read_block
 from pccodec.format.bounds import Bounds
 from pccodec.format.catalogue import Catalogue, unpack_catalogue
-from pccodec.format.envelope import Opened, Part, ReadAt, seal, sealed_size, unseal
+from pccodec.format.envelope import LazyPart, Opened, ReadAt, seal, sealed_size, unseal
 from pccodec.format.file import Stream, reader_of
 from pccodec.format.header import Header
 from pccodec.format.kinds import code_kind
@@ -68,12 +68,12 @@ class Packed(NamedTuple):
 
     head: ArchiveHead
     names: bytes
-    blocks: Sequence[Part]
+    blocks: Sequence[LazyPart]
     bounds: Sequence[Bounds] = ()  # around each block's points, if they are given
     catalogue: bytes = b""
-    segments: Sequence[Part] = ()
+    segments: Sequence[LazyPart] = ()
 
-    def _parts(self) -> list[Part]:
+    def _parts(self) -> list[LazyPart]:
         bounds = b"".join(_BOX.pack(*low, *high) for low, high in self.bounds)
         return [self.head.shared.metadata, self.names, *self.blocks, bounds, self.catalogue, *self.segments]
 

@@ -19,7 +19,7 @@ class Versioned(Protocol):
     def version(self) -> int: ...
 
 
-class Part(Protocol):
+class LazyPart(Protocol):
     """Bytes, or something that fetches them only when they are written."""
 
     def __len__(self) -> int: ...
@@ -64,7 +64,7 @@ def sealed_size(layout: HeadLayout[T], head: T, sizes: Sequence[int]) -> int:
     return body + (4 + 4 * sum(map(bool, sizes)) if segmented else 2 if body + 2 < _SHORT else 4)
 
 
-def seal(layout: HeadLayout[T], head: T, parts: Sequence[Part]) -> Iterator[bytes]:
+def seal(layout: HeadLayout[T], head: T, parts: Sequence[LazyPart]) -> Iterator[bytes]:
     """The file, in pieces."""
     data, segmented = _head(layout, head, [len(part) for part in parts])
     if segmented:

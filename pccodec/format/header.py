@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple, Self
 from pccodec.errors import InputError
 from pccodec.format.bits import Bits, require
 
-NEWEST_VERSION = 2  # the only one that the encoder writes
+NEWEST_VERSION = 3  # the only one that the encoder writes
 NEWEST_WEIGHT_SET = 1  # of the bundled networks
 TILE_POINTS = 1 << 20
 _SPREAD_POINTS = 1 << 15
@@ -49,6 +49,7 @@ class Tile(ABC):
     prefix: int = 0  # how many latents are present
     overview: int = 0  # the cells in its overview, which stands for it in a preview
     bounds: tuple[Triple, Triple] | None = None  # a box around the decoded points, if they are all finite
+    checksums: tuple[int, ...] = ()  # of its decoded values: the points', then all its fields' or each one's
 
     @abstractmethod
     def code_parameters(self, bits: Bits) -> Self:
@@ -56,7 +57,7 @@ class Tile(ABC):
 
     def truncated(self, prefix: int, latents: int) -> Self:
         """With the first `prefix` of its `latents`."""
-        return replace(self, prefix=prefix)
+        return self if prefix == self.prefix else replace(self, prefix=prefix, checksums=())
 
     def code_overview(self, bits: Bits) -> Self:
         overview = bits.natural(0, self.overview)

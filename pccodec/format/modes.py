@@ -78,7 +78,7 @@ class CellsTile(Tile):
 
     def truncated(self, prefix: int, latents: int) -> Self:
         """Saying "all of them" is shorter than a count."""
-        return self if prefix == latents > 0 and self.prefix == WHOLE else replace(self, prefix=prefix)
+        return self if prefix == latents > 0 and self.prefix == WHOLE else super().truncated(prefix, latents)
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,21 @@ from typing import NamedTuple
 
 from pccodec.format import version1
 from pccodec.format.bits import Bits, require, require_known
-from pccodec.format.header import NEWEST_WEIGHT_SET, ONE, TILE_POINTS, ZERO, Field, Header, Tile, code_options
+from pccodec.format.header import (
+    MOST_COLUMNS,
+    NEWEST_WEIGHT_SET,
+    ONE,
+    TILE_POINTS,
+    ZERO,
+    Field,
+    Header,
+    Tile,
+    code_options,
+)
 from pccodec.format.modes import CellsTile, OctreeTile, ScanTile, ShapeTile, SplatsTile
 
 _OBJECT_POINTS, _SURVEY_METADATA_BYTES = 8192, 128
+_CHECKSUMS = 13  # in place of a mode's code, so that an object, which has none, is not charged for saying so
 
 
 class Version(NamedTuple):
@@ -19,6 +30,7 @@ class Version(NamedTuple):
     code_weight_set: Callable[[Bits, int], int]
     code_mode: Callable[[Bits, int], int]
     modes: tuple[type[Tile], ...]
+    has_checksums: bool = False
 
 
 def _code_options(bits: Bits, header: Header) -> Header:
@@ -58,6 +70,7 @@ VERSIONS = {
         modes=(CellsTile, ShapeTile, ScanTile, OctreeTile, SplatsTile),
     ),
 }
+VERSIONS[3] = VERSIONS[2]._replace(has_checksums=True)
 
 
 def code_header(bits: Bits, header: Header, with_bounds: bool) -> Header:
@@ -81,7 +94,12 @@ def code_header(bits: Bits, header: Header, with_bounds: bool) -> Header:
 
 
 def _code_tile(bits: Bits, version: Version, bounded_from: float, tile: Tile) -> Tile:
-    index = version.code_mode(bits, version.modes.index(type(tile)))
+    own, checksums = version.modes.index(type(tile)), tile.checksums
+    index = version.code_mode(bits, _CHECKSUMS if tile.checksums else own)
+    if index == _CHECKSUMS and version.has_checksums:
+        count = 1 + bits.natural(1, max(len(tile.checksums) - 1, 0))
+        require(count <= 1 + MOST_COLUMNS, "a tile has too many checksums")
+        checksums, index = bits.each(count, partial(bits.fixed, 32), tile.checksums, 0), version.code_mode(bits, own)
     require_known(index < len(version.modes), "a mode")
     length = bits.fixed(5, tile.points.bit_length() - 1)
     points = 1 << length | (bits.flag(tile.points.bit_count() > 1) and bits.fixed(length, tile.points))
@@ -91,4 +109,4 @@ def _code_tile(bits: Bits, version: Version, bounded_from: float, tile: Tile) ->
     if points >= bounded_from and bits.flag(tile.bounds):
         low, high = (tuple(map(bits.real, corner)) for corner in tile.bounds or (ZERO, ZERO))
         coded = replace(coded, bounds=(low, high))
-    return coded
+    return replace(coded, checksums=checksums)

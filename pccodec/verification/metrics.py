@@ -11,19 +11,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pccodec.api import PathLike, decode, source_of
 from pccodec.cloud.metadata import Metadata
 from pccodec.cloud.points import PointCloud, is_finite
 from pccodec.codecs.splats.gaussians import ROTATION, splat_names
-from pccodec.encoder.encoding import positive
+from pccodec.collection.batch.inputs import source_of
+from pccodec.decoder.decoding import decode_source, gathered
 from pccodec.encoder.ground import ground_units
-from pccodec.errors import InputError
+from pccodec.errors import InputError, naming, positive
 from pccodec.format.file import open_vpc
 from pccodec.format.header import ONE, Header
 from pccodec.io import Source
 from pccodec.spatial.distances import Searchable
 from pccodec.verification.field_errors import degrees_turned, field_errors
 from pccodec.verification.partners import greatest_move, partners
+from pccodec.work.tasks import PathLike, work_on
 
 F_SCORE_RADII = 0.05  # the paper's threshold, for objects in the unit sphere
 _BLOCK = 1 << 16
@@ -123,7 +124,9 @@ def load(
     """Anything that `encode` or `decode` takes."""
     is_path = isinstance(points, str | os.PathLike)
     coded = Path(points).suffix.lower() == ".vpc" if is_path else isinstance(points, bytes | bytearray | memoryview)
-    cloud = decode(points, device=device, weights=weights) if coded else source_of(points, columns).read()
+    with naming(points if coded else None):
+        source = decode_source(open_vpc(points), work_on(device, weights)).source if coded else None
+        cloud = gathered(source) if source else source_of(points, columns).read()
     if not (finite := is_finite(cloud.xyz)).any():
         raise InputError(f"{points if is_path else 'the cloud'}: there are no finite points to compare")
     cloud = cloud if finite.all() else cloud[finite]

@@ -13,7 +13,7 @@ from pccodec.cloud.points import PointCloud, is_finite
 from pccodec.cloud.values import Values
 from pccodec.collection.archive.folders import has_suffix, is_hidden, list_inputs
 from pccodec.collection.bags.encoding import bag_records
-from pccodec.collection.bags.records import BagPart, Channel, Message, Record, Schema
+from pccodec.collection.bags.records import Channel, Message, Part, Record, Schema
 from pccodec.collection.bags.restoring import stored_records
 from pccodec.collection.bags.topics import Topics
 from pccodec.collection.batch.inputs import Input
@@ -60,7 +60,7 @@ def _messages(records: Iterable[tuple[Record, Header | None]], others: Counter[A
             described = record[2:4], sorted(record.metadata.items()), topics.schemas[record.schema][1:]
             channels[record.id] = _digest(described)
             others[f"definition of {record.topic}", channels[record.id]] += 1
-        elif not isinstance(record, BagPart | Schema):
+        elif not isinstance(record, Part | Schema):
             others[f"{type(record).__name__.lower()} {record.name!r}", _digest(record)] += 1
 
 

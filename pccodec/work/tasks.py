@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from pccodec.codecs.scan.memory import FrameMemory
 
 T = TypeVar("T")
+PathLike = str | os.PathLike[str]
 Progress = Callable[[str, int, int], None]  # the stage, and how many of how many tiles it has done
 _WORTH_THREADS = 1 << 14  # points: less is mostly Python, which threads only take turns at
 _here = threading.local()
@@ -91,6 +92,10 @@ class Work:
         """A result for each item, from `function(batch, *common)`."""
         tasks = [(batch, *common) for batch in batches(items)]
         return [result for results in self.map(stage, function, tasks, len(tasks)) for result in results]
+
+
+def work_on(device: object, weights: PathLike | None, executor: Executor | None = None) -> Work:
+    return Work(Networks.checked(str(device), None if weights is None else Path(weights)), executor)
 
 
 def _guarded(device_name: str, function: Callable[..., T], *arguments: Any) -> T:

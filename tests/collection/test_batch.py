@@ -10,8 +10,8 @@ from support.small_files import KINDS, small_file
 
 import pccodec
 from pccodec import BudgetError, CorruptStreamError, InputError, decode_batch, encode_batch
-from pccodec.api import work_on
 from pccodec.format.file import open_vpc
+from pccodec.work.tasks import work_on
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from support.forged_recordings import segments_of, small_recording, use_recordin
 import pccodec
 from pccodec import CorruptStreamError, UnsupportedError
 from pccodec.collection.bags.blocks import pack_block, row_of, unpack_block
-from pccodec.collection.bags.records import FilePiece, HollowMessage, SqlTable
+from pccodec.collection.bags.records import FilePiece, HollowMessage, Table
 from pccodec.format.segments import FRAME, KEY_FRAME, RECORDS
 from pccodec.format.stored import compress, decompress
 
@@ -75,7 +75,7 @@ def test_each_frame_needs_exactly_one_message():
     "change",
     [
         lambda records: [FilePiece("../beside", b"x"), *records],
-        lambda records: [*records, SqlTable("t", [["a", "INTEGER); ATTACH 'beside' AS b; --", 0, 0]], [])],
+        lambda records: [*records, Table("t", [["a", "INTEGER); ATTACH 'beside' AS b; --", 0, 0]], [])],
     ],
 )
 def test_nothing_is_written_outside_the_folder(change, tmp_path, monkeypatch):

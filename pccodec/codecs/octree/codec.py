@@ -32,7 +32,8 @@ KnownFields = Callable[[np.ndarray, np.ndarray], list[bytes] | None]
 
 class CodedOctree(NamedTuple):
     coded: CodedTile[OctreeTile]
-    xyz: np.ndarray  # as they will decode, in some order
+    xyz: np.ndarray  # as they will decode
+    order: np.ndarray | None  # each decoded row's row in the input, if the order is not kept
 
     @property
     def size(self) -> int:
@@ -99,7 +100,7 @@ def _encode(
         raise _BeatenError
     axes, coder, encoder = [axis.take(tree.order) for axis in axes], SerialCoder.encoder(0, False), BulkEncoder()
     cells = np.stack([axis.indices for axis in axes])
-    xyz, _ = _code_values(coder, cells, cloud.xyz.dtype, axes, tree.order if keep_order else None)
+    xyz, rows = _code_values(coder, cells, cloud.xyz.dtype, axes, tree.order if keep_order else None)
     values, fields = coder.finish(), known_fields(tree.order, cells) or []
     if hope[0] + len(values) > limits.geometry:
         raise _BeatenError
@@ -119,7 +120,8 @@ def _encode(
     if len(scaffold) + len(rest) > room:
         raise _BeatenError
     tile = OctreeTile(count, len(scaffold), len(rest))
-    return CodedOctree(CodedTile(tile, scaffold + rest + values, fields=tuple(fields)), xyz)
+    coded = CodedTile(tile, scaffold + rest + values, fields=tuple(fields))
+    return CodedOctree(coded, xyz, tree.order) if rows is None else CodedOctree(coded, xyz.take(rows, 0), None)
 
 
 def _code_values(

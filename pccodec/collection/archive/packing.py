@@ -12,7 +12,7 @@ from pccodec.entropy.bulk.coder import BulkDecoder
 from pccodec.format.archive import ArchiveHead, Packed
 from pccodec.format.blocks import BLOCK_CLOUDS, Block, Shared, block_bytes, is_shape
 from pccodec.format.bounds import EVERYWHERE, Bounds, bounds_of, enclosing
-from pccodec.format.envelope import Part
+from pccodec.format.envelope import LazyPart
 from pccodec.format.file import EncodedFile, open_vpc
 from pccodec.format.header import Header
 from pccodec.format.modes import UNIT_SPHERE
@@ -45,7 +45,11 @@ class Entry(NamedTuple):
 
 
 def pack(
-    entries: Iterable[Entry], request: Request, names: bytes, networks: Networks, keep: Callable[[bytes], Part] = bytes
+    entries: Iterable[Entry],
+    request: Request,
+    names: bytes,
+    networks: Networks,
+    keep: Callable[[bytes], LazyPart] = bytes,
 ) -> Packed:
     """Each finished block goes to `keep`. Only under a rate are all the clouds held at once, for their cuts."""
     blocks = ((run, _block([entry.file for entry in run], networks)) for run in _runs(entries))

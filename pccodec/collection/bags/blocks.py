@@ -16,8 +16,8 @@ from pccodec.format.stored import decompress
 
 MOST_RECORDS, BLOCK_BYTES = 1 << 16, 1 << 23  # a block ends when it reaches either
 _KINDS: tuple[Any, ...] = (
-    Message, HollowMessage, records.BagPart, records.Schema, records.Channel,
-    records.Attachment, records.Properties, records.SqlTable, records.FilePiece,
+    Message, HollowMessage, records.Part, records.Schema, records.Channel,
+    records.Attachment, records.Properties, records.Table, records.FilePiece,
 )  # fmt: skip
 _CODES = {kind: code for code, kind in enumerate(_KINDS)}
 _COLUMNS = 6  # the kind, a message's four numbers, and the size

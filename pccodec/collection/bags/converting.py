@@ -12,7 +12,7 @@ from pccodec.collection.bags.records import (
     Properties,
     Record,
     Schema,
-    SqlTable,
+    Table,
 )
 from pccodec.collection.bags.topics import NO_SCHEMA, Topics
 from pccodec.errors import InputError
@@ -108,9 +108,9 @@ def _md5sum(schema: Schema) -> str:
         raise InputError(f"a ROS 1 bag needs a whole definition of {schema.name!r:.200}") from error
 
 
-def _table(name: str, *rows: list[object]) -> SqlTable:
+def _table(name: str, *rows: list[object]) -> Table:
     columns = [column.split(":") for column in _SQLITE_TABLES[name].split()]
-    return SqlTable(name, [[*column, at > 0, at == 0] for at, column in enumerate(columns)], list(rows))
+    return Table(name, [[*column, at > 0, at == 0] for at, column in enumerate(columns)], list(rows))
 
 
 def _for_sqlite(records: Iterable[Record]) -> Iterator[Record]:

@@ -17,9 +17,9 @@ from mcap.writer import LIBRARY_IDENTIFIER, MCAP0_MAGIC, CompressionType, Writer
 
 from pccodec.collection.bags.records import (
     Attachment,
-    BagPart,
     Channel,
     Message,
+    Part,
     Properties,
     Record,
     Schema,
@@ -36,7 +36,7 @@ _UNSIGNED = (1 << 64) - 1
 def read(path: Path, name: str, notes: list[str]) -> Iterator[Record]:
     try:
         with path.open("rb") as file:
-            yield BagPart(name, "mcap", _settings(file))
+            yield Part(name, "mcap", _settings(file))
             file.seek(0)
             seen: set[tuple[type, int]] = set()
             for opcode, body in _unchunked(file):
@@ -133,7 +133,7 @@ def _record(opcode: int, body: bytes) -> Record | None:
     return None
 
 
-def write(path: Path, part: BagPart, records: Iterable[Record]) -> None:
+def write(path: Path, part: Part, records: Iterable[Record]) -> None:
     with path.open("xb") as file:
         writer = Writer(file, compression=_COMPRESSIONS[part.settings.get("compression", "zstd")])
         writer.start(part.settings.get("profile", ""), part.settings.get("library", LIBRARY_IDENTIFIER))

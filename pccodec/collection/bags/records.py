@@ -23,7 +23,7 @@ class HollowMessage(Message):
     __slots__ = ()
 
 
-class BagPart(NamedTuple):
+class Part(NamedTuple):
     """Starts a file of messages. The numbers of schemas and channels hold until the next."""
 
     name: str  # within a bag's folder
@@ -61,7 +61,7 @@ class Properties(NamedTuple):
     values: dict[str, str]
 
 
-class SqlTable(NamedTuple):
+class Table(NamedTuple):
     """Rows of an SQLite bag's table. Those of `messages` come as messages instead."""
 
     name: str
@@ -76,7 +76,7 @@ class FilePiece(NamedTuple):
     data: bytes
 
 
-Record = Message | HollowMessage | BagPart | Schema | Channel | Attachment | Properties | SqlTable | FilePiece
+Record = Message | HollowMessage | Part | Schema | Channel | Attachment | Properties | Table | FilePiece
 
 
 def refuse_large(size: int) -> None:

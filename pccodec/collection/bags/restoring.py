@@ -11,7 +11,7 @@ from pccodec.collection.archive.restoring import make_folder, refuse_targets
 from pccodec.collection.bags import FOLDER_METADATA, storage
 from pccodec.collection.bags.blocks import unpack_block
 from pccodec.collection.bags.converting import converted, refuse_other_encoding
-from pccodec.collection.bags.records import BagPart, FilePiece, HollowMessage, Message, Record
+from pccodec.collection.bags.records import FilePiece, HollowMessage, Message, Part, Record
 from pccodec.collection.bags.topics import Topics
 from pccodec.collection.recording.hollow import filled
 from pccodec.collection.recording.reading import RecordingReader
@@ -87,7 +87,7 @@ def _write(records: Iterator[Record], source: str, format: str, folder: Path, na
     part, records = _first_part(records)
     if source != format and format != "folder":
         is_ros1 = source == "bag"
-        part = BagPart(name, format, {"profile": "ros1" if is_ros1 else "ros2"} if format == "mcap" else {})
+        part = Part(name, format, {"profile": "ros1" if is_ros1 else "ros2"} if format == "mcap" else {})
         records = converted(records, format, lost)
     if format != "folder":
         return storage(format).write(folder / name, part, records)
@@ -96,9 +96,9 @@ def _write(records: Iterator[Record], source: str, format: str, folder: Path, na
     return storage("folder").write_metadata(folder, part, topics)
 
 
-def _first_part(records: Iterator[Record]) -> tuple[BagPart, Iterator[Record]]:
+def _first_part(records: Iterator[Record]) -> tuple[Part, Iterator[Record]]:
     first = next(records, None)
-    return first if isinstance(first, BagPart) else BagPart("", "", {}), chain([first] if first else [], records)
+    return first if isinstance(first, Part) else Part("", "", {}), chain([first] if first else [], records)
 
 
 def _seen_as_ros2(records: Iterable[Record], topics: Topics) -> Iterator[Record]:
@@ -113,7 +113,7 @@ def _write_folder(records: Iterable[Record], folder: Path) -> None:
 
     def parts_so_far(record: Record) -> int:
         nonlocal parts
-        return (parts := parts + isinstance(record, BagPart))
+        return (parts := parts + isinstance(record, Part))
 
     for number, own in groupby(records, parts_so_far):
         if number:

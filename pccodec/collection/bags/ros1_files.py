@@ -17,7 +17,7 @@ import lz4.frame
 from rosbags.rosbag1 import reader, writer
 from rosbags.rosbag1.reader import RecordType
 
-from pccodec.collection.bags.records import BagPart, Channel, Message, Record, Schema, read_exactly, refuse_large
+from pccodec.collection.bags.records import Channel, Message, Part, Record, Schema, read_exactly, refuse_large
 from pccodec.errors import InputError
 
 _MAGIC = b"#ROSBAG V2.0\n"
@@ -63,7 +63,7 @@ def _read(file: BinaryIO, name: str) -> Iterator[Record]:
         raise EOFError
     file.seek(start)
     first = _fields(_sized(file)) if start < end else reader.Header()
-    yield BagPart(name, "bag", {"compression": first.get("compression", b"none").decode()})
+    yield Part(name, "bag", {"compression": first.get("compression", b"none").decode()})
     file.seek(end)
     for _ in range(head.get_uint32("conn_count")):
         yield from _connection(*_next(file))
@@ -160,7 +160,7 @@ def _put_head(file: BinaryIO, index: int, connections: int, chunks: int) -> None
     file.write(_U32(padding) + b" " * padding)
 
 
-def write(path: Path, part: BagPart, records: Iterable[Record]) -> None:
+def write(path: Path, part: Part, records: Iterable[Record]) -> None:
     with path.open("xb") as file:
         _put_head(file, 0, 0, 0)
         chunks, schemas, connections = _Chunks(file, part.settings.get("compression", "none")), {}, []

@@ -13,7 +13,7 @@ import zstandard
 from ruamel.yaml import YAML, YAMLError
 
 from pccodec.collection.bags import FOLDER_KEY, FOLDER_METADATA, storage
-from pccodec.collection.bags.records import LARGEST_RECORD, BagPart, FilePiece, Message, Record, refuse_large
+from pccodec.collection.bags.records import LARGEST_RECORD, FilePiece, Message, Part, Record, refuse_large
 from pccodec.collection.bags.topics import Topics
 from pccodec.errors import InputError, naming
 from pccodec.format.names import numbered
@@ -75,7 +75,7 @@ def _read_part(folder: Path, name: str, format: str, mode: str, notes: list[str]
             with zstandard.open(folder / name) as packed, (path := Path(scratch, "part")).open("wb") as plain:
                 shutil.copyfileobj(packed, plain)
         for record in storage(format).read(path, name, notes):
-            if isinstance(record, BagPart):
+            if isinstance(record, Part):
                 record = record._replace(settings=record.settings | {"zstd": mode})
             elif isinstance(record, Message) and mode == "message":
                 refuse_large(zstandard.frame_content_size(record.data))
@@ -89,7 +89,7 @@ def place(folder: Path, name: str) -> Path:
     return folder / name
 
 
-def write(folder: Path, part: BagPart, records: Iterable[Record]) -> None:
+def write(folder: Path, part: Part, records: Iterable[Record]) -> None:
     """One of its files of messages."""
     path, mode = place(folder, part.name), part.settings.get("zstd")
     if mode == "message":
@@ -122,7 +122,7 @@ def _described(seen: Topics) -> list[dict[str, Any]]:
     ]
 
 
-def write_metadata(folder: Path, part: BagPart, seen: Topics) -> None:
+def write_metadata(folder: Path, part: Part, seen: Topics) -> None:
     """For a folder that is made from a lone file."""
     topics, times = _described(seen), [time for topic in seen.listed if topic.messages for time in topic[-2:]]
     start, end = min(times, default=0), max(times, default=0)

@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from pccodec.collection.bags.records import BagPart, Channel, Message, Record, Schema, SqlTable
+from pccodec.collection.bags.records import Channel, Message, Part, Record, Schema, Table
 from pccodec.errors import InputError
 
 MESSAGE_COLUMNS = ["id", "topic_id", "timestamp", "data"]
@@ -21,7 +21,7 @@ def read(path: Path, name: str, notes: list[str]) -> Iterator[Record]:
     options = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
     try:
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?{options}", uri=True)) as database:
-            yield BagPart(name, "db3", {})
+            yield Part(name, "db3", {})
             yield from _read(database)
     except (sqlite3.Error, LookupError) as error:
         raise InputError(f"not a whole ROS 2 SQLite bag: {error}") from error
@@ -39,10 +39,10 @@ def _read(database: sqlite3.Connection) -> Iterator[Record]:
         raise InputError("not a ROS 2 SQLite bag: it lacks the usual tables of messages and topics")
     for name, columns in tables.items():
         columns = [[column, _TYPE.findall(kind)[0], *rest] for column, kind, *rest in columns]
-        yield SqlTable(name, columns, [])
+        yield Table(name, columns, [])
         cursor = database.execute(f"SELECT * FROM {_quoted(name)}")
         while name != "messages" and (rows := cursor.fetchmany(_ROWS)):
-            yield SqlTable(name, columns, [[[x.hex()] if isinstance(x, bytes) else x for x in row] for row in rows])
+            yield Table(name, columns, [[[x.hex()] if isinstance(x, bytes) else x for x in row] for row in rows])
     yield from _channels(database, "message_definitions" in tables)
     for number, topic, time, data in database.execute("SELECT * FROM messages ORDER BY id"):
         if not (type(number) is type(topic) is type(time) is int and isinstance(data, bytes)):
@@ -66,7 +66,7 @@ def _channels(database: sqlite3.Connection, has_definitions: bool) -> Iterator[R
         yield Channel(topic["id"], number, str(topic["name"]), str(topic["serialization_format"]), metadata)
 
 
-def _create(database: sqlite3.Connection, table: SqlTable) -> None:
+def _create(database: sqlite3.Connection, table: Table) -> None:
     if not all(_TYPE.fullmatch(kind) for _, kind, *_ in table.columns):
         raise ValueError("a column's type is not a word")
     items = [f"{_quoted(name)} {kind}{' NOT NULL' * bool(required)}" for name, kind, required, _ in table.columns]
@@ -77,7 +77,7 @@ def _create(database: sqlite3.Connection, table: SqlTable) -> None:
     database.executemany(f"INSERT INTO {_quoted(table.name)} VALUES ({', '.join('?' * len(table.columns))})", rows)
 
 
-def write(path: Path, part: BagPart, records: Iterable[Record]) -> None:
+def write(path: Path, part: Part, records: Iterable[Record]) -> None:
     try:
         with closing(sqlite3.connect(path)) as database:
             database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")  # it is only a draft yet
@@ -85,7 +85,7 @@ def write(path: Path, part: BagPart, records: Iterable[Record]) -> None:
                 if isinstance(record, Message):
                     row = record.sequence, record.channel, record.log_time, record.data
                     database.execute("INSERT INTO messages VALUES (?, ?, ?, ?)", row)
-                elif isinstance(record, SqlTable):
+                elif isinstance(record, Table):
                     _create(database, record)
             database.execute("CREATE INDEX timestamp_idx ON messages (timestamp ASC)")
             database.commit()

@@ -1,6 +1,6 @@
 """What a bag's records have said so far about its topics."""
 
-from pccodec.collection.bags.records import BagPart, Channel, Message, Record, Schema
+from pccodec.collection.bags.records import Channel, Message, Part, Record, Schema
 from pccodec.errors import InputError
 from pccodec.format.recording import Topic
 
@@ -23,7 +23,7 @@ class Topics:
                 raise InputError(f"the bag is damaged: a message is on channel {record.channel}, which is not defined")
             tally, time = self._tallies[self.tracks[record.channel]], record.log_time
             tally[:] = (tally[0] + 1, min(tally[1], time), max(tally[2], time)) if tally[0] else (1, time, time)
-        elif isinstance(record, BagPart):
+        elif isinstance(record, Part):
             self.schemas, self.channels, self.tracks, self.clouds = {0: NO_SCHEMA}, {}, {}, set()
         elif isinstance(record, Schema):
             self.schemas[record.id] = record

@@ -8,13 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from pccodec.api import PathLike, work_on
 from pccodec.collection.recording import KEY_EVERY
 from pccodec.collection.recording.frames import promised_head
 from pccodec.collection.recording.streams import Sender, cloud_with
 from pccodec.encoder.encoding import Request
 from pccodec.errors import InputError
 from pccodec.format.segments import FRAME, KEY_FRAME, NO_TIME, Label, SegmentWriter
+from pccodec.work.tasks import PathLike, work_on
 
 _MOST_SECONDS = 1 << 33
 

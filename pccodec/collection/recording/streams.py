@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from pccodec.api import PathLike, work_on
 from pccodec.cloud.points import PointCloud
 from pccodec.cloud.values import Values
 from pccodec.collection.batch.inputs import source_of
@@ -30,7 +29,7 @@ from pccodec.format.file import reader_of
 from pccodec.format.frame import read_frame
 from pccodec.format.packet import Packet
 from pccodec.format.stored import compress, decompress
-from pccodec.work.tasks import Work
+from pccodec.work.tasks import PathLike, Work, work_on
 
 # Frames. Until then key frames send the calibration in hand; a search costs as much as a frame, but may find a better.
 _SEARCH_EVERY = 100

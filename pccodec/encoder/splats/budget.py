@@ -8,12 +8,12 @@ import numpy as np
 
 from pccodec.cloud.points import PointCloud
 from pccodec.codecs.splats.gaussians import broken, splat_names
+from pccodec.decoder.tiles import template_of
 from pccodec.encoder.budget import Attempt, budget_of, is_full, lowest_rate, search_budget
 from pccodec.encoder.exactly import exact_cloud
 from pccodec.encoder.lossy_fields import LossyFields
 from pccodec.encoder.splats.encoding import CodedSplats, encode_splats
 from pccodec.encoder.splats.precision import COARSEST, Scene
-from pccodec.encoder.tiles import template_of
 from pccodec.encoder.tiling import Piece
 from pccodec.errors import BudgetError
 from pccodec.format.file import CodedTile, EncodedFile

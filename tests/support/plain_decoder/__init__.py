@@ -3,6 +3,8 @@
 It is slow, and checks little of a file's validity. Names follow the specification's.
 """
 
+import zlib
+
 import numpy as np
 
 from . import scaffold, scaffold_version1
@@ -40,10 +42,14 @@ def _tile_arrays(cloud, tile):
 
 @np.errstate(all="ignore")
 def cloud_arrays(cloud):
-    """The points of a version 2 cloud, and then any exact fields. The frames of a group must come in turn."""
+    """The points of a cloud of version 2 or 3, and then any exact fields. The frames of a group must come in turn."""
     for tile in cloud.tiles:
         tile.memory = Memory(cloud.before.tiles[0].memory if cloud.follows and cloud.before.tiles else None)
     tiles = [_tile_arrays(cloud, tile) for tile in cloud.tiles]
+    for tile, arrays in zip(cloud.tiles, tiles):
+        points, *fields = (array.astype(array.dtype.newbyteorder("<")).tobytes() for array in arrays)
+        covered = [points, *fields] if len(tile.checksums) == len(arrays) else [points, b"".join(fields)]
+        assert all(zlib.crc32(data) == expected for data, expected in zip(covered, tile.checksums) if data)
     if not cloud.ordered and sum(tile.points for tile in cloud.tiles) <= 32768:
         tiles = [[each[np.argsort(np.arange(len(each)) * 0x9E3779B9 % 2**32)] for each in tile] for tile in tiles]
     arrays = list(map(np.concatenate, zip(*tiles)))

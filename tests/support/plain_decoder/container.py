@@ -62,7 +62,7 @@ def checked(data, width):
 def read_file(data):
     bits = Bits(data)
     magic, version = bits.u(12), bits.u(4)
-    assert magic == 0xB9C and version in (1, 2)
+    assert magic == 0xB9C and version in (1, 2, 3)
     if segmented := bits.u():
         assert bits.u(7) == 0
         bits.data = checked(data[: bits.u(32) + 4], 4)
@@ -124,9 +124,12 @@ def read_options(bits, cloud):
 
 
 def read_tile(bits, cloud, segmented):
-    mode = MODES[cloud.version][bits.u(2) if cloud.version == 1 else bits.natural(1)]
+    code, checksums = bits.u(2) if cloud.version == 1 else bits.natural(1), []
+    if code == 13 and cloud.version > 2:
+        checksums, code = [bits.u(32) for _ in range(bits.natural(1) + 1)], bits.natural(1)
+    mode = MODES[min(cloud.version, 2)][code]
     tile = SimpleNamespace(version=cloud.version, mode=mode, offset=[0.0] * 3, grade=0, prefix=0, overview=0)
-    n = bits.u(5)
+    tile.checksums, n = checksums, bits.u(5)
     tile.points = 2**n + (bits.u(n) if bits.u() else 0)
     if tile.mode == "cells":
         tile.side, tile.origin = read_frame(bits)
