@@ -50,8 +50,8 @@ def exact_voxels(
 
 
 def _sampled_bytes_a_point(piece: Piece) -> float:
-    from pccodec.codecs.scan.codec import encode_scan  # slow to import, and low rates do not need it
     from pccodec.codecs.scan.model import Options
+    from pccodec.encoder.scan.encoding import encode_scan  # slow to import, and low rates do not need it
 
     if piece.points < 4 * _SAMPLE:
         return 0  # trying it all is about as quick

@@ -27,7 +27,7 @@ def scan_or(
     """The cloud as one scan tile in `room` bytes, or the `synthesised` file if that is nearer to the original."""
     if 8 * room < _LOWEST_BPP * len(xyz) or len(xyz) < _FEWEST_POINTS:
         return synthesised()
-    from pccodec.codecs.scan.codec import encode_frame, is_frame  # slow to import, and low rates do not need it
+    from pccodec.encoder.scan.encoding import encode_frame, is_frame  # slow to import, and low rates do not need it
 
     if not is_frame(xyz):
         return synthesised()

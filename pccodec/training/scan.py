@@ -13,9 +13,9 @@ from safetensors.numpy import save
 
 from pccodec import io
 from pccodec.cloud.points import PointCloud
-from pccodec.codecs.scan.codec import encode_scan
 from pccodec.codecs.scan.memory import TRAINED_PARTS, FrameMemory, Weights, starting_net
 from pccodec.codecs.scan.model import Options
+from pccodec.encoder.scan.encoding import encode_scan
 from pccodec.errors import InputError
 from pccodec.io.atomic import refuse_existing, replacing
 

@@ -19,12 +19,13 @@ from support.scanners import (
 
 import pccodec
 from pccodec.cloud.metadata import Metadata
-from pccodec.codecs.scan.codec import decode_scan, encode_scan
-from pccodec.codecs.scan.frames import depth as depth_model
-from pccodec.codecs.scan.frames import spinning as spinning_model
+from pccodec.codecs.scan.codec import decode_scan
 from pccodec.codecs.scan.frames.calibration import Formula
 from pccodec.codecs.scan.memory import FrameMemory
 from pccodec.codecs.scan.model import Options, Points
+from pccodec.encoder.scan.encoding import encode_scan
+from pccodec.encoder.scan.frames import frame as spinning_model
+from pccodec.encoder.scan.frames import picture as depth_model
 from pccodec.errors import PccodecError
 
 

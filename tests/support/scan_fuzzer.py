@@ -15,8 +15,9 @@ from support.scanners import depth_image, spinning
 from support.surveys import survey
 
 from pccodec import PointCloud
-from pccodec.codecs.scan.codec import decode_scan, encode_scan
+from pccodec.codecs.scan.codec import decode_scan
 from pccodec.codecs.scan.model import Options
+from pccodec.encoder.scan.encoding import encode_scan
 from pccodec.errors import CorruptStreamError, UnsupportedError
 
 

@@ -4,9 +4,9 @@ from safetensors.numpy import load_file
 from support.scanners import spinning
 
 import pccodec
-from pccodec.codecs.scan.codec import encode_scan
 from pccodec.codecs.scan.memory import FrameMemory
 from pccodec.codecs.scan.model import Options
+from pccodec.encoder.scan.encoding import encode_scan
 from pccodec.training import scan
 
 

@@ -1,105 +1,52 @@
 """A scan tile's streams: one for the geometry, which decodes alone, and one for each field."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from importlib import import_module
-from typing import Any, NamedTuple
+from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
-from pccodec.codecs.scan.columns.arrays import restore, store, stored_size
+from pccodec.codecs.scan.columns.arrays import restore, stored_size
 from pccodec.codecs.scan.columns.ordinals import as_reals
-from pccodec.codecs.scan.fields.codec import decode_fields, encode_fields
-from pccodec.codecs.scan.gridded.coordinates import is_within
+from pccodec.codecs.scan.fields.codec import decode_fields
+from pccodec.codecs.scan.frames import depth, spinning
+from pccodec.codecs.scan.gridded import model as gridded
 from pccodec.codecs.scan.lists import code_flag
 from pccodec.codecs.scan.memory import FrameMemory
-from pccodec.codecs.scan.model import KINDS, Fit, Geometry, Options, Points, Setup
+from pccodec.codecs.scan.model import KINDS, Geometry, Setup
 from pccodec.codecs.scan.order import code_order
 from pccodec.entropy.serial.streams import SerialCoder
 from pccodec.errors import CorruptStreamError, UnsupportedError
 
 MOST_ROWS = 1 << 20
-
-# Each model's number in the stream, and its module in this package. The encoder tries them from the last to the first.
-MODELS = {0: "gridded.model", 1: "frames.depth", 2: "frames.spinning"}
-_FRAME_MODELS = 1, 2
 _MODEL_BITS = 4
 
 
-class CodedScan(NamedTuple):
-    geometry: bytes
-    parts: list[bytes]  # one for each field
-    xyz: np.ndarray  # as the decoder will return it
-    order: np.ndarray | None  # each decoded row's row in the input, if the order was not kept
-    model: str  # "stored", or a model's name
-    fit: Fit | None = None
+class ScanModel(IntEnum):
+    """Each geometry model's number in the stream."""
 
-    @property
-    def size(self) -> int:
-        return len(self.geometry) + sum(map(len, self.parts))
+    GRIDDED = 0
+    DEPTH = 1
+    SPINNING = 2
 
 
-def _module(number: int) -> Any:
-    return import_module(f"{__package__}.{MODELS[number]}")
+_CODERS: dict[int, Callable[[SerialCoder, Setup, Any], Geometry]] = {
+    ScanModel.GRIDDED: gridded.code,
+    ScanModel.DEPTH: depth.code,
+    ScanModel.SPINNING: spinning.code,
+}
 
 
-@np.errstate(all="ignore")  # NaN, overflow and wrapping are all expected
-def encode_scan(xyz: np.ndarray, fields: dict[str, np.ndarray], options: Options) -> CodedScan:
-    """For 1 to MOST_ROWS points. `options.memory` takes in what the next frame may use."""
-    points = Points(xyz, fields)
-    best, memory = min(_attempts(points, options), key=lambda each: each[0].size, default=(None, None))
-    stored_bytes = xyz.nbytes + sum(field.nbytes for field in fields.values())
-    if best is None or memory is None or best.size >= stored_bytes:
-        return CodedScan(store(xyz), [store(field) for field in fields.values()], xyz, None, "stored")
-    options.memory.adopt(memory)
-    return best
+def code_model(coder: SerialCoder, setup: Setup, model: int, fit: Any) -> Geometry:
+    """The start of a geometry stream, in either direction: the model's number, and the points in coding order."""
+    coder.raw(_MODEL_BITS + 1, model << 1 | setup.fast)
+    return _CODERS[model](coder, setup, fit)
 
 
-def is_frame(xyz: np.ndarray) -> bool:
-    """Whether a spinning LiDAR or a depth camera made these points, as far as a quick search can tell."""
-    options = Options(keep_order=False, fast=True, max_error=float(np.abs(xyz).max()) / 256)
-    return any(_module(number).fit(Points(xyz, {}), options) for number in _FRAME_MODELS)
-
-
-@np.errstate(all="ignore")
-def encode_frame(xyz: np.ndarray, max_error: float) -> CodedScan | None:
-    """Geometry in any order, if a frame's model suits it."""
-    attempts = _attempts(Points(xyz, {}), Options(keep_order=False, max_error=max_error), _FRAME_MODELS)
-    return next((coded for coded, _ in attempts), None)
-
-
-def _attempts(
-    points: Points, options: Options, models: Iterable[int] = MODELS
-) -> Iterator[tuple[CodedScan, FrameMemory]]:
-    for number in sorted(models, reverse=True):
-        memory = options.memory.trial()
-        fit = _module(number).fit(points, replace(options, memory=memory))
-        if fit is not None and (coded := _encode(number, fit, points, replace(options, memory=memory))):
-            yield coded, memory
-            if not fit.doubtful:
-                return
-
-
-def _encode(number: int, fit: Fit, points: Points, options: Options) -> CodedScan | None:
-    """None if the model did not keep the promise."""
-    xyz, fields, order = points.xyz, points.fields, fit.order
-    if order is not None:
-        xyz, fields = xyz.take(order, 0), {name: values.take(order, 0) for name, values in fields.items()}
-    coder, setup = (
-        SerialCoder.encoder(0, options.fast),
-        Setup(len(xyz), xyz.dtype, options.fast, options.memory, bool(fields)),
-    )
-    coder.raw(_MODEL_BITS + 1, number << 1 | options.fast)
-    geometry = _module(number).code(coder, setup, fit)
-    if not is_within(geometry.xyz, xyz, options.max_error):
-        return None
-    decoded = geometry.xyz
-    if code_flag(coder, options.keep_order and order is not None):
-        decoded, order = decoded.take(code_order(coder, _cells(decoded), order), 0), None
-    stream = coder.finish()
-    stream += b"\0" * (len(stream) == xyz.nbytes)  # that length means a stored tile
-    parts = encode_fields(_checked(geometry), fields, options.fast, options.memory) if fields else []
-    return CodedScan(stream, parts, decoded, order, geometry.name, fit)
+def code_row_order(coder: SerialCoder, xyz: np.ndarray, order: np.ndarray | None) -> np.ndarray | None:
+    """The end of a geometry stream: which coded point each row of the file is, unless that is left as it stands."""
+    return code_order(coder, _cells(xyz), order) if code_flag(coder, order is not None) else None
 
 
 @np.errstate(all="ignore")
@@ -119,15 +66,14 @@ def decode_scan(
         fields = {name: restore(part, count, field) for (name, field), part in zip(templates.items(), parts)}
         return restore(geometry, count, template), fields
     number, fast = divmod(SerialCoder.decoder(geometry).raw(_MODEL_BITS + 1), 2)
-    if number not in MODELS:
+    if number not in _CODERS:
         raise UnsupportedError(f"scan model {number} needs a newer release of pccodec")
     coder = SerialCoder.decoder(geometry, bool(fast))
-    coder.raw(_MODEL_BITS + 1)
-    points = _module(number).code(coder, Setup(count, template.dtype, bool(fast), memory, bool(parts)), None)
-    rows = code_order(coder, _cells(points.xyz), None) if code_flag(coder, None) else None
+    points = code_model(coder, Setup(count, template.dtype, bool(fast), memory, bool(parts)), number, None)
+    rows = code_row_order(coder, points.xyz, None)
     if len(geometry) != size + 1:
         coder.finish()
-    fields = decode_fields(_checked(points), parts, templates, bool(fast), memory) if parts else {}
+    fields = decode_fields(checked(points), parts, templates, bool(fast), memory) if parts else {}
     if rows is None:
         return points.xyz, fields
     return points.xyz.take(rows, 0), {name: values.take(rows, 0) for name, values in fields.items()}
@@ -140,7 +86,7 @@ def _cells(xyz: np.ndarray) -> np.ndarray:
     return (reals * ((1 << 30) - 1) / max(reals.max(), 2.0**-100)).astype(np.int64)
 
 
-def _checked(points: Geometry) -> Geometry:
+def checked(points: Geometry) -> Geometry:
     """Compiled code checks no bounds, so nothing that a model made of a stream is taken on trust."""
     earlier = np.maximum(np.arange(len(points.xyz), dtype=np.uint32), 1)[:, None] - np.uint32(1)
     near = np.minimum(np.ascontiguousarray(points.near, np.int32).view(np.uint32), earlier).view(np.int32)

@@ -5,8 +5,9 @@ from support.surveys import survey
 
 import pccodec
 from pccodec import PointCloud
-from pccodec.codecs.scan.codec import decode_scan, encode_scan
+from pccodec.codecs.scan.codec import decode_scan
 from pccodec.codecs.scan.model import Options
+from pccodec.encoder.scan.encoding import encode_scan
 
 
 def coded(cloud, **options):

@@ -8,10 +8,10 @@ from support.conformance_makers.gridded import shaded
 from support.scanners import DRIVERS, corrected_for_motion, depth_image, in_millimetres, mounted, spinning
 
 from pccodec import PointCloud
-from pccodec.codecs.scan.frames import depth as depth_model
-from pccodec.codecs.scan.frames import spinning as spinning_model
 from pccodec.codecs.scan.frames.calibration import Formula
 from pccodec.codecs.scan.frames.camera import AXES
+from pccodec.encoder.scan.frames import frame as spinning_model
+from pccodec.encoder.scan.frames import picture as depth_model
 
 
 def sweep(driver, **options):

@@ -12,7 +12,6 @@ from pccodec.codecs.scan.frames.targets import check_type, code_target
 from pccodec.codecs.scan.lists import code_choice, code_flag, code_list
 from pccodec.codecs.scan.model import Geometry, Setup
 from pccodec.encoder.scan.frames.picture import MOST_PIXELS, NEAREST, Picture, most_pixels
-from pccodec.encoder.scan.frames.picture import fit as fit
 from pccodec.entropy.serial.streams import SerialCoder
 from pccodec.errors import CorruptStreamError
 

@@ -16,7 +16,6 @@ from pccodec.codecs.scan.frames.targets import check_type, code_target, tame
 from pccodec.codecs.scan.lists import code_choice, code_flag
 from pccodec.codecs.scan.model import Geometry, Setup
 from pccodec.encoder.scan.frames.frame import SpinningFit
-from pccodec.encoder.scan.frames.frame import fit as fit
 from pccodec.entropy.serial.streams import SerialCoder
 from pccodec.errors import CorruptStreamError
 

@@ -14,11 +14,8 @@ from pccodec.codecs.scan.model import EXTRA, HINTS, KINDS, NEIGHBOURS, ROW, Geom
 from pccodec.codecs.scan.neighbours import spatial_geometry
 from pccodec.encoder.scan.columns.describing import describe_short
 from pccodec.encoder.scan.gridded.fitting import GriddedFit
-from pccodec.encoder.scan.gridded.fitting import fit as fit
 from pccodec.entropy.serial.streams import SerialCoder
 from pccodec.errors import CorruptStreamError
-
-__all__ = ["code", "fit"]
 
 
 def code(coder: SerialCoder, setup: Setup, given: GriddedFit | None) -> Geometry:

@@ -1,0 +1,98 @@
+"""Encoding a scan tile: the choice of a geometry model, and its streams."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from types import ModuleType
+from typing import NamedTuple
+
+import numpy as np
+
+from pccodec.codecs.scan.codec import ScanModel, checked, code_model, code_row_order
+from pccodec.codecs.scan.columns.arrays import store
+from pccodec.codecs.scan.fields.codec import encode_fields
+from pccodec.codecs.scan.gridded.coordinates import is_within
+from pccodec.codecs.scan.memory import FrameMemory
+from pccodec.codecs.scan.model import Fit, Options, Points, Setup
+from pccodec.encoder.scan.frames import frame, picture
+from pccodec.encoder.scan.gridded import fitting
+from pccodec.entropy.serial.streams import SerialCoder
+
+# The module of each model's search, in the order that they are tried. Its `fit(points, options)` returns a Fit, or
+# None, quickly, for points that the model does not suit.
+SEARCHES: dict[ScanModel, ModuleType] = {
+    ScanModel.SPINNING: frame,
+    ScanModel.DEPTH: picture,
+    ScanModel.GRIDDED: fitting,
+}
+_FRAME_MODELS = [model for model in SEARCHES if model != ScanModel.GRIDDED]
+
+
+class CodedScan(NamedTuple):
+    geometry: bytes
+    parts: list[bytes]  # one for each field
+    xyz: np.ndarray  # as the decoder will return it
+    order: np.ndarray | None  # each decoded row's row in the input, if the order was not kept
+    model: str  # "stored", or a model's name
+    fit: Fit | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.geometry) + sum(map(len, self.parts))
+
+
+@np.errstate(all="ignore")  # NaN, overflow and wrapping are all expected
+def encode_scan(xyz: np.ndarray, fields: dict[str, np.ndarray], options: Options) -> CodedScan:
+    """For 1 to MOST_ROWS points. `options.memory` takes in what the next frame may use."""
+    points = Points(xyz, fields)
+    best, memory = min(_attempts(points, options), key=lambda each: each[0].size, default=(None, None))
+    stored_bytes = xyz.nbytes + sum(field.nbytes for field in fields.values())
+    if best is None or memory is None or best.size >= stored_bytes:
+        return CodedScan(store(xyz), [store(field) for field in fields.values()], xyz, None, "stored")
+    options.memory.adopt(memory)
+    return best
+
+
+def is_frame(xyz: np.ndarray) -> bool:
+    """Whether a spinning LiDAR or a depth camera made these points, as far as a quick search can tell."""
+    options = Options(keep_order=False, fast=True, max_error=float(np.abs(xyz).max()) / 256)
+    return any(SEARCHES[model].fit(Points(xyz, {}), options) for model in _FRAME_MODELS)
+
+
+@np.errstate(all="ignore")
+def encode_frame(xyz: np.ndarray, max_error: float) -> CodedScan | None:
+    """Geometry in any order, if a frame's model suits it."""
+    attempts = _attempts(Points(xyz, {}), Options(keep_order=False, max_error=max_error), _FRAME_MODELS)
+    return next((coded for coded, _ in attempts), None)
+
+
+def _attempts(
+    points: Points, options: Options, models: Iterable[ScanModel] = SEARCHES
+) -> Iterator[tuple[CodedScan, FrameMemory]]:
+    for model in models:
+        memory = options.memory.trial()
+        fit = SEARCHES[model].fit(points, replace(options, memory=memory))
+        if fit is not None and (coded := _encode(model, fit, points, replace(options, memory=memory))):
+            yield coded, memory
+            if not fit.doubtful:
+                return
+
+
+def _encode(model: ScanModel, fit: Fit, points: Points, options: Options) -> CodedScan | None:
+    """None if the model did not keep the promise."""
+    xyz, fields, order = points.xyz, points.fields, fit.order
+    if order is not None:
+        xyz, fields = xyz.take(order, 0), {name: values.take(order, 0) for name, values in fields.items()}
+    coder, setup = (
+        SerialCoder.encoder(0, options.fast),
+        Setup(len(xyz), xyz.dtype, options.fast, options.memory, bool(fields)),
+    )
+    geometry = code_model(coder, setup, model, fit)
+    if not is_within(geometry.xyz, xyz, options.max_error):
+        return None
+    decoded = geometry.xyz
+    if (rows := code_row_order(coder, decoded, order if options.keep_order else None)) is not None:
+        decoded, order = decoded.take(rows, 0), None
+    stream = coder.finish()
+    stream += b"\0" * (len(stream) == xyz.nbytes)  # that length means a stored tile
+    parts = encode_fields(checked(geometry), fields, options.fast, options.memory) if fields else []
+    return CodedScan(stream, parts, decoded, order, geometry.name, fit)
