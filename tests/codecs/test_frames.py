@@ -154,7 +154,7 @@ def test_a_moving_sensor_is_predicted_from_its_new_pose(monkeypatch):
     sender, receiver = FrameMemory(), FrameMemory()
     round_trip(driving(0, 16, 256), receiver=receiver, memory=sender)
     moved = round_trip(driving(0.4, 16, 256), receiver=receiver.next_frame(), memory=sender.next_frame())
-    monkeypatch.setattr("pccodec.codecs.scan.frames.following.find_travel", lambda *_: None)
+    monkeypatch.setattr("pccodec.encoder.scan.frames.guides.find_travel", lambda *_: None)
     unmoved = round_trip(driving(0.4, 16, 256), receiver=receiver.next_frame(), memory=sender.next_frame())
     assert moved.size < unmoved.size
 

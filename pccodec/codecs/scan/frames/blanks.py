@@ -14,7 +14,6 @@ from pccodec.errors import CorruptStreamError
 from pccodec.jit.compiling import compiled
 
 MOST_PATTERNS = 63
-FARTHEST = 1e6  # a larger coordinate is a marker, not a measurement
 
 
 @dataclass(frozen=True)
@@ -35,34 +34,6 @@ class Blanks:
             bits_of(xyz)[np.flatnonzero(self.which == number)] = pattern
 
 
-def measured(xyz: np.ndarray) -> np.ndarray:
-    """Which rows are finite and not zero."""
-    size = np.abs(xyz[:, 0]) + np.abs(xyz[:, 1]) + np.abs(xyz[:, 2])
-    return (size > 0) & (size < FARTHEST)
-
-
-def find_blanks(xyz: np.ndarray) -> Blanks | None:
-    """None if they are too varied."""
-    bits, left = bits_of(xyz), ~measured(xyz)
-    sample = bits[:: len(bits) // 512 | 1]
-    _, first, counts = np.unique(sample[:, 0] * 31 + sample[:, 1] * 7 + sample[:, 2], True, False, True)
-    if counts.max() > 4 and measured((common := sample[first[counts.argmax()]]).view(xyz.dtype)[None])[0]:
-        left |= _equal(bits, common)
-    rows, which = np.flatnonzero(left), np.zeros(len(xyz), np.uint8)
-    patterns: list[np.ndarray] = []
-    while len(rows):
-        if len(patterns) == MOST_PATTERNS:
-            return None
-        patterns.append(bits[rows[0]])
-        same = _equal(bits.take(rows, 0), patterns[-1])
-        which[rows[same]], rows = len(patterns), rows[~same]
-    return Blanks(np.array(patterns, bits.dtype).reshape(-1, 3).view(xyz.dtype), which)
-
-
-def _equal(bits: np.ndarray, pattern: np.ndarray) -> np.ndarray:
-    return (bits[:, 0] == pattern[0]) & (bits[:, 1] == pattern[1]) & (bits[:, 2] == pattern[2])
-
-
 def code_blanks(coder: SerialCoder, setup: Setup, near: np.ndarray, past: np.ndarray, blanks: Blanks | None) -> Blanks:
     """`past` is, for each row, 0 to 15: what the frame before had there."""
     count = code_choice(coder, MOST_PATTERNS, blanks and len(blanks.patterns))
@@ -80,6 +51,7 @@ def code_blanks(coder: SerialCoder, setup: Setup, near: np.ndarray, past: np.nda
 
 @compiled
 def _code(coder: Any, counts: Any, width: int, near: np.ndarray, past: np.ndarray, which: np.ndarray) -> None:
+    """Each row's pattern, predicted from which of its neighbours are blank, and from the frame before."""
     which[0] = code_symbol(coder, counts, 0, width, which[0], -1, -1, -1, -1)
     for row in range(1, len(which)):
         around = 0
@@ -90,15 +62,6 @@ def _code(coder: Any, counts: Any, width: int, near: np.ndarray, past: np.ndarra
         for other in (near[second, LAST], near[second, SIDE], near[after, SIDE], near[side, SIDE]):
             wider = 2 * wider + (which[other] != 0)
         wider = 2 * wider + (which[min(after + 1, row - 1)] != 0)
-        nearest = which[side] * 16 + past[row]
-        which[row] = code_symbol(
-            coder,
-            counts,
-            which[near[row, LAST]],
-            width,
-            which[row],
-            around * 16 + past[row],
-            wider,
-            nearest,
-            around >> 3,
-        )
+        before, predicted = np.int64(past[row]), which[near[row, LAST]]
+        by_around, by_side, by_nearest = around * 16 + before, np.int64(which[side]) * 16 + before, around >> 3
+        which[row] = code_symbol(coder, counts, predicted, width, which[row], by_around, wider, by_side, by_nearest)

@@ -63,8 +63,18 @@ class Calibration:
         rays = self.rays.copy()
         rays[:, AZIMUTH] = self._first_azimuths()
         turns, xyz = np.stack(cos_sin(rays[:, AZIMUTH] / (2 * np.pi)), 1), np.empty((len(beam), 3))
-        sensor = self.step, self.start, -1.0 if self.mirrored else 1.0, products, joining, quadrant
-        _trace(*sensor, rays, turns, tick_table(self.ticks, angles, quadrant), beam, tick, count, xyz)
+        sensor = self.step, self.start, -1.0 if self.mirrored else 1.0
+        _trace(
+            sensor,
+            (products, joining, quadrant),
+            rays,
+            turns,
+            tick_table(self.ticks, angles, quadrant),
+            beam,
+            tick,
+            count,
+            xyz,
+        )
         return xyz
 
     def ticks_and_counts(self, xyz: np.ndarray, beam: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -163,9 +173,10 @@ def _numpy_cos_sin(angle: float, quadrant: int) -> tuple[float, float]:
 
 @compiled
 def _trace(
-    step: float, start: float, hand: float, products: int, joining: int, quadrant: int,
-    rays: Any, turns: Any, table: Any, beam: Any, tick: Any, count: Any, xyz: Any,
-) -> None:  # fmt: skip
+    sensor: Any, formula: Any, rays: Any, turns: Any, table: Any, beam: Any, tick: Any, count: Any, xyz: Any
+) -> None:
+    """Each row's point from its beam, tick and count, rounded where the driver rounds."""
+    (step, start, hand), (products, joining, quadrant) = sensor, formula
     for row in range(len(beam)):
         b, t = beam[row], tick[row]
         cos, sin, slip = table[t, 0], table[t, 1], table[t, 3]
@@ -180,14 +191,9 @@ def _trace(
             cos, sin = _numpy_cos_sin(table[t, 2] + rays[b, AZIMUTH], quadrant)
         else:
             cos, sin = cos * turns[b, 0] - sin * turns[b, 1], sin * turns[b, 0] + cos * turns[b, 1]
-        level, rise, forward, sideways, up = (
-            rays[b, COSINE],
-            rays[b, SINE],
-            rays[b, FORWARD],
-            rays[b, SIDEWAYS],
-            rays[b, UP],
-        )
-        reach = count[row] * step + start
+        level, rise = rays[b, COSINE], rays[b, SINE]
+        forward, sideways, up = rays[b, FORWARD], rays[b, SIDEWAYS], rays[b, UP]
+        reach = np.float64(count[row]) * step + start
         if products == POLAR:
             ahead = f32(reach) * f32(level) + f32(forward)
             x = np.float64(ahead * f32(cos) - f32(sideways) * f32(sin))
@@ -207,6 +213,7 @@ def _trace(
 def _count(
     ticks: int, step: float, start: float, mirrored: bool, rays: Any, xyz: Any, beam: Any, tick: Any, count: Any
 ) -> None:
+    """Each point's nearest tick and count, given its beam."""
     for row in range(len(beam)):
         b, x, y = beam[row], xyz[row, 0], -xyz[row, 1] if mirrored else xyz[row, 1]
         sideways, level, rise = rays[b, SIDEWAYS], rays[b, COSINE], rays[b, SINE]

@@ -31,14 +31,6 @@ class Bounded:
         return replace(self, xyz=self.xyz[order])
 
 
-def bounded(xyz: np.ndarray, max_error: float) -> Bounded | None:
-    """None if the bound leaves no room for rounding to the cloud's type."""
-    rounding = 2 * float(np.spacing(xyz.dtype.type(max(xyz.max(), -xyz.min()) + min(max_error, COARSEST))))
-    if max_error < max(4 * rounding, 2 * FINEST):
-        return None
-    return Bounded(xyz.astype(np.float64), max_error, min((max_error - rounding) * 1.15, COARSEST))
-
-
 def code_within(
     coder: SerialCoder, setup: Setup, model: np.ndarray, near: np.ndarray, kind: np.ndarray, given: Bounded | None
 ) -> np.ndarray:
@@ -52,7 +44,7 @@ def code_within(
     learners = setup.memory.chances("corrections", 4 * LEVELS), setup.memory.tables("corrections", 6 * LEVELS)
     coder.reserve(4 * setup.count)
     _code(
-        coder.state, *learners, step, drifting, limit, setup.dtype.itemsize == 4, wanted, model, near, kind, moves, far
+        coder.state, learners, (step, drifting, limit, setup.dtype.itemsize == 4), wanted, model, near, kind, moves, far
     )
     coder.check()
     return rounded_to(model, setup.dtype)
@@ -60,9 +52,10 @@ def code_within(
 
 @compiled
 def _code(
-    coder: Any, chances: Any, tables: Any, step: float, drifting: bool, limit: float, single: bool,
-    wanted: Any, model: Any, near: Any, kind: Any, moves: Any, far: Any,
-) -> None:  # fmt: skip
+    coder: Any, learners: Any, bound: Any, wanted: Any, model: Any, near: Any, kind: Any, moves: Any, far: Any
+) -> None:
+    """Whether each point needs a correction, predicted from its range and its neighbours; and then the correction."""
+    (chances, tables), (step, drifting, limit, single) = learners, bound
     usual = 0  # sixteen times the recent corrections' bit length
     for row in range(len(kind)):
         last, error = near[row, LAST], 0.0
@@ -74,7 +67,8 @@ def _code(
         if kind[row] == BLANK:
             continue
         reach = min(bit_length(nearest(abs(model[row, 0]) + abs(model[row, 1]))), LEVELS - 1)
-        far[row] = code_flag(coder, chances, reach * 4 + 2 * far[last] + far[near[row, ROW]], error > limit)
+        context = reach * 4 + 2 * np.int64(far[last]) + np.int64(far[near[row, ROW]])
+        far[row] = code_flag(coder, chances, context, error > limit)
         moving = 0
         for axis in range(3):
             if far[row]:

@@ -1,22 +1,43 @@
 """The model of a depth camera's frame: which pixels have a depth, each one's level, and then x and y from those."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import final
 
 import numpy as np
 
-from pccodec.codecs.scan.frames.blanks import code_blanks
-from pccodec.codecs.scan.frames.camera import code_camera
+from pccodec.codecs.scan.frames.blanks import Blanks, code_blanks
+from pccodec.codecs.scan.frames.camera import Camera, code_camera
 from pccodec.codecs.scan.frames.places import GRID, Places, code_spacing
-from pccodec.codecs.scan.frames.ranges import BLANK, code_ranges, code_resemblance
-from pccodec.codecs.scan.frames.targets import check_type, code_target
+from pccodec.codecs.scan.frames.ranges import BLANK, code_ranges
+from pccodec.codecs.scan.frames.targets import Target, check_type, code_target
 from pccodec.codecs.scan.lists import code_choice, code_flag, code_list
-from pccodec.codecs.scan.model import Geometry, Setup
-from pccodec.encoder.scan.frames.picture import MOST_PIXELS, NEAREST, Picture, most_pixels
+from pccodec.codecs.scan.model import Fit, Geometry, Setup
 from pccodec.entropy.serial.streams import SerialCoder
 from pccodec.errors import CorruptStreamError
 
+MOST_PIXELS = 1 << 22
+NEAREST = 1e-6  # of a depth; its reciprocal is the farthest
 
-def code(coder: SerialCoder, setup: Setup, picture: Picture | None) -> Geometry:
+
+def most_pixels(points: int) -> int:
+    return min(16 * points, MOST_PIXELS)
+
+
+@final
+@dataclass(kw_only=True)
+class DepthFit(Fit):
+    """Arrays have a row for each pixel."""
+
+    camera: Camera
+    packed: bool  # the cloud leaves out the empty pixels
+    blanks: Blanks
+    levels: Places
+    level: np.ndarray
+    resembles: bool  # the frame before is a guide to the levels
+    target: Target
+
+
+def code(coder: SerialCoder, setup: Setup, picture: DepthFit | None) -> Geometry:
     check_type(setup)
     camera = code_camera(coder, picture and picture.camera)
     pixels = setup.count
@@ -29,8 +50,8 @@ def code(coder: SerialCoder, setup: Setup, picture: Picture | None) -> Geometry:
     blanks = code_blanks(coder, image, near, (past[:, 0] >= 0).view(np.uint8), picture and picture.blanks)
     kind = (blanks.which != 0) * np.uint8(BLANK)
     gaps = np.ones(pixels, np.uint8)
-    if past_rows is not None:
-        code_resemblance(coder, near, kind, past, picture and picture.level)
+    if past_rows is not None and not code_flag(coder, picture and picture.resembles):
+        past.fill(-1)
     level, hints = code_ranges(coder, setup.memory.net("depth"), near, kind, gaps, past, picture and picture.level)
     if level.max() >= len(depths):
         raise CorruptStreamError("a depth frame names a level that it does not have")

@@ -22,20 +22,28 @@ def code_directions(
 ) -> None:  # fmt: skip
     """Fills in the int64 `values`. With a `period` of slope, they come back as any that are the same direction."""
     slopes, turns = np.zeros((2, len(kind)))
-    misses, levels = np.zeros((len(kind), PARTS), np.float32), np.full((2, PARTS), -8, np.float32)
+    residuals, levels = np.zeros((len(kind), PARTS), np.float32), np.full((2, PARTS), -8, np.float32)
     coder.reserve(len(kind))
-    _code(coder.state, net, float(period), reach, near, kind, like, slopes, turns, misses, levels, values)
+    _code(coder.state, net, float(period), reach, near, kind, like, (slopes, turns, residuals, levels), values)
     coder.check()
 
 
 @inner
 def _wrapped(slope: float, period: float) -> float:
+    """The same direction, within half a period of zero."""
     return slope - nearest(slope / period) * period if period else slope
 
 
 @vectorised()
 def _describe(
-    net: Any, levels: FlatArray, misses: FlatArray, reach: FlatArray, kind: Lanes, row: Lanes, last: Lanes, best: Lanes
+    net: Any,
+    levels: FlatArray,
+    residuals: FlatArray,
+    reach: FlatArray,
+    kind: Lanes,
+    row: Lanes,
+    last: Lanes,
+    best: Lanes,
 ) -> None:
     """`net.centre` has the four slopes, and gets the coordinates that they give."""
     here, before = reach[row].to(F32), (row - 1).at_least(0)
@@ -48,9 +56,9 @@ def _describe(
     net.x.store(lean.body(centres - net.centre[best], usual * 2), 8)
     net.x.store((bases - least).at_most(16) * 0.25, 12)
     for start, other in ((16, before), (24, last.to(I64))):
-        missed = misses.load(PARTS, other * PARTS) * here
-        net.x.store(lean.body(missed, usual * 2), start)
-        net.x.store(((log2.body(abs(missed) + 0.25) - least) * 0.25).clip(-4, 4), start + PARTS)
+        earlier = residuals.load(PARTS, other * PARTS) * here
+        net.x.store(lean.body(earlier, usual * 2), start)
+        net.x.store(((log2.body(abs(earlier) + 0.25) - least) * 0.25).clip(-4, 4), start + PARTS)
     jumps = [(log2.body(here) - log2.body(reach[other])).clip(-2, 2) for other in (before, last)]
     fraction = (net.centre[best] - nearest.body(net.centre[best]).to(F64)).clip(-1, 1).to(F32)
     flags = [later, kind.equals(FIRST), last.to(I64).equals(before)]
@@ -59,9 +67,10 @@ def _describe(
 
 @compiled
 def _code(
-    coder: Any, net: Any, period: float, reach: Any, near: Any, kind: Any, like: Any,
-    slopes: Any, turns: Any, misses: Any, levels: Any, values: Any,
-) -> None:  # fmt: skip
+    coder: Any, net: Any, period: float, reach: Any, near: Any, kind: Any, like: Any, history: Any, values: Any
+) -> None:
+    """Each coordinate, by a network that mixes four predictions of its ray's slope."""
+    slopes, turns, residuals, levels = history
     for row in range(len(kind)):
         later, before, best = np.int64(kind[row] == LATER), max(row - 1, 0), 0
         last = near[row, ROW] if later else near[row, LAST]
@@ -73,16 +82,16 @@ def _code(
         net.centre[3] = slopes[last] + _wrapped(beside - slopes[last], period)
         for part in range(1, PARTS):
             best = part if levels[later, part] < levels[later, best] else best
-        _describe(net, levels, misses, reach, kind[row], row, last, best)
+        _describe(net, levels, residuals, reach, kind[row], row, last, best)
         guess, first, whole = net.centre[best], net.centre[0], period * reach[row]
         if coder.fast:
             net.centre[0], net.base[0] = guess, net.base[best]
         wanted = values[row] + (nearest((guess - values[row]) / whole) * np.int64(whole) if period else 0)
         value = values[row] = min(max(code_number(coder, net, wanted), -LARGEST), LARGEST)
         for part in range(PARTS):
-            miss = value - (net.centre[part] if part else first)
-            misses[row, part] = miss / reach[row] if abs(miss) > 2.0**-8 else 0.0
-            level = log2(abs(miss) + 0.125) - log2(reach[row])
+            residual = value - (net.centre[part] if part else first)
+            residuals[row, part] = residual / reach[row] if abs(residual) > 2.0**-8 else 0.0
+            level = log2(abs(residual) + 0.125) - log2(reach[row])
             levels[later, part] += (level - levels[later, part]) * np.float32(1 / 32)
         # A near point's cell says little about its direction, so the guess stands if it lies inside.
         slope = (value + min(max(guess - value, -0.375), 0.375)) / reach[row]

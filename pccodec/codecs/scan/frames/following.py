@@ -1,69 +1,39 @@
 """What a spinning LiDAR's frame takes from the frame before, and leaves for the next."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from pccodec.codecs.scan.frames.calibration import Calibration
 from pccodec.codecs.scan.frames.neighbours import Image, Links
-from pccodec.codecs.scan.frames.ranges import BLANK, LATER, code_resemblance, resembles
+from pccodec.codecs.scan.frames.ranges import BLANK, LATER
 from pccodec.codecs.scan.frames.warping import MOST_MOTION, MOTION_UNIT, warped
-from pccodec.codecs.scan.lists import code_flag, code_list, magnitude_bits
-from pccodec.codecs.scan.model import LAST
-from pccodec.encoder.scan.frames.cones import spread
-from pccodec.encoder.scan.frames.odometry import find_travel
+from pccodec.codecs.scan.lists import code_flag, code_list
 from pccodec.entropy.serial.streams import SerialCoder
 
-WAVERING = 32  # counts
+WAVERING = 32  # counts: a smaller change of range from one frame to the next is taken for noise
+
+
+class Guide(NamedTuple):
+    """What use the frame before is. From a fast vehicle it only misleads, unless it is warped."""
+
+    resembles: bool = False
+    travel: np.ndarray | None = None  # of the sensor, in MOTION_UNITs
+    moved: Image | None = None  # the frame before, as `warped` by that
 
 
 def code_guide(
-    coder: SerialCoder,
-    sensor: Calibration,
-    past: Image,
-    image: Image,
-    links: Links,
-    given: tuple[np.ndarray, np.ndarray] | None,
+    coder: SerialCoder, sensor: Calibration, past: Image, links: Links, given: Guide | None
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """For each row, the frame before's counts as `code_ranges` takes them, and its row if that is any guide.
-
-    The encoder gives this frame's counts and points.
-    """
-    earlier, travel, moved = _counts_at(past, links), None, None
-    if given and past.points and not coder.fast:
-        travel, moved = _find_warp(sensor, past, image, links, *given, earlier[:, 0])
+    """For each row, the frame before's counts as `code_ranges` takes them, and its row if that is any guide."""
+    resembles, travel, moved = given or Guide()
     if past.points and code_flag(coder, moved):
         travel = code_list(coder, 6, travel).clip(-MOST_MOTION, MOST_MOTION)
         past = moved or warped(sensor, past, travel * MOTION_UNIT)
-        earlier = _counts_at(past, links)
-    elif not code_resemblance(coder, links.near, links.kind, earlier, given and given[0]):
-        return earlier, None
-    return earlier, past.rows.take(links.place)
-
-
-def _find_warp(
-    sensor: Calibration,
-    past: Image,
-    image: Image,
-    links: Links,
-    count: np.ndarray,
-    xyz: np.ndarray,
-    earlier: np.ndarray,
-) -> tuple[np.ndarray, Image] | tuple[None, None]:
-    """The sensor's travel and the frame before as warped by it, if that foresees more of the jumps in range."""
-    if resembles(count, earlier, links.near, links.kind, fast=True):  # it stands
-        return None, None
-    returns = replace(image, rows=np.where(_kinds(image.rows, links.kind) == BLANK, -1, image.rows))
-    if (travel := find_travel(sensor, past, returns, xyz)) is None:
-        return None, None
-    moved, rows = warped(sensor, past, travel * MOTION_UNIT), spread(len(count), 4000)
-    rows = rows[links.kind[rows] != BLANK]
-    jumps = np.abs(count[rows] - count[links.near[rows, LAST]])
-    with_warp, without = (
-        magnitude_bits(np.minimum(np.abs(count[rows] - guess), jumps))
-        for guess in (moved.counts.take(links.place[rows]), earlier[rows])
-    )
-    return (travel, moved) if with_warp < without else (None, None)
+    elif not code_flag(coder, resembles):
+        return np.full((len(links.place), 2), -1, np.int32), None
+    return _counts_at(past, links), past.rows.take(links.place)
 
 
 def remembered(image: Image, kind: np.ndarray, count: np.ndarray, earlier: np.ndarray) -> Image:

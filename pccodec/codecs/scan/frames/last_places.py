@@ -15,7 +15,7 @@ from pccodec.entropy.serial.streams import SerialCoder
 from pccodec.jit.compiling import compiled, inner
 from pccodec.jit.maths import bit_length, log2
 
-OCTAVES, MARGINS, LEVELS, DOUBTS = 24, 6, 8, 4
+OCTAVES, MARGINS, LEVELS, EVIDENCES = 24, 6, 8, 4
 ROLES = 6  # the three coordinates in the order coded, and the same where they repeat
 SLOT_BITS = 15
 
@@ -28,12 +28,12 @@ def code_places(
     of, unit = spacing.of, spacing.unit
     values = np.ones((setup.count, 3), np.int64) if places is None else places.values.copy()
     chances = setup.memory.chances(f"last places {of}", 8 * MARGINS * 4)
-    tables = setup.memory.tables(f"last places {of}", ROLES * DOUBTS * LEVELS * MARGINS)
+    tables = setup.memory.tables(f"last places {of}", ROLES * EVIDENCES * LEVELS * MARGINS)
     levels, exact = np.full(ROLES * OCTAVES, -1, np.float32), np.zeros(setup.count, np.uint8)
     seeks = lists.code_flag(coder, places and _often_wrong(of, unit, model, kind, values))
     latest = np.full((3, seeks << SLOT_BITS), -1, np.int32)
     coder.reserve(4 * setup.count)
-    _code(coder.state, chances, tables, levels, latest, exact, of, unit, model, near, kind, values)
+    _code(coder.state, (chances, tables, levels), latest, exact, of, unit, model, near, kind, values)
     coder.check()
     zeros = int(np.count_nonzero(values == 0)) if of == GRID else 0
     negative = lists.code_rows(coder, zeros, places and places.negative_zeros) if zeros else None
@@ -66,9 +66,19 @@ def _twin(latest: Any, model: Any, row: int, axis: int) -> int:
 
 @compiled
 def _code(
-    coder: Any, chances: Any, tables: Any, levels: Any, latest: Any, exact: Any,
-    of: int, unit: float, model: Any, near: Any, kind: Any, values: Any,
-) -> None:  # fmt: skip
+    coder: Any,
+    learners: Any,
+    latest: Any,
+    exact: Any,
+    of: int,
+    unit: float,
+    model: Any,
+    near: Any,
+    kind: Any,
+    values: Any,
+) -> None:
+    """Each coordinate's last places, predicted by the model's point or by its twin, in tables by the local error."""
+    chances, tables, levels = learners
     for row in range(len(kind)):
         if kind[row] == BLANK:
             values[row, 0] = values[row, 1] = values[row, 2] = exact[row] = 1
@@ -77,14 +87,16 @@ def _code(
         if latest.shape[1]:
             twins = _twin(latest, model, row, 0), _twin(latest, model, row, 1), _twin(latest, model, row, 2)
         x, y, z = locate(model[row, 0], of, unit), locate(model[row, 1], of, unit), locate(model[row, 2], of, unit)
-        a = values[twins[0], 0] if twins[0] >= 0 else x[0]
-        b = values[twins[1], 1] if twins[1] >= 0 else y[0]
-        c = values[twins[2], 2] if twins[2] >= 0 else z[0]
+        predicted = (
+            values[twins[0], 0] if twins[0] >= 0 else x[0],
+            values[twins[1], 1] if twins[1] >= 0 else y[0],
+            values[twins[2], 2] if twins[2] >= 0 else z[0],
+        )
         known = (twins[0] >= 0) + 2 * (twins[1] >= 0) + 4 * (twins[2] >= 0)
         margin = _margin(max(abs(x[1]) * (twins[0] < 0), abs(y[1]) * (twins[1] < 0), abs(z[1]) * (twins[2] < 0)))
-        context = (known * MARGINS + margin) * 4 + 2 * exact[near[row, LAST]] + exact[near[row, ROW]]
-        if code_flag(coder, chances, context, values[row, 0] == a and values[row, 1] == b and values[row, 2] == c):
-            values[row, 0], values[row, 1], values[row, 2], exact[row] = a, b, c, 1
+        context = (known * MARGINS + margin) * 4 + 2 * np.int64(exact[near[row, LAST]]) + exact[near[row, ROW]]
+        if code_flag(coder, chances, context, (values[row, 0], values[row, 1], values[row, 2]) == predicted):
+            (values[row, 0], values[row, 1], values[row, 2]), exact[row] = predicted, 1
             continue
         # The smaller of x and y shows an error of azimuth best, and then tells what that does to the larger.
         minor = 0 if abs(model[row, 0]) < abs(model[row, 1]) else 1
@@ -94,14 +106,14 @@ def _code(
             place, above, spacing = locate(model[row, axis] + slip, of, unit)
             repeats = known >> axis & 1
             if repeats:
-                place, above = (a, b, c)[axis], 0.0
+                place, above = predicted[axis], 0.0
             role = 3 * repeats + turn
             state = role * OCTAVES + min(max(int(log2(widest) - log2(spacing)), 0), OCTAVES - 1)
-            level = int(2 * levels[state] + 4)
+            level = int(2 * np.float64(levels[state]) + 4)
             shift = min(max(level - (LEVELS - 2), 0) >> 1, 56)
             # A coordinate must differ if the others have not, and probably does if the rest are repeats.
-            doubt = so_far + 1 if so_far else int(turn == 2 or (known >= 4 and (turn or known >> (1 - axis) & 1)))
-            table = ((role * DOUBTS + doubt) * LEVELS + min(level, LEVELS - 2 + (level & 1))) * MARGINS
+            evidence = so_far + 1 if so_far else int(turn == 2 or (known >= 4 and (turn or known >> (1 - axis) & 1)))
+            table = ((role * EVIDENCES + evidence) * LEVELS + min(level, LEVELS - 2 + (level & 1))) * MARGINS
             sign = -1 if above < 0 else 1
             table += 0 if shift else _margin(above)
             residual = sign * code_residual(coder, tables[table], shift, sign * (values[row, axis] - place))

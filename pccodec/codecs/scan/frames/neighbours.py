@@ -52,16 +52,16 @@ def link(ticks: int, image: Image, beam: np.ndarray, tick: np.ndarray) -> Links:
     near, place = np.zeros((count, NEIGHBOURS), np.int32), np.zeros(count, np.int32)
     place_of_tick = (np.arange(2 * ticks) % ticks * image.rows.shape[1] // ticks).astype(np.int32)
     lines, latest = np.pad(np.argsort(image.rank), 3, constant_values=-1), np.full((3, beams), -1, np.int32)
-    _link(image.rank, lines, image.shifts, place_of_tick, image.rows, latest, beam, tick, near, kind, gaps, place)
+    _link((image.rank, lines, image.shifts, place_of_tick), image.rows, latest, beam, tick, near, kind, gaps, place)
     return Links(near, kind, gaps, place)
 
 
 @compiled
 def _link(
-    rank: Any, lines: Any, shifts: Any, place_of_tick: Any, image: Any, latest: Any,
-    beam: Any, tick: Any, near: Any, kind: Any, gaps: Any, where: Any,
-) -> None:  # fmt: skip
-    places = image.shape[1]
+    layout: Any, image: Any, latest: Any, beam: Any, tick: Any, near: Any, kind: Any, gaps: Any, where: Any
+) -> None:
+    """Each row's kind of echo, its place in the range image and its earlier neighbours there, from beam and tick."""
+    (rank, lines, shifts, place_of_tick), places = layout, image.shape[1]
     for row in range(len(beam)):
         before = latest[2, beam[row]]
         near[row, ROW], latest[2, beam[row]] = max(row - 1, 0), row

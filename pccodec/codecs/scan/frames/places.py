@@ -5,10 +5,8 @@ from typing import Any, final
 
 import numpy as np
 
-from pccodec.codecs.scan.columns.grids import Decimal
-from pccodec.codecs.scan.columns.ordinals import bits_of, from_ordinals, ordinals, rounded_to
+from pccodec.codecs.scan.columns.ordinals import from_ordinals, rounded_to
 from pccodec.codecs.scan.lists import code_choice
-from pccodec.encoder.scan.columns.grid_search import find_grid
 from pccodec.entropy.serial.streams import SerialCoder
 from pccodec.errors import CorruptStreamError
 from pccodec.jit.compiling import inner
@@ -89,45 +87,6 @@ def locate(x: float, of: int, unit: float) -> tuple[int, float, float]:
         place = nearest(exact)
         above = min(max(exact - place, -0.5), 0.5)
     return (~place, -above, spacing) if x < 0 else (place, above, spacing)
-
-
-def find_places(xyz: np.ndarray, unrounded: bool = False) -> Places:
-    """The coarsest that gives every coordinate back. `xyz` has ones in its blank rows, which suit any.
-
-    If the frame before was `unrounded`, no grid or decimals are looked for.
-    """
-    if not unrounded and (places := _find_rounded(xyz)):
-        return places
-    # Widening a denormal float32 gives zero on a processor that flushes them, so `rounded_to` refuses those.
-    if xyz.itemsize == 4 or np.array_equal(bits_of(rounded_to(xyz, np.dtype("f4")).astype(xyz.dtype)), bits_of(xyz)):
-        return Places(SINGLES, ordinals(xyz.astype(np.float32, copy=False)))
-    return Places(DOUBLES, ordinals(xyz))
-
-
-def _find_rounded(xyz: np.ndarray) -> Places | None:
-    sample = xyz[:: len(xyz) // 256 | 1].ravel()
-    grid = find_grid(sample, float(sample.min()), float(sample.max()), 0)
-    if isinstance(grid, Decimal) and not grid.offset and 1e-9 < grid.step < 1e3:
-        values = grid.nearest(xyz.astype(np.float64))
-        negative = np.flatnonzero(np.signbit(xyz[values == 0]))
-        if _gives(places := Places(GRID, values, grid.scale, grid.divisor, negative_zeros=negative), xyz):
-            return places
-    sample, most = sample[sample != 1], 6 if xyz.itemsize == 4 else MOST_DIGITS
-    for digits in range(3, most + 1) if _gives(_in_digits(sample, most), sample) else ():
-        if _gives(_in_digits(sample, digits), sample) and _gives(places := _in_digits(xyz, digits), xyz):
-            return places
-    return None
-
-
-def _gives(places: Places, xyz: np.ndarray) -> bool:
-    return np.array_equal(bits_of(places.coordinates(xyz.dtype)), bits_of(xyz))
-
-
-def _in_digits(xyz: np.ndarray, digits: int) -> Places:
-    size, least = np.abs(xyz).astype(np.float64), 10 ** (digits - 1)
-    decade = np.maximum(np.searchsorted(DECADES, size, "right") - 1, 0)
-    place = (np.rint(size / DECADES[decade] * least).astype(np.int64) + (9 * decade - 1) * least + 1) * (size > 0)
-    return Places(DIGITS, np.where(np.signbit(xyz), ~place, place), digits=digits)
 
 
 def code_spacing(coder: SerialCoder, given: Places | None) -> Places:

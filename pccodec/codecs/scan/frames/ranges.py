@@ -4,9 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pccodec.codecs.scan.lists import code_flag, magnitude_bits
 from pccodec.codecs.scan.model import EXTRA, HINTS, LAST, NEIGHBOURS, OTHER, ROW, SECOND, SIDE, SIDE_AFTER, SIDE_BEFORE
-from pccodec.encoder.scan.frames.cones import spread
 from pccodec.entropy.serial.numbers import code_number
 from pccodec.entropy.serial.streams import SerialCoder
 from pccodec.jit.compiling import compiled
@@ -16,7 +14,7 @@ from pccodec.jit.vectors import F32, F64, I64, FlatArray, Lanes, constant, gathe
 # A row's kind: its pulse's only echo, the first of several, a later one, or no return.
 SINGLE, FIRST, LATER, BLANK = range(4)
 MOST_COUNT = (1 << 30) - 1
-_MOST_TEMPERED = 4  # counts
+MOST_TEMPERED = 4  # counts by which the neighbours may move a standing sensor's last range
 
 # Where `_neighbourhood` puts the values that `near` does not name.
 THIRD, FOURTH, OTHER_BEFORE, SIDE_SECOND, PAST, PAST_BEFORE, PAST_AFTER = range(NEIGHBOURS, NEIGHBOURS + 7)
@@ -30,24 +28,8 @@ SIZED = [
     *((each, LAST) for each in (SECOND, SIDE, SIDE_BEFORE, PAST_BEFORE)),
     *((SIDE, SIDE_BEFORE), (SIDE_AFTER, SIDE), (LAST, LAST), (LAST, LAST)),
 ]
-MISSES = [LAST, SECOND, THIRD, FOURTH, SIDE, SIDE_BEFORE, SIDE_AFTER, OTHER]
-MISS_SHARES = [0.25, 0.1875, 0.125, 0.0625, 0.125, 0.0625, 0.125, 0.0625]
-
-
-def code_resemblance(coder: SerialCoder, near: np.ndarray, kind: np.ndarray, past: np.ndarray, given: Any) -> bool:
-    """Whether the frame before is a guide to the ranges. From a fast vehicle it only misleads, and `past` is erased."""
-    if not (alike := code_flag(coder, given is not None and resembles(given, past[:, 0], near, kind, coder.fast))):
-        past.fill(-1)
-    return bool(alike)
-
-
-def resembles(count: np.ndarray, past: np.ndarray, near: np.ndarray, kind: np.ndarray, fast: bool) -> bool:
-    rows = spread(len(count), 2000)
-    rows = rows[(past[rows] >= 0) & (kind[rows] < LATER) & (kind[near[rows, LAST]] != BLANK)]
-    now, last, guess = count[rows], count[near[rows, LAST]], past[rows]
-    if fast:
-        guess = guess + (last - guess >> 1).clip(-_MOST_TEMPERED, _MOST_TEMPERED)
-    return len(rows) > 0 and magnitude_bits(now - guess) < magnitude_bits(now - last) + (0 if fast else 1.5)
+RESIDUALS = [LAST, SECOND, THIRD, FOURTH, SIDE, SIDE_BEFORE, SIDE_AFTER, OTHER]
+RESIDUAL_SHARES = [0.25, 0.1875, 0.125, 0.0625, 0.125, 0.0625, 0.125, 0.0625]
 
 
 def code_ranges(
@@ -58,9 +40,9 @@ def code_ranges(
     `gaps` is how many steps lie between a row and LAST. `past` has the frame before's count here and a step on, or -1.
     """
     counts = np.zeros(len(kind), np.int32) if given is None else given.astype(np.int32)
-    misses, hints = np.zeros(len(kind), np.float32), np.zeros((len(kind), HINTS), np.float32)
+    residuals, hints = np.zeros(len(kind), np.float32), np.zeros((len(kind), HINTS), np.float32)
     coder.reserve(len(kind))
-    _code(coder.state, net, near, kind, gaps, past, counts, misses, hints)
+    _code(coder.state, net, near, kind, gaps, past, counts, residuals, hints)
     coder.check()
     return counts, hints
 
@@ -96,22 +78,23 @@ def _first_guess(values: list[Lanes], later: Lanes) -> Lanes:
     return (later & values[EXTRA].equals(last)).where(values[ROW], last + step)
 
 
-def _level(misses: Lanes) -> Lanes:
-    return (log2.body(abs(misses) + 0.5) * MISS_SHARES).fold()
+def _level(residuals: Lanes) -> Lanes:
+    return (log2.body(abs(residuals) + 0.5) * RESIDUAL_SHARES).fold()
 
 
 @vectorised()
 def _predict_plainly(
-    net: Any, near: FlatArray, kind: FlatArray, past: FlatArray, counts: FlatArray, misses: FlatArray, row: Lanes
+    net: Any, near: FlatArray, kind: FlatArray, past: FlatArray, counts: FlatArray, residuals: FlatArray, row: Lanes
 ) -> None:
+    """A count's centre and scale without a network: from the median of three slopes, and the nearby residuals."""
     rows = _rows(near, row)
     values, later = _neighbourhood(rows, past, counts, row), kind[row].equals(LATER)
     guess = _first_guess(values, later)
     # Without a network, the frame before is given only if the sensor stands. The neighbours then just temper its noise.
-    standing = values[PAST] + (guess - values[PAST] >> 1).clip(-_MOST_TEMPERED, _MOST_TEMPERED)
+    standing = values[PAST] + (guess - values[PAST] >> 1).clip(-MOST_TEMPERED, MOST_TEMPERED)
     repeats = later & values[EXTRA].equals(values[LAST])
     net.centre.store(repeats.where(guess, (past[2 * row] >= 0).where(standing, guess)).to(F64))
-    net.base.store(_level(gather([misses[rows[each]] for each in MISSES])))
+    net.base.store(_level(gather([residuals[rows[each]] for each in RESIDUALS])))
 
 
 @vectorised()
@@ -122,16 +105,17 @@ def _predict(
     gaps: FlatArray,
     past: FlatArray,
     counts: FlatArray,
-    misses: FlatArray,
+    residuals: FlatArray,
     row: Lanes,
 ) -> None:
+    """The network's context features and four predictors of a count, from its neighbours and the frame before."""
     rows = _rows(near, row)
-    values, missed = _neighbourhood(rows, past, counts, row), gather([misses[rows[each]] for each in MISSES])
-    level, last, later, known = _level(missed), values[LAST], kind[row].equals(LATER), past[2 * row] >= 0
+    values, nearby = _neighbourhood(rows, past, counts, row), gather([residuals[rows[each]] for each in RESIDUALS])
+    level, last, later, known = _level(nearby), values[LAST], kind[row].equals(LATER), past[2 * row] >= 0
     usual, places = exp2.body(level), constant(row, range(16), I64)
-    signed = places.equals(15).where(missed[0], _differences(values, SIGNED))
+    signed = places.equals(15).where(nearby[0], _differences(values, SIGNED))
     net.x.store(places.equals(0).where(1, lean.body(signed, usual * 2)))
-    sized = (places[:8] < 6).where(_differences(values, SIZED), missed.pick([0] * 7 + [4]))
+    sized = (places[:8] < 6).where(_differences(values, SIZED), nearby.pick([0] * 7 + [4]))
     net.x.store(size.body(sized) - level * 0.25, 16)
     unseen = [kind[rows[each]].equals(BLANK) for each in (LAST, SIDE)]
     flags = [kind[row].equals(FIRST), later, known, unseen[0], unseen[1] | rows[SIDE].equals(rows[LAST])]
@@ -148,38 +132,40 @@ def _predict(
 
 
 @vectorised()
-def _hint(hints: FlatArray, near: FlatArray, counts: FlatArray, misses: FlatArray, row: Lanes) -> None:
+def _hint(hints: FlatArray, near: FlatArray, counts: FlatArray, residuals: FlatArray, row: Lanes) -> None:
+    """What the fields' networks see of a row: its range, its jumps from two neighbours, and its residual."""
     last, side = (near[row * NEIGHBOURS + place] for place in (LAST, SIDE))
     sizes = size.body(
         gather(
             [
                 each.to(F32)
-                for each in (counts[row], counts[row] - counts[last], counts[row] - counts[side], misses[row])
+                for each in (counts[row], counts[row] - counts[last], counts[row] - counts[side], residuals[row])
             ]
         )
     )
-    signed = lean.body(misses[row], abs(misses[last]) + 1)
+    signed = lean.body(residuals[row], abs(residuals[last]) + 1)
     hints.store(gather([sizes[0] - 3, sizes[1] - 0.5, sizes[2] - 1, signed]), row * HINTS)
 
 
 @compiled
 def _code(
-    coder: Any, net: Any, near: Any, kind: Any, gaps: Any, past: Any, counts: Any, misses: Any, hints: Any
+    coder: Any, net: Any, near: Any, kind: Any, gaps: Any, past: Any, counts: Any, residuals: Any, hints: Any
 ) -> None:
+    """Each row's count, predicted from earlier ones."""
     for row in range(len(kind)):
         given = counts[row]
         counts[row] = 0  # row 0 is its own neighbour
         if kind[row] == BLANK:
-            counts[row], misses[row] = counts[near[row, LAST]], misses[near[row, LAST]]
+            counts[row], residuals[row] = counts[near[row, LAST]], residuals[near[row, LAST]]
         else:
             if coder.fast:
-                _predict_plainly(net, near, kind, past, counts, misses, row)
+                _predict_plainly(net, near, kind, past, counts, residuals, row)
             else:
-                _predict(net, near, kind, gaps, past, counts, misses, row)
+                _predict(net, near, kind, gaps, past, counts, residuals, row)
             counts[row] = min(max(code_number(coder, net, given), 0), MOST_COUNT)
-            # The network moves its means in units of these misses, so an unchecked one could grow without end.
+            # The network moves its means in units of these residuals, so an unchecked one could grow without end.
             most = 4 * abs(counts[row] - net.centre[0]) + 16
-            misses[row] = min(max(counts[row] - net.best, -most), most)
+            residuals[row] = min(max(counts[row] - net.best, -most), most)
             if coder.overrun:
                 return
-        _hint(hints, near, counts, misses, row)
+        _hint(hints, near, counts, residuals, row)

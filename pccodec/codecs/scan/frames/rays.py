@@ -81,26 +81,27 @@ def _code_beams(
     state = np.zeros(beams, np.int64), np.zeros(beams, np.int64), np.zeros(1 << PAIR_BITS, np.int32)
     counts = memory.counts("ray beams", count), memory.counts("ray echoes", count)
     coder.reserve(2 * count)
-    _code(coder.state, *counts, (beams - 1).bit_length(), *state, beam, echo, pulse, like)
+    _code(coder.state, counts, (beams - 1).bit_length(), state, beam, echo, pulse, like)
     coder.check()
     return beam, pulse, like
 
 
 @compiled
-def _code(
-    coder: Any, of_beams: Any, of_echoes: Any, width: int, follows: Any, echoed: Any, pairs: Any,
-    beam: Any, echo: Any, pulse: Any, like: Any,
-) -> None:  # fmt: skip
+def _code(coder: Any, counts: Any, width: int, state: Any, beam: Any, echo: Any, pulse: Any, like: Any) -> None:
+    """Each row's beam, predicted by what last followed the row before's; and whether it is a further echo."""
+    (of_beams, of_echoes), (follows, echoed, pairs) = counts, state
     recent = before = 0  # `recent` has ten bits for each of the last three rows: beam and echo
     for row in range(len(beam)):
         # `follows` has the last two beams that came after each, and `echoed` a beam's last echoes above its parity.
         guess, others, now = follows[before] & 511, follows[before] >> 9, 0
         if width:
-            a, b, c = recent & 1023, recent & 0xFFFFF, (recent & 1023) * 512 + others
-            now = min(code_symbol(coder, of_beams, guess, width, beam[row], a, b, c, recent), len(follows) - 1)
+            by_last, by_two, by_runner_up = recent & 1023, recent & 0xFFFFF, (recent & 1023) * 512 + others
+            now = code_symbol(coder, of_beams, guess, width, beam[row], by_last, by_two, by_runner_up, recent)
+            now = min(now, len(follows) - 1)
         own, same = echoed[now] >> 1, now == before
-        a, b, c = (own & 3) * 2 + same, (own * 2 + (recent & 1)) * 2 + same, (now * 4 + (own & 3)) * 2 + same
-        again = code_symbol(coder, of_echoes, 0, 1, echo[row], a, b, c, recent * 512 + now)
+        by_own, by_history = (own & 3) * 2 + same, (own * 2 + (recent & 1)) * 2 + same
+        by_beam, by_recent = (now * 4 + (own & 3)) * 2 + same, recent * 512 + now
+        again = code_symbol(coder, of_echoes, 0, 1, echo[row], by_own, by_history, by_beam, by_recent)
         pulse[row] = (echoed[now] ^ again ^ 1) & 1
         echoed[now], follows[before] = (own * 2 + again & 255) * 2 + pulse[row], guess * 512 + now
         slot = (before * 1031 + now * 2 + again) & (1 << PAIR_BITS) - 1

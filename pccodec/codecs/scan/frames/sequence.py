@@ -65,7 +65,7 @@ def code_firings(
     histories = np.zeros(slots, np.int64), np.zeros(len(sensor.rays) + 2, np.int64)
     coder.reserve(SLOTS_A_ROW * setup.count // 8 + 2 * setup.count + slots)
     layout = sensor.ticks, stride, beams, offsets, past.rank, past.shifts, past.echoes
-    rows = _code_firings(coder.state, *learners, *histories, *layout, _slack(given, setup.count), slot, tick, firing)
+    rows = _code_firings(coder.state, learners, histories, layout, _slack(given, setup.count), slot, tick, firing)
     coder.check()
     if rows < setup.count:
         raise CorruptStreamError("a frame's firings are emptier than is allowed")
@@ -98,34 +98,33 @@ def _indices(values: np.ndarray, count: int) -> np.ndarray:
 
 
 @inner
-def _code_tick(
-    coder: Any, counts: Any, table: Any, ticks: int, guess: int, tick: int, a: int, b: int, c: int, d: int
-) -> Any:
+def _code_tick(coder: Any, counts: Any, table: Any, ticks: int, guess: int, tick: int, contexts: Any) -> Any:
     """The tick, and a symbol for how far it is from the guess, which is from 0 to `ticks` - 1."""
-    miss = 0
+    residual = 0
     if tick != guess and tick != ANY_TICK:
-        miss = tick - guess
-        miss += ticks if 2 * miss < -ticks else -ticks if 2 * miss > ticks else 0
-    symbol = code_symbol(
-        coder, counts, 0, 4, miss + 4 if -4 < miss < 11 and miss else ESCAPE if miss else 0, a, b, c, d
-    )
+        residual = tick - guess
+        residual += ticks if 2 * residual < -ticks else -ticks if 2 * residual > ticks else 0
+    symbol = residual + 4 if -4 < residual < 11 and residual else ESCAPE if residual else 0
+    symbol = code_symbol(coder, counts, 0, 4, symbol, contexts[0], contexts[1], contexts[2], contexts[3])
     if symbol == 0:
         return guess, 0
-    return (guess + (code_residual(coder, table, 2, miss) if symbol == ESCAPE else symbol - 4)) % ticks, symbol
+    return (guess + (code_residual(coder, table, 2, residual) if symbol == ESCAPE else symbol - 4)) % ticks, symbol
 
 
 @inner
 def _wrapped(tick: int, ticks: int) -> int:
+    """`tick % ticks`, for a tick within a revolution of that."""
     return tick - ticks if tick >= ticks else tick + ticks if tick < 0 else tick
 
 
 @compiled
 def _code_firings(
-    coder: Any, presence: Any, counts: Any, tables: Any, of_slot: Any, of_rank: Any,
-    ticks: int, stride: int, beams: Any, offsets: Any, rank: Any, shifts: Any, past: Any,
-    slack: Any, slot: Any, tick: Any, firing: Any,
-) -> int:  # fmt: skip
-    row = at = number = base = recent = misses = turned = 0
+    coder: Any, learners: Any, histories: Any, layout: Any, slack: Any, slot: Any, tick: Any, firing: Any
+) -> int:
+    """Whether each slot has a row, predicted from its own and its neighbours' last firings; then the row's tick."""
+    (presence, counts, tables), (of_slot, of_rank) = learners, histories
+    ticks, stride, beams, offsets, rank, shifts, past = layout
+    row = at = number = base = recent = symbols = turned = 0
     fresh, places = 1, past.shape[1]
     for _ in range(SLOTS_A_ROW * len(slot) + 2 * len(beams)):
         beam, guess = beams[at], _wrapped(base + offsets[at], ticks)
@@ -135,19 +134,21 @@ def _code_firings(
         beside = 0
         for other in (here - 1, here + 1):
             beside = beside * 8 + ((of_rank[other] & 255) << min(number + 1 - (of_rank[other] >> 8), 8) & 7)
-        seen = past[beam, (guess + shifts[beam]) * places // ticks % places] if places > 1 else 0
+        seen = np.int64(past[beam, (guess + shifts[beam]) * places // ticks % places]) if places > 1 else 0
         own = of_slot[at]
-        a, b = ((own & 255) * 2 + fired) * 4 + seen, ((own & 7) * 64 + beside) * 2 + fired
-        c, d = ((recent & 63) * 4 + (own & 3)) * 4 + seen, (at * 4 + (own & 3)) * 4 + (recent & 1) * 2 + fired
-        present = code_symbol(coder, presence, own & 1, 1, slot[row] == at, a, b, c, d)
+        by_own, by_neighbours = ((own & 255) * 2 + fired) * 4 + seen, ((own & 7) * 64 + beside) * 2 + fired
+        by_recent = ((recent & 63) * 4 + (own & 3)) * 4 + seen
+        by_slot = (at * 4 + (own & 3)) * 4 + (recent & 1) * 2 + fired
+        present = code_symbol(coder, presence, own & 1, 1, slot[row] == at, by_own, by_neighbours, by_recent, by_slot)
         of_slot[at], recent = own * 2 + present & 255, recent * 2 + present & 255
         if present:
             pair = at * MOST_SLOTS + slot[max(row - 1, 0)] if row else 0
-            a, b = (misses & 255) * 2 + fresh if fresh or not misses else at * 2 + (1 << 20), pair * 16 + (misses & 15)
-            c, d = (at * 16 + turned) * 2 + fresh, ((misses & 4095) * 16 + turned) * 2 + fresh
+            by_last = (symbols & 255) * 2 + fresh if fresh or not symbols else at * 2 + (1 << 20)
+            by_turn, by_history = (at * 16 + turned) * 2 + fresh, ((symbols & 4095) * 16 + turned) * 2 + fresh
+            contexts = by_last, pair * 16 + (symbols & 15), by_turn, by_history
             wanted = guess if abs(tick[row] - guess) <= slack[row] else tick[row]
-            tick[row], symbol = _code_tick(coder, counts, tables[fresh], ticks, guess, wanted, a, b, c, d)
-            base, misses = _wrapped(tick[row] - offsets[at], ticks), misses * 16 + symbol & 0xFFFF_FFFF
+            tick[row], symbol = _code_tick(coder, counts, tables[fresh], ticks, guess, wanted, contexts)
+            base, symbols = _wrapped(tick[row] - offsets[at], ticks), symbols * 16 + symbol & 0xFFFF_FFFF
             if not fired:
                 of_rank[here] = (number + 1) << 8 | (
                     (of_rank[here] & 255) << min(number + 1 - (of_rank[here] >> 8), 8) | 1
@@ -165,22 +166,22 @@ def _code_firings(
 def _code_rings(
     coder: Any, counts: Any, tables: Any, stride: int, lengths: Any, used: Any, slack: Any, column: Any
 ) -> None:
+    """Each row's column, predicted from the row before's and from the columns that the last two rings used."""
     row = start = 0
     columns = len(used)
     stride %= columns
     for run in range(len(lengths)):
-        guess, misses = start, 0
+        guess, symbols = start, 0
         for place in range(lengths[run]):
             # How long ago a ring used each of the next columns: the one before, the one before that, or neither.
             ahead, probe = 0, guess
             for _ in range(4):
                 ahead, probe = ahead * 3 + min(max(run - 1 - used[probe], 0), 2), _wrapped(probe + 1, columns)
-            a, b = (misses & 255) * 3 + ahead // 27 if place else -1, ahead * 16 + (misses & 15)
-            c, d = misses & 0xFFFF, ahead * 4 + (misses & 255 != 0) * 2 + (misses != 0)
+            by_last = (symbols & 255) * 3 + ahead // 27 if place else -1
+            by_steadiness = ahead * 4 + (symbols & 255 != 0) * 2 + (symbols != 0)
+            contexts = by_last, ahead * 16 + (symbols & 15), symbols & 0xFFFF, by_steadiness
             wanted = guess if abs(column[row] - guess) <= slack[row] else column[row]
-            column[row], symbol = _code_tick(
-                coder, counts, tables[0 if place else 1], columns, guess, wanted, a, b, c, d
-            )
+            column[row], symbol = _code_tick(coder, counts, tables[0 if place else 1], columns, guess, wanted, contexts)
             start = start if place else column[row]
-            used[column[row]], misses = run, misses * 16 + symbol & 0xFFFF_FFFF
+            used[column[row]], symbols = run, symbols * 16 + symbol & 0xFFFF_FFFF
             guess, row = _wrapped(column[row] + stride, columns), row + 1

@@ -1,23 +1,39 @@
 """The model of a spinning LiDAR's frame: each row's beam and tick, its range, and then what the calibration leaves."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import final
 
 import numpy as np
 
-from pccodec.codecs.scan.frames.blanks import code_blanks
+from pccodec.codecs.scan.frames.blanks import Blanks, code_blanks
 from pccodec.codecs.scan.frames.calibration import Calibration, code_calibration
-from pccodec.codecs.scan.frames.following import code_guide, remembered
+from pccodec.codecs.scan.frames.following import Guide, code_guide, remembered
 from pccodec.codecs.scan.frames.last_places import code_places
 from pccodec.codecs.scan.frames.motion import move, posed
 from pccodec.codecs.scan.frames.neighbours import MOST_PLACES, Image, Links, empty_image, link
+from pccodec.codecs.scan.frames.places import Places
 from pccodec.codecs.scan.frames.ranges import BLANK, code_ranges
 from pccodec.codecs.scan.frames.sequence import Firings, Rings, code_firings, code_rings
-from pccodec.codecs.scan.frames.targets import check_type, code_target, tame
+from pccodec.codecs.scan.frames.targets import Target, check_type, code_target, tame
 from pccodec.codecs.scan.lists import code_choice, code_flag
-from pccodec.codecs.scan.model import Geometry, Setup
-from pccodec.encoder.scan.frames.frame import SpinningFit
+from pccodec.codecs.scan.model import Fit, Geometry, Setup
 from pccodec.entropy.serial.streams import SerialCoder
 from pccodec.errors import CorruptStreamError
+
+
+@final
+@dataclass(kw_only=True)
+class SpinningFit(Fit):
+    sensor: Calibration
+    places: int  # of the range image, if the calibration is new
+    sequence: Firings | Rings
+    blanks: Blanks
+    count: np.ndarray
+    guide: Guide
+    unmoved: Places | None  # the points before `motion`, if they lie on a grid
+    motion: np.ndarray | None
+    pose: np.ndarray | None
+    target: Target
 
 
 def code(coder: SerialCoder, setup: Setup, frame: SpinningFit | None) -> Geometry:
@@ -37,11 +53,9 @@ def code(coder: SerialCoder, setup: Setup, frame: SpinningFit | None) -> Geometr
     seen = past.echoes | np.roll(past.echoes, -1, 1) << 2
     blanks = code_blanks(coder, setup, near, seen.take(links.place), frame and frame.blanks)
     kind[blanks.which != 0] = BLANK
-    model = frame and sensor.points(beam, tick, frame.count)
-    given = None if frame is None or model is None else (frame.count, model)
-    earlier, past_rows = code_guide(coder, sensor, past, image, links, given)
+    earlier, past_rows = code_guide(coder, sensor, past, links, frame and frame.guide)
     count, hints = code_ranges(coder, setup.memory.net("range"), near, kind, links.gaps, earlier, frame and frame.count)
-    model = sensor.points(beam, tick, count) if model is None else model
+    model = sensor.points(beam, tick, count)
     tame(model)
     if not coder.fast:
         rows = np.flatnonzero(kind != BLANK)

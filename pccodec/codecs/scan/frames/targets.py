@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pccodec.codecs.scan.frames.corrections import Bounded, bounded, code_within
+from pccodec.codecs.scan.frames.corrections import Bounded, code_within
 from pccodec.codecs.scan.frames.last_places import code_places
-from pccodec.codecs.scan.frames.places import Places, find_places
+from pccodec.codecs.scan.frames.places import Places
 from pccodec.codecs.scan.lists import code_flag
 from pccodec.codecs.scan.model import Setup
 from pccodec.entropy.serial.streams import SerialCoder
@@ -18,10 +18,6 @@ TYPES = (np.float32, np.float64)
 def check_type(setup: Setup) -> None:
     if setup.dtype not in TYPES:
         raise CorruptStreamError("a frame's coordinates must be float32 or float64")
-
-
-def find_target(xyz: np.ndarray, max_error: float, unrounded: bool = False) -> Target:
-    return (bounded(xyz, max_error) if max_error else None) or find_places(xyz, unrounded)
 
 
 @compiled

@@ -20,8 +20,12 @@ def project(
     xyz, beam = xyz.copy(), beam.copy()
     _move(motion, *sensor.cones(), image.rank, np.argsort(image.rank), xyz, beam)
     tick, count = sensor.ticks_and_counts(xyz, beam)
+    return place_of(sensor, image, beam, tick), count
+
+
+def place_of(sensor: Calibration, image: Image, beam: np.ndarray, tick: np.ndarray) -> np.ndarray:
     places = image.rows.shape[1]
-    return beam * places + (tick + image.shifts.take(beam)) % sensor.ticks * places // sensor.ticks, count
+    return beam * places + (tick + image.shifts.take(beam)) % sensor.ticks * places // sensor.ticks
 
 
 def warped(sensor: Calibration, image: Image, motion: np.ndarray) -> Image:
@@ -37,6 +41,7 @@ def warped(sensor: Calibration, image: Image, motion: np.ndarray) -> Image:
 
 @compiled
 def _move(motion: Any, height: Any, slope: Any, rank: Any, lines: Any, xyz: Any, beam: Any) -> None:
+    """Move each point, and give it the beam whose cone it then lies nearest."""
     for row in range(len(beam)):
         x, y, z = turned(motion, 1.0, xyz[row, 0], xyz[row, 1], xyz[row, 2])
         x, y, z = x + motion[3], y + motion[4], z + motion[5]
@@ -54,6 +59,7 @@ def _move(motion: Any, height: Any, slope: Any, rank: Any, lines: Any, xyz: Any,
 
 @compiled
 def _scatter(place: Any, count: Any, row: Any, rows: Any, counts: Any) -> None:
+    """Put each point at its place in the range image."""
     for point in range(len(place)):
         if counts[place[point]] < 0 or count[point] < counts[place[point]]:  # the nearer hides the farther
             rows[place[point]], counts[place[point]] = row[point], count[point]

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pccodec.codecs.scan.frames.blanks import measured
 from pccodec.codecs.scan.frames.calibration import MOST_BEAMS
+from pccodec.encoder.scan.frames.blanks import measured
 from pccodec.encoder.scan.frames.cones import reach_of, spread, wrapped
 
 RING_FIELDS = ("ring", "channel", "laser_id", "laser_number", "laser", "beam", "line", "row")

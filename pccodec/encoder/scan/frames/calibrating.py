@@ -115,6 +115,7 @@ def refined(sensor: Calibration, returns: Returns, noise: float, free: Any = Tru
 
 @compiled
 def _add_sums(xyz: Any, model: Any, beam: Any, count: Any, growth: float, strictness: float, sums: Any) -> None:
+    """Each beam's weighted sums for regressing its errors (outwards, sideways, up) on the count."""
     for row in range(len(beam)):
         x, y, z = model[row, 0], model[row, 1], model[row, 2]
         dx, dy, dz = xyz[row, 0] - x, xyz[row, 1] - y, xyz[row, 2] - z

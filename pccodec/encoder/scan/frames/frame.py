@@ -1,23 +1,25 @@
 """The search from a tile's points to all that `spinning.code` writes."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import final
+from dataclasses import replace
 
 import numpy as np
 
-from pccodec.codecs.scan.frames.blanks import Blanks, find_blanks
+from pccodec.codecs.scan.frames.blanks import Blanks
 from pccodec.codecs.scan.frames.calibration import AZIMUTH, Calibration
 from pccodec.codecs.scan.frames.corrections import Bounded
 from pccodec.codecs.scan.frames.neighbours import MOST_PLACES
-from pccodec.codecs.scan.frames.places import GRID, SINGLES, Places, find_places
-from pccodec.codecs.scan.frames.sequence import ANY_TICK, Firings, Rings
-from pccodec.codecs.scan.frames.targets import TYPES, Target, find_target
-from pccodec.codecs.scan.model import Fit, Options, Points
+from pccodec.codecs.scan.frames.places import GRID, SINGLES, Places
+from pccodec.codecs.scan.frames.sequence import ANY_TICK, Firings
+from pccodec.codecs.scan.frames.spinning import SpinningFit
+from pccodec.codecs.scan.frames.targets import TYPES
+from pccodec.codecs.scan.model import Options, Points
 from pccodec.encoder.scan.frames import ordering
 from pccodec.encoder.scan.frames.beams import UNKNOWN, follows_rings, may_be_frame, ring_field
+from pccodec.encoder.scan.frames.blanks import find_blanks
 from pccodec.encoder.scan.frames.calibrating import Returns, shifted
 from pccodec.encoder.scan.frames.cones import reach_of, wrapped
+from pccodec.encoder.scan.frames.guides import find_guide
 from pccodec.encoder.scan.frames.sensor import (
     Goal,
     Precedent,
@@ -28,25 +30,12 @@ from pccodec.encoder.scan.frames.sensor import (
     finish,
     recognise,
 )
+from pccodec.encoder.scan.frames.spacings import find_places, find_target
 from pccodec.encoder.scan.frames.unmoving import MILLIMETRES
 
 FEWEST_POINTS = 500  # a smaller cloud cannot pay for a calibration
 FINE_TICKS, MOST_SLACK = 8192, 4  # a coarser tick is too long a turn to hide
 SHORTEST_RUNS = 16  # on average, for rows to count as ring after ring
-
-
-@final
-@dataclass(kw_only=True)
-class SpinningFit(Fit):
-    sensor: Calibration
-    places: int  # of the range image, if the calibration is new
-    sequence: Firings | Rings
-    blanks: Blanks
-    count: np.ndarray
-    unmoved: Places | None  # the points before `motion`, if they lie on a grid
-    motion: np.ndarray | None
-    pose: np.ndarray | None
-    target: Target
 
 
 def fit(points: Points, options: Options) -> SpinningFit | None:
@@ -96,16 +85,18 @@ def _fit(
         beam, tick, count, slack = beam[order], tick[order], count[order], None
         blanks = replace(blanks, which=blanks.which[order])
         target, unmoved = target.reordered(order), unmoved and unmoved.reordered(order)
+    past = options.memory.recall("spinning") if solution.recalled else None
     return SpinningFit(
         order=order,
         doubtful=not solution.sure or (order is not None and options.keep_order),
         sensor=sensor,
-        places=1 if solution.recalled and options.memory.recall("spinning") else _places(sensor, solution.returns),
+        places=1 if past else _places(sensor, solution.returns),
         sequence=replace(firings, tick=tick, slack=slack)
         if firings
         else ordering.find_rings(sensor, beam, tick, slack),
         blanks=blanks,
         count=count,
+        guide=find_guide(sensor, past and past[1], solution.returns, options.fast),
         unmoved=unmoved,
         motion=solution.sweep.motion,
         pose=solution.sweep.pose,

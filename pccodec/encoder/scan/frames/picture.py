@@ -1,11 +1,10 @@
 """The search from a tile's points to all that `depth.code` writes."""
 
-from dataclasses import dataclass, replace
-from typing import final
+from dataclasses import replace
 
 import numpy as np
 
-from pccodec.codecs.scan.frames.blanks import Blanks, find_blanks, measured
+from pccodec.codecs.scan.frames.blanks import Blanks
 from pccodec.codecs.scan.frames.camera import (
     AXES,
     DIVIDING,
@@ -19,34 +18,20 @@ from pccodec.codecs.scan.frames.camera import (
     in_range,
 )
 from pccodec.codecs.scan.frames.corrections import Bounded
-from pccodec.codecs.scan.frames.places import GRID, SINGLES, Places, find_places
-from pccodec.codecs.scan.frames.targets import TYPES, Target, find_target
-from pccodec.codecs.scan.model import Fit, Options, Points
+from pccodec.codecs.scan.frames.depth import NEAREST, DepthFit, most_pixels
+from pccodec.codecs.scan.frames.places import GRID, SINGLES, Places
+from pccodec.codecs.scan.frames.targets import TYPES
+from pccodec.codecs.scan.model import Options, Points
+from pccodec.encoder.scan.frames.blanks import find_blanks, measured
 from pccodec.encoder.scan.frames.cones import spread
+from pccodec.encoder.scan.frames.guides import depths_resemble
+from pccodec.encoder.scan.frames.spacings import find_places, find_target
 
-FEWEST_POINTS, MOST_PIXELS = 500, 1 << 22
-NEAREST = 1e-6
+FEWEST_POINTS = 500
 SAMPLE = 2000
 
 
-def most_pixels(points: int) -> int:
-    return min(16 * points, MOST_PIXELS)
-
-
-@final
-@dataclass(kw_only=True)
-class Picture(Fit):
-    """Arrays have a row for each pixel."""
-
-    camera: Camera
-    packed: bool  # the cloud leaves out the empty pixels
-    blanks: Blanks
-    levels: Places
-    level: np.ndarray
-    target: Target
-
-
-def fit(points: Points, options: Options) -> Picture | None:
+def fit(points: Points, options: Options) -> DepthFit | None:
     xyz = points.xyz
     if xyz.dtype not in TYPES or len(xyz) < FEWEST_POINTS:
         return None
@@ -84,12 +69,13 @@ def fit(points: Points, options: Options) -> Picture | None:
             camera = _find_formula(camera, places, [each[some] for each in lateral], depth[some], units)
     level_of_pixel = np.zeros(len(whole), np.int32)
     level_of_pixel[pixel] = level
-    return Picture(
+    return DepthFit(
         camera=camera,
         packed=packed,
         blanks=blanks,
         levels=levels,
         level=level_of_pixel,
+        resembles=depths_resemble(levels, level_of_pixel, blanks, options),
         target=target,
         doubtful=misfit > 0.01,
     )

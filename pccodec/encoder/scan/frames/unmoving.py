@@ -16,6 +16,7 @@ SAMPLE = 2500
 
 @compiled
 def _unmove(motion: np.ndarray, seam: float, rounds: int, xyz: np.ndarray, shares: np.ndarray, raw: np.ndarray) -> None:
+    """The inverse of `move`, by iteration: a point's share of the motion depends on its raw azimuth."""
     for each in range(rounds):
         for row in range(len(xyz)):
             share = turns_of(raw[row, 0], raw[row, 1])
