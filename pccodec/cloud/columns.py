@@ -1,13 +1,11 @@
-"""Between a cloud and the named columns that most formats store."""
+"""The named columns that most formats store."""
 
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 
-from pccodec.cloud.metadata import Axis, Metadata, type_code
-from pccodec.cloud.points import PointCloud
+from pccodec.cloud.metadata import Metadata, type_code
 from pccodec.errors import InputError
 
 Columns = dict[str, np.ndarray]
@@ -37,36 +35,6 @@ def find_axes(names: list[str]) -> list[str]:
     return found
 
 
-def cloud_of(columns: Columns, metadata: Metadata, axis_names: list[str] | None = None) -> PointCloud:
-    """A cloud whose metadata records the names, places and types of the coordinate columns."""
-    names = list(columns)
-    axis_names = axis_names or find_axes(names)
-    coordinates = [columns[name] for name in axis_names]
-    if any(values.ndim != 1 or values.dtype.kind not in "iuf" for values in coordinates):
-        raise InputError("x, y and z must each be one number a point")
-    codes = [type_code(values.dtype) for values in coordinates]
-    mixed = len(set(codes)) > 1
-    xyz = np.empty((len(coordinates[0]), 3), np.result_type(*codes))
-    for index, values in enumerate(coordinates):
-        xyz[:, index] = exactly(values, xyz.dtype, axis_names[index]) if mixed else values
-    axes = tuple(Axis(name, names.index(name), code if mixed else "") for name, code in zip(axis_names, codes))
-    fields = {name: np.ascontiguousarray(values) for name, values in columns.items() if name not in axis_names}
-    return PointCloud(xyz, fields, replace(metadata, axes=axes))
-
-
-def columns_of(cloud: PointCloud, metadata: Metadata, *, aliases: bool = False) -> Columns:
-    """The inverse of `cloud_of`. Only with `aliases` do axes keep names such as "Easting"."""
-    columns = list(cloud.fields.items())
-    types = [axis.type for axis in metadata.axes]
-    typed = all(types) and np.result_type(*types) == cloud.xyz.dtype
-    for index, axis in sorted(enumerate(metadata.axes), key=lambda pair: pair[1].position):
-        name = axis.name if aliases or axis.name.lower() == "xyz"[index] else "xyz"[index]
-        values = cloud.xyz[:, index]
-        columns.insert(axis.position, (name, exactly(values, np.dtype(axis.type), name) if typed else values))
-    check_distinct(name for name, _ in columns)
-    return dict(columns)
-
-
 def cast_if_exact(values: np.ndarray, dtype: np.dtype) -> np.ndarray | None:
     if values.dtype == dtype:
         return values
@@ -87,12 +55,6 @@ def exactly(values: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray:
 def widely_known(values: np.ndarray) -> np.ndarray:
     """The same values in a type that every binary format has."""
     return values.astype({"b1": "u1", "f2": "f4"}.get(type_code(values.dtype), values.dtype), copy=False)
-
-
-def refuse_text(cloud: PointCloud, format: str) -> None:
-    for name, values in cloud.fields.items():
-        if values.dtype.kind == "U":
-            raise InputError(f"{format} cannot hold the text in field {name!r}; write .csv or .npy instead")
 
 
 def one_word_names(names: Iterable[str], unwanted: str = r"\s") -> tuple[list[str], list[str]]:

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from pccodec.cloud.columns import Columns, check_distinct, columns_in, exactly, find_axes
 from pccodec.cloud.mesh import among
-from pccodec.cloud.metadata import Metadata, check_name
-from pccodec.cloud.values import Values
+from pccodec.cloud.metadata import Axis, Metadata, check_name, type_code
+from pccodec.cloud.values import Values, without_torch
 from pccodec.errors import InputError
 
 _NO_METADATA = Metadata()
@@ -48,8 +49,6 @@ class PointCloud:
         self._metadata = given
 
     def _from_records(self, records: np.ndarray, fields: Mapping[str, Any]) -> tuple[np.ndarray, dict[str, Any]]:
-        from pccodec.cloud.columns import cloud_of, columns_in  # which imports this module
-
         if records.ndim not in (1, 2):
             raise InputError(f"a structured array must have shape (N,) or (H, W), not {records.shape}")
         cloud = cloud_of(columns_in(records.reshape(-1)), self.metadata)
@@ -117,6 +116,36 @@ class PointCloud:
         return f"PointCloud({len(self)} points, {self.xyz.dtype}, fields={list(self.fields)})"
 
 
+def cloud_of(columns: Columns, metadata: Metadata, axis_names: list[str] | None = None) -> PointCloud:
+    """A cloud whose metadata records the names, places and types of the coordinate columns."""
+    names = list(columns)
+    axis_names = axis_names or find_axes(names)
+    coordinates = [columns[name] for name in axis_names]
+    if any(values.ndim != 1 or values.dtype.kind not in "iuf" for values in coordinates):
+        raise InputError("x, y and z must each be one number a point")
+    codes = [type_code(values.dtype) for values in coordinates]
+    mixed = len(set(codes)) > 1
+    xyz = np.empty((len(coordinates[0]), 3), np.result_type(*codes))
+    for index, values in enumerate(coordinates):
+        xyz[:, index] = exactly(values, xyz.dtype, axis_names[index]) if mixed else values
+    axes = tuple(Axis(name, names.index(name), code if mixed else "") for name, code in zip(axis_names, codes))
+    fields = {name: np.ascontiguousarray(values) for name, values in columns.items() if name not in axis_names}
+    return PointCloud(xyz, fields, replace(metadata, axes=axes))
+
+
+def columns_of(cloud: PointCloud, metadata: Metadata, *, aliases: bool = False) -> Columns:
+    """The inverse of `cloud_of`. Only with `aliases` do axes keep names such as "Easting"."""
+    columns = list(cloud.fields.items())
+    types = [axis.type for axis in metadata.axes]
+    typed = all(types) and np.result_type(*types) == cloud.xyz.dtype
+    for index, axis in sorted(enumerate(metadata.axes), key=lambda pair: pair[1].position):
+        name = axis.name if aliases or axis.name.lower() == "xyz"[index] else "xyz"[index]
+        values = cloud.xyz[:, index]
+        columns.insert(axis.position, (name, exactly(values, np.dtype(axis.type), name) if typed else values))
+    check_distinct(name for name, _ in columns)
+    return dict(columns)
+
+
 def is_finite(xyz: np.ndarray) -> np.ndarray:
     x, y, z = np.isfinite(xyz).T
     return x & y & z
@@ -152,10 +181,7 @@ def _coordinates(xyz: np.ndarray) -> np.ndarray:
 def _array(values: Any, what: str, kinds: str) -> np.ndarray:
     if isinstance(values, Mapping | bytes | IOBase):
         raise InputError(f"{what} must be an array, not {type(values).__name__}; for a file, give its path")
-    if hasattr(values, "detach"):  # a torch tensor, recognised without importing torch
-        values = values.detach().cpu()
-        if str(values.dtype) == "torch.bfloat16":  # numpy has no such type
-            values = values.float()
+    values = without_torch(values)
     if isinstance(values, np.ndarray) and getattr(values, "mask", np.False_).any():
         if values.dtype.kind != "f":
             raise InputError(f"{what} has masked values, which only floats can hold, as NaN; fill or remove them")

@@ -37,12 +37,18 @@ class Values(Mapping[str, Any]):
         return repr(self._values)
 
 
+def without_torch(value: Any) -> Any:
+    """A tensor as an array, with no need to import torch. numpy has no bfloat16."""
+    if not hasattr(value, "detach"):
+        return value
+    return (value.float() if str(value.dtype) == "torch.bfloat16" else value).detach().cpu().numpy()
+
+
 def _checked(value: Any, place: str, depth: int) -> Any:
     """A copy made of the types that can be stored."""
     if depth > _DEEPEST:
         raise InputError(f"{place} is nested more than {_DEEPEST} deep")
-    if hasattr(value, "detach"):  # a torch tensor, recognised without importing torch
-        value = (value.float() if str(value.dtype) == "torch.bfloat16" else value).detach().cpu().numpy()
+    value = without_torch(value)
     if isinstance(value, np.ndarray | np.generic):
         if value.dtype.kind not in "biufUSMm" or (value.dtype.kind == "f" and value.itemsize > 8):
             raise InputError(f"{place} cannot be an array of type {value.dtype}")

@@ -39,6 +39,7 @@ _FORMATS = {
 READ_SUFFIXES = tuple(_FORMATS)
 NUSCENES_SUFFIX, COPC_SUFFIX = ".pcd.bin", ".copc.laz"
 _EXTRAS = ("las", "pcd", "e57")
+_HOLD_TEXT = ("text", "npy", "npz")
 _WRITE_CHUNK = 1 << 18
 
 
@@ -104,6 +105,9 @@ def write_chunks(
     suffix = suffix.lower()
     if not (format := _format(suffix or ".ply")):
         raise InputError(f"{suffix} files cannot be written; the formats are {' '.join(READ_SUFFIXES)}")
+    texts = [name for name, values in template.fields.items() if values.dtype.kind == "U"]
+    if texts and format not in _HOLD_TEXT:
+        raise InputError(f"{suffix or '.ply'} cannot hold the text in field {texts[0]!r}; write .csv or .npy instead")
     with ExitStack() as cleanup:
         points = Outgoing.of(template, count, chunks, cleanup)
         _module(format).write(file, suffix, points, ascii)

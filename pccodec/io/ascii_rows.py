@@ -54,7 +54,7 @@ def _read_element(lines: list[bytes], table: AsciiElement) -> Element:
         raise InputError(_first_fault(lines, table)) from error
     ends = np.cumsum(widths)
     at = ends - widths
-    properties = []
+    properties, axes = [], {}
     for column in table.columns:
         _check_rows(at < ends, table)
         lengths, where = None, at
@@ -68,7 +68,13 @@ def _read_element(lines: list[bytes], table: AsciiElement) -> Element:
         if column.dtype.kind in "iu" and column.dtype.itemsize == 8 and (np.abs(values) >= 2**53).any():
             values = _large_integers(lines, where, column.dtype, column.name)
         properties.append(Property(column.name, as_declared(values, column.dtype), lengths))
+        if column.name.lower() in ("x", "y", "z") and lengths is None:
+            axes[len(properties) - 1] = values
     _check_rows(at == ends, table)
+    if any(properties[place].values.dtype != table.columns[place].dtype for place in axes):
+        wide = np.result_type(*(properties[place].values for place in axes))  # a cloud's axes have one type
+        for place, values in axes.items():
+            properties[place] = Property(table.columns[place].name, values.astype(wide))
     return Element(table.name, table.count, tuple(properties))
 
 

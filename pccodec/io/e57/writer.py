@@ -12,7 +12,7 @@ from typing import BinaryIO
 import numpy as np
 from pye57 import libe57
 
-from pccodec.cloud.columns import Columns, check_distinct, flattened, refuse_text
+from pccodec.cloud.columns import Columns, check_distinct, flattened
 from pccodec.cloud.metadata import Scan
 from pccodec.cloud.points import PointCloud
 from pccodec.cloud.scans import SCAN, PlacedCloud, has_scan_numbers, rows_by_scan, to_common_frame, to_scanner_frame
@@ -29,7 +29,6 @@ _ROUNDING = 16 * 2.0**-52  # of placing a point and taking it back, as a share o
 
 
 def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
-    refuse_text(points.template, "E57")
     metadata = points.metadata
     has_tree = bool(metadata.e57) and (len(metadata.scans) == 1 or has_scan_numbers(points.template))
     points.notes.extend([LAID_OUT_ANEW] if metadata.verbatim.format == "e57" else [])

@@ -6,8 +6,9 @@ from typing import BinaryIO
 
 import numpy as np
 
-from pccodec.cloud.columns import cloud_of, columns_in, columns_of, exactly, flattened, records_of, refuse_text
+from pccodec.cloud.columns import columns_in, exactly, flattened, records_of
 from pccodec.cloud.metadata import Metadata
+from pccodec.cloud.points import cloud_of, columns_of
 from pccodec.errors import InputError
 from pccodec.io import NUSCENES_SUFFIX, suffix_of
 from pccodec.io.outgoing import Outgoing
@@ -69,7 +70,6 @@ def _likely_width(values: np.ndarray, total: int, usual: int) -> int:
 
 
 def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
-    refuse_text(points.template, "KITTI .bin")
     usual, given = _USUAL[suffix], list(flattened(columns_of(points.template, points.metadata)))
     fields = list(flattened(points.template.fields))
     if points.metadata.origin == "bin" or given in _USUAL.values():

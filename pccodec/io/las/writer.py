@@ -8,7 +8,6 @@ from typing import BinaryIO
 
 import numpy as np
 
-from pccodec.cloud.columns import refuse_text
 from pccodec.errors import InputError
 from pccodec.io import COPC_SUFFIX, conversions
 from pccodec.io.las import header as las_header
@@ -22,7 +21,6 @@ from pccodec.io.outgoing import Outgoing
 
 
 def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
-    refuse_text(points.template, "LAS")
     if not file.seekable():
         raise InputError("LAS and LAZ cannot be written to a pipe")
     has_header = bool(points.metadata.las_header)

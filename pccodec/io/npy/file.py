@@ -11,9 +11,9 @@ from typing import IO, BinaryIO, NamedTuple
 
 import numpy as np
 
-from pccodec.cloud.columns import Columns, cloud_of, columns_in, columns_of, default_names, record_type
+from pccodec.cloud.columns import Columns, columns_in, default_names, record_type
 from pccodec.cloud.metadata import Metadata, Verbatim, is_count
-from pccodec.cloud.points import PointCloud
+from pccodec.cloud.points import PointCloud, cloud_of, columns_of
 from pccodec.errors import InputError
 from pccodec.format.header import MOST_COLUMNS
 from pccodec.io.outgoing import Outgoing

@@ -10,9 +10,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from pccodec.cloud.columns import check_distinct, check_holds, columns_of, default_names, records_of
+from pccodec.cloud.columns import check_distinct, check_holds, default_names, records_of
 from pccodec.cloud.metadata import Metadata
-from pccodec.cloud.points import PointCloud, concatenate
+from pccodec.cloud.points import PointCloud, columns_of, concatenate
 from pccodec.cloud.values import Values
 from pccodec.errors import InputError
 from pccodec.io.npy import file as npy

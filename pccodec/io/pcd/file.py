@@ -7,19 +7,9 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from pccodec.cloud.columns import (
-    Columns,
-    cloud_of,
-    columns_in,
-    columns_of,
-    find_axes,
-    one_word_names,
-    record_type,
-    refuse_text,
-    widely_known,
-)
+from pccodec.cloud.columns import Columns, columns_in, find_axes, one_word_names, record_type, widely_known
 from pccodec.cloud.metadata import Metadata, Verbatim
-from pccodec.cloud.points import PointCloud
+from pccodec.cloud.points import PointCloud, cloud_of, columns_of
 from pccodec.io import conversions
 from pccodec.io.ascii_style import RowStyle, pack_styles, unpack_styles
 from pccodec.io.decimals import needs_double
@@ -110,7 +100,6 @@ def _stored(chunks: Iterable[PointCloud], metadata: Metadata, integer_colour: bo
 
 
 def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
-    refuse_text(points.template, "PCD")
     style = RowStyle()
     if original := _original(points, ascii):
         kept, style, integer_colour = original

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -26,12 +27,16 @@ class PcdHeader(NamedTuple):
     metadata: Metadata
 
     @property
+    def spans(self) -> list[tuple[int, int]]:
+        """Where each column's bytes start and end in a row."""
+        return list(pairwise(accumulate((dtype.itemsize for _, dtype in self.columns), initial=0)))
+
+    @property
     def row(self) -> np.dtype:
         """Padding has no name in it."""
-        offsets = np.cumsum([0, *(dtype.itemsize for _, dtype in self.columns)]).tolist()
-        named = [(name, dtype, at) for (name, dtype), at in zip(self.columns, offsets) if name != PADDING]
+        named = [(name, dtype, at) for (name, dtype), (at, _) in zip(self.columns, self.spans) if name != PADDING]
         names, formats, places = map(list, zip(*named))
-        return np.dtype({"names": names, "formats": formats, "offsets": places, "itemsize": offsets[-1]})
+        return np.dtype({"names": names, "formats": formats, "offsets": places, "itemsize": self.spans[-1][1]})
 
 
 def parse_header(start: bytes) -> PcdHeader:

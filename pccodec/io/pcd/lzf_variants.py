@@ -22,6 +22,7 @@ def compressions(plain: bytes) -> Iterator[bytes]:
 
 @compiled
 def _compress(data: np.ndarray, out: np.ndarray, last_seen: np.ndarray, bits: int, multiplier: int, hashed: int) -> int:
+    """Writes LZF to `out`, taking each match from the last place with the same three-byte hash. Returns its size."""
     end, at, size, run, hash_from = len(data), 0, 1, 0, 0
     while at < end:
         earlier = 0

@@ -1,9 +1,9 @@
 """PCD's rows as text and as LZF, and its packed colour. pypcd4's own reader of rows loses digits in ASCII."""
 
+import math
 import struct
 import zlib
 from collections.abc import Iterable
-from itertools import pairwise
 
 import lzf
 import numpy as np
@@ -27,12 +27,14 @@ def read_text(data: bytes, header: PcdHeader) -> tuple[Columns, RowStyle, bool]:
     declared = []
     for name, dtype in header.columns:
         is_float_colour = name in _PACKED_NAMES and dtype == np.float32
-        declared += [Declaration("value", np.dtype("f8") if is_float_colour else dtype.base)] * _width(dtype)
+        declared += [Declaration(name, np.dtype("f8") if is_float_colour else dtype.base)] * math.prod(dtype.shape)
     (element,), (style,) = ascii_rows.read_elements(data, [AsciiElement("point", header.points, declared)])
     values = (column.values for column in element.properties)
     columns, integer_colour = {}, False
     for name, dtype in header.columns:
-        column = np.stack([next(values) for _ in range(_width(dtype))], axis=1) if dtype.shape else next(values)
+        column = (
+            np.stack([next(values) for _ in range(math.prod(dtype.shape))], axis=1) if dtype.shape else next(values)
+        )
         if name in _PACKED_NAMES and dtype == np.float32:
             bits = cast_if_exact(column, np.dtype(np.uint32))
             integer_colour = bits is not None
@@ -42,20 +44,15 @@ def read_text(data: bytes, header: PcdHeader) -> tuple[Columns, RowStyle, bool]:
     return columns, style, integer_colour
 
 
-def _width(dtype: np.dtype) -> int:
-    return dtype.shape[0] if dtype.shape else 1
-
-
 def text_of(columns: Columns, header: PcdHeader, style: RowStyle) -> bytes:
     count = len(next(iter(columns.values())))
-    arrays = (np.zeros((count, _width(dtype)), np.uint8) if name == PADDING else None for name, dtype in header.columns)
+    arrays = (
+        np.zeros((count, math.prod(dtype.shape)), np.uint8) if name == PADDING else None
+        for name, dtype in header.columns
+    )
     named = iter(columns.values())
     parts = (part for array in arrays for part in np.atleast_2d((next(named) if array is None else array).T))
     return ascii_rows.element_bytes(Element("point", count, tuple(Property("value", part) for part in parts)), style)
-
-
-def _column_spans(header: PcdHeader) -> Iterable[tuple[int, int]]:
-    return pairwise(np.cumsum([0, *(dtype.itemsize for _, dtype in header.columns)]).tolist())
 
 
 def decompress(data: bytes, header: PcdHeader) -> tuple[np.ndarray, int]:
@@ -72,7 +69,7 @@ def decompress(data: bytes, header: PcdHeader) -> tuple[np.ndarray, int]:
     if plain is None or len(plain) != size:
         raise InputError(f"the compressed data is not the size of the {count:,} points that the header promises")
     flat = np.frombuffer(plain, np.uint8)
-    raw = np.hstack([flat[start * count : end * count].reshape(count, -1) for start, end in _column_spans(header)])
+    raw = np.hstack([flat[start * count : end * count].reshape(count, -1) for start, end in header.spans])
     return raw.reshape(-1).view(row), _SIZES.size + packed_size
 
 
@@ -86,7 +83,7 @@ def compress(rows: list[np.ndarray], header: PcdHeader, wanted: bytes) -> bytes:
 
     if not header.points:
         return b""
-    plain = b"".join(raw[:, start:end].tobytes() for start, end in _column_spans(header) for raw in rows)
+    plain = b"".join(raw[:, start:end].tobytes() for start, end in header.spans for raw in rows)
     for packed in compressions(plain):
         if checksum(block := _SIZES.pack(len(packed), len(plain)) + packed) == wanted:
             break

@@ -11,9 +11,9 @@ from typing import BinaryIO
 
 import numpy as np
 
-from pccodec.cloud.columns import Columns, check_holds, cloud_of, columns_in, columns_of, find_axes, refuse_text
+from pccodec.cloud.columns import Columns, check_holds, columns_in, find_axes
 from pccodec.cloud.metadata import Element, Metadata, Verbatim, type_code
-from pccodec.cloud.points import PointCloud
+from pccodec.cloud.points import PointCloud, cloud_of, columns_of
 from pccodec.errors import InputError
 from pccodec.io import ascii_rows, conversions
 from pccodec.io.ascii_rows import AsciiElement
@@ -76,7 +76,6 @@ def _metadata(header: PlyHeader, elements: list[Element], rest: bytes, columns: 
 
 
 def _read_whole(header: PlyHeader, file: BinaryIO) -> Source:
-    file.seek(len(header.text))
     index = _vertex_index(header)
     if header.byte_order:
         elements, rest = _last_elements(file, header.tables, header)
@@ -85,13 +84,6 @@ def _read_whole(header: PlyHeader, file: BinaryIO) -> Source:
         usual = format_header(header.comments, map(ply_binary.table_of, elements), True)
         rest = b"" if usual == header.text and set(styles) == {RowStyle()} else pack_styles(styles, usual)
     columns = vertex_columns(elements.pop(index))
-    axes, declared = find_axes(list(columns)), {column.name: column.dtype for column in header.tables[index].columns}
-    if not header.byte_order and any(columns[name].dtype != declared[name] for name in axes):
-        # One axis outgrew its type, as a survey's northings do. The others are parsed again so that all match.
-        wide = np.result_type(*(columns[name] for name in axes))
-        table = header.tables[index]
-        table.columns = [column._replace(dtype=wide) if column.name in axes else column for column in table.columns]
-        return _read_whole(header, file)
     return Source.of(cloud_of(columns, _metadata(header, elements, rest, columns)))
 
 
@@ -126,7 +118,6 @@ def _converted(points: Outgoing) -> tuple[Outgoing, dict[str, str]]:
 
 
 def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
-    refuse_text(points.template, "PLY")
     points, types = (points, {}) if points.metadata.origin == "ply" else _converted(points)
     metadata = points.metadata
     if not points.count and any(element.indexes_points for element in metadata.elements):

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from pccodec.cloud.columns import cast_if_exact, check_distinct, cloud_of, comment_of, exactly
+from pccodec.cloud.columns import cast_if_exact, check_distinct, comment_of, exactly
 from pccodec.cloud.metadata import Metadata
-from pccodec.cloud.points import PointCloud
+from pccodec.cloud.points import PointCloud, cloud_of
 from pccodec.cloud.scans import SCAN
 from pccodec.errors import InputError
 from pccodec.io.source import Source

@@ -5,8 +5,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from pccodec.cloud.columns import Columns, columns_of, flattened
-from pccodec.cloud.points import PointCloud
+from pccodec.cloud.columns import Columns, flattened
+from pccodec.cloud.points import PointCloud, columns_of
 from pccodec.cloud.scans import SCAN, has_scan_numbers
 from pccodec.io import conversions
 from pccodec.io.outgoing import Outgoing
