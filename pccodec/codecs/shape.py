@@ -1,6 +1,7 @@
 """The shape mode: a whole small object as a prefix of one latent vector."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from functools import lru_cache
 
 import numpy as np
@@ -17,7 +18,8 @@ from pccodec.format.file import CodedTile
 from pccodec.format.modes import UNIT_SPHERE, Frame, ShapeTile
 from pccodec.models import Networks
 from pccodec.models.exact import by_rows
-from pccodec.models.shape import LARGEST_SYMBOL, POINTS, ShapeModel, farthest_first
+from pccodec.models.shape import LARGEST_SYMBOL, POINTS, ShapeDecoder, ShapeModel, farthest_first
+from pccodec.spatial.distances import nearest
 
 MOST_POINTS = 4 * POINTS
 STEPS = (1024, 724, 512, 362, 256, 182, 128, 90)  # of each quality, in 1024ths
@@ -94,29 +96,43 @@ class ShapeCodec(TileCodec[ShapeTile]):
         return UntruncatedTile(coded, read_shapes(BulkDecoder(coded.latents), [coded.tile], networks)[0])
 
 
-def synthesise_shapes(shapes: Sequence[tuple[ShapeTile, Latents]], networks: Networks) -> list[np.ndarray]:
-    """Each tile's columns, from the prefix of its latents that it names."""
+def synthesise_shapes(
+    shapes: Sequence[tuple[ShapeTile, Latents]], networks: Networks, is_trial: bool = False
+) -> list[np.ndarray]:
+    """Each tile's columns, from the prefix of its latents that it names.
+
+    Midpoints follow a choice of neighbours, which float32's rounding would tip one way on one processor and the other
+    way on the next. So shapes that have them run in doubles, unless an encoder only wants to know their error.
+    """
     if not shapes:
         return []
-    latent = np.zeros((len(shapes), networks.shape.prior.shape[1]), np.float32)
+    latent = np.zeros((len(shapes), networks.shape.prior.shape[1]))
     for row, (tile, latents) in zip(latent, shapes):
-        row[: tile.prefix] = (latents.symbols[: tile.prefix] - np.float32(LARGEST_SYMBOL)) * STEPS[tile.quality] / 1024
-    settings = np.array([(STEPS[tile.quality] / 1024, max(tile.prefix, 1)) for tile, _ in shapes], np.float32)
+        row[: tile.prefix] = (latents.symbols[: tile.prefix] - float(LARGEST_SYMBOL)) * STEPS[tile.quality] / 1024
+    settings = np.array([(STEPS[tile.quality] / 1024, max(tile.prefix, 1)) for tile, _ in shapes])
+    decoder = networks.shape.decoder
     with networks.running():
-        batch = networks.shape.decoder(*(torch.from_numpy(x).to(networks.device) for x in (latent, *settings.T)))[0]
+        if not is_trial and any(tile.points > POINTS for tile, _ in shapes):
+            decoder = _in_doubles(networks.shape, networks.device)
+        batch = decoder(
+            *(torch.from_numpy(x).to(decoder.tokens.dtype).to(networks.device) for x in (latent, *settings.T))
+        )[0]
     return [
         _resized(xyz, tile.points).T.astype(np.float64) * (4 * tile.frame.side) + corner_of(tile.frame)
         for xyz, (tile, _) in zip(batch.cpu().numpy(), shapes)
     ]
 
 
+@lru_cache(maxsize=2)
+def _in_doubles(model: ShapeModel, device: torch.device) -> ShapeDecoder:
+    return deepcopy(model.decoder).double().to(device)
+
+
 def _resized(xyz: np.ndarray, count: int) -> np.ndarray:
     """Thin evenly over the patches, or fill with the midpoints between points and their nearest neighbours."""
     if count <= POINTS:
         return xyz[np.arange(count) * POINTS // count]
-    from scipy.spatial import cKDTree
-
-    between = (xyz + xyz[cKDTree(xyz).query(xyz, [2, 4, 6])[1].T]).reshape(-1, 3) / 2
+    between = (xyz + xyz[nearest(xyz, xyz, 6)[1].T[1::2]]).reshape(-1, 3) / 2
     whole, rest = divmod(count - POINTS, POINTS)
     return np.vstack(
         [xyz, between[: whole * POINTS], between[whole * POINTS + np.arange(rest) * POINTS // max(rest, 1)]]

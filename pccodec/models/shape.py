@@ -162,9 +162,9 @@ class ShapeDecoder(nn.Module):
             x = block(x, shape)
         x = _normal(x)
         with torch.autocast(x.device.type, enabled=False):  # bfloat16 is too coarse for positions
-            centres = self.centres(x.float()) * 0.25
-            loose = [] if self.dense is None else [self.dense(shape.float()).unflatten(1, (-1, 3)) * 0.25]
-        patches = centres[:, :, None] + 0.05 * self.spread(x).float().unflatten(2, (PATCH_POINTS, 3))
+            centres = self.centres(x.to(self.tokens.dtype)) * 0.25
+            loose = [] if self.dense is None else [self.dense(shape.to(centres.dtype)).unflatten(1, (-1, 3)) * 0.25]
+        patches = centres[:, :, None] + 0.05 * self.spread(x).to(centres.dtype).unflatten(2, (PATCH_POINTS, 3))
         return torch.cat([patches.flatten(1, 2), *loose], 1), centres
 
 

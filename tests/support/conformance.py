@@ -139,7 +139,8 @@ def decodings(path):
 def check_cloud(cloud, expected, where):
     found, expected = record_of(cloud, "outline" in expected), dict(expected)
     if outline := expected.pop("outline", None):
-        tolerance = _TOLERANCE * np.ptp(outline, axis=0).max()
+        last_place = np.spacing(np.abs(cloud.xyz).max())  # a lone point has no extent, and is rounded all the same
+        tolerance = max(_TOLERANCE * np.ptp(outline, axis=0).max(), last_place)
         np.testing.assert_allclose(found.pop("outline"), outline, rtol=0, atol=tolerance, err_msg=where)
     assert found == expected, where
 

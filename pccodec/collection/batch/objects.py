@@ -60,7 +60,11 @@ def errors_of(
     inputs: Sequence[Input], trials: Sequence[Sequence[tuple[ShapeTile, Latents]]], networks: Networks
 ) -> list[list[Errors]]:
     """Of each cloud's trials, in squared sides of its frame, so that clouds of any size can be compared."""
-    decoded = (x for batch in batches(t for own in trials for t in own) for x in synthesise_shapes(batch, networks))
+    decoded = (
+        x
+        for batch in batches(t for own in trials for t in own)
+        for x in synthesise_shapes(batch, networks, is_trial=True)
+    )
     errors = []
     for input, own in zip(inputs, trials):
         side = own[0][0].frame.side

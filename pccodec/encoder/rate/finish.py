@@ -82,6 +82,6 @@ def _shapes(head: EncodedFile, original: Searchable, budget: int, rival: float, 
     for count in (1, 2):  # the likeliest, and then the next two if it has a chance
         if all(each.errors.distortion < tuning.CLOSE_CONTEST * rival for each in judged):
             tried = list(islice(candidates, count))
-            decoded = synthesise_shapes([each.shape for each in tried], networks)
+            decoded = synthesise_shapes([each.shape for each in tried], networks, is_trial=True)
             judged += [_Judged(Errors.between(original, xyz), each.file) for xyz, each in zip(decoded, tried)]
     return judged
