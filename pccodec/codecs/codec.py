@@ -37,10 +37,6 @@ class TileCodec(ABC, Generic[Mode]):
         """For a frame of a stream. Only some modes use what the frame before left."""
         return self
 
-    def reconstruct(self, coded: CodedTile[Mode], original: np.ndarray, networks: Networks) -> DecodedTile:
-        """The geometry as it will decode, for an encoder. Some modes find it sooner from the `original` points."""
-        return self.decode(coded._replace(fields=()), PointCloud(original[:0]), networks)
-
     def preview_points(self, tile: Mode, bpp: float) -> int:
         """How many points a preview at this rate has; 0 if the tile has no coarse form."""
         return tile.overview

@@ -27,9 +27,9 @@ def codec_of(tile: Tile) -> TileCodec[Any]:
 
             return SplatsCodec()
         case version1.CellsTileV1():
-            from pccodec.codecs.version1.cells import Codec
+            from pccodec.codecs.version1.cells import CellsCodecV1
 
-            return Codec()
+            return CellsCodecV1()
         case modes.CellsTile():
             from pccodec.codecs.cells.codec import CellsCodec
 

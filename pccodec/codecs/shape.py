@@ -9,16 +9,15 @@ import torch
 
 from pccodec.cloud.points import PointCloud
 from pccodec.codecs.codec import DecodedTile, TileCodec
-from pccodec.codecs.frame import corner_of, shortened, stored_as
+from pccodec.codecs.frame import corner_of, stored_as
 from pccodec.codecs.latents import Latents, UntruncatedTile
 from pccodec.entropy.bulk.coder import BulkDecoder, BulkEncoder, normalise
 from pccodec.entropy.bulk.tables import logistic_masses
 from pccodec.errors import CorruptStreamError
 from pccodec.format.file import CodedTile
-from pccodec.format.modes import UNIT_SPHERE, Frame, ShapeTile
+from pccodec.format.modes import ShapeTile
 from pccodec.models import Networks
-from pccodec.models.exact import by_rows
-from pccodec.models.shape import LARGEST_SYMBOL, POINTS, ShapeDecoder, ShapeModel, farthest_first
+from pccodec.models.shape import LARGEST_SYMBOL, POINTS, ShapeDecoder, ShapeModel
 from pccodec.spatial.distances import nearest
 
 MOST_POINTS = 4 * POINTS
@@ -33,42 +32,8 @@ def _weights(model: ShapeModel, quality: int) -> np.ndarray:
     return normalise(logistic_masses(edges, logit, mean, log_scale))
 
 
-def shape_frame(columns: np.ndarray) -> Frame:
-    """A frame whose corner is near the centroid, and in which the object's radius is about four sides."""
-    centre = columns.mean(1)
-    radius = float(np.linalg.norm(columns - centre[:, None], axis=0).max())
-    if np.abs(centre).max() < 0.05 and abs(radius - 1) < 0.05:
-        return UNIT_SPHERE
-    side = shortened(radius / 4 * 1.03, 5)
-    return Frame(side, tuple(round(4 * x / side) for x in centre.tolist()))
-
-
-def analyse_shapes(clouds: Sequence[tuple[np.ndarray, Frame]], networks: Networks) -> list[np.ndarray]:
-    """Unrounded latents, from each cloud's columns and frame."""
-    if not clouds:
-        return []
-    resampled = [
-        ((columns - corner_of(frame)) / (4 * frame.side))[:, np.arange(POINTS) * columns.shape[1] // POINTS].T
-        for columns, frame in clouds
-    ]
-    with networks.running():
-        xyz = torch.from_numpy(np.stack(resampled).astype(np.float32)).to(networks.device)
-        encoder, xyz = networks.shape.encoder, farthest_first(xyz)
-        return list(by_rows(lambda rows: encoder(xyz[rows]), len(xyz), xyz.device, cached=4).cpu().numpy())
-
-
-def _latents(networks: Networks, quality: int, symbols: np.ndarray) -> Latents:
+def shape_latents(networks: Networks, quality: int, symbols: np.ndarray) -> Latents:
     return Latents(_weights(networks.shape, quality), np.arange(len(symbols), dtype=np.uint16), symbols)
-
-
-def encode_shape(
-    latent: np.ndarray, tile: ShapeTile, networks: Networks, constants: tuple[bytes, ...] = ()
-) -> UntruncatedTile[ShapeTile]:
-    """`tile` gives the frame and the quality."""
-    symbols = np.rint(latent * 1024 / STEPS[tile.quality]).clip(-LARGEST_SYMBOL, LARGEST_SYMBOL) + LARGEST_SYMBOL
-    return UntruncatedTile(
-        CodedTile(tile, fields=constants), _latents(networks, tile.quality, symbols.astype(np.uint8))
-    )
 
 
 def write_shapes(shapes: Sequence[tuple[ShapeTile, Latents]]) -> bytes:
@@ -84,7 +49,7 @@ def read_shapes(decoder: BulkDecoder, tiles: Sequence[ShapeTile], networks: Netw
         raise CorruptStreamError("a shape has too many latents or points")
     symbols = decoder.symbols(np.vstack([_weights(networks.shape, tile.quality)[: tile.prefix] for tile in tiles]))
     each = np.split(symbols.astype(np.uint8), np.cumsum([tile.prefix for tile in tiles]))
-    return [_latents(networks, tile.quality, own) for tile, own in zip(tiles, each)]
+    return [shape_latents(networks, tile.quality, own) for tile, own in zip(tiles, each)]
 
 
 class ShapeCodec(TileCodec[ShapeTile]):

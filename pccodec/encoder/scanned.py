@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from pccodec.codecs.checksums import with_checksums
-from pccodec.codecs.registry import codec_of
 from pccodec.encoder.budget import Attempt, is_full, search_budget
 from pccodec.encoder.rate.trials import Errors
+from pccodec.encoder.tiles import reconstruct
 from pccodec.format.file import CodedTile, EncodedFile
 from pccodec.format.modes import ScanTile
 from pccodec.models import Networks
@@ -42,10 +42,7 @@ def scan_or(
     if (exact := within(0)).spare >= 0:
         return exact.result[0]
     original, rival = Searchable(xyz), synthesised()
-    coded = rival.tiles[0]
-    if not (
-        to_beat := Errors.between(original, codec_of(coded.tile).reconstruct(coded, xyz, networks).xyz.T).distortion
-    ):
+    if not (to_beat := Errors.between(original, reconstruct(rival.tiles[0], xyz, networks).xyz.T).distortion):
         return rival
     even = -math.log2(_EVEN_BOUND * math.sqrt(to_beat))
     best = search_budget(lambda octaves: within(2.0**-octaves), even, _TRIES, least=even, most=even + 12)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pccodec.cloud.points import PointCloud
+from pccodec.codecs.codec import DecodedTile
 from pccodec.codecs.fields.tree import RahtTree
 from pccodec.codecs.frame import Box, columns_of
 from pccodec.codecs.latents import UntruncatedTile
@@ -18,7 +19,7 @@ from pccodec.encoder.fields.truth import Tally
 from pccodec.encoder.rate.setting import Setting
 from pccodec.format.file import CodedTile
 from pccodec.format.header import Field
-from pccodec.format.modes import DEEPEST
+from pccodec.format.modes import DEEPEST, CellsTile
 from pccodec.models import Networks
 
 
@@ -42,7 +43,7 @@ def encode_any_order(cloud: PointCloud, step: float, overviews: bool, networks: 
 def encode_geometry(
     xyz: np.ndarray, setting: Setting, room: float, overviews: bool, networks: Networks, has_runs: bool = True
 ) -> UntruncatedTile[Any]:
-    from pccodec.codecs.cells.codec import encode_cells
+    from pccodec.encoder.cells.tile import encode_cells
 
     columns = columns_of(xyz)
     box = Box.around(columns)
@@ -53,11 +54,22 @@ def encode_geometry(
     return encode_cells(columns, tile, networks, room, has_runs)
 
 
+def reconstruct(coded: CodedTile[Any], original: np.ndarray, networks: Networks) -> DecodedTile:
+    """The geometry as it will decode. The `original` points spare a tile of cells the reading of its scaffold."""
+    from pccodec.codecs.cells.codec import CellsCodec
+    from pccodec.encoder.cells.binning import keys_of
+
+    coded, template = coded._replace(fields=()), PointCloud(original[:0])
+    if isinstance(coded.tile, CellsTile):
+        return CellsCodec().decode(coded, template, networks, keys_of(columns_of(original), coded.tile))
+    return codec_of(coded.tile).decode(coded, template, networks)
+
+
 def add_fields(
     coded: CodedTile[Any], cloud: PointCloud, budget: int, required: Collection[str], networks: Networks
 ) -> tuple[CodedTile[Any], dict[str, Tally]]:
     """Lossy fields, carried over to the points as they will decode."""
-    decoded = codec_of(coded.tile).reconstruct(coded, cloud.xyz, networks)
+    decoded = reconstruct(coded, cloud.xyz, networks)
     values = recolour(cloud.xyz, cloud.fields, decoded.xyz)
     parts, tallies = encode_fields(RahtTree(field_positions(decoded)), values, budget, required)
     return coded._replace(fields=parts), tallies

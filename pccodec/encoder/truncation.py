@@ -4,11 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 from pccodec.codecs.fields.decoding import are_constant
-from pccodec.codecs.latents import UntruncatedTile, truncate_to_fit
+from pccodec.codecs.latents import UntruncatedTile
 from pccodec.codecs.registry import codec_of
 from pccodec.decoder.decoding import Selection, byte_limit, decode_source, matching, refuse_beyond
 from pccodec.encoder.budget import budget_of
 from pccodec.encoder.encoding import Encoded, Request, encode_source
+from pccodec.encoder.prefixes import truncate_to_fit
 from pccodec.encoder.tiling import spooled
 from pccodec.format.file import CodedTile, EncodedFile, VpcFile
 from pccodec.format.header import Tile

@@ -62,6 +62,7 @@ _hear_64, _hear_96, _hear_128 = map(_hearing, (64, 96, 128))
 def _add_heard(
     weight: np.ndarray, messages: np.ndarray, neighbours: np.ndarray, sums: np.ndarray, out: np.ndarray
 ) -> None:
+    """Codes for each row: its own `sums`, plus the weighted messages of the neighbours that it has, through a ReLU."""
     cells, words = len(messages), messages.shape[1] // 4
     for row in range(len(out)):
         if out.shape[1] == 64:

@@ -53,6 +53,7 @@ def signed_codes(sums: np.ndarray) -> np.ndarray:
 
 @compiled
 def _round(codes: np.ndarray, sums: np.ndarray) -> None:
+    """Sums as signed 8-bit codes."""
     for at in range(len(sums)):
         codes[at] = min(max(np.int32(sums[at] + 64) >> 7, -127), 127)
 
@@ -132,5 +133,6 @@ def _four_rows(
 
 @compiled
 def _multiply(x: np.ndarray, weight: np.ndarray, bias: np.ndarray, lowest: int, out: np.ndarray) -> None:
+    """`x` times the packed weights, plus the bias: as sums, or as codes from `lowest` up."""
     for first in range(0, len(x), _ROWS):
         _four_rows(x, first, len(x) - 1, x.shape[1], weight, bias, lowest, out, len(bias))

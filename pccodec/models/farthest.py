@@ -33,5 +33,6 @@ def _farthest_after(columns: FlatArray, count: Lanes, gaps: FlatArray, row: Lane
 
 @compiled
 def _choose(columns: np.ndarray, gaps: np.ndarray, chosen: np.ndarray) -> None:
+    """Fills `chosen` after its first entry, each with the point farthest from those before it."""
     for at in range(1, len(chosen)):
         chosen[at] = _farthest_after(columns, len(gaps), gaps, chosen[at - 1])

@@ -4,11 +4,12 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import safetensors.numpy
 
 from pccodec.errors import InputError, UnsupportedError
 from pccodec.format.header import NEWEST_WEIGHT_SET
@@ -84,9 +85,7 @@ class Networks:
     @property
     def scaffold(self) -> "OccupancyNetwork":
         """It runs on the CPU whatever the device, since each node is coded before the next is predicted."""
-        from pccodec.models.occupancy import shared_occupancy_network
-
-        return shared_occupancy_network(self.weights, self.fingerprint)
+        return _shared_occupancy_network(self.weights, self.fingerprint)
 
     @property
     def cells(self) -> "CellModel":
@@ -100,3 +99,15 @@ class Networks:
         from pccodec.models.storage import shared_network
 
         return shared_network(name, self.device, self.weights, self.fingerprint, self.weight_set)
+
+
+@lru_cache(maxsize=4)
+def _shared_occupancy_network(weights: Path | None, fingerprint: int | None) -> "OccupancyNetwork":
+    """`fingerprint` tells apart the contents that one path has had."""
+    from pccodec.models.occupancy import OccupancyNetwork
+
+    if weights is None:
+        return OccupancyNetwork(safetensors.numpy.load_file(Path(__file__).parent / "weights" / "scaffold.safetensors"))
+    from pccodec.models.storage import load_network, serialise
+
+    return OccupancyNetwork(safetensors.numpy.load(serialise({"scaffold": load_network("scaffold", weights)})))

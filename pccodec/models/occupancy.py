@@ -1,11 +1,8 @@
 """The scaffold network as coders run it: compiled for the CPU, without torch. Training uses `scaffold.py`."""
 
 from collections.abc import Iterator
-from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
-import safetensors.numpy
 
 from pccodec.errors import CorruptStreamError
 from pccodec.jit.compiling import compiled
@@ -40,16 +37,6 @@ class OccupancyNetwork:
         self.given = Dense(weight[:, :WIDTH], bias)  # its sums lack the row of `by_low` for the low symbol
         self.by_low = np.ascontiguousarray(weight[:, WIDTH:].T, np.int32) * MARK
         self.low, self.high = parameters("low"), parameters("high")
-
-
-@lru_cache(maxsize=4)
-def shared_occupancy_network(weights: Path | None, fingerprint: int | None) -> OccupancyNetwork:
-    """`fingerprint` tells apart the contents that one path has had."""
-    if weights is None:
-        return OccupancyNetwork(safetensors.numpy.load_file(Path(__file__).parent / "weights" / "scaffold.safetensors"))
-    from pccodec.models.storage import load_network, serialise
-
-    return OccupancyNetwork(safetensors.numpy.load(serialise({"scaffold": load_network("scaffold", weights)})))
 
 
 def half_octaves(points: int, cells: int, most: int) -> int:
@@ -126,5 +113,6 @@ class Descent:
 
 @compiled
 def _add_codes(x: np.ndarray, change: np.ndarray) -> None:
+    """A residual connection: `x` plus `change`, through a ReLU."""
     for at in range(len(x)):
-        x[at] = min(max(np.int16(x[at] + change[at]), np.int16(0)), np.int16(127))
+        x[at] = min(max(np.int16(np.int16(x[at]) + np.int16(change[at])), np.int16(0)), np.int16(127))

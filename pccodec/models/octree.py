@@ -77,6 +77,7 @@ class Level:
 
 @compiled
 def _place_children(parents: np.ndarray, origin: np.ndarray, corner: np.ndarray) -> None:
+    """Each child's cell, from its parent's and its octant."""
     for node in range(len(origin)):
         for axis in range(3):
             corner[node, axis] = 2 * parents[origin[node] >> 3, axis] + (origin[node] >> 2 - axis & 1)
@@ -84,6 +85,7 @@ def _place_children(parents: np.ndarray, origin: np.ndarray, corner: np.ndarray)
 
 @compiled
 def _inherit_neighbours(above: np.ndarray, origin: np.ndarray, children: np.ndarray, table: np.ndarray) -> None:
+    """Each node's 27 neighbours, among the children of its parent's neighbours."""
     for node in range(len(origin)):
         children[origin[node]] = node
     for node in range(len(origin)):

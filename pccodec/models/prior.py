@@ -107,6 +107,7 @@ class TilePrior:
 
 @compiled
 def _listen(messages: np.ndarray, neighbours: np.ndarray, members: np.ndarray, heard: np.ndarray) -> None:
+    """The messages of each member's 27 neighbours, from which its latent's Gaussian is predicted."""
     for row in range(len(members)):
         for offset in range(27):
             heard[row, offset] = messages[np.uint32(neighbours[members[row], offset]), 0]

@@ -16,6 +16,7 @@ from pccodec.models.scaffold import Scaffold
 from pccodec.models.shape import PAPER, ShapeModel
 from pccodec.models.synthesis import CellModel
 from pccodec.models.threads import one_thread
+from pccodec.models.version1 import CellModelV1
 
 BUNDLED = Path(__file__).parent / "weights"
 _VERSION_1 = BUNDLED / "version1"  # holds those of weight set 0 that have been replaced
@@ -53,9 +54,7 @@ def _states(path: Path) -> dict[str, dict[str, Tensor]]:
 
 def _kind(name: str, state: dict[str, Tensor], weight_set: int) -> Callable[[], nn.Module]:
     if name == "cells" and weight_set == 0:
-        from pccodec.codecs.version1 import cells
-
-        return cells.CellModelV1
+        return CellModelV1
     return partial(ShapeModel, PAPER) if name == "shape" and "decoder.dense.weight" in state else KINDS[name]
 
 

@@ -72,7 +72,8 @@ def _sort_into_slabs(level: Surroundings, parents_slab: np.ndarray, halves: np.n
             slab[node, axis] = own = halves[slab[node, axis]]
             level.place[node, axis] = at = edges[own + 1]
             edges[own + 1], level.member[at] = at + 1, node
-            first, second = corner[node, 1 if axis == 0 else 0], corner[node, 1 if axis == 2 else 2]
+            first = np.int64(corner[node, 1 if axis == 0 else 0])
+            second = np.int64(corner[node, 1 if axis == 2 else 2])
             level.entries[at] = (origin[node] & 7) << OCTANT_SHIFT | first << FIRST_SHIFT | second << SECOND_SHIFT
     return slabs
 

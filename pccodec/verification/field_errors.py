@@ -7,6 +7,7 @@ import numpy as np
 from pccodec.codecs.fields.groups import Fields, Group, Kind, find_groups
 from pccodec.codecs.fields.scaling import LUMA, unit_length
 from pccodec.encoder.fields.nearest import match
+from pccodec.encoder.fields.roles import holds_labels
 
 Errors = dict[str, float | None]
 
@@ -38,7 +39,7 @@ def field_errors(
     for group in find_groups(shared):
         original, decoded = group.gather(shared), _gather_like(group, decoded_fields)
         pairs = [(original, decoded.take(forward, 0)), (original.take(backward, 0), decoded)]
-        labels = group.holds_labels(original)
+        labels = holds_labels(group, original)
         one_way, other_way = (_measure(group, labels, *pair) for pair in pairs)
         for name, first, second in zip(group.names, one_way, other_way):
             errors[name] = {key: _plain(max(first.get(key, 0), second.get(key, 0))) for key in first | second}

@@ -11,10 +11,9 @@ from support.clouds import blob, chamfer, coloured, voxels
 
 import pccodec
 from pccodec import PointCloud
-from pccodec.codecs import shape
+from pccodec.encoder.rate.shapes import Shape
 from pccodec.format.file import EncodedFile
 from pccodec.format.header import Header
-from pccodec.format.modes import ShapeTile
 from pccodec.models import Networks
 
 
@@ -57,8 +56,7 @@ def test_a_tiny_budget_for_an_object_is_spent_on_a_shape():
 @pytest.mark.parametrize("count", [300, 2048, 5000])
 def test_a_shape_has_as_many_points_as_its_cloud(count):
     networks, xyz = Networks(), blob(count) * 3 + 10
-    tile = ShapeTile(count, shape.shape_frame(xyz.T), quality=5)
-    uncut = shape.encode_shape(shape.analyse_shapes([(xyz.T, tile.frame)], networks)[0], tile, networks)
+    uncut = Shape.of_each([xyz.T], networks)[0].at(5, networks)
     decoded = pccodec.decode(EncodedFile(Header(), tiles=[uncut.truncated(256)]).to_bytes())
     assert len(decoded) == count and len(np.unique(decoded.xyz, axis=0)) > 0.8 * count
     assert chamfer(xyz, decoded) < 0.3

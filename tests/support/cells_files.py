@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from support.clouds import blob, voxels
 
-from pccodec.codecs.cells.codec import encode_cells
 from pccodec.codecs.frame import Box, columns_of, frame_around
+from pccodec.encoder.cells.tile import encode_cells
 from pccodec.format.file import EncodedFile
 from pccodec.format.header import Header
 from pccodec.format.modes import WHOLE, CellsTile

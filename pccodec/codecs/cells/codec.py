@@ -9,14 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pccodec.cloud.points import PointCloud
-from pccodec.codecs.cells.allocation import read_run_densities, run_densities, write_run_densities
-from pccodec.codecs.cells.latents import analyse, rdoq, read_latents, round_latents
+from pccodec.codecs.cells.allocation import read_run_densities
+from pccodec.codecs.cells.latents import read_latents
 from pccodec.codecs.cells.placing import Placing, find_features, in_frame, mirrored, no_latents, place_points
 from pccodec.codecs.codec import DecodedTile, TileCodec
-from pccodec.codecs.frame import columns_of, stored_as
-from pccodec.codecs.latents import Latents, UntruncatedTile
-from pccodec.codecs.scaffold.stream import encode_scaffold, read_levels
-from pccodec.encoder.cells.binning import bin_points, tile_for
+from pccodec.codecs.frame import stored_as
+from pccodec.codecs.latents import NO_LATENTS, Latents, UntruncatedTile
+from pccodec.codecs.scaffold.stream import read_levels
 from pccodec.entropy.bulk.coder import BulkDecoder
 from pccodec.errors import CorruptStreamError
 from pccodec.format.file import CodedTile
@@ -25,38 +24,11 @@ from pccodec.models import Networks
 from pccodec.models.cells import CHANNELS, Cells, density_class_of
 from pccodec.models.octree import Leaves, Level
 
-_MOST_TOPPED_UP = 1 << 14  # cells: for more, another scaffold is both quicker and better
 _FEWEST_PREVIEWED = 8  # points: the root's children must each have one
 
 
 def cells_of(leaves: Leaves, tile: CellsTile) -> Cells:
     return Cells.of(leaves, tile.density_class, tile.quality, tile.lattice)
-
-
-def encode_cells(
-    columns: np.ndarray, tile: CellsTile, networks: Networks, room: float, has_runs: bool = True
-) -> UntruncatedTile[CellsTile]:
-    """RDOQ sheds the latents' bits, within reason, to leave the tile's streams just under `room` bytes."""
-    binned = bin_points(columns, tile.frame)
-    tile = tile_for(binned, tile)
-    scaffold = encode_scaffold(binned.leaves, tile.depth, tile.points, networks)
-    runs = (
-        b"" if tile.lattice or not has_runs else write_run_densities(run_densities(binned.counts), tile.density_class)
-    )
-    coded = CodedTile(tile := replace(tile, run_bytes=len(runs)), runs + scaffold.data)
-    # Even where none were asked for, latents top up a scaffold that falls just short of filling its room.
-    just_short = (
-        tile.lattice != 1
-        and 0.93 * room - 16 < len(coded.geometry) < 0.992 * room
-        and len(binned.leaves) < _MOST_TOPPED_UP
-    )
-    if len(coded.geometry) > room or not (tile.prefix or just_short):
-        return UntruncatedTile(coded)
-    leaves = scaffold.last.leaves(networks.device)
-    rounded = round_latents(analyse([(binned, cells_of(leaves, tile))], networks), networks)[0]
-    if not tile.prefix:
-        return UntruncatedTile(coded, rounded.latents)
-    return UntruncatedTile(coded, rdoq(networks, rounded, room, len(coded.geometry)).latents, rounded.bits)
 
 
 class ReadCells(NamedTuple):
@@ -77,15 +49,10 @@ class CellsCodec(TileCodec[CellsTile]):
         """The cells with the order in which their latents came, and then as `read_latents`."""
         return cells, *read_latents(decoder, networks, cells, prefix)
 
-    def read_cells(
-        self, coded: CodedTile[CellsTile], networks: Networks, original: np.ndarray | None = None
-    ) -> ReadCells:
-        """An encoder passes the `original` columns, which give the cells far sooner than their scaffold does."""
+    def read_cells(self, coded: CodedTile[CellsTile], networks: Networks, keys: np.ndarray | None = None) -> ReadCells:
+        """An encoder passes the cells' Morton `keys`, which it finds far sooner than their scaffold gives them."""
         tile = coded.tile
-        if original is None or not tile.depth or tile.mirrors:
-            level = deque(self.levels(coded, networks), 1)[0]
-        else:
-            level = Level.of(bin_points(original, tile.frame).leaves)
+        level = deque(self.levels(coded, networks), 1)[0] if keys is None else Level.of(keys)
         leaves = level.leaves(networks.device)
         cells, count = cells_of(leaves, tile), len(leaves.neighbours)
         if CHANNELS * count < tile.prefix != WHOLE or tile.voxels > count * tile.lattice**3:
@@ -93,24 +60,16 @@ class CellsCodec(TileCodec[CellsTile]):
         prefix = min(tile.prefix, CHANNELS * count)
         return ReadCells(leaves.corner, *self.latents(BulkDecoder(coded.latents), cells, prefix, networks))
 
-    def read_placing(
-        self, coded: CodedTile[CellsTile], networks: Networks, original: np.ndarray | None = None
-    ) -> Placing:
-        tile, (corner, cells, values, _) = coded.tile, self.read_cells(coded, networks, original)
+    def read_placing(self, coded: CodedTile[CellsTile], networks: Networks, keys: np.ndarray | None = None) -> Placing:
+        tile, (corner, cells, values, _) = coded.tile, self.read_cells(coded, networks, keys)
         runs = read_run_densities(coded.geometry[: tile.run_bytes], len(values), tile.density_class)
         return Placing(find_features([(cells, values, tile.prefix)], networks)[0], corner, tile, runs)
 
-    def _synthesised(
-        self, coded: CodedTile[CellsTile], dtype: np.dtype, networks: Networks, original: np.ndarray | None = None
+    def decode(
+        self, coded: CodedTile[CellsTile], template: PointCloud, networks: Networks, keys: np.ndarray | None = None
     ) -> DecodedTile:
-        positions = place_points([self.read_placing(coded, networks, original)], networks)[0]
-        return DecodedTile(stored_as(in_frame(positions, coded.tile.frame).T, dtype), {}, positions.T)
-
-    def decode(self, coded: CodedTile[CellsTile], template: PointCloud, networks: Networks) -> DecodedTile:
-        return self._synthesised(coded, template.xyz.dtype, networks)
-
-    def reconstruct(self, coded: CodedTile[CellsTile], original: np.ndarray, networks: Networks) -> DecodedTile:
-        return self._synthesised(coded, original.dtype, networks, columns_of(original))
+        positions = place_points([self.read_placing(coded, networks, keys)], networks)[0]
+        return DecodedTile(stored_as(in_frame(positions, coded.tile.frame).T, template.xyz.dtype), {}, positions.T)
 
     def preview_points(self, tile: CellsTile, bpp: float) -> int:
         """A scaffold takes a few bits a cell and a cell takes a few points, so that makes about a point a bit."""
@@ -128,8 +87,4 @@ class CellsCodec(TileCodec[CellsTile]):
         return in_frame(mirrored(positions, replace(tile, points=points)), tile.frame).T
 
     def untruncated(self, coded: CodedTile[CellsTile], networks: Networks) -> UntruncatedTile[CellsTile]:
-        return (
-            UntruncatedTile(coded, self.read_cells(coded, networks).latents)
-            if coded.tile.prefix
-            else UntruncatedTile(coded)
-        )
+        return UntruncatedTile(coded, self.read_cells(coded, networks).latents if coded.tile.prefix else NO_LATENTS)

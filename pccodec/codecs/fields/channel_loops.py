@@ -25,7 +25,7 @@ def look_around(
     left, gain = batch.left, batch.gain
     rows, own, first, second = len(left), scratch[0], scratch[1], scratch[2]
     gradient, limited = predictors[0], predictors[1]
-    energy, jumps, surprise = features[1], features[2], features[3]
+    energy, jumps, innovation = features[1], features[2], features[3]
     for row in range(rows):
         own[row] = state[np.uint64(left[row]), MEAN]
     for side in range(6):
@@ -42,7 +42,7 @@ def look_around(
             for row in range(rows):
                 first[row], second[row] = state[link[row], _RESIDUAL], state[link[row], _DIFFERENCE]
             for row in range(rows):
-                surprise[row] += abs(first[row] * near[row])
+                innovation[row] += abs(first[row] * near[row])
             _add_product(predictors[2 if side < 2 else 3], first, near)
             if side >= 2:
                 _add_product(predictors[4], second, near)
@@ -59,11 +59,12 @@ def look_around(
         per_weight = np.float32(1) / (weight[row] + np.float32(0.25))
         energy[row] *= per_weight
         jumps[row] *= per_weight * gain[row]
-        surprise[row] *= per_weight * gain[row]
+        innovation[row] *= per_weight * gain[row]
 
 
 @inner
 def _add_product(total: np.ndarray, first: np.ndarray, second: np.ndarray) -> None:
+    """`total += first * second`, with no array between."""
     for row in range(len(total)):
         total[row] += first[row] * second[row]
 
@@ -84,6 +85,7 @@ def follow(
 
 @compiled
 def add_weighted(weights: np.ndarray, terms: np.ndarray, used: np.ndarray, result: np.ndarray) -> None:
+    """One estimate for each node: the sum of the `used` rows of `terms`, each times its weight."""
     for place in range(len(used)):
         term, weight = terms[used[place]], result.dtype.type(weights[used[place]])
         if weight != 0:
@@ -100,6 +102,7 @@ def record(
     prediction: np.ndarray,
     residual: np.ndarray,
 ) -> None:
+    """Notes each node's decoded coefficient and residual, which its neighbours' predictors then see."""
     real = state.dtype.type
     for row in range(len(left)):
         node, difference = left[row], (prediction[row] + residual[row]) / gain[row]
@@ -112,6 +115,7 @@ def record(
 
 @compiled
 def split(state: np.ndarray, left: np.ndarray, right: np.ndarray, right_share: np.ndarray) -> None:
+    """The means of each node's two children, from its own mean and the difference between them."""
     for row in range(len(left)):
         node = left[row]
         state[node, MEAN] -= state[node, _DIFFERENCE] * right_share[row]

@@ -1,7 +1,6 @@
 """Which fields are coded together, and as what."""
 
 import math
-import re
 from collections.abc import Mapping
 from enum import Enum
 from typing import NamedTuple
@@ -31,13 +30,6 @@ _COLOUR_NAMES = {"rgb", "rgba", "color", "colors", "colour", "colours"}
 _NORMAL_NAMES = {"normal", "normals"}
 _RGBA_OF_BGRA = [2, 1, 0, 3]
 
-_MEASURED = re.compile(
-    r"intensit|reflect|remission|amplitude|angle|time|range|distance|depth|height|curvature|opacity"
-    r"|temperature|infrared|ambient|signal|^(nir|near_?ir|red|green|blue|alpha|gr[ae]y|t|n[xyz])$|^normal"
-)
-_NAMED_LABEL = re.compile(r"class|label|categor|segment|instance|semantic|flag|return|(^|_)(id|ring|index|type)s?$")
-_FEW_VALUES = 16
-
 
 class Group(NamedTuple):
     """One field, or three that make a colour or a normal, seen as a table with a row for each point."""
@@ -66,21 +58,6 @@ class Group(NamedTuple):
     @property
     def is_colour(self) -> bool:
         return self.kind in (Kind.COLOUR, Kind.PACKED_COLOUR)
-
-    def holds_labels(self, rows: np.ndarray) -> bool:
-        """Whether a value between two that occur would be meaningless. Only the encoder asks."""
-        name = self.names[0].lower()
-        if self.kind is not Kind.OTHER:
-            return False
-        if self.dtype.kind not in "iuf":
-            return True
-        if self.dtype.kind in "iu":
-            return bool(_NAMED_LABEL.search(name) or not _MEASURED.search(name))
-        finite = rows[np.isfinite(rows)]
-        if np.array_equal(finite, np.rint(finite)):
-            return bool(_NAMED_LABEL.search(name) or not _MEASURED.search(name))
-        few = min(_FEW_VALUES, len(finite) // 4)
-        return len(np.unique(finite[:1000])) <= few and len(np.unique(finite)) <= few
 
 
 def find_groups(fields: Fields) -> list[Group]:

@@ -4,10 +4,9 @@ from functools import cache
 
 import numpy as np
 
-from pccodec.entropy.bulk.coder import BulkCoder, BulkEncoder, normalise
+from pccodec.entropy.bulk.coder import BulkCoder, normalise
 
 _STOP_ODDS = 63
-STOP_BITS = 8.0  # always kept in hand, to say that the stream stops
 LARGEST_SIGNED = 255
 _WIDTH_WEIGHTS = normalise(np.array([[64, 64, 64, 32, 16, 8, 4, 2, 1]]))
 
@@ -20,18 +19,6 @@ def _flag_weights(odds: int) -> np.ndarray:
 def flag(coder: BulkCoder, odds: int, value: bool | None = None) -> bool:
     """A flag that is expected to be clear, by `odds` to one."""
     return bool(coder.symbols(_flag_weights(odds), None if value is None else np.array([value]))[0])
-
-
-def room(encoder: BulkEncoder, limit: float) -> float:
-    """The bits that may still be spent, of a stream of at most `limit` bits."""
-    return limit - STOP_BITS - encoder.bits_used()
-
-
-def affordable(costs: np.ndarray, bits: float) -> int:
-    """How many of a batch's items fit in `bits`, allowing for the count that a short batch needs."""
-    if costs.sum(dtype=np.float64) <= bits:
-        return len(costs)
-    return int(np.searchsorted(costs.cumsum(dtype=np.float64), bits - np.log2(len(costs)), "right"))
 
 
 def code_count(coder: BulkCoder, size: int, count: int | None = None) -> int:

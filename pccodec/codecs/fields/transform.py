@@ -1,15 +1,16 @@
 """Channels as a Haar transform over the tree, each coefficient predicted from what is already decoded.
 
-One function describes the stream for both directions. The encoder passes a `StepPlanner`, which makes every choice.
+One function describes the stream for both directions. The encoder passes its `TransformChoices`.
 """
+
+from typing import Protocol
 
 import numpy as np
 
 from pccodec.codecs.fields.channel import Context, FieldChannel, Terms
-from pccodec.codecs.fields.coefficients import STEPS, UNIT_STEP, context_of, step_size
+from pccodec.codecs.fields.coefficients import STEPS, UNIT_STEP, CoefficientModel, context_of, step_size
 from pccodec.codecs.fields.signals import code_count, code_signed, flag
 from pccodec.codecs.fields.tree import Batch, RahtTree
-from pccodec.encoder.fields.planner import StepPlanner
 from pccodec.entropy.bulk.coder import BulkCoder
 from pccodec.errors import CorruptStreamError
 
@@ -17,8 +18,25 @@ _STEERED, _FITTED = 8, 128  # the smallest batches that may change the step, and
 _CHANGE_ODDS = 3
 
 
+class TransformChoices(Protocol):
+    """What an encoder decides as the stream reaches it."""
+
+    step: int
+    roots: np.ndarray
+
+    def next_batch(self, steered: bool) -> int: ...
+
+    def fit_predictors(self, channel: int, weights: np.ndarray, predictors: Terms) -> np.ndarray: ...
+
+    def fit_scales(self, channel: int, prediction: np.ndarray, weights: np.ndarray, features: Terms) -> np.ndarray: ...
+
+    def quantise(
+        self, channel: int, prediction: np.ndarray, model: CoefficientModel, context: np.ndarray
+    ) -> np.ndarray: ...
+
+
 def code_transform(
-    coder: BulkCoder, tree: RahtTree, count: int, dtype: np.dtype, planner: StepPlanner | None = None
+    coder: BulkCoder, tree: RahtTree, count: int, dtype: np.dtype, planner: TransformChoices | None = None
 ) -> np.ndarray:
     """The `count` channels as decoded, [count, n], in the tree's order."""
     stream = _TransformStream(coder, planner)
@@ -33,7 +51,7 @@ def code_transform(
 
 
 class _TransformStream:
-    def __init__(self, coder: BulkCoder, planner: StepPlanner | None) -> None:
+    def __init__(self, coder: BulkCoder, planner: TransformChoices | None) -> None:
         self._coder, self._planner = coder, planner
         self._step = coder.number(STEPS, planner.step if planner else None)
         self._stopped = False
@@ -79,11 +97,7 @@ class _TransformStream:
             self._code_weights(predictor_weights, outlook.predictors, change)
         prediction = outlook.predictors.combine(predictor_weights)
         if size >= _FITTED:
-            change = (
-                planner.fit_scale_features(index, prediction, scale_weights, outlook.scale_features)
-                if planner
-                else None
-            )
+            change = planner.fit_scales(index, prediction, scale_weights, outlook.scale_features) if planner else None
             self._code_weights(scale_weights, outlook.scale_features, change)
         context = context_of(outlook.scale_features.combine(scale_weights), step)
         values = planner.quantise(index, prediction, channel.model, context) if planner else None

@@ -1,8 +1,8 @@
 """The scaffold network's output layers, which go on learning node by node, so that they fit sensors never seen.
 
 A node's byte is two 16-way symbols: its low bits, then its high bits. A symbol's log odds are its layer's, plus a
-*term* for each clue, times a gain that says how far that clue has deserved trust. All three are learned by gradient
-descent, in float32 and in a fixed order, so that encoder and decoder take the same steps on any machine.
+*term* for each context feature, times a gain that says how well that feature has predicted. All three are learned by
+gradient descent, in float32 and in a fixed order, so that encoder and decoder take the same steps on any machine.
 """
 
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from pccodec.codecs.scaffold.clues import CLUES, CONTEXTS, SIDES, Record, find_clues, note
+from pccodec.codecs.scaffold.contexts import CONTEXTS, FEATURES, SIDES, FilledSides, find_contexts, note
 from pccodec.entropy.serial.range_coder import aligned_zeros, narrow
 from pccodec.jit.compiling import compiled, inner
 from pccodec.jit.maths import exp2, quotient
@@ -19,7 +19,7 @@ from pccodec.models.occupancy import GIVEN, WIDTH, OccupancyNetwork
 from pccodec.models.surroundings import Surroundings
 
 _BITS_A_SUM = np.float32(1477 / 2**21)  # the network's sums are 2048ths of a nat
-# A clue has a term for each of four classes of symbol: its number of children for x, and its sides for y and z.
+# A feature has a term for each of four classes of symbol: its number of children for x, and its sides for y and z.
 _CLASSES = np.stack([np.bitwise_count(np.arange(16)).clip(max=3), SIDES[:16, 1], SIDES[:16, 2]]).astype(np.uint8)
 _MEMBERS = np.pad(_CLASSES.T[:, :, None] == np.arange(4), ((0, 0), (0, 1), (0, 0))).reshape(16, 16)  # [symbol, lane]
 _STAGES = 5  # the low symbol; and the high one, after each class of low
@@ -29,16 +29,17 @@ _LAYER = np.dtype(
     [
         ("weights", "f4", (WIDTH, 16)),
         ("bias", "f4", 16),
-        ("gains", "f4", (CLUES, 16)),
-        ("doubt", "f4", 16),  # the mean variance of each symbol's indicator
+        ("gains", "f4", (FEATURES, 16)),
+        ("symbol_variance", "f4", 16),  # the mean variance of each symbol's indicator
         ("mean", "f4", WIDTH),
         ("variance", "f4", WIDTH),
+        ("by_low", "i4", (16, GIVEN)),  # what each low symbol adds to the sums that predict the high one
         # Of the symbol at hand:
         ("x", "f4", WIDTH),
-        ("terms", "f4", (CLUES, 16)),  # four classes for each axis, and four lanes unused
+        ("terms", "f4", (FEATURES, 16)),  # four classes for each axis, and four lanes unused
         ("chances", "f4", 16),
         ("cumulative", "i4", 32),  # after each symbol, from entry 16 on
-        ("rows", "i4", (CLUES, 3)),
+        ("rows", "i4", (FEATURES, 3)),
         ("lessons", "f4"),
         ("coded", "i4", 3),
     ],
@@ -52,8 +53,8 @@ class Learner:
     def __init__(self, network: OccupancyNetwork) -> None:
         self._network, self._layers = network, aligned_zeros(2, _LAYER)
         # A row has four terms, and then the evidence that each rests on.
-        self._terms = np.zeros((CLUES * 3 * CONTEXTS * _STAGES, 8), np.float32)
-        self._layers["gains"] = 0.5
+        self._terms = np.zeros((FEATURES * 3 * CONTEXTS * _STAGES, 8), np.float32)
+        self._layers["gains"], self._layers["by_low"][1] = 0.5, network.by_low
         for layer, (weight, bias) in zip(self._layers, (network.low, network.high)):
             layer["weights"][: weight.shape[1]] = weight.T * _BITS_A_SUM
             layer["bias"] = bias.astype(np.float32) * _BITS_A_SUM
@@ -62,18 +63,18 @@ class Learner:
         self,
         coder: Any,
         level: Surroundings,
-        record: Record,
+        filled: FilledSides,
         nodes: np.ndarray,
         hidden: np.ndarray,
         occupancy: np.ndarray,
     ) -> None:
         """An encoder gives these nodes' `occupancy`, and a decoder finds it there afterwards."""
-        given, by_low = self._network.given.sums(hidden), self._network.by_low
-        _code_nodes(coder, self._layers, self._terms, level, record, nodes, hidden, given, by_low, occupancy)
+        given = self._network.given.sums(hidden)
+        _code_nodes(coder, self._layers, self._terms, level, filled, nodes, hidden, given, occupancy)
 
 
-def _by_class(terms: FlatArray, layer: Any, clue: int, start: int) -> Lanes:
-    parts = [terms.load(4, 8 * layer.rows[3 * clue + axis] + start) for axis in range(3)]
+def _by_class(terms: FlatArray, layer: Any, feature: int, start: int) -> Lanes:
+    parts = [terms.load(4, 8 * layer.rows[3 * feature + axis] + start) for axis in range(3)]
     return gather([part[lane] for part in (*parts, parts[0]) for lane in range(4)])
 
 
@@ -82,9 +83,9 @@ def _predict(layer: Any, terms: FlatArray, width: int, lowest: Lanes) -> None:
     for row in range(4, width):
         sums[row % 4] += layer.weights.load(16, 16 * row) * layer.x[row]
     trusted = []
-    for clue in range(CLUES):
-        layer.terms.store(own := _by_class(terms, layer, clue, 0), 16 * clue)
-        trusted.append(own * layer.gains.load(16, 16 * clue))
+    for feature in range(FEATURES):
+        layer.terms.store(own := _by_class(terms, layer, feature, 0), 16 * feature)
+        trusted.append(own * layer.gains.load(16, 16 * feature))
     total = (trusted[0] + trusted[1]) + (trusted[2] + trusted[3])
     x, y, z = (total.pick((4 * axis + _CLASSES[axis]).tolist()) for axis in range(3))
     odds = ((sums[0] + sums[1]) + (sums[2] + sums[3])) + ((x + y) + (z + layer.bias.load(16)))
@@ -100,13 +101,15 @@ def _predict(layer: Any, terms: FlatArray, width: int, lowest: Lanes) -> None:
 
 @vectorised()
 def _predict_low(layer: Any, terms: FlatArray, hidden: FlatArray, row: Lanes) -> None:
+    """The low symbol's chances, from the network's hidden features and the terms of the node's contexts."""
     layer.x.store(hidden.load(WIDTH, row * WIDTH).to(F32))
     _predict(layer, terms, WIDTH, constant(row, 0, I32))
 
 
 @vectorised()
-def _predict_high(layer: Any, terms: FlatArray, given: FlatArray, row: Lanes, by_low: FlatArray, low: Lanes) -> None:
-    sums = given.load(GIVEN, row * GIVEN) + by_low.load(GIVEN, low * GIVEN)
+def _predict_high(layer: Any, terms: FlatArray, given: FlatArray, row: Lanes, low: Lanes) -> None:
+    """The high symbol's chances, from the same and the low symbol."""
+    sums = given.load(GIVEN, row * GIVEN) + layer.by_low.load(GIVEN, low * GIVEN)
     layer.x.store((sums + 64 >> 7).clip(0, 127).to(F32))
     _predict(layer, terms, GIVEN, low.equals(0))  # no node is empty
 
@@ -118,17 +121,20 @@ def _learn_terms(layer: Any, terms: FlatArray, symbol: Lanes) -> None:
     while len(parts) > 1:
         parts = [a + b for a, b in zip(parts[::2], parts[1::2])]
     truth = constant(symbol, ((1 << np.arange(16)) @ _MEMBERS).tolist(), I32) >> symbol.to(I32) & 1
-    errors, doubts = truth.to(F32) - parts[0], (parts[0] * (1 - parts[0])).at_least(2.0**-20)
-    for clue in range(CLUES):
-        own, evidence = layer.terms.load(16, 16 * clue), _by_class(terms, layer, clue, 4) * (127 / 128) + doubts
+    errors, curvature = truth.to(F32) - parts[0], (parts[0] * (1 - parts[0])).at_least(2.0**-20)
+    for feature in range(FEATURES):
+        own, evidence = (
+            layer.terms.load(16, 16 * feature),
+            _by_class(terms, layer, feature, 4) * (127 / 128) + curvature,
+        )
         slope = errors * own
         slope += slope.pick([lane ^ 1 for lane in range(16)])
         slope += slope.pick([lane ^ 2 for lane in range(16)])
-        layer.gains.store((layer.gains.load(16, 16 * clue) + slope * 0.25).clip(0.125, 12), 16 * clue)
-        own += (errors - own * doubts) / (evidence * 8 + 16)
+        layer.gains.store((layer.gains.load(16, 16 * feature) + slope * 0.25).clip(0.125, 12), 16 * feature)
+        own += (errors - own * curvature) / (evidence * 8 + 16)
         own = (abs(own) > 2.0**-30).where(own, 0)  # a processor might flush a tiny number to zero
         for axis in range(3):
-            at, lanes = 8 * layer.rows[3 * clue + axis], slice(4 * axis, 4 * axis + 4)
+            at, lanes = 8 * layer.rows[3 * feature + axis], slice(4 * axis, 4 * axis + 4)
             terms.store(own[lanes], at)
             terms.store(evidence[lanes], at + 4)
 
@@ -146,8 +152,8 @@ def _learn_layer(layer: Any, symbol: Lanes, width: int) -> None:
 
     mean = followed(layer.mean, x := layer.x.load(width))
     x -= mean
-    step, doubt = x / followed(layer.variance, x * x + 16), followed(layer.doubt, chances * (1 - chances))
-    change = errors / (doubt + 2.0**-5) * (0.5 / ((lessons + 2048).sqrt() * ((step * x).fold() + 32)))
+    step, spread = x / followed(layer.variance, x * x + 16), followed(layer.symbol_variance, chances * (1 - chances))
+    change = errors / (spread + 2.0**-5) * (0.5 / ((lessons + 2048).sqrt() * ((step * x).fold() + 32)))
     layer.lessons.store(lessons)
     layer.bias.store(layer.bias.load(16) + change * (4 - (step * mean).fold()))
     layer.x.store(step)
@@ -157,17 +163,20 @@ def _learn_layer(layer: Any, symbol: Lanes, width: int) -> None:
 
 @vectorised()
 def _learn_layers(first: Any, low: Lanes, second: Any, high: Lanes) -> None:
+    """Both output layers step towards the symbols that came."""
     _learn_layer(first, low, WIDTH)
     _learn_layer(second, high, GIVEN)
 
 
 @vectorised(types.int64)
 def _find(layer: Any, target: Lanes) -> Lanes:
+    """The symbol whose cumulative masses enclose `target`."""
     return (layer.cumulative.load(16, 16) <= target.at_most(layer.cumulative[31].to(I64) - 1).to(I32)).count()
 
 
 @inner
 def _code_symbol(coder: Any, layer: Any, terms: np.ndarray, symbol: int) -> int:
+    """One symbol with the chances just predicted. Its terms then learn from it."""
     unit = quotient(coder.range, layer.cumulative[31])
     if coder.decoding:
         symbol = _find(layer, quotient(coder.low, unit))
@@ -183,29 +192,29 @@ def _code_nodes(
     layers: np.ndarray,
     terms: np.ndarray,
     level: Surroundings,
-    record: Record,
+    filled: FilledSides,
     nodes: np.ndarray,
     hidden: np.ndarray,
     given: np.ndarray,
-    by_low: np.ndarray,
     occupancy: np.ndarray,
 ) -> None:
+    """Each node's occupancy, predicted from its `hidden` features and from the nodes coded before it."""
     first, second = layers[0], layers[1]
     for row in range(len(nodes)):
         node, byte = np.uint32(nodes[row]), np.int64(occupancy[row])
-        find_clues(level, record, node, first.rows)
-        for clue in range(CLUES):
+        find_contexts(level, filled, node, first.rows)
+        for feature in range(FEATURES):
             for axis in range(3):
-                first.rows[clue, axis] = ((3 * clue + axis) * CONTEXTS + first.rows[clue, axis]) * _STAGES
+                first.rows[feature, axis] = ((3 * feature + axis) * CONTEXTS + first.rows[feature, axis]) * _STAGES
         _predict_low(first, terms, hidden, row)
         low = _code_symbol(coder, first, terms, byte & 15)
-        for clue in range(CLUES):
+        for feature in range(FEATURES):
             for axis in range(3):
-                second.rows[clue, axis] = first.rows[clue, axis] + 1 + _CLASSES[axis, low]
-        _predict_high(second, terms, given, row, by_low, low)
+                second.rows[feature, axis] = first.rows[feature, axis] + 1 + _CLASSES[axis, low]
+        _predict_high(second, terms, given, row, low)
         high = _code_symbol(coder, second, terms, byte >> 4)
         if first.coded[0] < _EAGER or first.coded[0] & 3 == 0:
             _learn_layers(first, low, second, high)
         first.coded[0] += 1
         occupancy[row] = low | high << 4
-        note(level, record, node, low | high << 4)
+        note(level, filled, node, low | high << 4)

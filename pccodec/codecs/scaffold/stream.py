@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pccodec.codecs.scaffold.clues import Record
+from pccodec.codecs.scaffold.contexts import FilledSides
 from pccodec.codecs.scaffold.learner import Learner
 from pccodec.entropy.serial.range_coder import FINAL_BYTES
 from pccodec.entropy.serial.streams import SerialCoder
@@ -27,11 +27,11 @@ def code_levels(
     """Code one level a step, and yield its children. An encoder gives its leaves' keys, sorted and distinct."""
     descent, learner = Descent(networks.scaffold, points), Learner(networks.scaffold)
     for truth in [None] * depth if keys is None else occupancies(keys, depth):
-        record = Record.of(level := descent.begin())
+        filled = FilledSides.of(level := descent.begin())
         coder.reserve(len(descent.level) // 4 + 1)  # a node takes at most 7 bytes
         for nodes in descent.batches():
             hidden, occupancy = descent.hidden(nodes), level.occupancy[nodes] if truth is None else truth[nodes]
-            learner.code(coder.state, level, record, nodes, hidden, occupancy)
+            learner.code(coder.state, level, filled, nodes, hidden, occupancy)
             if coder.state["overrun"]:
                 raise CorruptStreamError("the octree's stream ends before its nodes do")
             if descent.depth < depth - 1:

@@ -80,6 +80,7 @@ def synthesise(components: Components) -> np.ndarray:
 
 @compiled
 def _code(coder: Any, tables: Any, values: Any, steps: Any, model: Any, near: Any, unlike: Any) -> None:
+    """Each component's residual from a mean of the neighbours', coded by how widely they scatter."""
     follow, usual, own, beside, scatter = model[0], model[1], model[2], model[3], model[4]
     width = values.shape[1]
     for row in range(len(values)):

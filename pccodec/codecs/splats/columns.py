@@ -17,8 +17,8 @@ from pccodec.jit.maths import lean, log2, size
 _ONE = 256  # of a weight
 _LARGEST = 1024.0  # no column reaches it
 _SAMPLE = 1 << 14
-_CLUES = 12  # earlier columns that a network sees
-_FIRST_CLUE = 20
+_INNOVATIONS = 12  # the most earlier columns whose residuals a network sees
+_FIRST_INNOVATION = 20
 
 
 def drawn_in(xyz: np.ndarray) -> np.ndarray:
@@ -39,7 +39,7 @@ class SplatContext:
         # How much each neighbour has differed. A splat's twin, the one that differed least, is often its clone.
         self.unlike = np.tile(np.arange(NEIGHBOURS, dtype=np.float32) / 8 + 0.5, (self.count, 1))
         self._earlier = [np.ones(self.count), positions.heights.astype(np.float64)]
-        self._clues = np.zeros((self.count, _CLUES), np.float32)
+        self._innovations = np.zeros((self.count, _INNOVATIONS), np.float32)
 
     def code_numbers(self, coder: SerialCoder, steps: np.ndarray, values: np.ndarray | None) -> np.ndarray:
         """Each value to the nearest multiple of its step."""
@@ -49,10 +49,10 @@ class SplatContext:
         trend = sum(weight * column for weight, column in zip(weights, self._earlier))
         spread = max(spread, 1 / _ONE)
         coder.reserve(self.count)
-        known = self.near, self._hints, self.unlike, self._clues
-        _code_numbers(coder.state, new_nets(1)[0], decoded, steps, trend, spread, *known)
+        known = self.near, self._hints, self.unlike, self._innovations
+        _code_numbers(coder.state, new_nets(1)[0], decoded, steps, trend, spread, known)
         coder.check()
-        self._clues[:, len(self._earlier) - 2] = ((decoded - trend) / (2 * spread)).clip(-2, 2)
+        self._innovations[:, len(self._earlier) - 2] = ((decoded - trend) / (2 * spread)).clip(-2, 2)
         self._earlier.append(decoded)
         return decoded
 
@@ -74,6 +74,7 @@ class SplatContext:
 
 @inner
 def _twin(unlike: Any, row: int) -> int:
+    """The place of the neighbour that has differed least."""
     best = 0
     for place in range(1, NEIGHBOURS):
         best = place if unlike[row, place] < unlike[row, best] else best
@@ -81,18 +82,9 @@ def _twin(unlike: Any, row: int) -> int:
 
 
 @compiled
-def _code_numbers(
-    coder: Any,
-    net: Any,
-    values: Any,
-    steps: Any,
-    trend: Any,
-    spread: float,
-    near: Any,
-    hints: Any,
-    unlike: Any,
-    clues: Any,
-) -> None:
+def _code_numbers(coder: Any, net: Any, values: Any, steps: Any, trend: Any, spread: float, known: Any) -> None:
+    """Each value, predicted from its `trend`, from how its neighbours left theirs, and from its twin."""
+    near, hints, unlike, innovations = known
     net.x[0] = 1
     for row in range(len(values)):
         own, per_step, mean, scatter = values[row], 1 / steps[row], 0.0, spread
@@ -117,24 +109,26 @@ def _code_numbers(
             net.x[4 + hint] = hints[row, hint]
         net.x[16], net.x[17] = lean(copied - local, spread), lean(mean, spread)
         net.x[18], net.x[19] = lean(abs(copied - local), spread), lean(local, spread)
-        for clue in range(_CLUES):
-            net.x[_FIRST_CLUE + clue] = clues[row, clue]
+        for column in range(_INNOVATIONS):
+            net.x[_FIRST_INNOVATION + column] = innovations[row, column]
         own = code_number(coder, net, np.int64(np.rint(own * per_step))) * steps[row]
         values[row] = own = min(max(own, -_LARGEST), _LARGEST)
         for place in range(NEIGHBOURS):
-            unlike[row, place] += min(abs(own - values[near[row, place]]) / spread, 3)
+            gap = min(abs(own - values[near[row, place]]) / spread, 3.0)
+            unlike[row, place] = np.float32(np.float64(unlike[row, place]) + gap)
 
 
 @compiled
 def _code_labels(coder: Any, counts: Any, labels: Any, width: int, context: Any, near: Any, unlike: Any) -> None:
+    """Each label, predicted by its twin's, in the context of how many neighbours agree with that."""
     for row in range(len(labels)):
         own, twin = labels[row], _twin(unlike, row)
         labels[row] = 0
-        guess, likeness = labels[near[row, twin]], min(np.int64(unlike[row, twin]), 8)
+        predicted, likeness = labels[near[row, twin]], min(np.int64(unlike[row, twin]), 8)
         votes, pair = 0, labels[near[row, 0]] * 16 + labels[near[row, 1]]
         for place in range(NEIGHBOURS):
-            votes += labels[near[row, place]] == guess
+            votes += labels[near[row, place]] == predicted
         same = context[row] * 2 + (context[row] == context[near[row, twin]])
-        labels[row] = own = code_symbol(coder, counts, guess, width, own, likeness, votes, same, pair)
+        labels[row] = own = code_symbol(coder, counts, predicted, width, own, likeness, votes, same, pair)
         for place in range(NEIGHBOURS):
             unlike[row, place] += np.float32(own != labels[near[row, place]])

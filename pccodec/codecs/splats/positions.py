@@ -75,18 +75,18 @@ def _walk(coder: Any, tables: Any, chances: Any, records: Any, stack: Any, depth
     while waiting and not coder.overrun:
         waiting -= 1
         start, end, bits = stack[waiting, 0], stack[waiting, 1], stack[waiting, 2]
-        height, axis, guess = bits // 3, -bits % 3, (usual + 4) >> 3
+        height, axis, predicted = bits // 3, -bits % 3, (usual + 4) >> 3
         if end - start == 1:
-            own = guess + code_residual(coder, tables[_HEIGHTS], 0, records[start, _HEIGHT] - guess)
+            own = predicted + code_residual(coder, tables[_HEIGHTS], 0, records[start, _HEIGHT] - predicted)
             records[start, _HEIGHT] = own = min(max(own, 0), height)
-            usual += own - guess
+            usual += own - predicted
             for each in range(3):
                 low = code_raw(coder, (bits + each) // 3 - own, records[start, each] >> own)
                 records[start, each] |= low << own
             continue
         if axis == 0:
             stopped = 0 if coder.decoding else _partition(records, start, end, _HEIGHT, -1, height)
-            context = min(max(height - guess + _STOPS // 2, 0), _STOPS - 1) * 2 + (end - start > 4)
+            context = min(max(height - predicted + _STOPS // 2, 0), _STOPS - 1) * 2 + (end - start > 4)
             if height == 0:
                 stopped = end - start
             elif code_flag(coder, chances, context, stopped > 0):

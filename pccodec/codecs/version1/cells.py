@@ -5,7 +5,7 @@ from typing import cast
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from pccodec.codecs.cells.codec import CellsCodec
 from pccodec.codecs.cells.latents import gaussian_rows
@@ -16,50 +16,22 @@ from pccodec.entropy.bulk.tables import gaussian_weights
 from pccodec.format.file import CodedTile
 from pccodec.format.modes import CellsTile
 from pccodec.models import Networks
-from pccodec.models.analysis import Analysis
-from pccodec.models.cells import CHANNELS, CONTEXT, Cells
-from pccodec.models.exact import ONE, Embedding, Frozen, Linear, affine, by_rows, relu8, shifted
+from pccodec.models.cells import CHANNELS, Cells
+from pccodec.models.exact import by_rows
 from pccodec.models.octree import Level
-from pccodec.models.synthesis import Synthesis
-
-
-class _OwnLatentsPrior(Frozen):
-    def __init__(self) -> None:
-        super().__init__()
-        self.context = Linear(CONTEXT, 64)
-        self.earlier = Linear(2 * CHANNELS, 64)
-        self.channel = Embedding(CHANNELS, 64)
-        self.out = Linear(64, 2 * CHANNELS)
-
-    def derive(self) -> tuple[Tensor, Tensor]:
-        """The first two layers as one, with a bias for each channel."""
-        weights, biases, _ = zip(self.context.frozen, self.earlier.frozen)
-        return torch.cat(weights), sum(biases) + self.channel.frozen
-
-    def forward(self, latents: Tensor, context: Tensor, channel: int) -> Tensor:
-        """[n, 2]: one channel's mean and log scale in sixteenths. Its own latents and later ones must be zero."""
-        earlier = (latents.short() * ONE).clamp_(-127, 127).to(torch.int8)
-        weight, biases = self.frozen
-        hidden = relu8(affine(torch.cat([context, earlier, earlier.abs()], 1), weight, biases[channel]))
-        return shifted(self.out(hidden), 7)[:, channel::CHANNELS]
-
-
-class CellModelV1(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.analysis, self.prior, self.synthesis = Analysis(), _OwnLatentsPrior(), Synthesis()
+from pccodec.models.version1 import OwnLatentsPrior
 
 
 def _predict(latents: np.ndarray, context: Tensor, networks: Networks, channel: int) -> np.ndarray:
     """From cells' latents so far and their context: means and log scales."""
-    prior = cast(_OwnLatentsPrior, networks.cells.prior)
+    prior = cast(OwnLatentsPrior, networks.cells.prior)
     with networks.running():
         values = networks.tensor([latents])
         both = by_rows(lambda rows: prior(values[rows], context[rows], channel), len(values), values.device)
         return both.cpu().numpy().T
 
 
-class Codec(CellsCodec):
+class CellsCodecV1(CellsCodec):
     def levels(self, coded: CodedTile[CellsTile], networks: Networks) -> Iterator[Level]:
         return read_levels(BulkDecoder(coded.geometry), coded.tile.depth, coded.tile.points, networks)
 

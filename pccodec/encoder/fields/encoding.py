@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pccodec.codecs.fields.groups import Fields, Group, find_groups
-from pccodec.codecs.fields.labels import row_keys
 from pccodec.codecs.fields.literals import longest
 from pccodec.codecs.fields.tree import RahtTree
 from pccodec.encoder.fields.jobs import GroupJob, VaryingGroup, constant_part
+from pccodec.encoder.fields.labels import row_keys
 from pccodec.encoder.fields.roles import Role, counts_returns
 from pccodec.encoder.fields.truth import Tally
 from pccodec.errors import InputError

@@ -7,12 +7,12 @@ import numpy as np
 
 from pccodec.codecs.fields.decoding import Mode, split_joined
 from pccodec.codecs.fields.groups import Group, Kind
-from pccodec.codecs.fields.labels import encode_labels, row_keys
 from pccodec.codecs.fields.literals import longest, to_literals
-from pccodec.codecs.fields.quantities import encode_quantity
 from pccodec.codecs.fields.scaling import cast_within, unit_length
 from pccodec.codecs.fields.tree import RahtTree
-from pccodec.encoder.fields.roles import Role, role_of, weight_of
+from pccodec.encoder.fields.labels import encode_labels, row_keys
+from pccodec.encoder.fields.quantities import encode_quantity
+from pccodec.encoder.fields.roles import Role, holds_labels, role_of, weight_of
 from pccodec.encoder.fields.truth import Tally, label_allowance, label_tally, measure_tally
 from pccodec.entropy.bulk.coder import BulkEncoder
 
@@ -46,7 +46,7 @@ class GroupJob:
         first = members[0]
         self.members, self.role, self._tree = members, first.role, tree
         self.weight, self.raw_size = weight_of(first.role, first.group), sum(x.rows.nbytes + 1 for x in members)
-        self.holds_labels = self.role < Role.MEASURE or first.group.holds_labels(first.rows)
+        self.holds_labels = self.role < Role.MEASURE or holds_labels(first.group, first.rows)
         self._rows = first.rows if len(members) == 1 else np.hstack([to_literals(x.rows) for x in members])
         row = _commonest(self._rows) if self.holds_labels else _mean(first.group, first.rows)
         self._settle([constant_part(own) for own in self._split(row)], row.repeat(tree.size, 0))

@@ -6,10 +6,12 @@ Nothing here is part of the format, so it is free to use logarithms and BLAS.
 import numpy as np
 
 from pccodec.codecs.fields.channel import WEIGHT_ONE, Terms
-from pccodec.codecs.fields.coefficients import STEPS, CoefficientModel, step_size
-from pccodec.codecs.fields.signals import LARGEST_SIGNED, affordable, room
+from pccodec.codecs.fields.coefficients import LARGE, OCTAVES, STEPS, CoefficientModel, step_size
+from pccodec.codecs.fields.signals import LARGEST_SIGNED
 from pccodec.codecs.fields.tree import Batch, RahtTree, gather
+from pccodec.encoder.fields.stopping import affordable, room
 from pccodec.entropy.bulk.coder import BulkEncoder
+from pccodec.jit.compiling import compiled
 
 _LAMBDA = 0.1  # of a bit, in squared steps
 _SAMPLE = 2048  # of a batch, for fitting weights and forecasting bits
@@ -82,8 +84,8 @@ class StepPlanner:
         return room(self._encoder, self._limit)
 
     def _best_step(self, batch: int) -> int:
-        doubt = 0.02 * max(self._room(), 0) + 50  # bits of evidence that the forecast is right
-        ratio = (self._spent + doubt) / (self._forecast + doubt)
+        prior = 0.02 * max(self._room(), 0) + 50  # bits of evidence that the forecast is right
+        ratio = (self._spent + prior) / (self._forecast + prior)
         step = np.searchsorted(-self._ahead[batch] * ratio, -(self._room() + self._excess)) - 1
         return int(np.clip(step, self._finest, STEPS - 1))
 
@@ -113,14 +115,12 @@ class StepPlanner:
         error_per_bit = 2 * np.log(2) * (residual @ residual) / len(residual) + _LAMBDA * step_size(self.step) ** 2
         return self._fit(rows, residual, error_per_bit / sample.step)
 
-    def fit_scale_features(
-        self, channel: int, prediction: np.ndarray, weights: np.ndarray, scale_features: Terms
-    ) -> np.ndarray:
+    def fit_scales(self, channel: int, prediction: np.ndarray, weights: np.ndarray, features: Terms) -> np.ndarray:
         """One Newton step on the likelihood of geometric magnitudes, if it pays for itself."""
         sample, step = _sample(len(prediction)), step_size(self.step)
-        rows = scale_features.rows[scale_features.used, sample].astype(np.float64) / step
+        rows = features.rows[features.used, sample].astype(np.float64) / step
         sizes = np.floor(np.abs(self._target(channel)[sample] - prediction[sample]) / step + 0.3)
-        expected = weights[scale_features.used] / WEIGHT_ONE @ rows
+        expected = weights[features.used] / WEIGHT_ONE @ rows
         floored = np.maximum(expected, 1 / 64)
         deviation = np.sqrt(floored * (floored + 1))
         return self._fit(rows / deviation, (sizes - expected) / deviation, 2 * np.log(2) / sample.step)
@@ -137,5 +137,33 @@ class StepPlanner:
         self, channel: int, prediction: np.ndarray, model: CoefficientModel, context: np.ndarray
     ) -> np.ndarray:
         """The batch's quantised residuals, as far as they fit."""
-        values, costs = model.quantise(context, (self._target(channel) - prediction) / step_size(self.step), _LAMBDA)
+        scaled = (self._target(channel) - prediction) / step_size(self.step)
+        values, costs = np.empty(len(scaled), np.int64), np.empty(len(scaled), np.float32)
+        _quantise(context, scaled, model.small.costs(), model.octaves.costs(), values, costs)
         return values[: affordable(costs, self._room() - 1)]
+
+
+@compiled
+def _quantise(
+    context: np.ndarray,
+    scaled: np.ndarray,
+    small_costs: np.ndarray,
+    octave_costs: np.ndarray,
+    values: np.ndarray,
+    costs: np.ndarray,
+) -> None:
+    """The integer for each residual with the least squared error plus `_LAMBDA` a bit, and its bits."""
+    for row in range(len(scaled)):
+        own, size = context[row], min(abs(scaled[row]), 2.0 ** (OCTAVES - 1))
+        chosen, cost = 0, small_costs[own, 0]
+        # Rounding up must gain more than the extra bits cost. A sign takes one.
+        if size > 0.5 and size > min(0.5 + _LAMBDA / 2 * (small_costs[own, 1] + 1 - cost), 1.5):
+            chosen = max(int(size), 1)
+            extra = small_costs[own, chosen + 1] - small_costs[own, chosen] if chosen < LARGE else 0.0
+            chosen += size - chosen > 0.5 + _LAMBDA / 2 * max(extra, 0.0)
+            cost, octave = small_costs[own, min(chosen, LARGE)] + 1, 0
+            if chosen >= LARGE:
+                while chosen - (LARGE - 1) >> octave + 1:
+                    octave += 1
+                cost += octave_costs[own, octave] + octave
+        values[row], costs[row] = -chosen if scaled[row] < 0 else chosen, cost

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pccodec.codecs.fields.groups import Group
-from pccodec.codecs.fields.labels import row_keys
+from pccodec.encoder.fields.labels import row_keys
 from pccodec.encoder.fields.roles import Role
 
 _MOST_WRONG = {Role.CLASS: 1 / 3, Role.RECORD: 0.1, Role.MEASURE: 0.1}  # of the points

@@ -11,6 +11,7 @@ from pccodec.codecs.cells.codec import CellsCodec
 from pccodec.codecs.cells.placing import in_frame, place_points
 from pccodec.codecs.frame import columns_of
 from pccodec.codecs.shape import synthesise_shapes
+from pccodec.encoder.cells.binning import keys_of
 from pccodec.encoder.rate import tuning
 from pccodec.encoder.rate.plan import first_guess
 from pccodec.encoder.rate.screening import can_be_screened, expected_distortion
@@ -62,7 +63,7 @@ def finish(
 def _contrasts(file: EncodedFile, original: Searchable, networks: Networks) -> list[_Judged]:
     """Bisect for the contrast that balances the errors of the two directions."""
     coded, judged, low, high = file.tiles[0], [], LOWEST_CONTRAST, HIGHEST_CONTRAST
-    tile, placing = coded.tile, CellsCodec().read_placing(coded, networks, original.xyz.T)
+    tile, placing = coded.tile, CellsCodec().read_placing(coded, networks, keys_of(original.xyz.T, coded.tile))
     while low <= high:
         errors = Errors.between(
             original, in_frame(place_points([placing._replace(tile=tile)], networks)[0], tile.frame)

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pccodec.codecs.frame import shortened
-from pccodec.codecs.latents import truncate_to_fit
 from pccodec.encoder.budget import Attempt, is_full, search_budget
+from pccodec.encoder.prefixes import truncate_to_fit
 from pccodec.encoder.rate import tuning
 from pccodec.encoder.rate.placement import SPREAD_PLACES
 from pccodec.encoder.rate.plan import RatePlan

@@ -45,6 +45,7 @@ def _describe(
     moments: np.ndarray,
     sums: np.ndarray,
 ) -> None:
+    """For each grid, sums over its cells of their points' moments and their neighbours."""
     for grid in range(len(scales)):
         table[:] = -1
         cells, scale, margin = 0, scales[grid], margins[grid]
@@ -65,6 +66,7 @@ def _describe(
 
 @inner
 def _add_cell(table: np.ndarray, keys: np.ndarray, key: int, moments: np.ndarray, sums: np.ndarray) -> None:
+    """Adds one cell's neighbours, and the offset, spread and thickness of its points."""
     count = moments[0]
     x, y, z = moments[1] / count, moments[2] / count, moments[3] / count
     xx, yy, zz = moments[4] / count - x * x + 1e-4, moments[5] / count - y * y + 1e-4, moments[6] / count - z * z + 1e-4
@@ -86,5 +88,6 @@ def _add_cell(table: np.ndarray, keys: np.ndarray, key: int, moments: np.ndarray
 
 @inner
 def _add(sums: np.ndarray, start: int, terms: tuple[float, ...], weight: float) -> None:
+    """`terms`, times `weight`, to the sums from `start` on."""
     for number in range(len(terms)):
         sums[start + number] += weight * terms[number]

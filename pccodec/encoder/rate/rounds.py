@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from pccodec.codecs.latents import UntruncatedTile, truncate_to_fit
+from pccodec.codecs.latents import UntruncatedTile
 from pccodec.encoder.budget import is_full
+from pccodec.encoder.prefixes import truncate_to_fit
 from pccodec.encoder.rate.setting import Setting
 from pccodec.encoder.rate.sizing import Sizer, SpentBits
 from pccodec.encoder.rate.summary import OccupancyHistogram

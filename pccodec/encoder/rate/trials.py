@@ -8,11 +8,11 @@ import numpy as np
 
 from pccodec.codecs.cells.allocation import NO_RUNS, run_densities, write_run_densities
 from pccodec.codecs.cells.codec import cells_of
-from pccodec.codecs.cells.latents import analyse, rdoq, round_latents
 from pccodec.codecs.cells.placing import Placing, find_features, in_frame, no_latents, place_points
 from pccodec.codecs.frame import Box
 from pccodec.codecs.scaffold.stream import CodedScaffold, encode_scaffold
 from pccodec.encoder.cells.binning import bin_points, tile_for
+from pccodec.encoder.cells.latents import analyse, rdoq
 from pccodec.encoder.rate import tuning
 from pccodec.encoder.rate.fitted import predict
 from pccodec.encoder.rate.setting import Setting
@@ -81,8 +81,8 @@ class Trials:
             self.tiles[at] = replace(tile, run_bytes=run_bytes)
         self._cells = list(map(cells_of, self._leaves, self.tiles))
         with_latents = [at for at, tile in enumerate(tiles) if tile.prefix]
-        unrounded = analyse([(binned[at], self._cells[at]) for at in with_latents], networks)
-        self._rounded = dict(zip(with_latents, round_latents(unrounded, networks)))
+        rounded = analyse([(binned[at], self._cells[at]) for at in with_latents], networks)
+        self._rounded = dict(zip(with_latents, rounded))
         self.bits = [self._bits(at, binned[at].leaves, scaffolds[at]) for at in range(len(tiles))]
 
     def _bits(self, at: int, leaves: np.ndarray, scaffold: CodedScaffold) -> SpentBits:

@@ -1,4 +1,4 @@
-"""formats/scaffold.md: clues, odds, the stream and learning."""
+"""formats/scaffold.md: contexts, odds, the stream and learning."""
 
 from collections import defaultdict
 
@@ -26,10 +26,12 @@ def read_scaffold(data, depth, points):
         record = Record(level)
         for node in (node for group in level.groups() for node in group):
             hidden, learns = level.hidden[node], count < 4096 or count % 4 == 0
-            clues = np.array([record.clues(node, axis) for axis in range(3)]).T
-            first = low.read(stream, hidden, terms, clues, 0, learns, may_be_zero=True)
+            contexts = np.array([record.contexts(node, axis) for axis in range(3)]).T
+            first = low.read(stream, hidden, terms, contexts, 0, learns, may_be_zero=True)
             given, stage = given_low(hidden[None], np.array([first]))[0], 1 + CLASSES[:, first]
-            record.note(node, first + 16 * high.read(stream, given, terms, clues, stage, learns, may_be_zero=first > 0))
+            record.note(
+                node, first + 16 * high.read(stream, given, terms, contexts, stage, learns, may_be_zero=first > 0)
+            )
             count += 1
 
     return read_levels(read_level, depth, points)
@@ -57,7 +59,7 @@ class Record:
     def line(self, node, axis):
         return axis, *self.nodes[node][:axis], *self.nodes[node][axis + 1 :]
 
-    def clues(self, node, axis):
+    def contexts(self, node, axis):
         slab, others = self.slab(node, axis), [along for along in range(3) if along != axis]
         (lower, upper), mates = self.counts[slab], self.slabs[slab]
         lines = [[sides(x, axis) for x in self.read[self.line(node, along)][-2:]] for along in others]
@@ -96,11 +98,11 @@ def pairs(v):
 class Layer:
     def __init__(self, name):
         self.W, self.B = (x.astype(F) * F(1477 / 2**21) for x in (tensor(f"{name}.weight").T, tensor(f"{name}.bias")))
-        self.mean = self.variance = self.doubt = self.t = F(0)
+        self.mean = self.variance = self.spread = self.t = F(0)
         self.gain = np.full((4, 3, 1), 0.5, F)
 
-    def read(self, stream, h, terms, clues, stage, learns, may_be_zero):
-        h, at = h.astype(F), (np.arange(4)[:, None], np.arange(3), clues, stage)
+    def read(self, stream, h, terms, contexts, stage, learns, may_be_zero):
+        h, at = h.astype(F), (np.arange(4)[:, None], np.arange(3), contexts, stage)
         term, evidence = terms[0][at], terms[1][at]
         part = (h[:, None] * self.W).reshape(-1, 4, 16).cumsum(0)[-1]
         vx, vy, vz = np.take_along_axis(pairs(term * self.gain), CLASSES, 1)
@@ -128,10 +130,10 @@ class Layer:
         self.t += 1
         self.mean = follow(self.mean, h)
         c = h - self.mean
-        self.variance, self.doubt = follow(self.variance, c * c + 16), follow(self.doubt, p * (1 - p))
+        self.variance, self.spread = follow(self.variance, c * c + 16), follow(self.spread, p * (1 - p))
         step = c / self.variance
         size = 0.5 / (np.sqrt(self.t + 2048) * (fold(step * c) + 32))
-        change = ((np.arange(16) == s) - p) / (self.doubt + 2**-5) * size
+        change = ((np.arange(16) == s) - p) / (self.spread + 2**-5) * size
         self.B, self.W = self.B + change * (4 - fold(step * self.mean)), self.W + change * step[:, None]
 
 

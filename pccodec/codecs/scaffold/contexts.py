@@ -15,7 +15,7 @@ from pccodec.jit.vectors import I32, I64, FlatArray, Lanes, constant, vectorised
 from pccodec.models.octree import HALVES
 from pccodec.models.surroundings import MARGIN, Surroundings, distances, entry_part
 
-CLUES, CONTEXTS = 4, 256  # for each axis; and the values that each may take
+FEATURES, CONTEXTS = 4, 256  # for each axis; and the values that each may take
 SIDES = ((np.arange(256)[:, None, None] & HALVES > 0) @ [1, 2]).astype(np.uint8)  # by occupancy and axis
 _LOWER, _UPPER, _LATEST = range(3)  # of a slab: how often each side was filled, and its last four nodes' sides
 _MOST_COUNTED, _FURTHEST, _NOBODY = 63, 127, 1 << 20
@@ -33,7 +33,7 @@ def _contexts_of_counts() -> np.ndarray:
 _BY_COUNTS = _contexts_of_counts()
 
 
-class Record(NamedTuple):
+class FilledSides(NamedTuple):
     """What a level's coded nodes have filled."""
 
     slabs: np.ndarray
@@ -41,7 +41,7 @@ class Record(NamedTuple):
     lines: np.ndarray  # the occupancy of each line's last node in the low byte, and of the one before in the high
 
     @classmethod
-    def of(cls, level: Surroundings) -> "Record":
+    def of(cls, level: Surroundings) -> "FilledSides":
         line, latest = np.empty_like(level.slab), np.full((len(level.edges), 2), -1, np.int32)
         lines = _number_lines(level.edges, level.slab, level.member, latest, line)
         return cls(np.zeros((len(level.edges), 4), np.uint8), line, np.zeros(lines, np.uint16))
@@ -83,34 +83,31 @@ def _run(line: int, axis: int) -> int:
 
 
 @inner
-def find_clues(level: Surroundings, record: Record, node: int, clues: np.ndarray) -> None:
-    """`clues` is [CLUES, 3]: by the slab's counts, the lines, the nearest mates and the slab's latest nodes."""
-    x, y, z = record.lines[record.line[node, 0]], record.lines[record.line[node, 1]], record.lines[record.line[node, 2]]
+def find_contexts(level: Surroundings, filled: FilledSides, node: int, contexts: np.ndarray) -> None:
+    """`contexts` is [FEATURES, 3]: by the slab's counts, the lines, the nearest mates and the slab's latest nodes."""
+    x, y, z = filled.lines[filled.line[node, 0]], filled.lines[filled.line[node, 1]], filled.lines[filled.line[node, 2]]
     for axis in range(3):
         slab = np.uint32(level.slab[node, axis])
         both = _nearest_two(level.entries, level.place[node, axis], level.edges[slab], level.edges[slab + 1])
         near, far = both >> 32, both
         distance, further = _DISTANCE_CLASS[near >> 13 & _FURTHEST], _DISTANCE_CLASS[far >> 13 & _FURTHEST]
-        sides = 4 * SIDES[near & 255, axis] + SIDES[far & 255, axis]
-        clues[0, axis] = _BY_COUNTS[record.slabs[slab, _LOWER], record.slabs[slab, _UPPER]]
-        clues[1, axis] = 8 * _run(y if axis == 0 else x, axis) + _run(y if axis == 2 else z, axis)
-        clues[2, axis] = 12 * sides + 2 * distance + (further > distance)
-        clues[3, axis] = record.slabs[slab, _LATEST]
+        mates_sides = 4 * SIDES[near & 255, axis] + SIDES[far & 255, axis]
+        contexts[0, axis] = _BY_COUNTS[filled.slabs[slab, _LOWER], filled.slabs[slab, _UPPER]]
+        contexts[1, axis] = 8 * _run(y if axis == 0 else x, axis) + _run(y if axis == 2 else z, axis)
+        contexts[2, axis] = 12 * mates_sides + 2 * distance + (further > distance)
+        contexts[3, axis] = filled.slabs[slab, _LATEST]
 
 
 @inner
-def note(level: Surroundings, record: Record, node: int, occupancy: int) -> None:
+def note(level: Surroundings, filled: FilledSides, node: int, occupancy: int) -> None:
     """Reveal a node, to the network too."""
     level.occupancy[node] = occupancy
     for axis in range(3):
         level.entries[np.uint32(level.place[node, axis])] |= occupancy
-        slab, line, sides = (
-            np.uint32(level.slab[node, axis]),
-            np.uint32(record.line[node, axis]),
-            SIDES[occupancy, axis],
-        )
-        lower, upper = record.slabs[slab, _LOWER] + (sides & 1), record.slabs[slab, _UPPER] + (sides >> 1)
+        slab, line = np.uint32(level.slab[node, axis]), np.uint32(filled.line[node, axis])
+        sides = np.int64(SIDES[occupancy, axis])
+        lower, upper = filled.slabs[slab, _LOWER] + (sides & 1), filled.slabs[slab, _UPPER] + (sides >> 1)
         is_full = max(lower, upper) > _MOST_COUNTED
-        record.slabs[slab, _LOWER], record.slabs[slab, _UPPER] = lower >> is_full, upper >> is_full
-        record.slabs[slab, _LATEST] = record.slabs[slab, _LATEST] << 2 | sides
-        record.lines[line] = record.lines[line] << 8 | occupancy
+        filled.slabs[slab, _LOWER], filled.slabs[slab, _UPPER] = lower >> is_full, upper >> is_full
+        filled.slabs[slab, _LATEST] = filled.slabs[slab, _LATEST] << 2 | sides
+        filled.lines[line] = filled.lines[line] << 8 | occupancy
