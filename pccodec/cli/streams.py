@@ -11,6 +11,7 @@ from typing import BinaryIO
 from pccodec.collection.bags import BAG_SUFFIXES
 from pccodec.errors import InputError
 from pccodec.format.file import Stream
+from pccodec.format.sources import is_url
 from pccodec.io import READ_SUFFIXES
 
 PIPE = "-"
@@ -21,7 +22,7 @@ def shown(name: str, pipe: str) -> str:
 
 
 def derived_name(source: str, suffix: str) -> str:
-    path = Path(source)
+    path = Path(Path(source.partition("?")[0]).name if is_url(source) else source)  # a URL's output is local
     return (
         PIPE if source == PIPE else str(path.with_suffix(suffix) if path.name else path.resolve().with_suffix(suffix))
     )

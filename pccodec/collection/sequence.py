@@ -41,10 +41,11 @@ class Archive:
         weights: PathLike | None = None,
         executor: Executor | None = None,
     ) -> None:
-        self._data, self.transform = data, transform
+        self._data, self.transform = data if isinstance(data, str | os.PathLike) else b"", transform
         self._options: dict[str, Any] = {"topic": topic, "max_bytes": max_bytes, "device": device, "weights": weights}
         with naming(data):
-            file, work = open_clouds(*reader_of(data)), work_on(device, weights, executor)
+            self._origin, size = reader_of(data)
+            file, work = open_clouds(self._origin, size), work_on(device, weights, executor)
             self._reader: Reader | RecordingReader
             if isinstance(file, RecordingFile):
                 self._reader = RecordingReader(file, work, max_bytes, topic)
@@ -52,7 +53,6 @@ class Archive:
                 self._reader = Reader(file, work, max_bytes)
             else:
                 raise InputError("`topic` is for bags, and it is an archive")
-        self._origin = Path(data).absolute() if isinstance(data, str | os.PathLike) else bytes(data)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_reader"}

@@ -5,7 +5,7 @@ their own, so that a part can be read, checked or given up on alone.
 """
 
 import binascii
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
@@ -29,6 +29,7 @@ class LazyPart(Protocol):
 T = TypeVar("T", bound=Versioned)
 MAGIC = 0xB9C
 SEGMENTED_FROM = 1 << 16  # bytes of parts
+_WORTH_SKIPPING = 1 << 12  # bytes between two parts that are wanted
 _SHORT = 256  # smaller files have a 16-bit checksum
 _DAMAGED = "the file is damaged or cut short"
 
@@ -95,13 +96,25 @@ class Opened(Generic[T]):
     read_at: ReadAt
 
     def part(self, index: int) -> bytes:
-        start, size = self.spans[index]
-        if not (self.segmented and size):
-            return self.read_at(start, size)
-        data = self.read_at(start, size + 4)
-        if len(data) < size + 4 or _crc32(memoryview(data)[:size]) != data[size:]:
-            raise CorruptStreamError(f"the segment at byte {start:,} fails its checksum; {_DAMAGED}")
-        return data[:size]
+        return self.parts([index])[0]
+
+    def parts(self, indices: Iterable[int]) -> list[bytes]:
+        """Given in rising order. Those that lie close together take one read."""
+        runs: list[list[Span]] = []
+        for span in (self.spans[index] for index in indices):
+            if not runs or span.start - sum(runs[-1][-1]) > _WORTH_SKIPPING:
+                runs.append([])
+            runs[-1].append(span)
+        return [part for run in runs for part in self._run(run)]
+
+    def _run(self, spans: list[Span]) -> Iterator[bytes]:
+        first = spans[0].start
+        data = memoryview(self.read_at(first, sum(spans[-1]) + 4 * self.segmented - first))
+        for start, size in spans:
+            part = data[start - first : start - first + size]
+            if self.segmented and size and _crc32(part) != data[start - first + size :][:4]:
+                raise CorruptStreamError(f"the segment at byte {start:,} fails its checksum; {_DAMAGED}")
+            yield bytes(part)
 
     def check(self) -> None:
         """The length and every checksum."""

@@ -1,20 +1,19 @@
 """A .vpc file of one cloud: its header, its metadata, and the parts of each tile."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
-from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from pccodec.errors import InputError
 from pccodec.format.bits import Bits
 from pccodec.format.envelope import REST, Opened, ReadAt, Span, seal, sealed_size, unseal
 from pccodec.format.header import Header, Tile
+from pccodec.format.remote import remote_source
+from pccodec.format.sources import ByteSource, is_url, local_source
+from pccodec.format.sources import Stream as Stream
 from pccodec.format.versions import code_header
 
-Stream = bytes | bytearray | memoryview | str | os.PathLike[str]  # a file's bytes, or its path
 GEOMETRY, LATENTS, OVERVIEW, FIELDS = range(4)  # the places of a tile's parts
 Mode = TypeVar("Mode", bound=Tile)
 _WORTH_BOUNDS = 1 << 12  # bytes of a lone tile, of which its bounds then take about 1% at most
@@ -115,7 +114,7 @@ class VpcFile:
         return cls(Opened(header, spans, size, False, read_at))
 
     def read_whole(self) -> EncodedFile:
-        return EncodedFile.of(self.header, [self.opened.part(part) for part in range(len(self.opened.spans))])
+        return EncodedFile.of(self.header, self.opened.parts(range(len(self.opened.spans))))
 
     @property
     def header(self) -> Header:
@@ -129,32 +128,15 @@ class VpcFile:
         return range(1 + tile * count, 1 + (tile + 1) * count)
 
     def tile(self, index: int, *, with_fields: bool = True) -> CodedTile[Any]:
-        geometry, latents, overview, *fields = map(
-            self.opened.part, self.part_numbers(index)[: None if with_fields else FIELDS]
+        geometry, latents, overview, *fields = self.opened.parts(
+            self.part_numbers(index)[: None if with_fields else FIELDS]
         )
         return CodedTile(self.header.tiles[index], geometry, latents, overview, tuple(fields))
 
 
-def reader_of(stream: Stream) -> tuple[ReadAt, int]:
-    if isinstance(stream, bytes | bytearray | memoryview):
-        data = bytes(stream)
-        return lambda start, size: data[start : start + size], len(data)
-    if not isinstance(stream, str | os.PathLike):
-        raise InputError(f"expected the bytes of a .vpc file or its path, not {type(stream).__name__}")
-    path = Path(stream).absolute()
-
-    def read_at(start: int, size: int) -> bytes:
-        try:
-            with path.open("rb") as file:  # anew each time: no handle to close, or to share between workers
-                file.seek(start)
-                return file.read(size)
-        except OSError as error:
-            raise InputError(error.strerror) from error
-
-    try:
-        return (read_at, path.stat().st_size) if path.is_file() else reader_of(path.read_bytes())
-    except OSError as error:
-        raise InputError(error.strerror) from error
+def reader_of(stream: Stream) -> tuple[ByteSource, int]:
+    source = remote_source(str(stream)) if is_url(stream) else local_source(stream)
+    return source, source.size
 
 
 def open_vpc(stream: Stream) -> VpcFile:

@@ -61,8 +61,8 @@ def test_the_default_restores_the_file_byte_for_byte():
         ("encode a.ply -f --device cuda:99", "GPU"),
         ("decode a.ply -o b.ply", "a.ply: not a .vpc file"),
         ("decode a.vpc -o b.ply --box 1,2,3", "--box must be x0,"),
-        ("decode newer.vpc", "newer.vpc: format version 3 needs a newer pccodec"),
-        ("info newer.vpc", "newer.vpc: format version 3"),
+        ("decode newer.vpc", "newer.vpc: format version 4 needs a newer pccodec"),
+        ("info newer.vpc", "newer.vpc: format version 4"),
         pytest.param(
             "decode a.vpc -o /dev/full",
             "No space left",
