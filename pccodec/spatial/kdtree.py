@@ -9,6 +9,7 @@ from pccodec.jit.compiling import compiled, inner
 _LEAF = 24  # points
 DEEPEST = 3 * 2200  # a double can be halved about 2,100 times
 _SQUARINGS = 12
+_RIDGE = 1e-9  # or points in a line would have an adjugate of zero
 
 # A node holds the points from `start` to `end`, which in a pile are all equal. Its children are `child`, below the
 # `cut`, and the next node. A leaf's `child` is 0.
@@ -45,6 +46,7 @@ def build(xyz: np.ndarray, order: np.ndarray, nodes: np.ndarray, waiting: np.nda
 
 @inner
 def _enclose(xyz: np.ndarray, node: Any) -> None:
+    """Sets a node's box to that of its points."""
     x0 = y0 = z0 = np.inf
     x1 = y1 = z1 = -np.inf
     for at in range(np.uint64(node.start), np.uint64(node.end)):  # unsigned indices need no check for their sign
@@ -68,15 +70,7 @@ def _partition(xyz: np.ndarray, order: np.ndarray, node: Any) -> np.int64:
 
 
 @compiled
-def search(
-    xyz: np.ndarray,
-    nodes: np.ndarray,
-    queries: np.ndarray,
-    squares: np.ndarray,
-    found: np.ndarray,
-    waiting: np.ndarray,
-    gaps: np.ndarray,
-) -> None:
+def search(xyz: Any, nodes: Any, queries: Any, squares: Any, found: Any, waiting: Any, gaps: Any) -> None:
     """Fills each query's row of `found` with its nearest points, and of `squares` with their squared distances."""
     k = found.shape[1]
     for row in range(len(queries)):
@@ -108,11 +102,13 @@ def search(
 
 @inner
 def _squared(x: float, y: float, z: float) -> float:
+    """A vector's squared length."""
     return x * x + y * y + z * z
 
 
 @inner
 def _to_box(node: Any, x: float, y: float, z: float) -> float:
+    """The squared distance from a point to a node's box."""
     return _squared(
         max(node.low[0] - x, x - node.high[0], 0.0),
         max(node.low[1] - y, y - node.high[1], 0.0),
@@ -134,12 +130,8 @@ def fit_normals(xyz: np.ndarray, around: np.ndarray, normals: np.ndarray) -> Non
             xx, yy, zz, xy, xz, yz = xx + x * x, yy + y * y, zz + z * z, xy + x * y, xz + x * z, yz + y * z
         unit = 1 / (k * (xx + yy + zz) + 1e-300)
         xy, xz, yz = (k * xy - sx * sy) * unit, (k * xz - sx * sz) * unit, (k * yz - sy * sz) * unit
-        ridge = 1e-9  # or points in a line would have an adjugate of zero
-        xx, yy, zz = (
-            (k * xx - sx * sx) * unit + ridge,
-            (k * yy - sy * sy) * unit + ridge,
-            (k * zz - sz * sz) * unit + ridge,
-        )
+        xx, yy, zz = (k * xx - sx * sx) * unit, (k * yy - sy * sy) * unit, (k * zz - sz * sz) * unit
+        xx, yy, zz = xx + _RIDGE, yy + _RIDGE, zz + _RIDGE
         a, b, c = yy * zz - yz * yz, xx * zz - xz * xz, xx * yy - xy * xy
         ab, ac, bc = xz * yz - xy * zz, xy * yz - xz * yy, xy * xz - xx * yz
         for _ in range(_SQUARINGS):

@@ -150,11 +150,12 @@ def learn(net: Any, offset: Lanes) -> None:
     wider = point.where(t * t * q * 5 - 1, (a * da - b * db) / between)
     wider = (sharpness < 64).where(wider, wider.at_least(0))
     further = point.where(t * q * 5, (da - db) / between) * (sharpness * net.reach.load(PARTS)).at_most(1)
-    blame = mass / mass.fold()
-    likelier = ((shares > 2.0**-15) | (blame > 2.0**-10)).where(blame - shares, 0)
+    responsibility = mass / mass.fold()
+    likelier = ((shares > 2.0**-15) | (responsibility > 2.0**-10)).where(responsibility - shares, 0)
     zero = constant(offset, 0, F32)
     gradient = gather(
-        [each[k] for each in (likelier, wider * blame, further * blame) for k in range(PARTS)] + [zero] * 4
+        [each[k] for each in (likelier, wider * responsibility, further * responsibility) for k in range(PARTS)]
+        + [zero] * 4
     )
     rate = net.rate[0] * (1 + 4096 / (net.coded[0].to(F32) + 1024))
     gradient = (abs(gradient) > 2.0**-20).where(gradient.clip(-4, 4) * rate, 0)

@@ -1,4 +1,4 @@
-"""A number, by the mixture that a network shapes: sixteen bins around its best guess, then sixteen within that bin."""
+"""A number, by the mixture that a network shapes: sixteen bins around its prediction, then sixteen within that bin."""
 
 from typing import Any
 
@@ -29,12 +29,14 @@ EAGER, LEARN_EVERY = 4096, 4  # a network learns from every one of its first val
 
 @vectorised(types.int64)
 def _find(cumulative: FlatArray, target: Lanes) -> Lanes:
+    """The bin whose share of the range holds `target`."""
     starts = cumulative.load(BINS) + list(range(0, BINS * FLOOR, FLOOR))
     return (starts <= target.at_most(1 << 23).to(I32)).count() - 1
 
 
 @vectorised(types.int64)
 def _place(multiples: FlatArray, steps: Lanes) -> Lanes:
+    """The bin that holds a value, given in steps from the bins' origin."""
     return (multiples.load(BINS) <= steps.clip(-(1 << 30), 1 << 30).to(I32)).count().at_least(1) - 1
 
 
@@ -50,9 +52,10 @@ def _search(coder: Any, net: Any, offset: int) -> int:
             chosen = min(_find(net.cumulative, low + quotient(coder.low, unit)), bins - 1)
         else:
             chosen = _place(edges, offset - origin if step == 1 else (offset - origin) // step)
-        start, end = net.cumulative[chosen], net.cumulative[chosen + 1] if chosen < bins - 1 else high
+        start = np.int64(net.cumulative[chosen])
+        end = np.int64(net.cumulative[chosen + 1]) if chosen < bins - 1 else high
         narrow(coder, unit * (start - low + FLOOR * chosen), unit * (end - start + FLOOR))
-        low, high = start, max(start, end)
+        low, high = int(start), int(max(start, end))
         if layout == EVENLY:
             span = min(step, span - chosen * step)
         elif layout == AROUND and (chosen == 0 or chosen == BINS - 1):
@@ -61,8 +64,8 @@ def _search(coder: Any, net: Any, offset: int) -> int:
         elif chosen == (0 if layout == UNDER else BINS - 1):
             return code_residual(coder, net.tables[LEVELS - 1], 0, offset)
         else:
-            span = step * ((edges[chosen + 1] if chosen < BINS - 1 else -32) - edges[chosen])
-        origin += step * edges[chosen]
+            span = step * ((np.int64(edges[chosen + 1]) if chosen < BINS - 1 else -32) - np.int64(edges[chosen]))
+        origin += step * np.int64(edges[chosen])
         if span == 1:
             return origin
         if span <= net.flat or (high - low < FLOOR and span <= 1 << 20):
@@ -73,6 +76,7 @@ def _search(coder: Any, net: Any, offset: int) -> int:
 
 @vectorised(types.int64)
 def _level(net: Any) -> Lanes:
+    """The first predictor's expected error, in half octaves."""
     return (net.base[0].clip(-2, 50) * 2 + 4).to(I64)
 
 
@@ -84,15 +88,13 @@ def code_number(coder: Any, net: Any, value: int) -> int:
     """
     expected = nearest(net.centre[0])
     if net.streak >= STREAK and code_flag(coder, net.chances, 0, value == expected):
-        net.best = expected
+        net.best = np.float64(expected)
         return expected
     if coder.fast:
         level = _level(net)
         table = net.tables[min(level, LEVELS - 2)]
-        net.best, value = (
-            net.centre[0],
-            expected + code_residual(coder, table, max(level - 5, 0) >> 1, value - expected),
-        )
+        net.best = net.centre[0]
+        value = expected + code_residual(coder, table, max(level - 5, 0) >> 1, value - expected)
     else:
         shape(net)
         offset = _search(coder, net, value - net.start)

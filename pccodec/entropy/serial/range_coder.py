@@ -35,12 +35,14 @@ def aligned_zeros(count: int, kind: np.dtype) -> np.ndarray:
 
 @vectorised(types.int64)
 def _read(address: Lanes) -> Lanes:
+    """The byte at an address."""
     byte = address.builder.load(address.builder.inttoptr(address.value, U8.as_pointer()))
     return Lanes(address.builder, byte).to(address.kind)
 
 
 @vectorised()
 def _write(address: Lanes, byte: Lanes) -> None:
+    """Store a value's low byte at an address."""
     address.builder.store(byte.to(U8).value, address.builder.inttoptr(address.value, U8.as_pointer()))
 
 

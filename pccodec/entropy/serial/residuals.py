@@ -36,12 +36,14 @@ def new_tables(count: int) -> np.ndarray:
 
 @vectorised(types.int64)
 def _find(cumulative: FlatArray, target: Lanes) -> Lanes:
+    """The token whose share of the range holds `target`."""
     starts = cumulative.load(BINS) * ([0] + [1] * (BINS - 1)) + list(range(0, BINS * FLOOR, FLOOR))
     return (starts <= target.at_most(1 << TOTAL_BITS).to(I32)).count() - 1
 
 
 @vectorised()
 def _adapt(cumulative: FlatArray, token: Lanes) -> None:
+    """Move a table towards a token, by less the more it has been used."""
     old, uses = cumulative.load(BINS), cumulative[0]
     places, rate = constant(token, range(BINS), I32), bit_length.body(uses.to(I64) + 2).to(I32)
     target = (places > token.to(I32)).where(SHARED, constant(token, 0, I32))
@@ -54,8 +56,8 @@ def code_token(coder: Any, cumulative: np.ndarray, token: int) -> int:
     unit = coder.range >> TOTAL_BITS
     if coder.decoding:
         token = _find(cumulative, quotient(coder.low, unit))
-    start = cumulative[token] if token else 0
-    end = cumulative[token + 1] if token < BINS - 1 else SHARED
+    start = np.int64(cumulative[token]) if token else 0
+    end = np.int64(cumulative[token + 1]) if token < BINS - 1 else SHARED
     narrow(coder, unit * (start + FLOOR * token), unit * (end - start + FLOOR))
     _adapt(cumulative, token)
     return token

@@ -116,6 +116,7 @@ class SerialCoder:
 
 @compiled
 def _code_integers(coder: Any, tables: np.ndarray, values: np.ndarray) -> None:
+    """Each value as a residual, in the context of the recent ones' bit length."""
     usual = 0  # sixteen times the recent values' bit length
     for place in range(len(values)):
         shift = min(max((usual >> 4) - 2, 0), 56)
