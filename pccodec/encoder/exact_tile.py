@@ -9,13 +9,13 @@ import numpy as np
 from pccodec.cloud.points import PointCloud
 from pccodec.codecs.checksums import with_checksums
 from pccodec.codecs.frame import Box
-from pccodec.codecs.octree.codec import Limits, encode_octree
 from pccodec.codecs.overview import encode_overview
+from pccodec.codecs.scan.gridded.model import GriddedFit
 from pccodec.codecs.scan.memory import FrameMemory
 from pccodec.codecs.scan.model import Options
+from pccodec.encoder.octree.encoding import Limits, encode_octree
 from pccodec.encoder.octree.grids import grid_bits
 from pccodec.encoder.scan.encoding import CodedScan, encode_scan
-from pccodec.encoder.scan.gridded.fitting import GriddedFit
 from pccodec.format.file import CodedTile
 from pccodec.format.modes import ScanTile
 from pccodec.models import Networks

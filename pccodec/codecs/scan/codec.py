@@ -44,11 +44,6 @@ def code_model(coder: SerialCoder, setup: Setup, model: int, fit: Any) -> Geomet
     return _CODERS[model](coder, setup, fit)
 
 
-def code_row_order(coder: SerialCoder, xyz: np.ndarray, order: np.ndarray | None) -> np.ndarray | None:
-    """The end of a geometry stream: which coded point each row of the file is, unless that is left as it stands."""
-    return code_order(coder, _cells(xyz), order) if code_flag(coder, order is not None) else None
-
-
 @np.errstate(all="ignore")
 def decode_scan(
     geometry: bytes,
@@ -70,7 +65,7 @@ def decode_scan(
         raise UnsupportedError(f"scan model {number} needs a newer release of pccodec")
     coder = SerialCoder.decoder(geometry, bool(fast))
     points = code_model(coder, Setup(count, template.dtype, bool(fast), memory, bool(parts)), number, None)
-    rows = code_row_order(coder, points.xyz, None)
+    rows = code_order(coder, order_cells(points.xyz), None) if code_flag(coder, None) else None
     if len(geometry) != size + 1:
         coder.finish()
     fields = decode_fields(checked(points), parts, templates, bool(fast), memory) if parts else {}
@@ -79,7 +74,7 @@ def decode_scan(
     return points.xyz.take(rows, 0), {name: values.take(rows, 0) for name, values in fields.items()}
 
 
-def _cells(xyz: np.ndarray) -> np.ndarray:
+def order_cells(xyz: np.ndarray) -> np.ndarray:
     """[3, n] integers of up to 30 bits, for lining the points up."""
     reals = as_reals(np.ascontiguousarray(xyz.T))
     reals -= reals.min(1, keepdims=True)

@@ -81,6 +81,7 @@ def entropy_bits(labels: np.ndarray) -> float:
 
 @compiled
 def _code_list(coder: Any, tables: np.ndarray, values: np.ndarray, coarse: int) -> None:
+    """Each value's bit length from the last two lengths; then its sign and first bits by that length; the rest raw."""
     last = before = 0
     for place in range(len(values)):
         folded = values[place] << 1 ^ values[place] >> 63
@@ -129,5 +130,6 @@ def code_bits(coder: SerialCoder, widths: np.ndarray, values: np.ndarray | None)
 
 @compiled
 def _code_bits(coder: Any, widths: np.ndarray, values: np.ndarray) -> None:
+    """The low `widths` bits of each value, raw."""
     for place in range(len(values)):
         values[place] = code_raw(coder, widths[place], values[place])

@@ -1,13 +1,11 @@
 """What a geometry model is given, and what it hands to the field coder.
 
-A model is a module with two functions:
+A model has a search in encoder/scan/, which makes a `Fit`, and a function here:
 
-    fit(points: Points, options: Options) -> Fit | None
     code(coder, setup: Setup, fit: Fit | None) -> Geometry
 
-`fit` is the encoder's search, and returns None, quickly, for points that the model does not suit. `code` serves both
-directions: the decoder passes no fit. It codes every parameter that it needs, and must return the same `Geometry` on
-both sides, bit for bit, since the fields are predicted from it.
+It serves both directions: the decoder passes no fit. It codes every parameter that it needs, and must return the same
+`Geometry` on both sides, bit for bit, since the fields are predicted from it.
 """
 
 from dataclasses import dataclass, field

@@ -44,6 +44,7 @@ def _dot(a: list[Lanes], b: list[Lanes]) -> Lanes:
 def _choose(
     candidates: FlatArray, places: FlatArray, row: Lanes, near: FlatArray, kind: FlatArray, hints: FlatArray
 ) -> None:
+    """A row's eight neighbours among the candidates, and its kind and hints from their distances."""
     rows, here = candidates.load(_CANDIDATES), places.load(4, row * 4)
     offsets = [
         gather([places[rows[each].to(I64) * 4 + axis] for each in range(_CANDIDATES)]) - here[axis] for axis in range(3)

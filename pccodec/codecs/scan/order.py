@@ -5,11 +5,11 @@ points that are not yet taken it passes. A file that is sorted, or sorted in str
 """
 
 from itertools import permutations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pccodec.codecs.scan.lists import code_choice, code_list, code_rows, entropy_bits
+from pccodec.codecs.scan.lists import code_choice, code_list, code_rows
 from pccodec.codecs.scan.neighbours import curve_cells
 from pccodec.entropy.serial.range_coder import code_uniform
 from pccodec.entropy.serial.streams import SerialCoder
@@ -17,16 +17,20 @@ from pccodec.jit.compiling import compiled
 from pccodec.spatial import morton
 
 _AXES = tuple(permutations(range(3)))
-_AS_CODED, _SHUFFLED, _LEXICAL, _MORTON, _FLAT = 0, 1, 2, 8, 14  # each of the last three is followed by its variants
-_LINES = 16
-_SAMPLE = 512
+AS_CODED, SHUFFLED, LEXICAL, _MORTON, _FLAT = 0, 1, 2, 8, 14  # each of the last three is followed by its variants
+LINES = 16
 
 
-def _keys(cells: np.ndarray, line: int, bits: int) -> np.ndarray:
+class RowOrder(NamedTuple):
+    coded: np.ndarray  # each file row's coded row
+    line: int
+
+
+def line_keys(cells: np.ndarray, line: int, bits: int) -> np.ndarray:
     if line >= _FLAT:
         cells = np.stack([cells[line - _FLAT], cells[1 + _FLAT - line], np.zeros_like(cells[2])])
         return morton.interleave(cells.T)
-    first, second, third = cells[list(_AXES[(line - _LEXICAL) % len(_AXES)])]
+    first, second, third = cells[list(_AXES[(line - LEXICAL) % len(_AXES)])]
     if line >= _MORTON:
         return morton.interleave(np.stack([first, second, third], 1))
     return (first << bits | second) << bits | third
@@ -34,58 +38,21 @@ def _keys(cells: np.ndarray, line: int, bits: int) -> np.ndarray:
 
 def _lined_up(cells: np.ndarray, line: int) -> np.ndarray:
     """The coded rows along a line."""
-    if line < _LEXICAL:
+    if line < LEXICAL:
         return np.arange(cells.shape[1])
     if line < _MORTON and int(cells.max()).bit_length() >= morton.DEEPEST:
-        return np.lexsort(cells[list(_AXES[line - _LEXICAL])][::-1])
+        return np.lexsort(cells[list(_AXES[line - LEXICAL])][::-1])
     cells = curve_cells(cells)
-    return morton.sort(_keys(cells, line, int(cells.max()).bit_length()))[1]
+    return morton.sort(line_keys(cells, line, int(cells.max()).bit_length()))[1]
 
 
-def choose_line(cells: np.ndarray, places: np.ndarray, in_file_order: bool = False) -> tuple[int, float]:
-    """The best line by a sample of steps, and about their bits a point.
-
-    `places` has each file row's coded row. `cells` are in the coded order, unless `in_file_order`.
-    """
-    count = len(places)
-    shuffled = max(np.log2(count) - 1.44, 0)
-    if count < 8:
-        return _SHUFFLED, shuffled
-    rows = np.arange(0, count - 1, count // _SAMPLE + 1)
-    picked = np.concatenate([rows, rows + 1, np.arange(0, count, count // (2 * _SAMPLE) + 1)])
-    sampled = curve_cells(cells[:, picked if in_file_order else places[picked]])
-    costs = {_SHUFFLED: shuffled, _AS_CODED: _step_bits(places[rows + 1] - places[rows])}
-    for line in range(_LEXICAL, _LINES if costs[_AS_CODED] > 1 else 0):
-        keys = _keys(sampled, line, int(sampled.max()).bit_length())
-        # Between the sampled keys, the others are taken to be evenly spread.
-        ladder = np.unique(keys[2 * len(rows) :]).astype(np.float64)
-        along = np.interp(keys[: 2 * len(rows)].astype(np.float64), ladder, np.linspace(0, count, len(ladder)))
-        steps, rises = along[len(rows) :] - along[: len(rows)], keys[len(rows) : 2 * len(rows)] >= keys[: len(rows)]
-        is_sorted = rises.all() and (np.diff(keys[2 * len(rows) :]) >= 0).all()
-        steps = np.where(rises, np.maximum(steps, 1), np.minimum(steps, -1))
-        costs[line] = 0.0 if is_sorted else _step_bits(steps) + 0.5
-    line = min(costs, key=costs.__getitem__)
-    return line, costs[line]
-
-
-def _step_bits(steps: np.ndarray) -> float:
-    lengths = np.ceil(np.log2(np.abs(steps - 1) + 1)).astype(np.int64)
-    return float(np.maximum(lengths - 1.7, 0).mean()) + entropy_bits(2 * lengths + (steps < 0))
-
-
-def code_order(coder: SerialCoder, cells: np.ndarray, order: np.ndarray | None) -> np.ndarray:
-    """Returns each file row's coded row. The encoder's `order` is the inverse: each coded row's row in the file.
-
-    `cells` are the coded points' [3, n] non-negative int64 coordinates.
-    """
-    count, coded, line = cells.shape[1], None, None
-    if order is not None:
-        coded = inverse_of(order)
-        line = choose_line(cells, coded)[0]
-    line = code_choice(coder, _LINES - 1, line)
+def code_order(coder: SerialCoder, cells: np.ndarray, given: RowOrder | None) -> np.ndarray:
+    """Returns each file row's coded row. `cells` are the coded points' [3, n] non-negative int64 coordinates."""
+    count, coded = cells.shape[1], given.coded if given else None
+    line = code_choice(coder, LINES - 1, given and given.line)
     along = _lined_up(cells, line)
     places = np.zeros(count, np.int64) if coded is None else inverse_of(along)[coded]
-    if line == _SHUFFLED:
+    if line == SHUFFLED:
         coder.reserve(count)
         _code_shuffled(coder.state, places, np.arange(count), np.arange(count))
         coder.check()

@@ -7,14 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pccodec.codecs.scan.codec import ScanModel, checked, code_model, code_row_order
+from pccodec.codecs.scan.codec import ScanModel, checked, code_model, order_cells
 from pccodec.codecs.scan.columns.arrays import store
-from pccodec.codecs.scan.fields.codec import encode_fields
-from pccodec.codecs.scan.gridded.coordinates import is_within
+from pccodec.codecs.scan.lists import code_flag
 from pccodec.codecs.scan.memory import FrameMemory
 from pccodec.codecs.scan.model import Fit, Options, Points, Setup
+from pccodec.codecs.scan.order import code_order
+from pccodec.encoder.scan.fields.encoding import encode_fields
 from pccodec.encoder.scan.frames import frame, picture
 from pccodec.encoder.scan.gridded import fitting
+from pccodec.encoder.scan.gridded.coordinates import is_within
+from pccodec.encoder.scan.order_search import find_row_order
 from pccodec.entropy.serial.streams import SerialCoder
 
 # The module of each model's search, in the order that they are tried. Its `fit(points, options)` returns a Fit, or
@@ -90,8 +93,9 @@ def _encode(model: ScanModel, fit: Fit, points: Points, options: Options) -> Cod
     if not is_within(geometry.xyz, xyz, options.max_error):
         return None
     decoded = geometry.xyz
-    if (rows := code_row_order(coder, decoded, order if options.keep_order else None)) is not None:
-        decoded, order = decoded.take(rows, 0), None
+    if code_flag(coder, options.keep_order and order is not None) and order is not None:
+        cells = order_cells(decoded)
+        decoded, order = decoded.take(code_order(coder, cells, find_row_order(cells, order)), 0), None
     stream = coder.finish()
     stream += b"\0" * (len(stream) == xyz.nbytes)  # that length means a stored tile
     parts = encode_fields(checked(geometry), fields, options.fast, options.memory) if fields else []

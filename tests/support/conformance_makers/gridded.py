@@ -11,10 +11,10 @@ from support.surveys import survey
 
 import pccodec
 from pccodec import PointCloud
-from pccodec.codecs.octree.codec import Limits
-from pccodec.codecs.scan import order
 from pccodec.codecs.scan.gridded.layout import Way
 from pccodec.encoder import exact_tile as one_for_one
+from pccodec.encoder.octree.encoding import Limits
+from pccodec.encoder.scan import order_search
 from pccodec.encoder.scan.frames import bundles
 from pccodec.encoder.scan.gridded import fitting
 from pccodec.format.file import open_vpc
@@ -104,7 +104,7 @@ def _orders():
     with by_way(Way.SCATTERED):
         files = []
         for line in range(16):
-            with patch.object(order, "choose_line", lambda *_, line=line: (line, 0)):
+            with patch.object(order_search, "choose_line", lambda *_, line=line: (line, 0)):
                 files.append(scan(random.permutation(xyz)))
                 files += [scan(np.roll(xyz, 3, 0))] if line == 2 else []
         yield from zip([f"order-{name}" for name in (0, 1, 2, "2-few-steps", *range(3, 16))], files, strict=True)

@@ -2,33 +2,13 @@
 
 import numpy as np
 
-from pccodec.codecs.scan.columns.arrays import check_characters, column_count, join, split
+from pccodec.codecs.scan.columns.arrays import check_characters, column_count, join
 from pccodec.codecs.scan.columns.column import code_listed
 from pccodec.codecs.scan.fields.coding import ColumnCoder
 from pccodec.codecs.scan.lists import code_choice
 from pccodec.codecs.scan.memory import FrameMemory
 from pccodec.codecs.scan.model import Geometry
-from pccodec.encoder.scan.columns.describing import describe_short
-from pccodec.encoder.scan.fields.planning import Planner
 from pccodec.entropy.serial.streams import SerialCoder
-
-
-@np.errstate(all="ignore")  # NaN, overflow and wrapping are all expected
-def encode_fields(points: Geometry, fields: dict[str, np.ndarray], fast: bool, memory: FrameMemory) -> list[bytes]:
-    """The fields' rows are in the order of `points`."""
-    columns, parts = ColumnCoder(points, memory), []
-    columns.planner = Planner(columns, fast, memory)
-    for field in fields.values():
-        values = split(field)
-        if not any(column.view(np.uint8).any() for column in values):
-            parts.append(b"")
-            continue
-        coder = SerialCoder.encoder(0, fast)
-        for column in values:
-            _code_column(coder, columns, column.dtype, column)
-        parts.append(coder.finish())
-    columns.planner = None  # they refer to each other, which would hold the tile's arrays until a full collection
-    return parts
 
 
 @np.errstate(all="ignore")
@@ -41,13 +21,13 @@ def decode_fields(
         values = []
         if len(part):
             coder, native = SerialCoder.decoder(part, fast), template.dtype.newbyteorder("=")
-            values = [_code_column(coder, columns, native, None) for _ in range(column_count(template))]
+            values = [code_column(coder, columns, native, None) for _ in range(column_count(template))]
             coder.finish()
         fields[name] = join(values, columns.count, template)
     return fields
 
 
-def _code_column(coder: SerialCoder, columns: ColumnCoder, dtype: np.dtype, values: np.ndarray | None) -> np.ndarray:
+def code_column(coder: SerialCoder, columns: ColumnCoder, dtype: np.dtype, values: np.ndarray | None) -> np.ndarray:
     if dtype.kind == "U":
         return _code_text(coder, columns, dtype, values)
     values = columns.code(coder, dtype, values)
@@ -62,8 +42,8 @@ def _code_text(coder: SerialCoder, columns: ColumnCoder, dtype: np.dtype, values
     shape = size, dtype.itemsize // 4
     characters = np.zeros(shape, np.uint32) if entries is None else entries.view(np.uint32).reshape(shape)
     for place in range(code_choice(coder, shape[1], np.flatnonzero(characters.any(0)).max(initial=-1) + 1)):
-        listed = None if values is None else describe_short(characters[:, place].copy())
+        listed = columns.planner.listed(characters[:, place].copy()) if columns.planner else None
         characters[:, place] = code_listed(coder, characters.dtype, size, listed).values
     check_characters(characters)
-    ranks = _code_column(coder, columns, np.dtype(np.int32), None if ranks is None else ranks.astype(np.int32))
+    ranks = code_column(coder, columns, np.dtype(np.int32), None if ranks is None else ranks.astype(np.int32))
     return characters.view(dtype)[ranks.clip(0, size - 1), 0]

@@ -14,7 +14,6 @@ from pccodec.codecs.scan.fields.weights import Weights, code_trace
 from pccodec.codecs.scan.lists import code_bits, code_choice, code_flag, code_rows
 from pccodec.codecs.scan.memory import FrameMemory
 from pccodec.codecs.scan.model import Geometry
-from pccodec.encoder.scan.columns.describing import describe_short
 from pccodec.entropy.serial.streams import SerialCoder
 from pccodec.errors import CorruptStreamError
 
@@ -29,7 +28,7 @@ _MOST_REMEMBERED = 32  # columns whose learners the next frame inherits
 class ColumnPlan:
     method: Method
     values: np.ndarray
-    column: Column | None = None
+    column: Column | None = None  # of runs: each one's first value
     starts: np.ndarray | None = None  # of the runs after the first
     source: int = 0  # that is copied; or how many other parts a unit vector has
     partners: tuple[int, ...] = ()  # places among the latest traces
@@ -38,7 +37,11 @@ class ColumnPlan:
 
 
 class Planning(Protocol):
+    """The encoder's choices. Each depends on the columns coded so far, so they cannot all be made beforehand."""
+
     def plan(self, values: np.ndarray, methods: tuple[Method, ...]) -> ColumnPlan: ...
+
+    def listed(self, values: np.ndarray) -> Column: ...
 
 
 class ColumnCoder:
@@ -94,8 +97,7 @@ class ColumnCoder:
     def _code_runs(self, coder: SerialCoder, dtype: np.dtype, plan: ColumnPlan | None) -> np.ndarray:
         starts = code_rows(coder, self.count - 1, None if plan is None or plan.starts is None else plan.starts - 1) + 1
         edges = np.concatenate([[0], starts, [self.count]])
-        listed = None if plan is None else describe_short(plan.values[edges[:-1]])
-        heads = code_listed(coder, dtype, len(edges) - 1, listed).values
+        heads = code_listed(coder, dtype, len(edges) - 1, plan and plan.column).values
         return np.repeat(heads, np.diff(edges)) if plan is None else plan.values
 
     def _code_copy(self, coder: SerialCoder, dtype: np.dtype, plan: ColumnPlan | None) -> np.ndarray:
@@ -151,7 +153,8 @@ class ColumnCoder:
     def _code_related(self, coder: SerialCoder, dtype: np.dtype, plan: ColumnPlan | None) -> np.ndarray:
         """What a relation leaves is a column of its own: in indices, or in last places where those have low bits."""
         column, values = plan and plan.column, plan and plan.values
-        predicted = code_relation(coder, self.sources, plan and plan.relation).predict(self.sources)
+        listing = self.planner.listed if self.planner else None
+        predicted = code_relation(coder, self.sources, plan and plan.relation, listing).predict(self.sources)
         if dtype.kind == "f" and code_flag(coder, plan and column is None):
             expected = ordinals(rounded_to(predicted, dtype))
             left = self.code(coder, expected.dtype, plan and ordinals(plan.values) - expected, _PLAIN)

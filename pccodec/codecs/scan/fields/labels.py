@@ -6,6 +6,7 @@ import numpy as np
 
 from pccodec.codecs.scan.memory import FrameMemory
 from pccodec.codecs.scan.model import KINDS, LAST, OTHER, ROW, SECOND, SIDE, SIDE_AFTER, SIDE_BEFORE, Geometry
+from pccodec.entropy.serial.contexts import pack
 from pccodec.entropy.serial.residuals import code_token
 from pccodec.entropy.serial.streams import SerialCoder
 from pccodec.entropy.serial.symbols import code_symbol
@@ -40,30 +41,25 @@ def code_labels(
 def _code(
     coder: Any, counts: Any, labels: Any, top: int, width: int, partner: Any, near: Any, kinds: Any, hints: Any
 ) -> None:
+    """Each label from its neighbours' labels, an earlier column's label and the surface's rise."""
     for row in range(1, len(labels)):
         last, side, after = labels[near[row, LAST]], labels[near[row, SIDE]], labels[near[row, SIDE_AFTER]]
         other, before, kind = labels[near[row, OTHER]], labels[near[row, ROW]], kinds[row]
-        rise, height = np.int64(hints[row, 0] * 4 + 16), np.int64(hints[row, 1] * 6 + 24)
+        rise, height = np.int64(np.float64(hints[row, 0]) * 4 + 16), np.int64(np.float64(hints[row, 1]) * 6 + 24)
         changed = partner[row] != partner[near[row, LAST]]
         agree = (side == last) + 2 * (after == last) + 4 * (other == last) + 8 * (before == last) + 16 * changed
         agree += 32 * (labels[near[row, SECOND]] == last) + 64 * (labels[near[row, SIDE_BEFORE]] == last)
-        label = code_symbol(
-            coder,
-            counts,
-            last,
-            width,
-            labels[row],
-            (agree * 8 + kind) * 16 + (rise >> 1),
-            (side * 64 + rise) * 8 + kind,
-            ((side * 1024 + after) * 1024 + other) * 8 + kind,
-            ((before * 1024 + partner[row]) * 64 + height) * 8 + kind,
-        )
+        by_agreement, by_side = pack(agree, (kind, KINDS), (rise >> 1, 16)), pack(side, (rise, 64), (kind, KINDS))
+        by_line = pack(side, (after, 1024), (other, 1024), (kind, KINDS))
+        by_partner = pack(before, (partner[row], 1024), (height, 64), (kind, KINDS))
+        label = code_symbol(coder, counts, last, width, labels[row], by_agreement, by_side, by_line, by_partner)
         labels[row] = min(label, top)
 
 
 @compiled
 def _code_quickly(coder: Any, tables: Any, labels: Any, top: int, near: Any, kinds: Any, hints: Any) -> None:
+    """Each label from the last two on its line and the surface's rise."""
     for row in range(1, len(labels)):
-        last, rise = labels[near[row, LAST]], min(max(np.int64(hints[row, 0] * 2 + 4), 0), 7)
-        context = ((last * KINDS + kinds[row]) * 8 + rise) * 2 + (labels[near[row, SECOND]] == last)
+        last, rise = labels[near[row, LAST]], min(max(np.int64(np.float64(hints[row, 0]) * 2 + 4), 0), 7)
+        context = pack(last, (kinds[row], KINDS), (rise, 8), (labels[near[row, SECOND]] == last, 2))
         labels[row] = min(code_token(coder, tables[context].tokens, labels[row]), top)

@@ -19,17 +19,17 @@ PARTNER_TERMS = ([*range(8, 16), 26, 27], [*range(16, 24), 28, 29])
 CONSTANT_TERM = 30
 _SHARES = [0.25, 0.125, 0.1875, 0.125, 0.125, 0.0625, 0.0625, 0.0625]  # of each neighbour in the likely error
 
-# A column's value at one point, and that less the linear prediction (`error`) and less the network's (`miss`).
-TRACE = np.dtype([("value", "f8"), ("error", "f4"), ("miss", "f4")])
+# A column's value at one point, and that less the linear prediction (`error`) and less the network's (`residual`).
+TRACE = np.dtype([("value", "f8"), ("error", "f4"), ("residual", "f4")])
 # What is known at one row. The three rows of `errors` and so on are the column's and its partners'.
 _WORK = np.dtype(
     [
         ("weights", "f4", (KINDS, TERMS)),
         ("terms", "f4", TERMS),
         ("errors", "f4", (3, NEIGHBOURS)),
-        ("misses", "f4", (3, NEIGHBOURS)),
+        ("residuals", "f4", (3, NEIGHBOURS)),
         ("error", "f4", 4),
-        ("miss", "f4", 4),
+        ("residual", "f4", 4),
         ("level", "f4", 4),
         ("last", "f8", 3),
         ("linear", "f8"),
@@ -96,22 +96,23 @@ def _look(work: Any, trace: FlatArray, near: FlatArray, row: Lanes, place: Lanes
     values, pairs = gather([trace[each] for each in rows]), gather([trace[each + 1] for each in rows]).view(I64)
     is_last = constant(row, range(NEIGHBOURS), I32).equals(0)
     steps = (is_last.where(place.equals(0).where(work.mode[0], trace[row * 2]), values) - values[0]).to(F32)
-    # Two guesses that a jump does not upset: along the line, and from the line beside it.
+    # Two predictors that a jump does not upset: along the line, and from the line beside it.
     along = _median(0 - steps[1], steps[1] - steps[2], steps[2] - steps[3])
     across = _median(constant(row, 0, F32), steps[2], steps[2] - steps[3])
-    misses, pair = (pairs >> 32).to(I32).view(F32), trace[row * 2 + 1].view(I64)
+    residuals, pair = (pairs >> 32).to(I32).view(F32), trace[row * 2 + 1].view(I64)
     work.terms.store(steps, place * NEIGHBOURS)
     work.terms.store(gather([along, across]), place * 2 + 3 * NEIGHBOURS)
     work.errors.store(pairs.to(I32).view(F32), place * NEIGHBOURS)
-    work.misses.store(misses, place * NEIGHBOURS)
+    work.residuals.store(residuals, place * NEIGHBOURS)
     work.error.store(pair.to(I32).view(F32), place)
-    work.miss.store((pair >> 32).to(I32).view(F32), place)
-    work.level.store((log2.body(abs(misses) + 0.25) * _SHARES).fold(), place)
+    work.residual.store((pair >> 32).to(I32).view(F32), place)
+    work.level.store((log2.body(abs(residuals) + 0.25) * _SHARES).fold(), place)
     work.last.store(values[0], place)
 
 
 @compiled
 def _gather_terms(terms: Any, rows: Any, work: Any, own: Any, first: Any, second: Any, near: Any) -> None:
+    """The linear predictor's terms at each of `rows`."""
     for at in range(len(rows)):
         for place in range(work.partners + 1):
             _look(work, own if place == 0 else first if place == 1 else second, near, rows[at], place)
@@ -119,18 +120,19 @@ def _gather_terms(terms: Any, rows: Any, work: Any, own: Any, first: Any, second
             terms[at, term] = work.terms[term]
 
 
-def _surprise(work: Any, place: int) -> Lanes:
+def _innovation(work: Any, place: int) -> Lanes:
     """log2 of how much worse a partner was predicted here than nearby."""
-    return log2.body(abs(work.miss[place]) + 0.25) - work.level[place]
+    return log2.body(abs(work.residual[place]) + 0.25) - work.level[place]
 
 
 @vectorised()
 def _predict(net: Any, work: Any, kind: Lanes) -> None:
+    """The linear prediction from the terms, and the likely size of its residual from the neighbours' residuals."""
     lead = (work.terms.load(TERMS) * work.weights.load(TERMS, kind.to(I64) * TERMS)).fold()
     linear = (work.last[0] + lead.to(F64)).clip(0, work.top[0])
     work.linear.store(linear)
     net.centre.store(linear)
-    net.base.store(work.level[0] + (work.partners[0] > 0).where(_surprise(work, 1) * 0.375 + 0.5, 0.5))
+    net.base.store(work.level[0] + (work.partners[0] > 0).where(_innovation(work, 1) * 0.375 + 0.5, 0.5))
 
 
 @vectorised(types.int64)
@@ -138,7 +140,7 @@ def _spike_context(work: Any, kind: Lanes) -> Lanes:
     """Which neighbours have the mode, and whether the first partner was foreseen exactly, as its own spike is."""
     steps = work.terms.load(NEIGHBOURS)
     has = [steps[0].equals(0), steps[2].equals(steps[0]), steps[6].equals(steps[0])]
-    foreseen = (work.partners[0] > 0) & work.miss[1].equals(0)
+    foreseen = (work.partners[0] > 0) & work.residual[1].equals(0)
     context = kind.to(I64) * 8 + (steps.equals(steps[0]).count() - 1)
     for bit in (*has, foreseen):
         context = context * 2 + bit.to(I64)
@@ -161,7 +163,7 @@ def _follow(net: Any, work: Any) -> None:
 def _describe(net: Any, work: Any, kind: Lanes, hints: FlatArray, row: Lanes) -> None:
     """The network's inputs and its other centres."""
     places, last, centre, base = constant(row, range(NEIGHBOURS), I32), work.last[0], net.centre[0], net.base[0]
-    usual, misses = exp2.body(base), work.misses.load(NEIGHBOURS)
+    usual, residuals = exp2.body(base), work.residuals.load(NEIGHBOURS)
     steps = places.equals(0).where(0, work.terms.load(NEIGHBOURS))
     # The neighbour whose value in the first partner is most like this row's.
     theirs = work.terms.load(NEIGHBOURS, NEIGHBOURS)
@@ -174,21 +176,22 @@ def _describe(net: Any, work: Any, kind: Lanes, hints: FlatArray, row: Lanes) ->
     net.base.store(base.spread(4))
 
     lead, apart = (centre - last).to(F32), (centres - centre).to(F32)
-    spread, jitter = (abs(steps - lead) * _SHARES).fold(), (abs(misses) * _SHARES).fold()
-    sizes = size.body(gather([misses[0], misses[2], misses[6], spread, jitter, apart[1], apart[2], apart[3]]))
+    spread, jitter = (abs(steps - lead) * _SHARES).fold(), (abs(residuals) * _SHARES).fold()
+    sizes = size.body(gather([residuals[0], residuals[2], residuals[6], spread, jitter, apart[1], apart[2], apart[3]]))
     scales = exp2.body(gather([base, base, work.level[1], work.level[2]]))
     one, bits = constant(row, 1, F32), (kind.to(I32).spread(4) >> [0, 1, 2, 3] & 1).to(F32)
     likeness = size.body((likest & -NEIGHBOURS).view(F32)) - work.level[1] * 0.25
-    net.x.store(gather([one, base * 0.25, _surprise(work, 1) * 0.25, _surprise(work, 2) * 0.25]).clip(-4, 4))
+    net.x.store(gather([one, base * 0.25, _innovation(work, 1) * 0.25, _innovation(work, 2) * 0.25]).clip(-4, 4))
     net.x.store(hints.load(HINTS, row * HINTS), 4)
     net.x.store(lean.body(steps - lead, usual), 8)
     net.x.store((sizes - base * 0.25).clip(-4, 4), 16)
-    net.x.store(lean.body(gather([apart[1], misses[0], work.error[1], work.error[2]]), scales), 24)
+    net.x.store(lean.body(gather([apart[1], residuals[0], work.error[1], work.error[2]]), scales), 24)
     net.x.store(gather([likeness.clip(-4, 4), bits[0], bits[1], bits[2]]), 28)
 
 
 @vectorised()
 def _record(trace: FlatArray, row: Lanes, net: Any, work: Any, index: Lanes) -> None:
+    """Keep a row's value, and its residuals from the linear prediction and from the network's."""
     value = index.to(F64).clip(0, work.top[0])
     errors = (value - gather([work.linear[0], net.best[0].clip(0, work.top[0])])).to(F32)
     halves = (abs(errors) > 2.0**-8).where(errors, 0).view(I32).to(I64)
@@ -197,6 +200,7 @@ def _record(trace: FlatArray, row: Lanes, net: Any, work: Any, index: Lanes) -> 
 
 @compiled
 def _code(coder: Any, net: Any, work: Any, own: Any, first: Any, second: Any, near: Any, kind: Any, hints: Any) -> None:
+    """Each value from its neighbours' and its partners': linearly, and then by the network unless that is off."""
     for row in range(1, len(kind)):
         for place in range(work.partners + 1):
             _look(work, own if place == 0 else first if place == 1 else second, near, row, place)

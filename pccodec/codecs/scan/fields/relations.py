@@ -1,21 +1,23 @@
 """A column that follows what is already coded: a multiple of one source, plus tables that others look up."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import final
 
 import numpy as np
 
-from pccodec.codecs.scan.columns.column import code_listed
+from pccodec.codecs.scan.columns.column import Column, code_listed
 from pccodec.codecs.scan.columns.ordinals import as_reals, ordinals
 from pccodec.codecs.scan.lists import code_choice, code_flag, code_real
 from pccodec.codecs.scan.model import Geometry
-from pccodec.encoder.scan.columns.describing import describe_short
 from pccodec.entropy.serial.streams import SerialCoder
 from pccodec.errors import CorruptStreamError
 
 KEY_BITS = 20
 MOST_TABLES = 2
 REACH = 3  # the source that is a point's distance from the origin
+
+Listing = Callable[[np.ndarray], Column] | None  # the encoder's description of a table's entries
 
 
 class Sources:
@@ -80,11 +82,13 @@ class Relation:
         return predicted
 
 
-def code_relation(coder: SerialCoder, sources: Sources, given: Relation | None) -> Relation:
+def code_relation(coder: SerialCoder, sources: Sources, given: Relation | None, listing: Listing) -> Relation:
     scale, offset = code_real(coder, given and given.scale), code_real(coder, given and given.offset)
     measure = code_choice(coder, len(sources) - 1, given and given.measure) if scale else 0
     count = code_choice(coder, MOST_TABLES, given and len(given.tables))
-    tables = tuple(_code_table(coder, sources, given.tables[place] if given else None) for place in range(count))
+    tables = tuple(
+        _code_table(coder, sources, given.tables[place] if given else None, listing) for place in range(count)
+    )
     if not code_flag(coder, given and given.period):
         return Relation(measure, scale, offset, tables)
     period, low = code_real(coder, given and given.period), code_real(coder, given and given.low)
@@ -93,11 +97,11 @@ def code_relation(coder: SerialCoder, sources: Sources, given: Relation | None) 
     return Relation(measure, scale, offset, tables, period, low)
 
 
-def _code_table(coder: SerialCoder, sources: Sources, given: Lookup | None) -> Lookup:
+def _code_table(coder: SerialCoder, sources: Sources, given: Lookup | None, listing: Listing) -> Lookup:
     source = code_choice(coder, len(sources) - 1, given and given.source)
     key = sources.key(source) if given is None else given.key
     present = np.flatnonzero(np.bincount(key))
-    listed = None if given is None else describe_short(given.entries[present])
+    listed = listing(given.entries[present]) if given and listing else None
     entries = np.zeros(present[-1] + 1)
     entries[present] = as_reals(code_listed(coder, entries.dtype, len(present), listed).values)
     return Lookup(source, key, entries)

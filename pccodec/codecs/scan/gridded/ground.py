@@ -35,6 +35,7 @@ def _joined(first: Lanes, second: Lanes) -> Lanes:
 
 @vectorised()
 def insert(ground: FlatArray, search: Any, xyz: FlatArray, row: Lanes) -> None:
+    """Put a point first in its cell of the map, and drop the cell's oldest."""
     point = [xyz[3 * row + axis] for axis in range(3)]
     at = _cell(search, *(nearest.body(each * search.scale[0]) for each in point[:2]))
     is_first = constant(row, range(_SLOTS), I32).equals(0)

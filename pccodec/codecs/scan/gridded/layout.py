@@ -1,10 +1,11 @@
 """The ways to code points on a grid, and what each needs to be told."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 
 import numpy as np
 
+from pccodec.codecs.scan.fields.weights import Weights
 from pccodec.codecs.scan.frames.rays import Rays, code_rays
 from pccodec.codecs.scan.gridded.lines import PLAIN_LAGS, code_lines
 from pccodec.codecs.scan.gridded.pulses import Pulses
@@ -26,6 +27,7 @@ class GriddedLayout:
     pulses: Pulses | None = None
     scales: tuple[int, int] = (0, 0)  # of a survey
     lags: tuple[int, int] = PLAIN_LAGS  # of lines
+    weights: dict[int, Weights] = field(default_factory=dict)  # of lines, for each axis that varies
     rays: Rays | None = None
 
 
@@ -34,7 +36,7 @@ def code_cells(
 ) -> Geometry | int:
     """Fills in the [3, n] `cells` when decoding. Surveys and rays find their neighbours; others give a period."""
     if layout.way == Way.LINES:
-        return code_lines(coder, memory, tops, cells, layout.lags)
+        return code_lines(coder, memory, tops, cells, layout.lags, layout.weights)
     if layout.way == Way.SCATTERED:
         code_scattered(coder, memory, tops, cells)
         return 0

@@ -2,28 +2,14 @@
 
 import numpy as np
 
-from pccodec.codecs.scan.fields.weights import code_trace, sample_rows
+from pccodec.codecs.scan.fields.weights import Weights, code_trace
 from pccodec.codecs.scan.lists import code_choice, code_flag
 from pccodec.codecs.scan.memory import FrameMemory
 from pccodec.codecs.scan.model import HINTS, Geometry
 from pccodec.entropy.serial.streams import SerialCoder
 
 PLAIN_LAGS = (1, 5)
-_LONGEST_PERIOD = 256
-_LONGEST_LINE = (1 << 16) - 1
-
-
-def find_lags(cells: np.ndarray, width: int) -> tuple[int, int]:
-    """How many rows back the same beam's last point is, and a point of the line beside it."""
-    count = cells.shape[1]
-    lags = np.arange(1, min(_LONGEST_PERIOD, count // 8) + 1)
-    if len(lags) < 8:
-        return PLAIN_LAGS
-    lags = np.append(lags, width) if lags[-1] < width <= min(count // 4, _LONGEST_LINE) else lags
-    rows = sample_rows(count - lags[-1], 96) + lags[-1]
-    bits = sum(np.log2(np.abs(axis[rows] - axis[rows - lags[:, None]]) + 1.0).mean(1) for axis in cells)
-    period = int(lags[(bits + (lags > 1)).argmin()])
-    return period, int(lags[np.where((lags % period == 0) & (lags <= 4 * period), np.inf, bits).argmin()])
+LONGEST_LINE = (1 << 16) - 1
 
 
 def rows_back(count: int, lags: list[int]) -> np.ndarray:
@@ -34,19 +20,30 @@ def rows_back(count: int, lags: list[int]) -> np.ndarray:
     return near
 
 
+def line_geometry(cells: np.ndarray, lags: tuple[int, int]) -> Geometry:
+    """Each row's neighbours: four along its own line, and four on the lines before."""
+    count, (period, line) = cells.shape[1], lags
+    near = rows_back(count, [*(period * k for k in (1, 2, 3, 4)), line, line + period, line + 2 * period, 2 * line])
+    return Geometry(cells.T, near, np.zeros(count, np.uint8), np.zeros((count, HINTS), np.float32))
+
+
 def code_lines(
-    coder: SerialCoder, memory: FrameMemory, tops: list[int], cells: np.ndarray, lags: tuple[int, int]
+    coder: SerialCoder,
+    memory: FrameMemory,
+    tops: list[int],
+    cells: np.ndarray,
+    lags: tuple[int, int],
+    weights: dict[int, Weights],
 ) -> int:
     """Fills in the [3, n] `cells` when decoding. Returns the first lag."""
-    count, period, line = cells.shape[1], *PLAIN_LAGS
+    period, line = PLAIN_LAGS
     if code_flag(coder, lags != PLAIN_LAGS):
-        period, line = (code_choice(coder, _LONGEST_LINE, lag - 1) + 1 for lag in lags)
-    near = rows_back(count, [*(period * k for k in (1, 2, 3, 4)), line, line + period, line + 2 * period, 2 * line])
-    points = Geometry(cells.T, near, np.zeros(count, np.uint8), np.zeros((count, HINTS), np.float32))
+        period, line = (code_choice(coder, LONGEST_LINE, lag - 1) + 1 for lag in lags)
+    points = line_geometry(cells, (period, line))
     traces: tuple[np.ndarray, ...] = ()
     for axis, top in enumerate(tops):
         if top:
             net, given = memory.net(f"axis{len(traces)}"), None if coder.decoding else cells[axis]
-            traces = (code_trace(coder, net, top, given, traces, points, on_rays=True), *traces)
+            traces = (code_trace(coder, net, top, given, traces, points, True, weights.get(axis)), *traces)
             cells[axis] = traces[0]["value"]
     return period

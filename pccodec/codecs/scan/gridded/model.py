@@ -1,21 +1,30 @@
 """The gridded model's stream: blank rows, the axes' mappings, the pulses, the cells, and the last places."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import final
 
 import numpy as np
 
-from pccodec.codecs.scan.columns.arrays import split
-from pccodec.codecs.scan.columns.column import code_listed, code_mapping, code_values
+from pccodec.codecs.scan.columns.column import Column, code_listed, code_mapping, code_values
 from pccodec.codecs.scan.gridded.layout import GriddedLayout, Way, code_cells
 from pccodec.codecs.scan.gridded.lines import rows_back
 from pccodec.codecs.scan.gridded.pulses import Pulses, code_pulses
 from pccodec.codecs.scan.lists import code_choice, code_flag, code_integer, code_rows
-from pccodec.codecs.scan.model import EXTRA, HINTS, KINDS, NEIGHBOURS, ROW, Geometry, Setup
+from pccodec.codecs.scan.model import EXTRA, HINTS, KINDS, NEIGHBOURS, ROW, Fit, Geometry, Setup
 from pccodec.codecs.scan.neighbours import spatial_geometry
-from pccodec.encoder.scan.columns.describing import describe_short
-from pccodec.encoder.scan.gridded.fitting import GriddedFit
 from pccodec.entropy.serial.streams import SerialCoder
 from pccodec.errors import CorruptStreamError
+
+
+@final
+@dataclass(kw_only=True)
+class GriddedFit(Fit):
+    blank: np.ndarray | None  # which of the coded rows hold no point
+    blank_axes: list[Column]
+    axes: list[Column]  # of the others
+    layout: GriddedLayout
+    width: int
+    octree_gain: float  # bits a point that the learned octree can be expected to save; negative if it should lose
 
 
 def code(coder: SerialCoder, setup: Setup, given: GriddedFit | None) -> Geometry:
@@ -59,7 +68,7 @@ def _code_blank(coder: SerialCoder, count: int, given: GriddedFit | None) -> np.
 
 
 def _code_blank_xyz(coder: SerialCoder, setup: Setup, filled: int, given: GriddedFit | None) -> np.ndarray:
-    columns = [describe_short(values) for values in split(given.blank_xyz)] if given else [None] * 3
+    columns = given.blank_axes if given else [None] * 3
     return np.stack([code_listed(coder, setup.dtype, setup.count - filled, each).values for each in columns], 1)
 
 

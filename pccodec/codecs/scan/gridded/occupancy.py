@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from pccodec.entropy.serial.contexts import pack
 from pccodec.entropy.serial.range_coder import code_uniform
 from pccodec.entropy.serial.streams import SerialCoder
 from pccodec.entropy.serial.symbols import code_symbol
@@ -85,7 +86,10 @@ def _nearness(known: int, unknown: int, children: int) -> int:
 
 @compiled
 def _code(coder: Any, boths: Any, sides: Any, children: Any, keys: Any, masks: Any, splits: int, work: Any) -> None:
-    """`work` has a cursor for each of the nine rows of neighbours, and then the three axes' sums."""
+    """Each node's children from those of its neighbours, or their presence where they are still to come.
+
+    `work` has a cursor for each of the nine rows of neighbours, and then the three axes' sums.
+    """
     busy = 0  # how often nodes have had several children lately, in 4096ths
     for node in range(len(masks)):
         known = unknown = present = work[9] = work[10] = work[11] = 0
@@ -114,13 +118,14 @@ def _code(coder: Any, boths: Any, sides: Any, children: Any, keys: Any, masks: A
                 beside = _GRADE[sums >> 16 & 255] * 8 + _GRADE[sums >> 24]
                 near = _nearness(known, unknown, lower) * 32 + _nearness(known, unknown, upper) if present else 0
                 both = wanted & lower != 0 and wanted & upper != 0
-                a, b, c = (crowd * 16 + (busy >> 8)) * 9 + stage, ends * 9 + stage, beside * 9 + stage
-                if code_symbol(coder, boths, 0, 1, both, a, b, c, near * 9 + stage):
+                by_crowd, by_near = pack(crowd, (busy >> 8, 16), (stage, 9)), pack(near, (stage, 9))
+                by_ends, by_beside = pack(ends, (stage, 9)), pack(beside, (stage, 9))
+                if code_symbol(coder, boths, 0, 1, both, by_crowd, by_ends, by_beside, by_near):
                     half = _BOTH
                 elif present:
-                    joint = (ends >> 1 & 27) * 64 + (beside >> 1 & 27)
-                    a, b, c, d = joint * 3 + axis, ends * 3 + axis, beside * 3 + axis, near * 9 + stage
-                    half += code_symbol(coder, sides, 0, 1, wanted & upper != 0, a, b, c, d)
+                    by_both = pack(ends >> 1 & 27, (beside >> 1 & 27, 64), (axis, 3))
+                    by_ends, by_beside = pack(ends, (axis, 3)), pack(beside, (axis, 3))
+                    half += code_symbol(coder, sides, 0, 1, wanted & upper != 0, by_both, by_ends, by_beside, by_near)
                 else:
                     half += code_uniform(coder, 2, np.int64(wanted & upper != 0))
             possible = (lower if half & _LOWER else 0) | (upper if half & _UPPER else 0)
@@ -132,13 +137,11 @@ def _code(coder: Any, boths: Any, sides: Any, children: Any, keys: Any, masks: A
                 shift = (child >> 2) * 16 + (child >> 1 & 1) * 4 + (child & 1)
                 before = mask & (1 << child) - 1
                 filled, state = known | _SPREAD[_SELF, before], halves * 8 + child
-                a = (halves * 256 + (before | 1 << child)) * 4 + (crowd >> 2)
-                b = ((filled | unknown) & _BY_FACE[1 << child]) >> shift
-                c = _nearness(filled, unknown, 1 << child) * 8 + ones(before)
-                d = ((filled | unknown) & _BY_EDGE[1 << child]) >> shift
-                bit = code_symbol(
-                    coder, children, 0, 1, wanted >> child & 1, a, b * 512 + state, c * 512 + state, d * 512 + state
-                )
+                by_siblings = pack(halves, (before | 1 << child, 256), (crowd >> 2, 4))
+                by_faces = pack(((filled | unknown) & _BY_FACE[1 << child]) >> shift, (state, 512))
+                by_near = pack(_nearness(filled, unknown, 1 << child), (ones(before), 8), (state, 512))
+                by_edges = pack(((filled | unknown) & _BY_EDGE[1 << child]) >> shift, (state, 512))
+                bit = code_symbol(coder, children, 0, 1, wanted >> child & 1, by_siblings, by_faces, by_near, by_edges)
                 mask ^= (1 - bit) << child
         masks[node] = mask
         busy += (wide > 0) * 4095 - busy >> 4

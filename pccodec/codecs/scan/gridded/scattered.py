@@ -9,30 +9,19 @@ from pccodec.entropy.serial.streams import SerialCoder
 from pccodec.errors import CorruptStreamError
 from pccodec.spatial import morton
 
-_MOST_LEVELS = morton.DEEPEST - 1  # a neighbour's raster key then never overflows
+MOST_LEVELS = morton.DEEPEST - 1  # a neighbour's raster key then never overflows
 _WORTHWHILE = 0.96  # of the raw bits: a level that costs more, and parts few points, is the last
 _FEW_LEFT = 0.04  # of the points, that still share their cell
 
 
-def _keys(cells: np.ndarray, depth: int) -> np.ndarray:
-    return morton.interleave((cells >> max(depth - _MOST_LEVELS, 0)).T)
-
-
-def sorted_along_curve(cells: np.ndarray, tops: list[int]) -> np.ndarray:
-    return morton.sort(_keys(cells, max(tops).bit_length()))[1]
-
-
-def blind_bits(cells: np.ndarray, tops: list[int]) -> float:
-    """What sorted points cost each, as gaps along the curve, which know nothing of surfaces."""
-    coder, depth = SerialCoder.encoder(), max(tops).bit_length()
-    code_list(coder, cells.shape[1], np.diff(_keys(cells, depth), prepend=0))
-    return coder.bits / cells.shape[1] + sum(min(max(depth - _MOST_LEVELS, 0), top.bit_length()) for top in tops)
+def curve_keys(cells: np.ndarray, depth: int) -> np.ndarray:
+    return morton.interleave((cells >> max(depth - MOST_LEVELS, 0)).T)
 
 
 def code_scattered(coder: SerialCoder, memory: FrameMemory, tops: list[int], cells: np.ndarray) -> None:
     """Fills in the [3, n] `cells` when decoding."""
     count, widths = cells.shape[1], [top.bit_length() for top in tops]
-    keys = None if coder.decoding else _keys(cells, max(widths))
+    keys = None if coder.decoding else curve_keys(cells, max(widths))
     nodes, left, sizes = _code_tree(coder, memory, count, widths, keys)
     if len(nodes) < count:
         sizes = code_list(coder, len(nodes), None if sizes is None else sizes - 1).clip(0, count) + 1
@@ -57,7 +46,7 @@ def _code_tree(
 ) -> tuple[np.ndarray, int, np.ndarray | None]:
     """The last level's nodes, how many bits an axis are left below them, and for the encoder each one's points."""
     counts = [memory.counts(f"octree {name}", count) for name in ("both", "side", "child")]
-    nodes, left, below = np.zeros(1, np.int64), max(widths), max(max(widths) - _MOST_LEVELS, 0)
+    nodes, left, below = np.zeros(1, np.int64), max(widths), max(max(widths) - MOST_LEVELS, 0)
     levels, pays = [] if keys is None else _levels(keys, left - below), True
     while left > below and code_flag(coder, pays):
         left -= 1

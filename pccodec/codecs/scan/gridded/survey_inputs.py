@@ -31,10 +31,10 @@ POINT = np.dtype(
         ("axis", "i8"),  # x or y, which is coded as (its value - origin) * sign
         ("sign", "f8"),
         ("origin", "f8"),
-        ("missed", "f8"),  # by the filter, along the major axis
-        ("level", "f4"),  # log2 of the filter's doubt
-        ("bias", "f4", 3),  # log2 of how much greater the misses have been, for the major axis and the minor
-        ("older", "f4", (2, 4)),  # their latest misses
+        ("overshoot", "f8"),  # by the filter, along the major axis
+        ("level", "f4"),  # log2 of the filter's variance
+        ("bias", "f4", 3),  # log2 of how much greater the residuals have been, for the major axis and the minor
+        ("older", "f4", (2, 4)),  # their latest residuals
         ("side", "f8"),
         ("tops", "f8", 3),
         ("upright", "f8", 6),  # a track's state, with no slope
@@ -52,9 +52,10 @@ def _reals(*values: Lanes) -> Lanes:
 
 
 @vectorised()
-def expect_height(net: Any, point: Any, xyz: FlatArray, misses: FlatArray) -> None:
+def expect_height(net: Any, point: Any, xyz: FlatArray, residuals: FlatArray) -> None:
+    """z from the gentler of the last two steps, and the likely size of its residual from the neighbours'."""
     rows = [point.last[0], point.second[0], point.third[0], point.beside[0]]
-    z, errors = _heights(xyz, rows), abs(gather([misses[row] for row in rows]))
+    z, errors = _heights(xyz, rows), abs(gather([residuals[row] for row in rows]))
     step, before = z[0] - z[1], z[1] - z[2]
     gentler = step.at_most(before).at_least(step.at_least(before).at_most(0))
     net.centre.store(z[0] + gentler * 0.5)
@@ -62,7 +63,8 @@ def expect_height(net: Any, point: Any, xyz: FlatArray, misses: FlatArray) -> No
 
 
 @vectorised()
-def describe_height(net: Any, point: Any, search: Any, xyz: FlatArray, misses: FlatArray, echoes: FlatArray) -> None:
+def describe_height(net: Any, point: Any, search: Any, xyz: FlatArray, residuals: FlatArray, echoes: FlatArray) -> None:
+    """The network's inputs and other centres for z, from the points found on the line before."""
     found, last, base = [search.rows[place] for place in range(FOUND)], point.last[0], net.base[0]
     z = xyz[3 * last + 2]
     steps = (_heights(xyz, [*found, point.second[0], point.beside[0], point.anchor[0], point.floor[0]]) - z).to(F32)
@@ -74,8 +76,8 @@ def describe_height(net: Any, point: Any, search: Any, xyz: FlatArray, misses: F
     net.base.store(gather([base, base, wide[1], wide[2]]))
 
     trend, before = (net.centre[0] - z).to(F32), (xyz[3 * point.second[0] + 2] - xyz[3 * point.third[0] + 2]).to(F32)
-    sizes = [steps[0], steps[4], steps[5], steps[0] - steps[1], misses[last], misses[found[0]], lowest, steps[6]]
-    leans = [beside, before, misses[last], misses[found[0]]]
+    sizes = [steps[0], steps[4], steps[5], steps[0] - steps[1], residuals[last], residuals[found[0]], lowest, steps[6]]
+    leans = [beside, before, residuals[last], residuals[found[0]]]
     remote = size.body((search.squares[0] * (search.scale[0] * search.scale[0] * 16).to(F32)).at_most(256))
     counts = _reals(point.returns[0], point.last_returns[0], echoes[found[0]] & 15, echoes[found[1]] & 15)
     kinds = _reals(follows, point.sort[0].equals(0), point.sort[0].equals(1), point.sort[0].equals(2))
@@ -97,38 +99,40 @@ def expect_place(net: Any, point: Any, track: Any, xyz: FlatArray, minor: Lanes)
     major = (abs(track.state[3]) > abs(track.state[2])).to(I64)
     axis = major ^ minor
     sign, origin = (track.state[2 + axis] < 0).where(-1, constant(minor, 1, F64)), xyz[3 * point.anchor[0] + axis]
-    missed = minor.equals(0).where(0, xyz[3 * point.row[0] + major] - track.state[major])
+    overshoot = minor.equals(0).where(0, xyz[3 * point.row[0] + major] - track.state[major])
     centre = track.state[axis] - origin
-    together = missed * (track.moments[2] / (track.moments[major] + 0.03125))
-    along = missed * (track.state[2] * track.state[3] / (track.state[2 + major] * track.state[2 + major] + 1))
-    surprise = log2.body((missed * missed / track.variance[major]).at_most(2.0**40) + 1)
+    together = overshoot * (track.moments[2] / (track.moments[major] + 0.03125))
+    along = overshoot * (track.state[2] * track.state[3] / (track.state[2 + major] * track.state[2 + major] + 1))
+    innovation = log2.body((overshoot * overshoot / track.variance[major]).at_most(2.0**40) + 1)
     point.axis.store(axis)
     point.sign.store(sign)
     point.origin.store(origin)
-    point.missed.store(missed)
-    point.level.store(log2.body(track.variance[axis].at_most(2.0**80)) * 0.5 + surprise * 0.25)
+    point.overshoot.store(overshoot)
+    point.level.store(log2.body(track.variance[axis].at_most(2.0**80)) * 0.5 + innovation * 0.25)
     net.centre.store(gather([centre + together, centre + along]) * sign)
     net.base.store(point.level[0] + point.bias[minor])
 
 
 @vectorised()
 def record_place(net: Any, point: Any, xyz: FlatArray, minor: Lanes, value: Lanes) -> None:
-    axis, miss = point.axis[0], (value.to(F64) - net.centre[0]).clip(-(2.0**40), 2.0**40).to(F32)
+    """Keep a coded x or y, and learn how large the filter's residuals are."""
+    axis, residual = point.axis[0], (value.to(F64) - net.centre[0]).clip(-(2.0**40), 2.0**40).to(F32)
     xyz.store((point.origin[0] + value.to(F64) * point.sign[0]).clip(0, point.tops[axis]), 3 * point.row[0] + axis)
-    off = (log2.body(abs(miss) + 0.25) - point.level[0]).clip(-6, 3)
+    off = (log2.body(abs(residual) + 0.25) - point.level[0]).clip(-6, 3)
     point.bias.store(point.bias[minor] + (off + 0.3125 - point.bias[minor]) * 0.125, minor)
     older = point.older.load(4, 4 * minor).pick([0, 0, 1, 2])
-    newest = (abs(miss) > 2.0**-10).where(miss * point.sign[0].to(F32), 0)
+    newest = (abs(residual) > 2.0**-10).where(residual * point.sign[0].to(F32), 0)
     point.older.store(constant(minor, range(4), I32).equals(0).where(newest, older), 4 * minor)
 
 
 @vectorised()
-def describe_place(net: Any, point: Any, track: Any, xyz: FlatArray, misses: FlatArray, minor: Lanes) -> None:
+def describe_place(net: Any, point: Any, track: Any, xyz: FlatArray, residuals: FlatArray, minor: Lanes) -> None:
+    """The network's inputs and other centres for x or y, from the filter's state and its latest residuals."""
     row, axis, sign, base, centre = point.row[0], point.axis[0], point.sign[0], net.base[0], net.centre[0]
     spread, speed, leap = exp2.body(base), abs(track.state[2 + axis]), track.leap[axis] * sign
     stride = (xyz[3 * point.last[0] + axis] - xyz[3 * point.second[0] + axis]) * sign
     rise, pulses = xyz[3 * row + 2] - xyz[3 * point.anchor[0] + 2], point.pulses[0].clip(-4096, 4096)
-    filtered, missed = (track.state[axis] - point.origin[0]) * sign, point.missed[0]
+    filtered, overshoot = (track.state[axis] - point.origin[0]) * sign, point.overshoot[0]
     is_major = minor.equals(0)
     net.centre.store(
         gather([centre, is_major.where(centre + speed, net.centre[1]), is_major.where(0, filtered), filtered + leap])
@@ -144,24 +148,25 @@ def describe_place(net: Any, point: Any, track: Any, xyz: FlatArray, misses: Fla
     apart = net.centre[1] - centre
     plain = [one, base * 0.25, point.follows[0], lost[0] + lost[1], point.bias[minor] * 0.5, abs(point.skipped[0]) > 0]
     net.x.store(_reals(*plain, point.sort[0] > 0, size.body(pulses)).clip(-4, 4))
-    reals = [rise, speed, stride, apart, missed, leap, centre - filtered, track.miss[axis]]
+    reals = [rise, speed, stride, apart, overshoot, leap, centre - filtered, track.residual[axis]]
     net.x.store((size.body(tamed(gather(reals))) * 0.5 - base * 0.125).clip(-4, 4), 8)
     other = point.older[4 - 4 * minor]
     shifts = tamed(gather([apart, centre - filtered, track.state[4 + axis] * rise * sign, stride - speed]))
     scales = gather([spread, spread, spread * 8, spread * 2])
     net.x.store(lean.body(older * sign.to(F32), spread), 16)
     net.x.store(lean.body(shifts, scales), 20)
-    sizes = size.body(gather([older[0], older[1], other, misses[row]])) - base * 0.25
+    sizes = size.body(gather([older[0], older[1], other, residuals[row]])) - base * 0.25
     net.x.store(sizes.clip(-4, 4), 24)
     ahead = (xyz[3 * point.beside[0] + axis] - xyz[3 * point.last[0] + axis]) * sign
-    others = tamed(gather([rise, pulses - 1, track.miss[axis] * sign, ahead]))
+    others = tamed(gather([rise, pulses - 1, track.residual[axis] * sign, ahead]))
     net.x.store(lean.body(others, gather([one * 100, one * 0.125, spread, spread * 8])), 28)
 
 
 @vectorised()
 def describe_point(
-    near: FlatArray, kinds: FlatArray, hints: FlatArray, point: Any, search: Any, xyz: FlatArray, misses: FlatArray
+    near: FlatArray, kinds: FlatArray, hints: FlatArray, point: Any, search: Any, xyz: FlatArray, residuals: FlatArray
 ) -> None:
+    """A coded point's neighbours, kind and hints, for the fields."""
     row, last, found = point.row[0], point.last[0], [search.rows[place] for place in range(FOUND)]
     rows = [last, point.second[0], found[0], point.beside[0], found[1], found[2], point.anchor[0], found[3]]
     near.store(gather(rows).to(I32), row * NEIGHBOURS)
@@ -169,6 +174,6 @@ def describe_point(
     kinds.store(point.sort[0].equals(0).where(several, point.sort[0].to(I32) + 3).to(U8), row)
     z, unit = xyz[3 * row + 2], (point.side[0] * 0.2).to(F32)
     remote = (search.squares[0] * (search.scale[0] * search.scale[0] * 16).to(F32)).at_most(256)
-    sizes = size.body(gather([(z - search.lowest[0]).to(F32) / unit * 8, remote, misses[row] / unit * 8]))
+    sizes = size.body(gather([(z - search.lowest[0]).to(F32) / unit * 8, remote, residuals[row] / unit * 8]))
     rise = lean.body(z - xyz[3 * last + 2], unit)
     hints.store(gather([rise, sizes[0], sizes[1], sizes[2]]).clip(-2, 2), row * HINTS)

@@ -11,11 +11,11 @@ import numpy as np
 from pccodec.jit.vectors import F64, Lanes, constant, vectorised
 
 _PAIRS = [(i, j) for i in range(4) for j in range(i + 1)]
-_LOST = 20  # a squared miss of this many variances starts a new line
+_LOST = 20  # a squared residual of this many variances starts a new line
 
 TRACK = np.dtype(
     [("state", "f8", (4, 2)), ("covariance", "f8", (len(_PAIRS), 2)), ("moments", "f8", 4), ("rise", "f8")]
-    + [(name, "f8", 2) for name in ("variance", "noise", "miss", "lost", "leap")]
+    + [(name, "f8", 2) for name in ("variance", "noise", "residual", "lost", "leap")]
 )
 
 
@@ -70,31 +70,38 @@ def advance(track: Any, pulses: Lanes, rise: Lanes) -> None:
 def correct(track: Any, xyz: Any, row: Lanes) -> None:
     """Take in where the point really is."""
     (state, p), point = _load(track), xyz.load(2, 3 * row)
-    miss, inverse, noise, lost = point - state[0], 1 / track.variance.load(2), track.noise.load(2), track.lost.load(2)
-    surprise = miss * miss * inverse
-    jumped = (surprise > _LOST) | (surprise.pick([1, 0]) > _LOST) & (surprise > 1.5)
+    residual, inverse, noise, lost = (
+        point - state[0],
+        1 / track.variance.load(2),
+        track.noise.load(2),
+        track.lost.load(2),
+    )
+    innovation = residual * residual * inverse
+    jumped = (innovation > _LOST) | (innovation.pick([1, 0]) > _LOST) & (innovation > 1.5)
     lost = jumped.where(lost * 0.7 + 1, lost * 0.7)
 
     gains = [p[i, 0] * inverse for i in range(4)]
-    followed = [state[i] + gains[i] * miss for i in range(4)]
+    followed = [state[i] + gains[i] * residual for i in range(4)]
     narrowed = {(i, j): p[i, j] - gains[i] * p[j, 0] for i, j in _PAIRS}
 
-    restarted = [point, state[1], (state[2] + state[3] * miss).clip(-2, 2), state[3]]
+    restarted = [point, state[1], (state[2] + state[3] * residual).clip(-2, 2), state[3]]
     fresh = dict.fromkeys(_PAIRS, constant(row, [0, 0], F64)) | {(0, 0): noise * 0.3 + 0.1, (3, 3): p[3, 3]}
     fresh[1, 1] = (p[1, 1] + (lost < 1.5).where(0.01, constant(row, 1, F64)) * (state[1] * state[1] + 1)).at_most(1e12)
-    doubt = p[2, 2] + miss * (p[3, 2] * 2 + miss * p[3, 3]) + (lost < 2).where(5e-06, constant(row, 0.001, F64))
-    slip = miss * miss / (track.rise[0] * track.rise[0] + 1)
-    doubt += (slip < 0.25).where(slip * 0.03, 0)
-    known = (doubt > 0) & (doubt < 0.1)
-    fresh[2, 2], fresh[3, 2] = known.where(doubt, 0.1), known.where(p[3, 2] + miss * p[3, 3], 0)
+    variance = (
+        p[2, 2] + residual * (p[3, 2] * 2 + residual * p[3, 3]) + (lost < 2).where(5e-06, constant(row, 0.001, F64))
+    )
+    slip = residual * residual / (track.rise[0] * track.rise[0] + 1)
+    variance += (slip < 0.25).where(slip * 0.03, 0)
+    known = (variance > 0) & (variance < 0.1)
+    fresh[2, 2], fresh[3, 2] = known.where(variance, 0.1), known.where(p[3, 2] + residual * p[3, 3], 0)
 
     limits = zip(restarted, followed, (2.0**41, 1e7, 30, 1e-2))
     state = [_tamed(jumped.where(new, old).clip(-limit, limit)) for new, old, limit in limits]
     _store(track, state, {pair: _tamed(jumped.where(fresh[pair], narrowed[pair])) for pair in _PAIRS})
-    products = miss.pick([0, 1, 0, 0]) * miss.pick([0, 1, 1, 1])
+    products = residual.pick([0, 1, 0, 0]) * residual.pick([0, 1, 1, 1])
     moments, weight = track.moments.load(4), 1 / (products[0] + products[1] + track.variance[0] + track.variance[1])
     track.moments.store(_tamed(moments + (products * weight - moments) * 0.03125))
-    track.noise.store((noise * ((surprise.at_most(4) - 1) * 0.01 + 1)).clip(0.003, 1e12))
-    track.leap.store(jumped.where(miss, track.leap.load(2)))
+    track.noise.store((noise * ((innovation.at_most(4) - 1) * 0.01 + 1)).clip(0.003, 1e12))
+    track.leap.store(jumped.where(residual, track.leap.load(2)))
     track.lost.store((lost > 2.0**-10).where(lost, 0))
-    track.miss.store(miss)
+    track.residual.store(residual)

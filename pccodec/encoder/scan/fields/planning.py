@@ -11,12 +11,13 @@ from pccodec.codecs.scan.fields.coding import ColumnCoder, ColumnPlan, Method, c
 from pccodec.codecs.scan.fields.labels import MOST_FAST_LABEL, MOST_LABEL
 from pccodec.codecs.scan.fields.quantities import new_trace
 from pccodec.codecs.scan.fields.relations import Relation
-from pccodec.codecs.scan.fields.weights import Weights, fit_weights, sample_rows
+from pccodec.codecs.scan.fields.weights import Weights
 from pccodec.codecs.scan.lists import entropy_bits, magnitude_bits
 from pccodec.codecs.scan.memory import FrameMemory
 from pccodec.codecs.scan.model import LAST, ROW, SIDE
-from pccodec.encoder.scan.columns.describing import describe, with_table
+from pccodec.encoder.scan.columns.describing import describe, describe_short, with_table
 from pccodec.encoder.scan.fields.relation_search import RelationSearch
+from pccodec.encoder.scan.fields.weights import fit_weights, sample_rows, weights_again
 
 _FEW_ROWS = 64  # these are too few to learn from
 _SAMPLE = 1024
@@ -57,6 +58,9 @@ class Planner:
         if plan.method in (Method.LABELS, Method.QUANTITIES, Method.RELATED):
             self._memory.keep(name, self._habit_after(plan, habit, setting))
         return plan
+
+    def listed(self, values: np.ndarray) -> Column:
+        return describe_short(values)
 
     def _habit_after(self, plan: ColumnPlan, habit: _Habit | None, setting: tuple[object, ...]) -> _Habit:
         mapping = plan.column and plan.column.mapping
@@ -104,14 +108,15 @@ class Planner:
     def _weighted(self, plan: ColumnPlan, indices: np.ndarray, habit: _Habit | None) -> ColumnPlan:
         habit = habit if habit and habit.weights and habit.offered == len(self._columns.offered()) else None
         if habit and habit.weights:
-            return replace(plan, partners=habit.partners, weights=habit.weights.for_values(indices))
+            return replace(plan, partners=habit.partners, weights=weights_again(habit.weights, indices))
         partners, offered = self._partners(indices), self._columns.offered()
         traces = tuple(offered[place] for place in partners)
         weights = fit_weights(new_trace(len(indices), indices), traces, self._columns.points, self._fast)
         return replace(plan, partners=partners, weights=weights)
 
     def _runs(self, values: np.ndarray, changed: np.ndarray) -> ColumnPlan:
-        return ColumnPlan(Method.RUNS, values, starts=np.flatnonzero(changed) + 1)
+        starts = np.flatnonzero(changed) + 1
+        return ColumnPlan(Method.RUNS, values, describe_short(values[np.append(0, starts)]), starts)
 
     def _copied(self, values: np.ndarray) -> int | None:
         sources, rows = self._columns.sources, self._rows[:: len(self._rows) // 32 + 1]

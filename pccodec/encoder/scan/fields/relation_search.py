@@ -6,8 +6,8 @@ import numpy as np
 
 from pccodec.codecs.scan.columns.ordinals import as_reals
 from pccodec.codecs.scan.fields.relations import KEY_BITS, Lookup, Relation, Sources
-from pccodec.codecs.scan.fields.weights import sample_rows
 from pccodec.codecs.scan.model import LAST, ROW, SECOND, Geometry
+from pccodec.encoder.scan.fields.weights import sample_rows
 
 _SAMPLE, _FITTED = 127, 8192
 _RECENT = 8  # earlier columns that are tried

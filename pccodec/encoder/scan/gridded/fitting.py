@@ -2,24 +2,25 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import final
 
 import numpy as np
 
+from pccodec.codecs.scan.columns.arrays import split
 from pccodec.codecs.scan.columns.column import Column
 from pccodec.codecs.scan.frames.rays import Rays
-from pccodec.codecs.scan.gridded.coordinates import blank_rows, describe_axes
 from pccodec.codecs.scan.gridded.layout import GriddedLayout, Way, code_cells
-from pccodec.codecs.scan.gridded.lines import find_lags
+from pccodec.codecs.scan.gridded.model import GriddedFit
 from pccodec.codecs.scan.gridded.pulses import Pulses
-from pccodec.codecs.scan.gridded.scattered import blind_bits, sorted_along_curve
-from pccodec.codecs.scan.gridded.survey import find_scales
 from pccodec.codecs.scan.lists import magnitude_bits
 from pccodec.codecs.scan.memory import FrameMemory
-from pccodec.codecs.scan.model import Fit, Options, Points
-from pccodec.codecs.scan.order import choose_line, inverse_of
+from pccodec.codecs.scan.model import Options, Points
+from pccodec.codecs.scan.order import inverse_of
+from pccodec.encoder.scan.columns.describing import describe_short
 from pccodec.encoder.scan.frames.bundles import find_rays
+from pccodec.encoder.scan.gridded.coordinates import blank_rows, describe_axes
+from pccodec.encoder.scan.gridded.layouts import blind_bits, find_lags, find_scales, sorted_along_curve, with_weights
 from pccodec.encoder.scan.gridded.pulse_search import find_echoes, find_time, fit_pulses, time_order, with_channels
+from pccodec.encoder.scan.order_search import choose_line
 from pccodec.entropy.serial.streams import SerialCoder
 
 _STRETCHES, _STRETCH = 4, 1024  # a trial codes this many stretches of this many rows
@@ -27,17 +28,6 @@ _FEW = 32
 _NETWORKS_SAVE = 6  # bits a point, at most, of what a trial without them takes
 _THINNED = 24  # bits a point: a survey that takes more has probably lost most of its pulses
 _LEARNING_BITS = 0.4  # a point, that counts cost in a trial and not in a whole tile
-
-
-@final
-@dataclass(kw_only=True)
-class GriddedFit(Fit):
-    blank: np.ndarray | None  # which of the coded rows hold no point
-    blank_xyz: np.ndarray
-    axes: list[Column]  # of the others
-    layout: GriddedLayout
-    width: int
-    octree_gain: float  # bits a point that the learned octree can be expected to save; negative if it should lose
 
 
 @dataclass(frozen=True)
@@ -62,15 +52,17 @@ def fit(points: Points, options: Options) -> GriddedFit:
         axes = [axis.take(order) for axis in axes]
         if blank is not None:
             order = np.concatenate([filled[order], np.flatnonzero(blank)])
-    blank_xyz = points.xyz[:0] if blank is None else points.xyz[blank]
+    blank_axes = [] if blank is None else list(map(describe_short, split(points.xyz[blank])))
     blank = blank if blank is None or order is None else blank[order]
     width = options.width if order is None else 0
     return GriddedFit(
         order=order,
         blank=blank,
-        blank_xyz=blank_xyz,
+        blank_axes=blank_axes,
         axes=axes,
-        layout=best.layout,
+        layout=with_weights(
+            best.layout, [x.mapping.top for x in axes], np.stack([x.indices for x in axes]), options.fast
+        ),
         width=width,
         octree_gain=best.octree_gain,
     )
@@ -168,8 +160,8 @@ class _Search:
         return replace(best, octree_gain=best.bits - (bits + rest - gain))
 
     def _trial(self, cells: np.ndarray, layout: GriddedLayout, fast: bool = True) -> float:
-        coder = SerialCoder.encoder(0, fast)
-        code_cells(coder, FrameMemory(), self._tops, np.ascontiguousarray(cells), layout)
+        coder, cells = SerialCoder.encoder(0, fast), np.ascontiguousarray(cells)
+        code_cells(coder, FrameMemory(), self._tops, cells, with_weights(layout, self._tops, cells, fast))
         return coder.bits / cells.shape[1]
 
     def _order_bits(self, order: np.ndarray | None) -> float:
