@@ -89,6 +89,7 @@ class RecordingFile:
         self.opened, self.head = opened, opened.head
         listing = indexed_segments if self.head.closed else surviving_segments
         self.segments = list(listing(opened.read_at, opened.spans[0].start, opened.size))
+        require_known(all(label.kind <= SUMMARY for label, _ in self.segments), "a kind of segment")
         require(self.head.bag or not self.of_kind(RECORDS, SUMMARY), "only a bag has records")
         in_file_order = self.of_kind(KEY_FRAME, FRAME)
         self.frames = sorted(in_file_order, key=lambda frame: frame.label.number)

@@ -1,13 +1,15 @@
 """A file that grows by labelled segments, and opens whether or not its writer lived to index them."""
 
 import binascii
+import re
 import struct
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from pccodec.errors import CorruptStreamError, InputError
-from pccodec.format.bits import require, require_known
+from pccodec.format.bits import require
 from pccodec.format.envelope import ReadAt
+from pccodec.format.mending import Mender
 from pccodec.format.stored import compress, decompress
 
 KEY_FRAME, FRAME, RECORDS, SUMMARY, INDEX = range(5)
@@ -15,6 +17,8 @@ NO_TIME = -(1 << 63)
 _LABEL = struct.Struct(">BHIIqI")
 _CHECKED_LABEL = _LABEL.size + 4
 _POINTER = 8  # bytes at the end of a closed file, which say where its index starts
+_LIKE_A_LABEL = re.compile(rb"[\0-\x1f](?=.{18}(?!\0{4}))", re.DOTALL)  # a kind below 32, and a size above 0
+_SEARCHED = 1 << 20  # bytes at a time
 _DAMAGED = "the file is damaged or cut short"
 
 
@@ -57,7 +61,7 @@ class SegmentWriter:
 
     def __init__(self, write: Callable[[bytes], object], position: int) -> None:
         self._write, self.position = write, position
-        self._labels = bytearray()
+        self.labels = bytearray()  # of the segments so far, as an index lists them
 
     def add(self, label: Label, payload: bytes) -> None:
         try:
@@ -66,30 +70,46 @@ class SegmentWriter:
             raise InputError("a recording holds 65,536 topics and 2^32 frames of up to 4 GiB at most") from error
         data = b"".join([fields, _crc(fields), payload, _crc(payload)])
         self._write(data)
-        self._labels += fields
+        self.labels += fields
         self.position += len(data)
 
     def finish(self) -> None:
+        self.end_with(Label(INDEX), compress(bytes(self.labels)))
+
+    def end_with(self, label: Label, payload: bytes) -> None:
         start = self.position
-        self.add(Label(INDEX), compress(bytes(self._labels)))
+        self.add(label, payload)
         self._write(start.to_bytes(_POINTER))
         self.position += _POINTER
 
 
-def indexed_segments(read_at: ReadAt, start: int, size: int) -> list[Segment]:
-    """Those of a closed file, from `start` to the index."""
+def last_segment(read_at: ReadAt, start: int, size: int, *kinds: int) -> Segment:
+    """Of a closed file, which is one of `kinds`."""
     at = int.from_bytes(read_at(max(size - _POINTER, 0), _POINTER))
     label = _label_in(read_at(at, _CHECKED_LABEL)) if start <= at < size else None
-    if label is None or label.kind != INDEX or Segment(label, at).end != size - _POINTER:
+    if label is None or label.kind not in kinds or Segment(label, at).end != size - _POINTER:
         raise CorruptStreamError(f"it does not end with its index; {_DAMAGED}")
-    labels = decompress(Segment(label, at).payload(read_at), at - start, "the index")
+    return Segment(label, at)
+
+
+def labelled(labels: bytes | bytearray, start: int) -> Iterator[Segment]:
+    """The segments that lie end to end from `start`."""
     require(len(labels) % _LABEL.size == 0, "the index is not a list of labels")
-    segments = []
     for fields in _LABEL.iter_unpack(labels):
-        segments.append(_known(Segment(Label(*fields), start)))
-        start = segments[-1].end
-    require(start == at, "the index does not describe the file")
+        yield Segment(Label(*fields), start)
+        start += _CHECKED_LABEL + fields[-1] + 4
+
+
+def listed_by(index: bytes, start: int, end: int) -> list[Segment]:
+    segments = list(labelled(decompress(index, end - start, "the index"), start))
+    require((segments[-1].end if segments else start) == end, "the index does not describe the file")
     return segments
+
+
+def indexed_segments(read_at: ReadAt, start: int, size: int) -> list[Segment]:
+    """Those of a closed file, from `start` to the index."""
+    index = last_segment(read_at, start, size, INDEX)
+    return listed_by(index.payload(read_at), start, index.start)
 
 
 def surviving_segments(read_at: ReadAt, start: int, size: int) -> Iterator[Segment]:
@@ -97,16 +117,35 @@ def surviving_segments(read_at: ReadAt, start: int, size: int) -> Iterator[Segme
     while start + _CHECKED_LABEL <= size:
         if (label := _label_in(read_at(start, _CHECKED_LABEL))) is None:
             # After a power cut, some file systems give zeros for what was never written.
-            if any(read_at(at, 1 << 20).strip(b"\0") for at in range(start, size, 1 << 20)):
+            if any(read_at(at, _SEARCHED).strip(b"\0") for at in range(start, size, _SEARCHED)):
                 raise CorruptStreamError(f"the label at byte {start:,} fails its checksum; the file is damaged")
             return
         segment = Segment(label, start)
         if label.kind == INDEX or segment.end > size:
             return
-        yield _known(segment)
+        yield segment
         start = segment.end
 
 
-def _known(segment: Segment) -> Segment:
-    require_known(segment.label.kind < INDEX, "a kind of segment")
-    return segment
+def found_segments(file: Mender, start: int) -> Iterator[tuple[Segment, bool]]:
+    """Each of a damaged file whose label is whole, an index too, and whether its payload is. No index is needed.
+
+    Read them through `file.read_at`. Where one does not start at the end of the one before, labels were lost.
+    """
+    unsure = start  # bytes may be missing from a damaged payload, so the next label may lie before its stated end
+    while True:
+        if not file.mend(start, _LABEL.size) and (start := _next_label(file, unsure)) >= file.size:
+            return
+        segment = Segment(Label(*_LABEL.unpack(file.read_at(start, _LABEL.size))), start)
+        is_whole = file.mend(start + _CHECKED_LABEL, segment.label.size)
+        yield segment, is_whole
+        unsure, start = segment.end if is_whole else start + _CHECKED_LABEL, segment.end
+
+
+def _next_label(file: Mender, start: int) -> int:
+    for at in range(start, file.size, _SEARCHED):
+        data = file.read_at(at, _SEARCHED + _CHECKED_LABEL)
+        for match in _LIKE_A_LABEL.finditer(data):
+            if _label_in(data[match.start() : match.start() + _CHECKED_LABEL]):
+                return at + match.start()
+    return file.size
