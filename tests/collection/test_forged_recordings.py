@@ -8,22 +8,21 @@ import pytest
 
 pytest.importorskip("rosbags")
 from support.conformance import VERSION_2
-from support.forged_recordings import segments_of, small_recording, use_recording, with_payload, with_segments
+from support.forged_recordings import (
+    segments_of,
+    small_recording,
+    use_recording,
+    with_payload,
+    with_records,
+    with_segments,
+)
 
 import pccodec
 from pccodec import CorruptStreamError, UnsupportedError
-from pccodec.collection.bags.blocks import pack_block, row_of, unpack_block
 from pccodec.collection.bags.records import FilePiece, HollowMessage, Table
-from pccodec.format.segments import FRAME, KEY_FRAME, RECORDS
-from pccodec.format.stored import compress, decompress
+from pccodec.format.segments import FRAME, KEY_FRAME
 
 LIMIT = 1 << 20
-
-
-def with_records(data, change):
-    place, plain = next((at, own) for at, (label, own) in enumerate(segments_of(data)) if label.kind == RECORDS)
-    packed, size = pack_block(list(map(row_of, change(unpack_block(compress(plain), len(plain))))), fast=True)
-    return with_payload(data, place, decompress(packed, size, "it"))
 
 
 @pytest.mark.parametrize("kind", ["mcap", "bag", "folder"])

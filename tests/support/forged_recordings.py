@@ -4,11 +4,13 @@ import io
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 from support import bags
 from support.recordings import drive
 
 import pccodec
+from pccodec.collection.bags import blocks
 from pccodec.format.file import reader_of
 from pccodec.format.packet import Packet
 from pccodec.format.recording import RecordingFile
@@ -50,6 +52,14 @@ def with_segments(data, segments, **changes):
 
 def with_payload(data, place, payload):
     return with_segments(data, [(x, payload if at == place else own) for at, (x, own) in enumerate(segments_of(data))])
+
+
+def with_records(data, change):
+    """`change` gets the records of its first block. The writer's limits are lifted."""
+    place, plain = next((at, own) for at, (label, own) in enumerate(segments_of(data)) if label.kind == RECORDS)
+    with patch.object(blocks, "_LONGEST_JSON", 1 << 30):
+        rows = list(map(blocks.row_of, change(blocks.unpack_block(compress(plain), len(plain)))))
+    return with_payload(data, place, decompress(*blocks.pack_block(rows, fast=True), "it"))
 
 
 def use_recording(data, max_bytes):
