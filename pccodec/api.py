@@ -3,7 +3,6 @@
 import io
 import os
 import warnings
-from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import nullcontext
@@ -12,28 +11,25 @@ from pathlib import Path
 from typing import Any
 
 from pccodec.cloud.points import PointCloud
-from pccodec.collection.archive.folders import list_inputs
 from pccodec.collection.archive.planning import plan_clouds, plan_files
-from pccodec.collection.archive.reading import Reader
-from pccodec.collection.archive.region import joined_within
 from pccodec.collection.archive.writing import archive_of
 from pccodec.collection.bags import bag_format, refuse_for_bag
 from pccodec.collection.batch.decoding import decode_files
 from pccodec.collection.batch.encoding import encode_inputs
 from pccodec.collection.batch.inputs import Input, source_of
+from pccodec.collection.folders import list_inputs
+from pccodec.collection.opening import reader_for
 from pccodec.collection.recording import KEY_EVERY
 from pccodec.collection.recording.frames import checked_key_every
-from pccodec.collection.recording.reading import RecordingReader
+from pccodec.collection.region import joined_within
 from pccodec.decoder.decoding import Selection, decode_source, gathered
 from pccodec.encoder.encoding import Request, encode_source
 from pccodec.encoder.left_out import warn_of_fields
 from pccodec.errors import InputError, naming, positive
-from pccodec.format.archive import ArchiveFile
 from pccodec.format.file import Stream, VpcFile, open_vpc
 from pccodec.format.opening import open_either
-from pccodec.format.recording import RecordingFile
 from pccodec.io.atomic import replacing
-from pccodec.verification.against import Against, check_archive, check_budget, check_file
+from pccodec.verification.against import Against, check, check_budget
 from pccodec.work.tasks import PathLike, Work, work_on
 
 
@@ -111,17 +107,15 @@ def decode(
     """Decompress a .vpc file, given its bytes or its path.
 
     `box` (x0, y0, z0, x1, y1, z1) or (x0, y0, x1, y1) keeps the points inside it, and reads only the tiles there.
-    It also joins what the clouds of an archive have there.
+    It also joins what the clouds of an archive or a recording have there.
     `bpp` gives a quick, coarse preview of the geometry. `salvage` returns what is intact of a damaged large file,
     with a warning that says what is missing. `max_bytes` replaces the limit on the size of the result.
     """
     selection, work = Selection(box, bpp, salvage, max_bytes), work_on(device, weights, executor)
     with naming(data):
         file = open_vpc(data) if box is None or bpp or salvage else open_either(data)
-        if isinstance(file, RecordingFile):
-            raise InputError("it is a recording; pccodec.Archive(...).within(box) gives each frame's points in a box")
         if not isinstance(file, VpcFile):
-            return joined_within(Reader(file, work, max_bytes), selection)
+            return joined_within(reader_for(file, work, max_bytes), selection)
         source, missing = decode_source(file, work, selection)
         if missing:
             warnings.warn(f"the file is damaged: {'; '.join(missing)}", stacklevel=2)
@@ -238,28 +232,10 @@ def verify(
         raise InputError("choose one of `quick` and `against`")
     work, original = work_on(device, weights), Against(against, exclude, columns, max_bytes)
     with naming(data):
-        file, selection = open_either(data), Selection(max_bytes=max_bytes)
-        file.check() if isinstance(file, RecordingFile) else file.opened.check()
+        file = open_either(data)
         if bpp is not None:
             check_budget(file, positive("bpp", bpp))
-        if isinstance(file, RecordingFile):
-            from pccodec.verification.recordings import check_recording
-
-            return check_recording(RecordingReader(file, work, max_bytes), original, quick)
-        if isinstance(file, ArchiveFile):
-            reader = Reader(file, work, max_bytes)
-            reader.check()
-            if against is not None:
-                return check_archive(reader, data, original, work)
-            deque(file.stored.pieces(0, 0 if quick else file.head.stored_bytes), 0)
-            sources = reader.sources(() if quick else range(len(file)))
-        elif against is not None:
-            return check_file(file, original, work)
-        else:
-            sources = iter(() if quick else [decode_source(file, work, selection).source])
-        for source in sources:
-            deque(source.chunks(1 << 62), 0)
-    return None
+        return check(file, data, original, quick, work)
 
 
 def truncate(

@@ -11,12 +11,12 @@ from typing import BinaryIO, NamedTuple
 from pccodec.cli.console import Done, Report
 from pccodec.cli.many import Conversion, Job, convert_all, jobs_for, refuse_pipe
 from pccodec.cli.streams import PIPE, derived_name, is_folder, output, refuse_cloud_suffix, refuse_replacing, shown
-from pccodec.collection.archive.folders import list_inputs
 from pccodec.collection.archive.lookalikes import open_if_cloud
 from pccodec.collection.archive.planning import plan_files
 from pccodec.collection.archive.writing import archive_of
 from pccodec.collection.bags import BAG_SUFFIXES, bag_format, refuse_for_bag
 from pccodec.collection.batch.inputs import Input, usual_points
+from pccodec.collection.folders import list_inputs
 from pccodec.encoder.encoding import Request, encode_source
 from pccodec.errors import InputError, naming
 from pccodec.io import READ_SUFFIXES, Source, open_cloud, read_ply_stream

@@ -13,11 +13,11 @@ from typing import BinaryIO, NamedTuple
 from pccodec.cli import stamps
 from pccodec.cli.console import Done, Report
 from pccodec.cli.streams import PIPE, derived_name, output
-from pccodec.collection.archive.folders import has_suffix, is_hidden, list_inputs, some_of
 from pccodec.collection.archive.lookalikes import NotACloudError
-from pccodec.collection.archive.restoring import make_folder
-from pccodec.collection.archive.same_bytes import holds, pieces_in
 from pccodec.collection.bags import BAG_SUFFIXES, bag_format, with_bags_whole
+from pccodec.collection.folders import has_suffix, is_hidden, list_inputs, some_of
+from pccodec.collection.same_bytes import holds, pieces_in
+from pccodec.collection.targets import make_folder
 from pccodec.errors import InputError, PccodecError, is_out_of_memory
 from pccodec.work.tasks import Work
 

@@ -4,7 +4,7 @@ import hashlib
 import os
 from contextlib import suppress
 
-from pccodec.collection.archive.same_bytes import pieces_of
+from pccodec.collection.same_bytes import pieces_of
 
 _ATTRIBUTE = "user.pccodec.made_from"
 

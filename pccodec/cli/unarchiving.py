@@ -1,29 +1,27 @@
-"""What `pccodec decode` does with an archive: all of it, one of its files, or a box across its clouds."""
+"""What `pccodec decode` does with a file of many clouds: all of it, one of its files, or a box across its clouds."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pccodec.cli.console import Report
-from pccodec.cli.decoding import DecodeOptions, decode_one, format_name
+from pccodec.cli.decoded_cloud import DecodeOptions, decode_one, format_name
 from pccodec.cli.many import Job
 from pccodec.cli.streams import PIPE, derived_name, is_folder, output
-from pccodec.collection.archive.folders import has_suffix, tallied
-from pccodec.collection.archive.reading import Reader
-from pccodec.collection.archive.region import clouds_within, joined_within
-from pccodec.collection.archive.restoring import (
-    file_name,
-    make_folder,
-    refuse_targets,
-    restore,
-    restore_cloud,
-    restored_names,
-)
-from pccodec.collection.archive.same_bytes import write_cloud
+from pccodec.collection.folders import has_suffix
+from pccodec.collection.reading import Reader
+from pccodec.collection.region import joined_within
+from pccodec.collection.restoring import RestoreOptions, names_a_folder, restore
+from pccodec.collection.same_bytes import write_cloud
+from pccodec.collection.targets import make_folder
 from pccodec.decoder.decoding import Selection
 from pccodec.errors import InputError
 from pccodec.format.file import open_vpc
 from pccodec.io import Source, suffix_of
-from pccodec.work.tasks import Work
+
+
+def restored_suffix(reader: Reader) -> str:
+    """Empty if it is restored as a folder."""
+    return f".{reader.bag}" if reader.bag not in ("", "folder") else ""
 
 
 @dataclass(frozen=True)
@@ -32,74 +30,56 @@ class Unarchiving:
     source: str
     wanted: DecodeOptions
     force: bool
-    work: Work
     report: Report
 
     def to(self, target: str | None) -> int:
         """Returns the exit status."""
-        selection = self.wanted.selection
-        if self.wanted.cloud is not None:
-            return self._one(self.wanted.cloud, target)
+        reader, wanted, selection = self.reader, self.wanted, self.wanted.selection
+        kind = "a recording" if reader.is_recorded else "an archive"
+        if wanted.cloud is not None:
+            return self._one(wanted.cloud, target)
         if selection.bpp or selection.salvage:
-            raise InputError("it is an archive; --bpp and --salvage need one of its clouds, chosen with --cloud")
-        if selection.box is not None and not (target and is_folder(target)):
-            self._joined(target or derived_name(self.source, self.wanted.suffix_for(self.reader.file.shared.header)))
-            return 0
-        folder = target or derived_name(self.source, "")
-        if folder == PIPE or Path(folder).is_file() or (has_suffix(folder) and not is_folder(folder)):
+            raise InputError(f"it is {kind}; --bpp and --salvage need one of its clouds, chosen with --cloud")
+        if reader.bag and (selection.box is not None or wanted.suffix or wanted.ascii):
+            raise InputError("it holds a bag; --box, --format and --ascii are for its clouds, chosen with --topic")
+        is_apart = names_a_folder(target or ".") and target != PIPE if reader.is_recorded else is_folder(target or PIPE)
+        if selection.box is not None and not is_apart:
+            return self._joined(target or derived_name(self.source, wanted.suffix_for(reader.header)))
+        target = target or derived_name(self.source, restored_suffix(reader))
+        if target == PIPE:
+            raise InputError(f"it is {kind}, which cannot go to a pipe; use -o, or choose a cloud with --cloud")
+        if not reader.is_recorded and (Path(target).is_file() or (has_suffix(target) and not is_folder(target))):
             raise InputError("it is an archive; name a folder with -o, or one of its clouds with --cloud")
-        if self.wanted.suffix:
-            raise InputError(
-                "it is an archive, whose clouds come back in the formats of their names; leave out --format"
-            )
-        (self._whole if selection.box is None else self._apart)(Path(folder))
+        if not reader.is_recorded and wanted.suffix:
+            raise InputError("it is an archive, whose clouds keep the formats of their names; leave out --format")
+        options = RestoreOptions(self.force, self.source, selection, wanted.suffix or ".ply", wanted.ascii)
+        points, summary, notes = restore(reader, target, options)
+        self.report.summarise(self.source, target, points, reader.size, [summary, *notes, *reader.notes])
         return 0
 
-    def _summarise(self, target: object, points: int, notes: list[str]) -> None:
-        self.report.summarise(self.source, target, points, self.reader.file.opened.size, notes)
-
-    def _whole(self, folder: Path) -> None:
-        reader, ascii = self.reader, self.wanted.ascii
-        notes = restore(
-            reader, folder, overwrite=self.force, archive=self.source, ascii=ascii, progress=self.report.progress
-        )
-        self._summarise(folder, reader.file.head.points, [reader.file.catalogue.describe(len(reader.file)), *notes])
-
-    def _joined(self, target: str) -> None:
+    def _joined(self, target: str) -> int:
         name = format_name(target, self.wanted)
         with output(target, self.source, self.force, binary=not self.wanted.ascii) as file:
             cloud = joined_within(self.reader, self.wanted.selection)
             notes = write_cloud(file, name, Source.of(cloud), self.wanted.ascii)
-        self._summarise(target, len(cloud), notes)
-
-    def _apart(self, folder: Path) -> None:
-        names = restored_names(self.reader.names, len(self.reader.file), self.reader.file.catalogue)
-        clouds = {names[index]: cloud for index, cloud in clouds_within(self.reader, self.wanted.selection)}
-        refuse_targets(folder, clouds, self.force, self.source)
-        make_folder(folder)
-        notes = [
-            restore_cloud(Source.of(x), folder / name, self.force, self.wanted.ascii)[1] for name, x in clouds.items()
-        ]
-        found = f"from {len(clouds):,} of {len(names):,} clouds"
-        self._summarise(
-            folder, sum(map(len, clouds.values())), [found, *tallied(note for own in notes for note in own)]
-        )
+        self.report.summarise(self.source, target, len(cloud), self.reader.size, notes)
+        return 0
 
     def _one(self, key: str, target: str | None) -> int:
         """A name wins over an index that is spelled alike."""
-        reader, catalogue, wanted = self.reader, self.reader.file.catalogue, self.wanted
+        reader, catalogue, wanted = self.reader, self.reader.catalogue, self.wanted
         if key in reader.other_files:
             return self._stored(key, self._place(key, target), 0)
-        index = reader.index(int(key) if key.isdecimal() and key not in (reader.names or ()) else key)
+        index = reader.index(int(key) if key.isdecimal() and key not in reader.indices else key)
         stored = catalogue.clouds.get(index)
-        name = stored.name if stored else file_name(reader.names, len(reader.file), index)
+        name = reader.file_name(index, wanted.suffix_for(reader.header))
         target = self._place(derived_name(name, wanted.suffix) if wanted.suffix else name, target)
         is_same_format = suffix_of(target) == suffix_of(name)
         if stored and is_same_format and not wanted.ascii and replace(wanted.selection, max_bytes=None) == Selection():
             return self._stored(name, target, stored.points)
         wanted = wanted._replace(ascii=wanted.ascii or (is_same_format and index in catalogue.ascii))
         coded = open_vpc(reader.cloud_file(index))
-        return decode_one(coded, Job(self.source, target), wanted, self.force, self.work, self.report)
+        return decode_one(coded, Job(self.source, target), wanted, self.force, reader.work, self.report)
 
     def _place(self, name: str, target: str | None) -> str:
         if target is not None and not is_folder(target):
@@ -111,5 +91,5 @@ class Unarchiving:
     def _stored(self, name: str, target: str, points: int) -> int:
         with output(target, self.source, self.force) as file:
             file.writelines(self.reader.stored_file(name))
-        self.report.summarise(self.source, target, points, self.reader.file.catalogue.files[name].size)
+        self.report.summarise(self.source, target, points, self.reader.catalogue.files[name].size)
         return 0

@@ -3,22 +3,19 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pccodec.cloud.points import PointCloud
-from pccodec.collection.archive.reading import Reader, UnknownNameError
-from pccodec.collection.archive.region import clouds_within
-from pccodec.collection.archive.restoring import restore
-from pccodec.collection.recording.reading import RecordingReader
-from pccodec.collection.recording.restoring import restore_recording
+from pccodec.collection.opening import reader_for
+from pccodec.collection.reading import Reader, UnknownNameError
+from pccodec.collection.region import clouds_within
+from pccodec.collection.restoring import RestoreOptions, restore
 from pccodec.decoder.decoding import Selection, gathered
-from pccodec.errors import InputError, naming
+from pccodec.errors import naming
 from pccodec.format.file import Stream, reader_of
 from pccodec.format.opening import open_clouds
-from pccodec.format.recording import RecordingFile
 from pccodec.work.tasks import PathLike, work_on
 
 
@@ -46,13 +43,7 @@ class Archive:
         with naming(data):
             self._origin, size = reader_of(data)
             file, work = open_clouds(self._origin, size), work_on(device, weights, executor)
-            self._reader: Reader | RecordingReader
-            if isinstance(file, RecordingFile):
-                self._reader = RecordingReader(file, work, max_bytes, topic)
-            elif topic is None:
-                self._reader = Reader(file, work, max_bytes)
-            else:
-                raise InputError("`topic` is for bags, and it is an archive")
+            self._reader = reader_for(file, work, max_bytes, topic)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_reader"}
@@ -70,7 +61,7 @@ class Archive:
     def files(self) -> Mapping[str, bytes]:
         """The files that are not clouds, by name. Each is read when asked for."""
         with naming(self._data):
-            return _Files(self._reader, self._data) if isinstance(self._reader, Reader) else {}
+            return _Files(self._reader, self._data)
 
     def __len__(self) -> int:
         return len(self._reader)
@@ -107,15 +98,12 @@ class Archive:
     def within(self, box: Sequence[float]) -> dict[int | str, Any]:
         """The points of each cloud that are in a box, by its name or else its index, if it has any there."""
         with naming(self._data):
-            reader, selection = self._reader, Selection(box, max_bytes=self._options["max_bytes"])
-            found = clouds_within(reader, selection) if isinstance(reader, Reader) else reader.within(selection)
+            found = clouds_within(self._reader, Selection(box, max_bytes=self._options["max_bytes"]))
             return {self.names[index] if self.names else index: cloud for index, cloud in found}
 
     def restore(self, target: PathLike, *, overwrite: bool = False) -> list[str]:
         """Write every cloud and file under a folder, or a bag to its path. Returns notes on what changed."""
-        if isinstance(self._reader, RecordingReader):
-            return restore_recording(self._reader, target, overwrite, self._origin)
-        return restore(self._reader, Path(target), overwrite=overwrite, archive=self._origin, progress=None)
+        return restore(self._reader, target, RestoreOptions(overwrite, self._data)).notes
 
     def _clouds(self, indices: Iterable[int]) -> Iterator[Any]:
         with naming(self._data):

@@ -36,10 +36,8 @@ class ExactEncoder(NamedTuple):
     @np.errstate(all="ignore")  # NaN, overflow and wrapping are all expected
     def encode(self, cloud: PointCloud) -> CodedTile[Any]:
         scan = encode_scan(cloud.xyz, cloud.fields, replace(self.options, memory=self.memory or FrameMemory()))
-        coded: CodedTile[Any] = CodedTile(ScanTile(len(cloud)), scan.geometry, fields=tuple(scan.parts))
+        coded: CodedTile[Any] = CodedTile(ScanTile(len(cloud), scan.model), scan.geometry, fields=tuple(scan.parts))
         xyz, order = scan.xyz, scan.order
-        if self.memory:
-            self.memory.keep("model", scan.model)  # an archive asks, to tell a sensor's frames from other clouds
         shows_grid = self._shows_grid(scan)
         if shows_grid or self._octree_may_win(scan):
             most = (1 - (self._needed_by_default(scan) or _WORTH_THE_NETWORK / 2)) * scan.size

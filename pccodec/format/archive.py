@@ -131,6 +131,9 @@ class ArchiveFile:
         sizes = {"metadata": metadata, "names": names, "blocks": sum(blocks), "index": bounds, "files": sum(stored)}
         return {"header": self.opened.size - sum(sizes.values())} | sizes
 
+    def check(self) -> None:
+        self.opened.check()
+
     def check_stored(self) -> None:
         """The checksums of all that follows the blocks."""
         for part in range(self._after_blocks, len(self.opened.spans)):
@@ -140,9 +143,6 @@ class ArchiveFile:
         """A cloud's block, and its place there."""
         block = bisect_right(self._starts, index) - 1
         return block, index - self._starts[block]
-
-    def clouds_of(self, block: int) -> range:
-        return range(self._starts[block], self._starts[block + 1])
 
     def block(self, number: int) -> Block:
         return read_block(self.opened.part(_FIRST_BLOCK + number), self.shared, self.head.counts[number])

@@ -8,8 +8,10 @@ from pccodec.format.header import IsArchiveError
 from pccodec.format.kinds import RECORDING, OtherKindError
 from pccodec.format.recording import RecordingFile
 
+CollectionFile = ArchiveFile | RecordingFile
 
-def open_either(stream: Stream) -> VpcFile | ArchiveFile | RecordingFile:
+
+def open_either(stream: Stream) -> VpcFile | CollectionFile:
     reader = reader_of(stream)  # once, since a pipe cannot be read again
     try:
         return VpcFile.read_by(*reader)
@@ -18,7 +20,7 @@ def open_either(stream: Stream) -> VpcFile | ArchiveFile | RecordingFile:
     return open_clouds(*reader)
 
 
-def open_clouds(read_at: ReadAt, size: int) -> ArchiveFile | RecordingFile:
+def open_clouds(read_at: ReadAt, size: int) -> CollectionFile:
     try:
         return ArchiveFile.read_by(read_at, size)
     except OtherKindError as error:

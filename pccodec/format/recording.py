@@ -129,9 +129,6 @@ class RecordingFile:
     def track(self, number: int) -> int:
         return self.frames[number].label.track
 
-    def label(self, number: int) -> str:
-        return f"frame {number}"
-
     def frame(self, number: int, before: EncodedFile | None) -> CodedFrame:
         """`before` is the file of the frame before in its group, if there is one."""
         segment = self.frames[number]

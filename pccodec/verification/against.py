@@ -1,24 +1,31 @@
-"""A file or an archive against what it was made from."""
+"""A file of any kind, alone or against what it was made from."""
 
 import os
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-from pccodec.collection.archive.folders import Listing, has_suffix, is_hidden, list_inputs, some_of
-from pccodec.collection.archive.reading import Reader
-from pccodec.collection.archive.same_bytes import holds
+from pccodec.cloud.points import PointCloud
+from pccodec.cloud.values import Values
 from pccodec.collection.batch.inputs import Input, usual_points
+from pccodec.collection.folders import Listing, has_suffix, is_hidden, list_inputs, some_of
+from pccodec.collection.opening import reader_for
+from pccodec.collection.reading import Reader
 from pccodec.collection.recording.groups import DecodedFrame
+from pccodec.collection.recording.reading import RecordingReader
+from pccodec.collection.same_bytes import holds
 from pccodec.decoder.decoding import Selection, decode_source
 from pccodec.encoder.budget import budget_of
 from pccodec.errors import InputError, MismatchError
 from pccodec.format.archive import ArchiveFile
 from pccodec.format.file import VpcFile, open_vpc
+from pccodec.format.opening import CollectionFile
 from pccodec.format.recording import RecordingFile
 from pccodec.io import Source
 from pccodec.verification.cloud import BYTE_FOR_BYTE, check_cloud
+from pccodec.verification.recordings import check_bag, promise_kept
 from pccodec.work.tasks import Work
 
 
@@ -29,7 +36,7 @@ class Against(NamedTuple):
     max_bytes: int | None = None
 
 
-def check_budget(file: VpcFile | ArchiveFile | RecordingFile, bpp: float) -> None:
+def check_budget(file: VpcFile | CollectionFile, bpp: float) -> None:
     if isinstance(file, RecordingFile):  # its other messages come on top
         size, points = file.frame_bytes, file.points
     else:
@@ -40,32 +47,55 @@ def check_budget(file: VpcFile | ArchiveFile | RecordingFile, bpp: float) -> Non
         raise MismatchError(f"it takes {8 * size / points:.4g} bpp, which is over {bpp:g}")
 
 
-def check_file(file: VpcFile, against: Against, work: Work) -> str:
+def check(file: VpcFile | CollectionFile, path: object, against: Against, quick: bool, work: Work) -> str | None:
+    """Raises unless it is whole, decodes, and keeps its promise for the original if there is one."""
+    if isinstance(file, VpcFile):
+        file.opened.check()
+        return None if quick else _check_file(file, against, work)
+    file.check()
+    reader = reader_for(file, work, against.max_bytes)
+    reader.check()
+    if reader.bag and not quick:
+        return check_bag(cast(RecordingReader, reader), against.original)
+    if against.original is not None:
+        return _check_many(reader, path, against, work)
+    if not quick:
+        deque((piece for name in reader.catalogue.files for piece in reader.stored_file(name)), 0)
+        deque((chunk for source in reader.sources(range(len(reader))) for chunk in source.chunks(1 << 62)), 0)
+    return "; ".join([f"{len(reader):,} frames", *reader.notes]) if reader.notes else None
+
+
+def _check_file(file: VpcFile, against: Against, work: Work) -> str | None:
+    decoded = decode_source(file, work, Selection(max_bytes=against.max_bytes)).source
+    if against.original is None:
+        deque(decoded.chunks(1 << 62), 0)
+        return None
     if isinstance(against.original, str | os.PathLike) and Path(against.original).is_dir():
         raise InputError(f"it holds a single cloud, and {against.original} is a folder")
     original = Input.of(against.original, "the original", against.columns)
-    decoded = decode_source(file, work, Selection(max_bytes=against.max_bytes)).source
     verdict = check_cloud(decoded, file.header, original)
     has_rate = file.header.promise == "rate" and decoded.count
     return f"{8 * file.opened.size / decoded.count:.4g} bpp, {verdict}" if has_rate else verdict
 
 
-def check_archive(reader: Reader, path: object, against: Against, work: Work) -> str:
+def _check_many(reader: Reader, path: object, against: Against, work: Work) -> str:
     """`path` is the archive's own, which may lie in the folder. Every difference is found before any is raised."""
-    catalogue, listing = reader.file.catalogue, Listing()
+    catalogue, listing = reader.catalogue, Listing()
     if isinstance(against.original, str | os.PathLike):
         listing = list_inputs([against.original], against.exclude, path)
-        given: dict[str, Any] = dict(listing.files)
+        given: dict[str, Any] = {
+            name: x for name, x in listing.files.items() if _is_cloud(name) or not reader.is_recorded
+        }
     elif isinstance(against.original, Mapping):
         given = dict(against.original)
     else:
         given = {
-            reader.label(index) if index < len(reader.file) else f"cloud {index}": x
+            reader.label(index) if index < len(reader) else f"cloud {index}": x
             for index, x in enumerate(against.original)
         }
     names = _cloud_names(reader, list(given), bool(listing.files))
     held = {*names, *catalogue.files, *(f"{folder}/" for folder in catalogue.folders)}
-    there = [*given, *(f"{folder}/" for folder in listing.folders)]
+    there = [*given, *(f"{folder}/" for folder in listing.folders if not reader.is_recorded)]
     stored = [name for name in catalogue.files if name in given]
     differences = [f"{name}: its bytes differ" for name in stored if not _is_file_of(given[name], reader, name)]
     coded = [(index, name) for index, name in enumerate(names) if name in given and index not in catalogue.clouds]
@@ -73,7 +103,9 @@ def check_archive(reader: Reader, path: object, against: Against, work: Work) ->
     alone, is_exact = work.alone(), bool(catalogue.checksums and listing.files)
     frames = reader.frames([at for at, _ in coded if reader.is_frame(at)])
     clouds = (next(frames) if reader.is_frame(at) else reader.cloud_file(at) for at, _ in coded)
-    tasks = ((cloud, input, is_exact, against.max_bytes, alone) for cloud, input in zip(clouds, inputs))
+    tasks = (
+        (cloud, input, is_exact, reader.is_recorded, against.max_bytes, alone) for cloud, input in zip(clouds, inputs)
+    )
     results = list(work.for_files(usual_points(inputs)).map("verifying", _verdict, tasks, len(coded)))
     differences += [f"{name}: {said}" for (_, name), (is_kept, said) in zip(coded, results) if not is_kept]
     problems = {
@@ -83,20 +115,24 @@ def check_archive(reader: Reader, path: object, against: Against, work: Work) ->
     }
     if any(problems.values()):
         raise MismatchError("; ".join(f"{title}: {some_of(found)}" for title, found in problems.items() if found))
+    if reader.is_recorded:
+        return promise_kept(cast(RecordingReader, reader), len(reader))
     return "; ".join([*_tally([said for _, said in results] + [BYTE_FOR_BYTE] * len(stored), reader), *listing.notes])
 
 
 def _cloud_names(reader: Reader, given: Sequence[str], is_folder: bool) -> list[str]:
     """The clouds of an archive with no names are the original's, in order."""
-    if reader.names:
+    if reader.names and not reader.is_recorded:
         return reader.names
-    catalogue = reader.file.catalogue
-    clouds = [
-        x for x in given if x not in reader.other_files and (not is_folder or (has_suffix(x) and not is_hidden(x)))
-    ]
-    if len(clouds) != len(reader.file):
-        raise MismatchError(f"it has {len(reader.file):,} clouds with no names, and the original {len(clouds):,}")
+    catalogue = reader.catalogue
+    clouds = [x for x in given if x not in reader.other_files and (not is_folder or _is_cloud(x))]
+    if len(clouds) != len(reader):
+        raise MismatchError(f"it has {len(reader):,} clouds with no names, and the original {len(clouds):,}")
     return [catalogue.clouds[at].name if at in catalogue.clouds else name for at, name in enumerate(clouds)]
+
+
+def _is_cloud(name: str) -> bool:
+    return has_suffix(name) and not is_hidden(name)
 
 
 def _is_file_of(original: Any, reader: Reader, name: str) -> bool:
@@ -104,7 +140,7 @@ def _is_file_of(original: Any, reader: Reader, name: str) -> bool:
 
 
 def _verdict(
-    cloud: bytes | DecodedFrame, original: Input, is_exact: bool, max_bytes: int | None, work: Work
+    cloud: bytes | DecodedFrame, original: Input, is_exact: bool, is_recorded: bool, max_bytes: int | None, work: Work
 ) -> tuple[bool, str]:
     """Whether the cloud keeps the promise, and what was found."""
     if isinstance(cloud, DecodedFrame):
@@ -113,14 +149,23 @@ def _verdict(
         file = open_vpc(cloud)
         header, decoded = file.header, decode_source(file, work, Selection(max_bytes=max_bytes)).source
     try:
+        if is_recorded and isinstance(cloud, DecodedFrame):
+            decoded, original = _without_added_values(cloud.cloud, original.open().read())
         said = check_cloud(decoded, header, original)
     except (MismatchError, InputError) as error:
         return False, str(error).removeprefix(f"{original.cloud}: ")
     return said == BYTE_FOR_BYTE or not is_exact, said
 
 
+def _without_added_values(frame: PointCloud, given: PointCloud) -> tuple[Source, Input]:
+    """A recorder adds some of its own, such as the time."""
+    values = {name: x for name, x in frame.metadata.values.items() if name in given.metadata.values}
+    frame.metadata = replace(frame.metadata, values=Values(values))
+    return Source.of(frame), Input(given, "the original")
+
+
 def _tally(verdicts: Sequence[str], reader: Reader) -> list[str]:
-    header, exact = reader.file.shared.header, verdicts.count(BYTE_FOR_BYTE)
+    header, exact = reader.header, verdicts.count(BYTE_FOR_BYTE)
     how = {
         "rate": "lossy, with as many points",
         "error": f"within {header.max_error:g}",

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from pccodec.cloud.metadata import Metadata
 from pccodec.cloud.points import PointCloud
-from pccodec.collection.archive.same_bytes import rebuilds
 from pccodec.collection.batch.inputs import Input
+from pccodec.collection.same_bytes import rebuilds
 from pccodec.errors import InputError, MismatchError
 from pccodec.format.header import Header
 from pccodec.io import Source, suffix_of

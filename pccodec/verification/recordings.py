@@ -1,17 +1,15 @@
-"""A recording against its bag, or against the frames that its recorder was given."""
+"""A recording against its bag."""
 
 import hashlib
 import os
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pccodec.cloud.points import PointCloud, is_finite
-from pccodec.cloud.values import Values
-from pccodec.collection.archive.folders import has_suffix, is_hidden, list_inputs
 from pccodec.collection.bags.encoding import bag_records
 from pccodec.collection.bags.records import Channel, Message, Part, Record, Schema
 from pccodec.collection.bags.restoring import stored_records
@@ -24,21 +22,7 @@ from pccodec.errors import InputError, MismatchError, naming
 from pccodec.format.header import Header
 from pccodec.format.recording import time_text
 from pccodec.io import Source
-from pccodec.verification.against import Against
 from pccodec.verification.cloud import BYTE_FOR_BYTE, check_cloud
-
-
-def check_recording(reader: RecordingReader, against: Against, quick: bool) -> str | None:
-    """Raises unless it decodes, and keeps its promise for the original if there is one. Then says what holds."""
-    reader.check_claims()
-    if against.original is None:
-        deque(() if quick else stored_records(reader) if reader.file.head.bag else reader.all_frames(), 0)
-        return None if reader.file.head.closed else f"{len(reader):,} frames; its recorder did not close it"
-    if not reader.file.head.bag:
-        return _check_frames(reader, against)
-    if not isinstance(against.original, str | os.PathLike):
-        raise InputError("it holds a bag, so `against` must be the path of one")
-    return _check_bag(reader, Path(against.original))
 
 
 class _Logged(NamedTuple):
@@ -68,7 +52,14 @@ def _digest(value: object) -> bytes:
     return hashlib.sha256(ascii(value).encode()).digest()
 
 
-def _check_bag(reader: RecordingReader, path: Path) -> str:
+def check_bag(reader: RecordingReader, bag: object) -> str | None:
+    """Raises unless it decodes, and keeps its promise for `bag` if that is given. Then says what holds."""
+    if bag is None:
+        deque(stored_records(reader), 0)
+        return None
+    if not isinstance(bag, str | os.PathLike):
+        raise InputError("it holds a bag, so `against` must be the path of one")
+    path = Path(bag)
     ours, theirs, notes = Counter[Any](), Counter[Any](), list[str]()
 
     def originals() -> Iterator[_Logged]:
@@ -90,7 +81,7 @@ def _check_bag(reader: RecordingReader, path: Path) -> str:
     if different := [*(theirs - ours), *(ours - theirs)]:
         raise MismatchError(f"it differs from the original in the {different[0][0]}")
     verdicts = [f"{exact:,} message{'s' * (exact != 1)} {BYTE_FOR_BYTE}"] * bool(exact or not changed)
-    verdicts += [_promise_kept(reader, changed)] * bool(changed)
+    verdicts += [promise_kept(reader, changed)] * bool(changed)
     return "; ".join([", ".join(verdicts), *dict.fromkeys(notes)])
 
 
@@ -117,27 +108,7 @@ def _cloud_in(logged: _Logged) -> tuple[CloudMessage, PointCloud]:
     return message, PointCloud(cloud.xyz, cloud.fields)
 
 
-def _check_frames(reader: RecordingReader, against: Against) -> str:
-    originals = against.original
-    if isinstance(originals, str | os.PathLike):
-        files = list_inputs([originals], against.exclude).files
-        originals = [path for name, path in files.items() if has_suffix(name) and not is_hidden(name)]
-    originals = originals.values() if isinstance(originals, Mapping) else originals
-    for number, (frame, original) in enumerate(zip_longest(reader.all_frames(), originals)):
-        if frame is None or original is None:
-            raise MismatchError(
-                f"it has {len(reader):,} frames, and the original {'more' if frame is None else 'fewer'}"
-            )
-        with naming(f"frame {number}"):
-            given, decoded = Input.of(original, "the original", against.columns).open().read(), frame.cloud
-            # A recorder adds values of its own, such as the time.
-            values = {name: x for name, x in decoded.metadata.values.items() if name in given.metadata.values}
-            decoded.metadata = replace(decoded.metadata, values=Values(values))
-            check_cloud(Source.of(decoded), frame.header, Input(given, "the original"))
-    return _promise_kept(reader, len(reader))
-
-
-def _promise_kept(reader: RecordingReader, clouds: int) -> str:
+def promise_kept(reader: RecordingReader, clouds: int) -> str:
     header, is_loose = reader.file.head.header, reader.file.head.has_tolerances
     how = {
         "rate": "lossy, with as many points",

@@ -11,7 +11,7 @@ import numpy as np
 from pccodec.cloud.metadata_bytes import pack_metadata, unpack_metadata
 from pccodec.cloud.points import PointCloud, is_finite
 from pccodec.collection.archive.lookalikes import open_if_cloud
-from pccodec.collection.archive.same_bytes import checksum_of, is_ascii, rebuilds, write_cloud
+from pccodec.collection.same_bytes import checksum_of, is_ascii, rebuilds, write_cloud
 from pccodec.encoder.encoding import Request, choose
 from pccodec.errors import InputError, is_out_of_memory
 from pccodec.format.bounds import NOWHERE, Bounds, enclosing

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from pccodec.collection.archive.companions import find_companions
 from pccodec.collection.archive.examining import Examined, examine
-from pccodec.collection.archive.folders import Listing, has_suffix, is_hidden, some_of
 from pccodec.collection.archive.lookalikes import doubtful_tables
 from pccodec.collection.bags import BAG_SUFFIXES
 from pccodec.collection.batch.inputs import Input, usual_points
+from pccodec.collection.folders import Listing, has_suffix, is_hidden, some_of
 from pccodec.collection.recording import KEY_EVERY
 from pccodec.encoder.encoding import Request
 from pccodec.encoder.field_patterns import chosen_fields, matched

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
-from pccodec.collection.archive.folders import has_suffix
 from pccodec.collection.archive.planning import Member
 from pccodec.collection.batch.inputs import Input
+from pccodec.collection.folders import has_suffix
 from pccodec.collection.recording.frames import Past, encode_after
 from pccodec.encoder.encoding import Encoded, Request
 from pccodec.errors import naming
@@ -44,7 +44,7 @@ def encode_group(inputs: Sequence[Input], request: Request, work: Work) -> list[
         cloud = input.open().read()
         with naming(input.label):
             encoded, past = encode_after(cloud, past, request, work)
-        model = past.memory and past.memory.kept.get("model")
+        model = next((getattr(each.tile, "model", "") for each in encoded.file.tiles), "")
         if not coded and (model not in ("spinning", "depth") or request.any_order):
             alone = input.encode_on(request, work)  # which may be an octree
             if model not in ("spinning", "depth", "lines") or alone.file.size < encoded.file.size:

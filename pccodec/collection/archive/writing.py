@@ -11,13 +11,13 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from pccodec.collection.archive.folders import some_of, tallied
 from pccodec.collection.archive.packing import Entry, pack
 from pccodec.collection.archive.planning import ArchivePlan, Member
-from pccodec.collection.archive.restoring import restored_names
 from pccodec.collection.archive.runs import encode_group, likely_groups
-from pccodec.collection.archive.same_bytes import pieces_of
 from pccodec.collection.batch.inputs import usual_points
+from pccodec.collection.folders import some_of, tallied
+from pccodec.collection.same_bytes import pieces_of
+from pccodec.collection.targets import refuse_clashes
 from pccodec.encoder.encoding import Encoded, Request
 from pccodec.errors import BudgetError, InputError
 from pccodec.format import stored
@@ -73,7 +73,8 @@ def archive_of(
         packed_names = pack_names(names) if names else b""
         catalogue, segments = _store(plan, spool, work)
         if plan.stored:
-            restored_names(names, len(plan.members), catalogue)  # refuses those that would be in each other's way
+            coded = (member.name for member in _coded(plan.members) if names)
+            refuse_clashes([*coded, *plan.stored, *(f"{name}/" for name in plan.folders)])
         packed_catalogue, notes = catalogue.to_bytes(), []
 
         if request.bpp:

@@ -8,11 +8,11 @@ from sys import intern
 from typing import Any, NamedTuple
 
 from pccodec.cloud.points import PointCloud
-from pccodec.collection.archive.folders import tallied
 from pccodec.collection.bags import bag_format, storage
 from pccodec.collection.bags.blocks import BLOCK_BYTES, MOST_RECORDS, Row, pack_block, row_of
 from pccodec.collection.bags.records import HollowMessage, Message, Record, refuse_large
 from pccodec.collection.bags.topics import Topics
+from pccodec.collection.folders import tallied
 from pccodec.collection.recording.frames import (
     EncodedFrame,
     Past,

@@ -7,7 +7,6 @@ from itertools import chain, groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from pccodec.collection.archive.restoring import make_folder, refuse_targets
 from pccodec.collection.bags import FOLDER_METADATA, storage
 from pccodec.collection.bags.blocks import unpack_block
 from pccodec.collection.bags.converting import converted, refuse_other_encoding
@@ -15,6 +14,7 @@ from pccodec.collection.bags.records import FilePiece, HollowMessage, Message, P
 from pccodec.collection.bags.topics import Topics
 from pccodec.collection.recording.hollow import filled
 from pccodec.collection.recording.reading import RecordingReader
+from pccodec.collection.targets import make_folder, refuse_targets
 from pccodec.errors import CorruptStreamError, InputError, PccodecError
 from pccodec.format.bits import require
 from pccodec.format.header import Header
@@ -58,7 +58,7 @@ def restore_bag(reader: RecordingReader, target: Path, format: str, overwrite: b
         raise InputError(f"{target}: a bag can be written only to a plain file")
     else:
         refuse_targets(target.parent, [target.name], overwrite, origin)
-    reader.check_claims()
+    reader.check()
     lost: set[str] = set()
     try:
         if format == "folder":

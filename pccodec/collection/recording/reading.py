@@ -1,27 +1,29 @@
-"""From a recording to the clouds of its frames."""
+"""The layout of a recording: frames in groups, on a track for each topic."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from pccodec.cloud.points import PointCloud
-from pccodec.collection.archive.folders import some_of
-from pccodec.collection.archive.reading import LEAST_BYTES, UnknownNameError, index_of
-from pccodec.collection.recording.groups import DecodedFrame, GroupDecoder
-from pccodec.decoder.decoding import Selection, byte_limit
-from pccodec.errors import InputError, UnsupportedError
+from pccodec.collection.folders import some_of
+from pccodec.collection.reading import LEAST_BYTES, Reader, UnknownNameError
+from pccodec.collection.recording.groups import DecodedFrame
+from pccodec.errors import InputError
+from pccodec.format.file import EncodedFile
+from pccodec.format.frame import CodedFrame
 from pccodec.format.recording import RecordingFile
-from pccodec.io import Source
 from pccodec.work.tasks import Work
 
 
-class RecordingReader:
+class RecordingReader(Reader):
     """All the frames, or those of one `topic`. They are indexed from 0 either way."""
 
+    is_recorded = True
+
     def __init__(self, file: RecordingFile, work: Work, max_bytes: int | None, topic: str | None = None) -> None:
-        self.file, self.topic, self.progress = file, topic, work.progress or (lambda *_: None)
-        self.limit = byte_limit(file.opened.size, Selection(max_bytes=max_bytes).max_bytes)
+        super().__init__(file.head.header, file.opened.size, work, max_bytes)
+        self.file, self.topic, self.bag = file, topic, file.head.bag if topic is None else ""
+        self.notes = ["its recorder did not close it"] * (not file.head.closed)
         self.numbers: Sequence[int] = range(len(file)) if topic is None else _frames_of(file, topic)
-        self._decoder = GroupDecoder(file, work, self.limit)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -31,19 +33,22 @@ class RecordingReader:
         return sum(self.file.frames[number].label.amount for number in self.numbers)
 
     @cached_property
-    def names(self) -> list[str]:
-        names = self.file.frame_names()
-        return names if self.topic is None else [names[number].rpartition("/")[2] for number in self.numbers]
-
-    @cached_property
     def indices(self) -> dict[str, int]:
-        return {name: index for index, name in enumerate(self.names)}
+        names = self.file.frame_names()
+        own = names if self.topic is None else [names[number].rpartition("/")[2] for number in self.numbers]
+        return {name: index for index, name in enumerate(own)}
 
-    def index(self, key: int | str) -> int:
-        return index_of(key, self.indices if isinstance(key, str) else None, len(self))
+    def label(self, index: int) -> str:
+        return f"frame {self.numbers[index]}"
 
-    def frames(self, indices: Iterable[int]) -> Iterator[DecodedFrame]:
-        return self._decoder.frames([self.numbers[index] for index in indices])
+    def lineage(self, index: int) -> list[int]:
+        return [bisect_left(self.numbers, number) for number in self.file.lineage(self.numbers[index])]
+
+    def track(self, index: int) -> int:
+        return self.file.track(self.numbers[index])
+
+    def frame(self, index: int, before: EncodedFile | None) -> CodedFrame:
+        return self.file.frame(self.numbers[index], before)
 
     def all_frames(self) -> Iterator[DecodedFrame]:
         self.progress("decoding", 0, len(self))
@@ -51,29 +56,9 @@ class RecordingReader:
             self.progress("decoding", done, len(self))
             yield frame
 
-    def sources(self, indices: Iterable[int]) -> Iterator[Source]:
-        return (Source.of(frame.cloud) for frame in self.frames(indices))
-
-    def cloud_file(self, index: int) -> bytes:
-        return self._decoder.file(self.numbers[index])
-
-    def within(self, selection: Selection) -> Iterator[tuple[int, PointCloud]]:
-        """The index and the points of each frame that has some in a box."""
-        for index, (_, cloud) in enumerate(self.all_frames()):
-            cloud.metadata = cloud.metadata.for_moved_points()
-            if len(inside := selection.forgiving(cloud).inside(cloud)):
-                yield index, inside
-
-    def check_claims(self) -> None:
-        """Before decoding everything."""
+    def check(self) -> None:
+        """Only its claims, since a recording is too long to read twice."""
         self.refuse_beyond(max(LEAST_BYTES * len(self), 12 * self.points))
-
-    def refuse_beyond(self, size: int) -> None:
-        if size > self.limit:
-            raise UnsupportedError(
-                f"it claims more than the limit of {self.limit:,} bytes;"
-                " if you trust it, raise the limit with `max_bytes`"
-            )
 
 
 def _frames_of(file: RecordingFile, topic: str) -> list[int]:

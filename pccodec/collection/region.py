@@ -1,29 +1,45 @@
-"""The points of an archive's clouds that lie in a box."""
+"""The points of many clouds that lie in a box."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
 from pccodec.cloud.points import PointCloud, concatenate
-from pccodec.collection.archive.reading import Reader
-from pccodec.decoder.decoding import Selection
+from pccodec.collection.reading import Reader
+from pccodec.decoder.decoding import Selection, decode_source, gathered
 from pccodec.encoder.tiles import describe_fields
 from pccodec.errors import InputError, naming
 from pccodec.format.bounds import Bounds
+from pccodec.format.file import open_vpc
 
-_MARGIN = 1e-3  # of a block's size and place: more than the rounding that a box forgives
+_MARGIN = 1e-3  # of a cloud's size and place: more than the rounding that a box forgives
+
+
+def near(reader: Reader, selection: Selection) -> Sequence[int]:
+    """The clouds that may have points in the box, by their bounds."""
+    may_touch = cache(partial(_may_touch, selection=selection))  # many may share their bounds
+    return [index for index in range(len(reader)) if selection.box is None or may_touch(reader.bounds(index))]
 
 
 def clouds_within(reader: Reader, selection: Selection) -> Iterator[tuple[int, PointCloud]]:
-    """The index and the points of each cloud that has some there. Blocks that lie elsewhere are not read."""
-    boxes = reader.file.bounds
-    for block in range(len(reader.file.head.counts)):
-        for index in reader.file.clouds_of(block) if not boxes or _may_touch(boxes[block], selection) else ():
-            with naming(reader.label(index)):
-                cloud = reader.selected(index, selection)
-            if len(cloud):
-                yield index, cloud
+    """The index and the points of each cloud that has some there."""
+    return ((index, cloud) for index, cloud in _selected(reader, near(reader, selection), selection) if len(cloud))
+
+
+def _selected(reader: Reader, indices: Sequence[int], selection: Selection) -> Iterator[tuple[int, PointCloud]]:
+    """Of a cloud that is coded alone, only the tiles there are decoded."""
+    whole = dict.fromkeys(at for at in indices if at in reader.catalogue.clouds or reader.is_frame(at))
+    sources = reader.sources(whole)
+    for index in indices:
+        with naming(reader.label(index)):
+            if index in whole:
+                cloud = gathered(next(sources))
+                cloud.metadata = cloud.metadata.for_moved_points()
+                yield index, selection.forgiving(cloud).inside(cloud)
+            else:
+                yield index, gathered(decode_source(open_vpc(reader.own_file(index)), reader.work, selection).source)
 
 
 def _may_touch(bounds: Bounds, selection: Selection) -> bool:
@@ -37,7 +53,7 @@ def joined_within(reader: Reader, selection: Selection) -> PointCloud:
     """As one cloud, with the metadata of the one whose LAS grid is finest, so that writing it rounds least."""
     found = dict(clouds_within(reader, selection))
     if not found:
-        return reader.selected(0, selection) if len(reader.file) else PointCloud(np.zeros((0, 3)))
+        return next(_selected(reader, [0], selection))[1] if len(reader) else PointCloud(np.zeros((0, 3)))
     first, *others = found
     for index in others:
         for what, of in ("fields", _fields), ("coordinate systems", lambda cloud: cloud.metadata.crs):

@@ -1,0 +1,169 @@
+"""The clouds and other files of a .vpc file that holds many, whatever its layout."""
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from pccodec.cloud.points import PointCloud
+from pccodec.collection.batch.decoding import decode_files
+from pccodec.collection.folders import has_suffix
+from pccodec.collection.recording.groups import DecodedFrame, GroupDecoder
+from pccodec.decoder.decoding import Selection, byte_limit
+from pccodec.encoder.encoding import Request, encode_source
+from pccodec.errors import CorruptStreamError, InputError, UnsupportedError
+from pccodec.format.bits import require
+from pccodec.format.bounds import EVERYWHERE, Bounds
+from pccodec.format.catalogue import Catalogue
+from pccodec.format.file import EncodedFile
+from pccodec.format.frame import CodedFrame
+from pccodec.format.header import Header
+from pccodec.io import Source, open_cloud, suffix_of
+from pccodec.io.atomic import replacing
+from pccodec.work.tasks import Work
+
+LEAST_BYTES = 1 << 14  # that a cloud counts for, since even an empty one takes time and becomes a file
+
+
+class UnknownNameError(InputError, KeyError):
+    __str__ = InputError.__str__  # a KeyError would quote its message
+
+
+class UnknownIndexError(InputError, IndexError):
+    pass
+
+
+class Reader(ABC):
+    """A cloud is a file of its own, a frame of a group, or a stored file. A layout says which, and finds its bytes."""
+
+    bag = ""  # the kind of bag that it is restored as, if any
+    is_recorded = False  # then its names and the clouds' times are ours, not the originals'
+    notes: Sequence[str] = ()  # on the file as a whole
+
+    def __init__(self, header: Header, size: int, work: Work, max_bytes: int | None) -> None:
+        """`header` has the promise that all its clouds keep."""
+        self.header, self.size, self.work = header, size, work
+        self.limit = byte_limit(size, Selection(max_bytes=max_bytes).max_bytes)
+        self.progress = work.progress or (lambda *_: None)
+        self._groups = GroupDecoder(self, work, self.limit)
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def points(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def indices(self) -> dict[str, int]:
+        """Of the clouds by their names, in order. Empty if they have none."""
+
+    @abstractmethod
+    def lineage(self, index: int) -> Sequence[int]:
+        """The frames from its key frame to itself. Empty for a cloud that is in no group."""
+
+    @abstractmethod
+    def frame(self, index: int, before: EncodedFile | None) -> CodedFrame: ...
+
+    @abstractmethod
+    def check(self) -> None:
+        """Before decoding everything: it is whole, and stays within the limit."""
+
+    def own_file(self, index: int) -> bytes:
+        """Of a cloud that is coded alone."""
+        raise NotImplementedError
+
+    def stored_pieces(self, name: str) -> Iterator[bytes]:
+        """Of one of the catalogue's files."""
+        raise NotImplementedError
+
+    def track(self, index: int) -> int:
+        return 0
+
+    def bounds(self, index: int) -> Bounds:
+        return EVERYWHERE
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue()
+
+    @cached_property
+    def names(self) -> list[str] | None:
+        return list(self.indices) or None
+
+    @cached_property
+    def other_files(self) -> dict[str, None]:
+        return dict.fromkeys(self.catalogue.other_files)
+
+    def index(self, key: int | str) -> int:
+        if isinstance(key, str):
+            if key not in self.indices:
+                raise UnknownNameError(f"no cloud is called {key!r}" if self.names else "its clouds have no names")
+            return self.indices[key]
+        if not -len(self) <= operator.index(key) < len(self):
+            raise UnknownIndexError(f"there is no cloud {key}; they are numbered from 0 to {len(self) - 1}")
+        return operator.index(key) % len(self)
+
+    def label(self, index: int) -> str:
+        return self.names[index] if self.names else f"cloud {index}"
+
+    def file_name(self, index: int, suffix: str = ".ply") -> str:
+        """What a cloud is restored as. It gets `suffix` unless its name has a cloud's."""
+        if stored := self.catalogue.clouds.get(index):
+            return stored.name
+        name = self.names[index] if self.names else f"{index:0{len(str(len(self) - 1))}}"
+        return name if has_suffix(name) else name + suffix
+
+    def is_frame(self, index: int) -> bool:
+        return bool(self.lineage(index))
+
+    def frames(self, indices: Iterable[int]) -> Iterator[DecodedFrame]:
+        return self._groups.frames(list(indices))
+
+    def cloud_file(self, index: int) -> bytes:
+        """Any cloud as a file of its own, with no further loss."""
+        if index in self.catalogue.clouds:
+            return encode_source(Source.of(self._stored_cloud(index)), Request(), self.work).file.to_bytes()
+        return self._groups.file(index) if self.is_frame(index) else self.own_file(index)
+
+    def sources(self, indices: Iterable[int]) -> Iterator[Source]:
+        stored = self.catalogue.clouds
+        for (is_stored, is_frame), run in groupby(indices, lambda index: (index in stored, self.is_frame(index))):
+            if is_stored:
+                yield from (Source.of(self._stored_cloud(index)) for index in run)
+            elif is_frame:
+                yield from (Source.of(frame.cloud) for frame in self.frames(run))
+            else:
+                yield from decode_files(((self.label(at), self.own_file(at)) for at in run), self.work, self.limit)
+
+    def stored_file(self, name: str) -> Iterator[bytes]:
+        """In pieces."""
+        if name not in self.catalogue.files:
+            raise UnknownNameError(f"no stored file is called {name!r}")
+        self.refuse_beyond(self.catalogue.files[name].size)
+        return self.stored_pieces(name)
+
+    def _stored_cloud(self, index: int) -> PointCloud:
+        name, points = self.catalogue.clouds[index]
+        with TemporaryDirectory() as folder:  # readers take paths
+            path = Path(folder, f"cloud{suffix_of(name) if has_suffix(name) else ''}")
+            with replacing(path, overwrite=False) as file:
+                file.writelines(self.stored_file(name))
+            try:
+                source = open_cloud(path, columns=self.catalogue.columns or None)
+                require(source.count == points, "a stored cloud has another count of points")
+                self.refuse_beyond(points * 12)
+                return source.read()
+            except InputError as error:
+                raise CorruptStreamError(str(error).replace(str(path), name, 1)) from error
+
+    def refuse_beyond(self, size: int) -> None:
+        if size > self.limit:
+            raise UnsupportedError(
+                f"its {len(self):,} clouds{' and other files' * bool(self.bag or self.catalogue.files)} claim more"
+                f" than the limit of {self.limit:,} bytes; if you trust it, raise the limit with `max_bytes`"
+            )
