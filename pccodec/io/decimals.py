@@ -1,41 +1,58 @@
 """Between decimal text and numbers, without losing digits."""
 
 import re
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from decimal import Decimal
 
 import numpy as np
 
-from pccodec.cloud.columns import cast_if_exact
 from pccodec.cloud.metadata import require_valid
 
-_NOTICEABLE_ERROR = 1e-4
-_NOTICEABLE_SHARE_OF_EXTENT = 2.0**-20
+LongNumbers = Sequence[tuple[int, str]]  # the place and text of each number with digits that its float lacks
+SINGLE_DIGITS, DOUBLE_DIGITS = 6, 15  # that float32 and float64 always give back
+_TELLING_DIGITS = {4: 9, 8: 17}  # that tell any two floats of so many bytes apart
 _PRINTF = re.compile(r"%\.[12]?\d[feEg]")
+_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+_BLOCK = 1 << 14  # values printed at a time, so that a check can stop early
 
 
-def as_declared(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Parsed numbers in the type that their header declares, or in a wider one if they do not fit it."""
-    if dtype == np.float32:
-        return values if needs_double(values) else values.astype(dtype)
-    for candidate in (dtype, np.dtype(np.int32)):
-        if (cast := cast_if_exact(values, candidate)) is not None:
-            return cast
-    return values
+@np.errstate(all="ignore")
+def prints_from_float32(values: np.ndarray, printf: str) -> bool:
+    """Whether `texts` gives every one of these parsed numbers again from its float32, as it does not 540.973524."""
+    values = values[np.isfinite(values) & (values != 0)]
+    digits, letter = (int(printf[2:-1]), printf[-1]) if printf else (SINGLE_DIGITS, "g")
+    decimals = digits if letter == "f" else digits - (letter == "g") - np.floor(np.log10(np.abs(values)))
+    scale = np.power(10.0, decimals)
+    steps = np.rint(values * scale)
+    # Most lie well within half a last digit of their float32, and need not be printed to tell.
+    unsure = values[~((steps / scale == values) & (np.abs(values.astype(np.float32) * scale - steps) < 0.49))]
+    blocks = (unsure[start : start + _BLOCK] for start in range(0, len(unsure), _BLOCK))
+    return all(np.array_equal(np.array(texts(block.astype(np.float32), printf), float), block) for block in blocks)
 
 
-def needs_double(values: np.ndarray) -> bool:
-    """Whether float32 would change digits that matter, as it does far from the origin: 7027198.37 to 7027198.5."""
-    values = values[np.isfinite(values)]
-    if not values.size:
-        return False
-    with np.errstate(over="ignore", invalid="ignore"):
-        single = values.astype(np.float32).astype(np.float64)
-        tolerance = min(_NOTICEABLE_ERROR, np.ptp(values) * _NOTICEABLE_SHARE_OF_EXTENT)
-        error = np.abs(single - values)
-        values, error = values[error > tolerance], error[error > tolerance]
-        # A float32 printed with few digits differs from its text too, but by at most half of the last digit.
-        finest_digit = 10.0 ** np.ceil(np.log10(2 * error) - 1e-6)
-        digits = values / finest_digit
-        return not (np.isfinite(error) & (np.abs(digits - np.rint(digits)) <= np.abs(digits) * 2.0**-48)).all()
+def has_long_numbers(text: bytes) -> bool:
+    return b"0" * (DOUBLE_DIGITS + 1) in text.translate(_AS_ZEROS, b".")
+
+
+def long_numbers(words: list[str], printed: list[str]) -> LongNumbers:
+    """The words that are printed as another number."""
+    differing = ((place, word, cell) for place, (word, cell) in enumerate(zip(words, printed)) if word != cell)
+    return tuple((place, x) for place, x, cell in differing if len(x) > DOUBLE_DIGITS and Decimal(x) != Decimal(cell))
+
+
+def with_long_numbers(cells: list[str], first: int, numbers: LongNumbers) -> list[str]:
+    """`cells` start at place `first`. One whose value has changed since is left as it is."""
+    for place, word in numbers[bisect_left(numbers, (first, "")) : bisect_left(numbers, (first + len(cells), ""))]:
+        with suppress(ValueError):  # the cell may be a word for NaN
+            cells[place - first] = word if float(cells[place - first]) == float(word) else cells[place - first]
+    return cells
+
+
+def parsed_long_numbers(stated: Iterable[Sequence]) -> LongNumbers:
+    """From JSON."""
+    return tuple(sorted((int(place), word.strip()) for place, word in stated))
 
 
 def printf_of(cells: list[str], values: np.ndarray) -> str:
@@ -45,7 +62,9 @@ def printf_of(cells: list[str], values: np.ndarray) -> str:
     mantissas = [re.split("[eE]", cell)[0] for cell in cells]
     decimals = max(len(mantissa.partition(".")[2]) for mantissa in mantissas)
     digits = max(len(mantissa.replace(".", "").lstrip("+-0")) for mantissa in mantissas)
-    conversions = [f"%.{max(digits, 6)}g", *(f"%.{decimals}{letter}" for letter in "feE")]
+    conversions = [f"%.{max(digits, SINGLE_DIGITS)}g", *(f"%.{decimals}{letter}" for letter in "feE")]
+    if _TELLING_DIGITS[4] < digits < _TELLING_DIGITS[8]:  # perhaps float32s in full, and other rows have more digits
+        conversions.insert(0, f"%.{_TELLING_DIGITS[8]}g")
     return next((printf for printf in conversions if _PRINTF.fullmatch(printf) and texts(values, printf) == cells), "")
 
 
@@ -54,6 +73,8 @@ def texts(values: np.ndarray, printf: str = "") -> list[str]:
     if printf and values.dtype.kind == "f":
         require_valid(bool(_PRINTF.fullmatch(printf)), "a column's format")
         cells = [printf % value for value in values.tolist()]
+        if printf[-1] != "f" and int(printf[2:-1]) >= _TELLING_DIGITS[max(values.itemsize, 4)]:
+            return cells
         with np.errstate(over="ignore"):
             inexact = np.flatnonzero(np.array(cells, np.float64).astype(values.dtype) != values)
         for place, cell in zip(inexact.tolist(), texts(values[inexact])):

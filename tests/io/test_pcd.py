@@ -100,8 +100,22 @@ def test_an_unknown_compressor_is_reported(tmp_path):
     assert io.read(tmp_path / "out.pcd").xyz.tolist() == [[0, 0, 0]] * 2
 
 
-@pytest.mark.parametrize("row", ["289814.15 4320978.61 170.76 1e-39", "0.5 0.0 1.0 4278255360"])
+@pytest.mark.parametrize(
+    "row",
+    ["289814.15 4320978.61 170.76 1e-39", "0.5 0.0 1.0 4278255360", "540.973524 0.1 0.30000000000000000001 4278255360"],
+)
 def test_ascii_keeps_its_declared_types_and_its_digits(tmp_path, row):
     data = f"FIELDS x y z rgb\nSIZE 4 4 4 4\nTYPE F F F F\nPOINTS 1\nDATA ascii\n{row}\n".encode()
     assert rewritten(tmp_path / "in.pcd", data) == data
     assert io.read(tmp_path / "in.pcd").fields["red"].tolist() == [0 if row.endswith("0") else 10]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "rows"), [("binary", np.float32([1, 2, 3, 4]).tobytes()), ("ascii", b"1 2 3 4\n")]
+)
+def test_a_column_may_have_no_values(tmp_path, encoding, rows):
+    header = f"FIELDS x y z n q _\nSIZE 4 4 4 4 4 1\nTYPE F F F F F U\nCOUNT 1 1 1 0 1 0\nPOINTS 1\nDATA {encoding}\n"
+    (tmp_path / "in.pcd").write_bytes(header.encode() + rows)
+    np.testing.assert_equal((cloud := io.read(tmp_path / "in.pcd")).fields, {"q": [4]})
+    io.write(tmp_path / "out.pcd", cloud, ascii=encoding == "ascii")
+    assert (tmp_path / "out.pcd").read_bytes() == header.encode() + rows

@@ -1,6 +1,7 @@
 import io as memory
 import os
 import struct
+from decimal import Decimal
 
 import numpy as np
 import plyfile
@@ -197,3 +198,26 @@ def test_ascii_is_printed_as_it_was(read, printf):
     assert written(cloud, ascii=True) == data
     cloud.xyz[:] /= 7
     assert np.array_equal(read(written(cloud, ascii=True)).xyz, cloud.xyz)
+
+
+@pytest.mark.parametrize(
+    "number", ["540.973524", "0.123456789", "1e-50", "0.50000000000000000001", "12345678901234567890123.5"]
+)
+@pytest.mark.parametrize("printf", ["%g", "%f", "%.9g"])
+def test_one_ascii_number_among_many_keeps_every_digit(read, number, printf):
+    rows = [[printf % x for x in row] for row in np.random.default_rng(0).normal(size=(600, 4)).astype(np.float32)]
+    rows[301][1] = rows[502][3] = number
+    cloud = read(ply(f"element vertex 600\n{XYZ}property float q\n", "\n".join(map(" ".join, rows)).encode()))
+    back = written(cloud, ascii=True).decode().partition("end_header")[2].split()
+    assert list(map(Decimal, back)) == [Decimal(word) for row in rows for word in row]
+    cloud.xyz[301] = 2
+    assert read(written(cloud, ascii=True)).xyz[301].tolist() == [2, 2, 2]
+
+
+def test_a_vertex_may_run_over_several_lines(read):
+    declarations = f"element vertex 3\n{XYZ}property float nx\nproperty uchar red\nelement face 1\n{FACES}"
+    data = ply(declarations, "".join(f"{k}.25 -1.5 0 \n0.5 \n{k} \n" for k in range(3)).encode() + b"3 0 1 2 \n")
+    assert read(data).fields["red"].tolist() == [0, 1, 2]
+    assert written(read(data), ascii=True) == data
+    with pytest.raises(InputError, match="row 3 has 8 values"):
+        read(data.replace(b"0.5 \n2", b"2"))

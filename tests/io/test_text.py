@@ -222,3 +222,10 @@ def test_quotes_that_are_not_stray_and_other_scripts_digits_are_text(read):
     cloud = read('x,y,z,n\n"1.5" ,2,3,"a\n#b"\n# 6" pipe, "old\n2.5,2,3,\u0663\n')
     assert cloud.xyz[:, 0].tolist() == [1.5, 2.5] and cloud.fields["n"].tolist() == ["a\n#b", "\u0663"]
     assert read("x,y,z,n\n1.5,2,3,\u0663\n").fields["n"].tolist() == ["\u0663"]
+
+
+@pytest.mark.parametrize("label", ["7", "tree"])
+def test_digits_beyond_float64_come_back(tmp_path, label):
+    rows = [f"{row}.5 0.25 1.0 0.5 {label}\n" for row in range(1500)]
+    rows[1200] = f"0.12345678901234567890123 7027198.37000000000001 1.0 1.00000000000000000001e-3 {label}\n"
+    assert rewritten(tmp_path / "in.xyz", "".join(rows).encode()) == "".join(rows).encode()

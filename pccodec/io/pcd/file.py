@@ -11,8 +11,8 @@ from pccodec.cloud.columns import Columns, columns_in, find_axes, one_word_names
 from pccodec.cloud.metadata import Metadata, Verbatim
 from pccodec.cloud.points import PointCloud, cloud_of, columns_of
 from pccodec.io import conversions
+from pccodec.io.ascii_rows import rows_text
 from pccodec.io.ascii_style import RowStyle, pack_styles, unpack_styles
-from pccodec.io.decimals import needs_double
 from pccodec.io.outgoing import Outgoing
 from pccodec.io.pcd import rows as pcd_rows
 from pccodec.io.pcd.header import MAX_HEADER_BYTES, PcdHeader, format_header, parse_header
@@ -20,6 +20,7 @@ from pccodec.io.records import padded_records, padding_of, read_records, stream_
 from pccodec.io.source import Source
 
 _NORMALS = ("normal_x", "normal_y", "normal_z")
+_NOTICEABLE_ERROR, _NOTICEABLE_SHARE_OF_EXTENT = 1e-4, 2.0**-20  # a tenth of a millimetre, and a millionth
 _INTEGER_COLOUR, _ONLY_AS_TEXT = b"i", b"t"
 
 
@@ -109,7 +110,7 @@ def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
     header = parse_header(kept.header)
     file.write(kept.header)
     if header.encoding == "ascii":
-        file.writelines(pcd_rows.text_of(columns, header, style) for columns in chunks)
+        file.writelines(rows_text((pcd_rows.element_of(columns, header) for columns in chunks), style))
         return
     renamed = (dict(zip(header.row.names or (), columns.values())) for columns in chunks)
     rows = padded_records(header.row, kept.padding, points.count, renamed)
@@ -164,4 +165,20 @@ def _converted(points: Outgoing, ascii: bool) -> tuple[_Kept, Iterator[Columns]]
 
 def _nearly_floats(names: list[str], chunks: Iterable[Columns]) -> bool:
     """Whether a reader that takes these columns as float32 loses no digit that matters."""
-    return all(chunk[name].dtype == np.float64 and not needs_double(chunk[name]) for chunk in chunks for name in names)
+    return all(chunk[name].dtype == np.float64 and not _needs_double(chunk[name]) for chunk in chunks for name in names)
+
+
+def _needs_double(values: np.ndarray) -> bool:
+    """Whether float32 would change digits that matter, as it does far from the origin: 7027198.37 to 7027198.5."""
+    values = values[np.isfinite(values)]
+    if not values.size:
+        return False
+    with np.errstate(over="ignore", invalid="ignore"):
+        single = values.astype(np.float32).astype(np.float64)
+        tolerance = min(_NOTICEABLE_ERROR, np.ptp(values) * _NOTICEABLE_SHARE_OF_EXTENT)
+        error = np.abs(single - values)
+        values, error = values[error > tolerance], error[error > tolerance]
+        # A float32 printed with few digits differs from its text too, but by at most half of the last digit.
+        finest_digit = 10.0 ** np.ceil(np.log10(2 * error) - 1e-6)
+        digits = values / finest_digit
+        return not (np.isfinite(error) & (np.abs(digits - np.rint(digits)) <= np.abs(digits) * 2.0**-48)).all()

@@ -49,6 +49,9 @@ def parse_header(start: bytes) -> PcdHeader:
     # pypcd4 gives padding a random name, and insists on two lines that are optional before version 0.7.
     entries["FIELDS"] = [PADDING if name == "_" else name for name in entries.get("FIELDS", [])]
     entries.setdefault("COUNT", ["1"] * len(entries["FIELDS"]))
+    if "0" in entries["COUNT"]:  # such a column has no values, and pypcd4 refuses it
+        for key in ("FIELDS", "SIZE", "TYPE", "COUNT"):
+            entries[key] = [word for word, count in zip(entries.get(key, ()), entries["COUNT"]) if count != "0"]
     entries.setdefault("WIDTH", entries.get("POINTS", []))
     doubles = [name for line in lines if line.startswith(_DOUBLES) for name in line.removeprefix(_DOUBLES).split()]
     try:

@@ -32,9 +32,7 @@ def read_text(data: bytes, header: PcdHeader) -> tuple[Columns, RowStyle, bool]:
     values = (column.values for column in element.properties)
     columns, integer_colour = {}, False
     for name, dtype in header.columns:
-        column = (
-            np.stack([next(values) for _ in range(math.prod(dtype.shape))], axis=1) if dtype.shape else next(values)
-        )
+        column = np.stack([next(values) for _ in range(*dtype.shape)], axis=1) if dtype.shape else next(values)
         if name in _PACKED_NAMES and dtype == np.float32:
             bits = cast_if_exact(column, np.dtype(np.uint32))
             integer_colour = bits is not None
@@ -44,15 +42,12 @@ def read_text(data: bytes, header: PcdHeader) -> tuple[Columns, RowStyle, bool]:
     return columns, style, integer_colour
 
 
-def text_of(columns: Columns, header: PcdHeader, style: RowStyle) -> bytes:
-    count = len(next(iter(columns.values())))
-    arrays = (
-        np.zeros((count, math.prod(dtype.shape)), np.uint8) if name == PADDING else None
-        for name, dtype in header.columns
-    )
-    named = iter(columns.values())
-    parts = (part for array in arrays for part in np.atleast_2d((next(named) if array is None else array).T))
-    return ascii_rows.element_bytes(Element("point", count, tuple(Property("value", part) for part in parts)), style)
+def element_of(columns: Columns, header: PcdHeader) -> Element:
+    """The values of each line of an ASCII file."""
+    count, named = len(next(iter(columns.values()))), iter(columns.values())
+    arrays = (np.zeros((count, *dtype.shape), "u1") if x == PADDING else next(named) for x, dtype in header.columns)
+    parts = (part for array in arrays for part in np.atleast_2d(array.T))
+    return Element("point", count, tuple(Property("value", part) for part in parts))
 
 
 def decompress(data: bytes, header: PcdHeader) -> tuple[np.ndarray, int]:

@@ -138,7 +138,7 @@ def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
     file.write(text)
     for encoder, element in zip(encoders, [*before, vertices, *after]):
         parts = (vertices_of(chunk)[0] for chunk in points) if element is vertices else [element]
-        file.writelines(map(encoder, parts))
+        file.writelines(encoder(parts))
     file.write(rest)
 
 
@@ -153,5 +153,5 @@ def _form(metadata: Metadata, tables: list[AsciiElement], ascii: bool) -> tuple[
         elif original.byte_order and not ascii and (original.comments, original.tables) == (metadata.comments, tables):
             (text, rest), byte_order = kept, original.byte_order
     if ascii:
-        return text, rest, [partial(ascii_rows.element_bytes, style=s) for s in styles or [RowStyle()] * len(tables)]
-    return text, rest, [partial(ply_binary.element_bytes, byte_order=byte_order)] * len(tables)
+        return text, rest, [partial(ascii_rows.rows_text, style=s) for s in styles or [RowStyle()] * len(tables)]
+    return text, rest, [partial(map, partial(ply_binary.element_bytes, byte_order=byte_order))] * len(tables)

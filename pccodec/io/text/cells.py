@@ -9,6 +9,7 @@ import numpy as np
 
 from pccodec.cloud.columns import cast_if_exact
 from pccodec.errors import InputError
+from pccodec.io.decimals import has_long_numbers
 from pccodec.io.text.spelling import MISSING, SAMPLE, Spelling, is_code, spelling_of
 from pccodec.io.text.table import (
     COLUMNS_ADVICE,
@@ -68,10 +69,12 @@ def _plain_numbers(lines: list[str], table: TextTable) -> TextCells | None:
         return None
     columns = [narrowest(values) if whole else values for values, whole in zip(numbers.T, looks_whole)]
     fields = [place for place in range(len(columns)) if place not in table.axes]
-    if fields and not _has_leading_zeros(rows):
+    text = "".join([" ", *rows]).encode()
+    if fields and not _has_leading_zeros(text):
         fields = [place for place in fields if columns[place].dtype.kind == "f"]
     spellings = [Spelling()] * len(columns)
-    for places, part in ((table.axes, list(filter(str.strip, rows[:SAMPLE])) or [first]), (fields, rows)):
+    sample = rows if has_long_numbers(text) else list(filter(str.strip, rows[:SAMPLE])) or [first]
+    for places, part in ((table.axes, sample), (fields, rows)):
         if not places:
             continue
         for place, words in zip(places, np.loadtxt(part, f"S{_LONGEST_NUMBER}", usecols=places, ndmin=2, **options).T):
@@ -82,8 +85,8 @@ def _plain_numbers(lines: list[str], table: TextTable) -> TextCells | None:
     return TextCells(list(columns), spellings, between)
 
 
-def _has_leading_zeros(rows: list[str]) -> bool:
-    text = np.frombuffer("".join([" ", *rows]).encode(), np.uint8)
+def _has_leading_zeros(rows: bytes) -> bool:
+    text = np.frombuffer(rows, np.uint8)
     is_digit = text - np.uint8(ord("0")) < 10
     return bool(((text[1:-1] == ord("0")) & is_digit[2:] & ~is_digit[:-2] & (text[:-2] != ord("."))).any())
 

@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pccodec.io.decimals import printf_of, texts
+from pccodec.io.decimals import DOUBLE_DIGITS, LongNumbers, long_numbers, printf_of, texts, with_long_numbers
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None")
 SAMPLE = 1000  # rows from which the spelling of coordinates is taken; their values are kept in any case
 _MOST_DECIMALS = 20
-_SAFE_DIGITS = 15  # that float64 always gives back
 
 
 class Spelling(NamedTuple):
@@ -19,9 +18,13 @@ class Spelling(NamedTuple):
     missing: str = "nan"
     printf: str = ""  # in place of the above, for a column with exponents
     decimals_by_row: bytes = b""  # where some values have further zeros at their end
+    long_numbers: LongNumbers = ()
 
     def cells(self, values: np.ndarray, first_row: int) -> list[str]:
-        if values.dtype != np.float64 or self.printf or self == Spelling():
+        return with_long_numbers(self._printed(values, first_row), first_row, self.long_numbers)
+
+    def _printed(self, values: np.ndarray, first_row: int) -> list[str]:
+        if values.dtype != np.float64 or self.printf or self._replace(long_numbers=()) == Spelling():
             return texts(values, self.printf)
         places = np.frombuffer(self.decimals_by_row, np.uint8)[first_row : first_row + len(values)]
         places = places if len(places) else np.full(len(values), self.decimals)
@@ -53,7 +56,10 @@ def spelling_of(cells: np.ndarray, values: np.ndarray, by_row: bool) -> Spelling
     spelling = Spelling(fewest, gaps[0].decode() if len(gaps) else "nan", "", by_rows)
     sample, numbers = cells[:SAMPLE].astype(str).tolist(), values[:SAMPLE]
     printf = "" if spelling.cells(numbers, 0) == sample else printf_of(sample, numbers)
-    return Spelling(printf=printf) if printf else spelling
+    spelling = Spelling(printf=printf) if printf else spelling
+    if values.dtype.kind != "f" or np.strings.str_len(cells).max(initial=0) <= DOUBLE_DIGITS:
+        return spelling
+    return spelling._replace(long_numbers=long_numbers(cells.astype(str).tolist(), spelling.cells(values, 0)))
 
 
 def _has_lettered_code(cells: np.ndarray) -> bool:
@@ -77,7 +83,7 @@ def is_code(cells: np.ndarray, values: np.ndarray) -> bool:
     is_padded = is_fraction & np.strings.endswith(cells, b"0")
     if is_padded.any() and np.isin(values[is_fraction & ~is_padded], values[is_padded]).any():
         return True
-    long = is_plain & (lengths > _SAFE_DIGITS + (decimals > 0))
+    long = is_plain & (lengths > DOUBLE_DIGITS + (decimals > 0))
     return any(
         cell.rstrip("0") != repr(value).rstrip("0") and cell.lstrip("0") != f"{value:.{places}f}".lstrip("0")
         for cell, value, places in zip(
