@@ -16,7 +16,6 @@ from pccodec.encoder.mirrors import folded, symmetric_axes
 from pccodec.encoder.rate import screening, tuning
 from pccodec.encoder.rate.fitted import FITTED
 from pccodec.encoder.rate.grid_features import grid_features
-from pccodec.encoder.rate.placement import aligned
 from pccodec.encoder.rate.plan import first_guess
 from pccodec.encoder.rate.setting import Setting
 from pccodec.encoder.rate.summary import summarise
@@ -67,7 +66,7 @@ def sample_examples(xyz: np.ndarray, rng: np.random.Generator) -> Iterator[Group
         if not (summary := summarise(columns, bpp, tuning.SAMPLE_BLOCKS)).is_whole:
             setting = first_guess(summary, bpp * len(xyz) * rng.uniform(0.4, 1))
             scaled = scale_up(summary.histogram, setting.side, *scaffold_of(summary.sample, setting))
-            real = scaffold_of(columns, aligned(setting, summary.sample))[1].sum()
+            real = scaffold_of(columns, setting)[1].sum()
             yield scaled.features[None], np.log([[real / scaled.scaffold_bits]])
 
 
@@ -90,20 +89,20 @@ def fit(name: str, groups: list[Group], hidden: int, decay: float) -> dict[str, 
     }
     linear, first, second, bias = (part.requires_grad_() for part in parts.values())
 
-    def misses(rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        miss = x[rows] @ linear + (x[rows] @ first[:-1] + first[-1]).tanh() @ second + bias - y[rows]
-        return miss, miss - miss.mean(1, keepdim=True)
+    def residuals(rows: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        residual = x[rows] @ linear + (x[rows] @ first[:-1] + first[-1]).tanh() @ second + bias - y[rows]
+        return residual, residual - residual.mean(1, keepdim=True)
 
     def loss() -> torch.Tensor:
         optimiser.zero_grad()
-        whole, within = ((miss.square() + 0.01).sqrt().mean() for miss in misses(~is_held))
+        whole, within = ((residual.square() + 0.01).sqrt().mean() for residual in residuals(~is_held))
         total = whole + 2 * within + decay * sum(part.square().sum() for part in (linear, first, second))
         total.backward()
         return total
 
     optimiser = torch.optim.LBFGS(parts.values(), max_iter=500, history_size=20, line_search_fn="strong_wolfe")
     optimiser.step(loss)
-    whole, within = (miss.detach().square().mean((0, 1)).sqrt().numpy().round(3) for miss in misses(is_held))
+    whole, within = (residual.detach().square().mean((0, 1)).sqrt().numpy().round(3) for residual in residuals(is_held))
     print(f"{name}: {len(groups)} clouds; on those kept aside, RMS errors of {whole}, and {within} within a cloud")
     arrays = {key: part.detach().numpy() for key, part in parts.items()} | {"low": low, "high": high}
     return {f"{name}.{key}": array.astype(np.float32) for key, array in arrays.items()}

@@ -7,7 +7,8 @@ from fractions import Fraction
 from typing import Generic, NamedTuple, TypeVar
 
 T = TypeVar("T")
-_PATIENT_MISSES = 4  # after so many attempts with nothing that fits, each step is twice the last
+FULL = 0.97  # of its budget: what the manual promises that a file takes
+_PATIENCE = 4  # after so many attempts with nothing that fits, each step is twice the last
 
 
 def budget_of(bpp: float, points: int) -> int:
@@ -24,7 +25,7 @@ def lowest_rate(size: int, points: int) -> float:
 
 
 def is_full(size: int, budget: int) -> bool:
-    return size >= min(0.97 * (budget + 1), budget - 1)
+    return size >= min(FULL * (budget + 1), budget - 1)
 
 
 class Attempt(NamedTuple, Generic[T]):
@@ -50,7 +51,7 @@ def search_budget(
         if last.is_final or (best and count >= tries):
             break
         low, high = (aim, high) if last.step > 0 else (low, aim)
-        target = aim + last.step * 2 ** (0 if best else max(count - _PATIENT_MISSES, 0))
+        target = aim + last.step * 2 ** (0 if best else max(count - _PATIENCE, 0))
         if not low < target < high and math.isfinite(high - low):
             target = (low + high) / 2
         if (target := min(max(target, least), most)) == aim:

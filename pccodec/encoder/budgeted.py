@@ -16,9 +16,9 @@ from pccodec.encoder.exactly import exact_cloud, exact_geometry, exact_voxels
 from pccodec.encoder.lossy_fields import LossyFields
 from pccodec.encoder.mirrors import folded, symmetric_axes, with_mirrors
 from pccodec.encoder.rate import tuning
-from pccodec.encoder.rate.finish import finish
 from pccodec.encoder.rate.fit import BudgetFit
 from pccodec.encoder.rate.setting import Setting
+from pccodec.encoder.rate.shape_or_cells import shape_or
 from pccodec.encoder.rate.summary import SMALLEST_SIDE, Summary, merged, summarise
 from pccodec.encoder.scanned import scan_or
 from pccodec.encoder.tiles import encode_geometry
@@ -31,6 +31,10 @@ from pccodec.models.cells import density_class_of
 from pccodec.work.tasks import Work
 
 _SMALLEST = 1e-100  # squared distances must not underflow
+# An exact copy is tried from these bits a distinct point, or from this share of a rough estimate of its scaffold.
+_CHEAPEST_VOXEL, _CHEAP_POINT, _SCAFFOLD_HOPE = 0.4, 6, 1 / 3
+_TRIES = 4  # at sharing the budget between the geometry and the fields
+_FIELDS_LEEWAY = 1.01  # times what the fields took: over other points they may need a little more
 
 
 def encode_within(
@@ -66,25 +70,20 @@ def encode_within(
             return None
         return exact() if exact().size <= room else exact_voxels(pieces, head, whole, exact().size, room, work)
 
-    def geometry_within(room: float, loose: bool = False) -> Attempt[EncodedFile]:
+    first_room = budget - reserve - int((budget - smallest.size - reserve) * field_share) * bool(fields.varying)
+
+    def attempt(room: float) -> Attempt[EncodedFile]:
+        """The geometry in `room` bytes. The fields may have no use for the rest, or be unable to fill it."""
         best = exactly(int(room))
-        file = best or lossy_geometry(int(room), loose)
-        spare = budget - fields.at_their_least(file).size  # the fields' checksums grow with the file
-        return Attempt(file, spare, file.size + spare - room, best is not None and spare >= 0)
+        geometry = best or lossy_geometry(int(room), bool(fields.varying) and room == first_room)
+        spare = budget - (file := fields.at_their_least(geometry)).size  # the checksums grow with the file
+        if spare < 0 or not fields.varying:
+            return Attempt(file, spare, geometry.size + spare - room, spare >= 0)
+        taken = (file := fields.added_to(geometry, budget)).size - geometry.size
+        step = max(budget - _FIELDS_LEEWAY * max(taken, 0) - room, 1)
+        return Attempt(file, budget - file.size, step, is_full(file.size, budget) or best is not None)
 
-    if not fields.varying:
-        return fields.at_their_least(search_budget(geometry_within, budget - reserve, least=smallest.size).result)
-    first_room = budget - reserve - int((budget - smallest.size - reserve) * field_share)
-
-    def with_fields(room: float) -> Attempt[EncodedFile]:
-        """The fields may have no use for their share, or be unable to fill it."""
-        geometry = search_budget(partial(geometry_within, loose=room == first_room), room, least=smallest.size)
-        file = fields.added_to(geometry.result, budget)
-        spare, taken = budget - file.size, file.size - geometry.result.size
-        step = max(budget - max(taken + taken // 100, 0) - room, 1)
-        return Attempt(file, spare, step, is_full(file.size, budget) or geometry.is_final)
-
-    return search_budget(with_fields, first_room, 4, smallest.size, budget - reserve).result
+    return search_budget(attempt, first_room, _TRIES, smallest.size, budget - reserve).result
 
 
 def _summaries(pieces: Sequence[Piece], bpp: float, work: Work) -> list[Summary]:
@@ -125,8 +124,8 @@ def _might_be_exact(whole: Summary, budget: int) -> bool:
     sides = max(whole.box.extent, SMALLEST_SIDE) / 2.0 ** np.arange(22)
     side = sides[np.argmax(whole.histogram.cells(sides) >= 0.999 * distinct)]
     if whole.voxels:
-        return bool(8 * budget > 0.4 * distinct)
-    return bool(8 * budget > min(whole.histogram.scaffold_bits(side) / 3, 6 * distinct))
+        return bool(8 * budget > _CHEAPEST_VOXEL * distinct)
+    return bool(8 * budget > min(whole.histogram.scaffold_bits(side) * _SCAFFOLD_HOPE, _CHEAP_POINT * distinct))
 
 
 def _geometry(
@@ -160,6 +159,6 @@ def _geometry(
     def cells() -> EncodedFile:
         return mirrored() or fitted(whole, lambda piece: piece.load().xyz) or smallest
 
-    if len(pieces) > 1 or whole.points > tuning.SMALL_CLOUD:
+    if len(pieces) > 1 or fields_vary:
         return cells()
-    return finish(cells, head, pieces[0].load().xyz, whole, room, work.networks, fields_vary)
+    return shape_or(cells, head, pieces[0].load().xyz, whole, room, work.networks)

@@ -57,11 +57,11 @@ def encode_geometry(
 def reconstruct(coded: CodedTile[Any], original: np.ndarray, networks: Networks) -> DecodedTile:
     """The geometry as it will decode. The `original` points spare a tile of cells the reading of its scaffold."""
     from pccodec.codecs.cells.codec import CellsCodec
-    from pccodec.encoder.cells.binning import keys_of
+    from pccodec.encoder.cells.binning import bin_points
 
     coded, template = coded._replace(fields=()), PointCloud(original[:0])
-    if isinstance(coded.tile, CellsTile):
-        return CellsCodec().decode(coded, template, networks, keys_of(columns_of(original), coded.tile))
+    if isinstance(tile := coded.tile, CellsTile) and tile.depth and not tile.mirrors:
+        return CellsCodec().decode(coded, template, networks, bin_points(columns_of(original), tile.frame).leaves)
     return codec_of(coded.tile).decode(coded, template, networks)
 
 

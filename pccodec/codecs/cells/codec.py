@@ -60,16 +60,14 @@ class CellsCodec(TileCodec[CellsTile]):
         prefix = min(tile.prefix, CHANNELS * count)
         return ReadCells(leaves.corner, *self.latents(BulkDecoder(coded.latents), cells, prefix, networks))
 
-    def read_placing(self, coded: CodedTile[CellsTile], networks: Networks, keys: np.ndarray | None = None) -> Placing:
-        tile, (corner, cells, values, _) = coded.tile, self.read_cells(coded, networks, keys)
-        runs = read_run_densities(coded.geometry[: tile.run_bytes], len(values), tile.density_class)
-        return Placing(find_features([(cells, values, tile.prefix)], networks)[0], corner, tile, runs)
-
     def decode(
         self, coded: CodedTile[CellsTile], template: PointCloud, networks: Networks, keys: np.ndarray | None = None
     ) -> DecodedTile:
-        positions = place_points([self.read_placing(coded, networks, keys)], networks)[0]
-        return DecodedTile(stored_as(in_frame(positions, coded.tile.frame).T, template.xyz.dtype), {}, positions.T)
+        tile, (corner, cells, values, _) = coded.tile, self.read_cells(coded, networks, keys)
+        runs = read_run_densities(coded.geometry[: tile.run_bytes], len(values), tile.density_class)
+        features = find_features([(cells, values, tile.prefix)], networks)[0]
+        positions = place_points([Placing(features, corner, tile, runs)], networks)[0]
+        return DecodedTile(stored_as(in_frame(positions, tile.frame).T, template.xyz.dtype), {}, positions.T)
 
     def preview_points(self, tile: CellsTile, bpp: float) -> int:
         """A scaffold takes a few bits a cell and a cell takes a few points, so that makes about a point a bit."""

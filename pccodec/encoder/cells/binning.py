@@ -50,8 +50,3 @@ def tile_for(binned: Binned, tile: CellsTile) -> CellsTile:
     own = density_class_of(tile.points, len(binned.leaves))
     density_class = min(max(tile.density_class, own - _LEEWAY), own + _LEEWAY)
     return replace(tile, depth=depth_of(binned.leaves), voxels=voxels, density_class=density_class)
-
-
-def keys_of(columns: np.ndarray, tile: CellsTile) -> np.ndarray | None:
-    """A coded tile's cells, from the points that it was made of; None where only its scaffold can tell."""
-    return bin_points(columns, tile.frame).leaves if tile.depth and not tile.mirrors else None

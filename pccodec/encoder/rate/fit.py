@@ -9,10 +9,9 @@ from pccodec.codecs.frame import shortened
 from pccodec.encoder.budget import Attempt, is_full, search_budget
 from pccodec.encoder.prefixes import truncate_to_fit
 from pccodec.encoder.rate import tuning
-from pccodec.encoder.rate.placement import SPREAD_PLACES
 from pccodec.encoder.rate.plan import RatePlan
 from pccodec.encoder.rate.rounds import Code, in_rounds
-from pccodec.encoder.rate.setting import Setting
+from pccodec.encoder.rate.setting import SPREAD_PLACES, Setting
 from pccodec.encoder.rate.sizing import Sizer, SpentBits
 from pccodec.encoder.rate.summary import SMALLEST_SIDE, Summary
 from pccodec.format.file import CodedTile, EncodedFile
@@ -85,7 +84,7 @@ class BudgetFit:
             spare = -1 if not file else 0 if full else self._budget - file.size
             return Attempt(file, spare, step, is_final or (full and len(sides) > tuning.PASSES // 2))
 
-        tries = 1 + tuning.PASSES * (2 if self._budget < 1000 else 1)
+        tries = 1 + tuning.PASSES * (2 if self._budget < tuning.SMALL_FILE else 1)
         widest = 16 * max(self._summary.histogram.widest, first.side)  # by then the cloud is one cell, however it falls
         return search_budget(attempt, start, tries, -math.log(widest), -math.log(SMALLEST_SIDE)).result
 
@@ -111,7 +110,7 @@ class BudgetFit:
         coded = CodedTile(replace(tile, bounds=self._summary.box), bytes(int(bits.scaffold) // 8), bytes(latents))
         spare = budget - replace(self._head, tiles=[coded]).size
         can_trim = spare < 0 and -spare < latents - _PREFIX_BYTES
-        can_top_up = not latents and _PREFIX_BYTES < spare < 0.07 * budget + 12
+        can_top_up = not latents and _PREFIX_BYTES < spare < tuning.TOP_UP * budget + tuning.TOP_UP_BYTES
         return spare, can_trim or can_top_up or (
             spare >= 0 and (self._loose or is_full(budget - spare - bool(latents), budget))
         )

@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pccodec.codecs.frame import Box
+from pccodec.encoder.budget import FULL
 from pccodec.encoder.rate import tuning
-from pccodec.encoder.rate.placement import SPREAD_PLACES, aligned
 from pccodec.encoder.rate.screening import Spare, can_be_screened, screened
-from pccodec.encoder.rate.setting import Setting
+from pccodec.encoder.rate.setting import SPREAD_PLACES, Setting
 from pccodec.encoder.rate.sizing import Sizer, SpentBits
 from pccodec.encoder.rate.summary import SMALLEST_SIDE, Summary
 from pccodec.encoder.rate.trials import Errors, Trials, with_contrast
@@ -54,9 +54,9 @@ class RatePlan:
         histogram, (tried, bits, _) = self._summary.histogram, self._chosen
         fill = sum(real) / self._budget
         if tried.lattice:
-            missed = real.scaffold > self._budget or (fill < 0.97 and self._bias == (1, 1))
+            missed = real.scaffold > self._budget or (fill < FULL and self._bias == (1, 1))
         else:
-            missed = abs(fill - 1) > 1.5 * tuning.NEAR and not self._summary.is_whole
+            missed = abs(fill - 1) > tuning.MISLED and not self._summary.is_whole
         if not missed:
             return False
         nodes = float(histogram.scaffold_bits(self.best.side) / histogram.scaffold_bits(tried.side))
@@ -72,18 +72,14 @@ class RatePlan:
     def _choose(self) -> None:
         results = sorted(self._candidates(), key=self._distortion)
         self._chosen, self.best = results[0], self._final(results[0])
-        if self.best.lattice:
-            return
-        if self._summary.is_whole:
+        if self._summary.is_whole and not self.best.lattice:
             self._choose_among_shifts(results)
-        else:
-            self.best = aligned(self.best, self._summary.sample)
 
     def _choose_among_shifts(self, known: list[_Result]) -> None:
         """With few cells, how the grid happens to fall is worth as much as the quality, and is cheap to try."""
         finalists = [self._resized(result.setting, result.bits) for result in known[:2]]
         shifted = [replace(finalists[i % 3 // 2], place=place) for i, place in enumerate(SPREAD_PLACES)]
-        settings = [*(aligned(setting, self._summary.sample) for setting in finalists), *shifted]
+        settings = [*finalists, *shifted]
         results = [
             *known,
             *self._judged(*self._estimate(settings[: 1 + tuning.SHIFTED_POINTS // self._summary.points])),
@@ -127,10 +123,10 @@ class RatePlan:
         if not self._summary.voxels:
             return []
         (step, offset), results = self._summary.voxels, []
-        # Until a real pass has been seen, allow for the learners beating the estimate.
-        most = self._budget * (1.6 if self._bias == (1, 1) else 1)
+        most = self._budget * (tuning.SCAFFOLD_HOPE if self._bias == (1, 1) else 1)
         for lattice in (2, 4):
-            if not 0.5 < self._budget / self._summary.histogram.cells(lattice * step) < 16 / lattice:
+            a_cell = self._budget / self._summary.histogram.cells(lattice * step)
+            if not tuning.LEAST_LATTICE_BITS < a_cell < tuning.MOST_LATTICE_BITS / lattice:
                 continue
             estimates = []
             for quality in range(QUALITIES):

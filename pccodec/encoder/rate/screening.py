@@ -78,7 +78,7 @@ def expected_distortion(summary: Summary, first: Setting, budget: float) -> floa
 def _candidates(summary: Summary, first: Setting, budget: float) -> tuple[list[Setting], np.ndarray, Forecast]:
     """Grids around the side that meets the budget, for each level that may be the best."""
     sides, losses = _by_level(summary, first, budget)
-    shares = np.exp((losses.min() - losses) / tuning.LEVEL_DOUBT)
+    shares = np.exp((losses.min() - losses) / tuning.LEVEL_ERROR)
     count = min(tuning.SCREENED_GRIDS, tuning.SCREENED_GRIDS * 2048 // summary.points)
     levels = np.repeat(_LEVELS, np.rint(count * shares / shares.sum()).astype(int))
     spread = tuning.SIDE_SPREAD * (np.arange(len(levels)) * 0.618 % 1 - 0.5)
@@ -86,11 +86,11 @@ def _candidates(summary: Summary, first: Setting, budget: float) -> tuple[list[S
     return settings, levels, _forecast(grid_features(summary.sample, settings), settings, levels)
 
 
-def _loss(distortion: np.ndarray, excess: np.ndarray, levels: np.ndarray, doubt: float) -> np.ndarray:
-    """Once a setting has been made to fit. `excess` is the logarithm of its bits over the room, within `doubt`."""
+def _loss(distortion: np.ndarray, excess: np.ndarray, levels: np.ndarray, margin: float) -> np.ndarray:
+    """Once a setting has been made to fit. `excess` is the logarithm of its bits over the room, within `margin`."""
     lowest, highest = np.log(tuning.TRIMMABLE)[np.sign(levels)].T
-    miss = np.maximum(lowest - excess, excess - highest)
-    unfit = tuning.UNFIT * (1 + np.tanh(miss / doubt)) / 2 + np.maximum(miss, 0)
+    beyond = np.maximum(lowest - excess, excess - highest)
+    unfit = tuning.UNFIT * (1 + np.tanh(beyond / margin)) / 2 + np.maximum(beyond, 0)
     return distortion + tuning.TRIM_SLOPE * np.maximum(excess, 0) + unfit
 
 
@@ -103,13 +103,13 @@ def screened(summary: Summary, first: Setting, budget: float, spare: Spare, netw
     excess, distortion = forecast.bits - np.log(budget), forecast.distortion + tuning.LEVEL_HANDICAP * levels
     tried: dict[int, Setting] = {}
     filling: list[tuple[float, int]] = []
-    for count, doubt in tuning.TRIAL_ROUNDS:
+    for count, margin in tuning.TRIAL_ROUNDS:
         if filling and len(tried) >= tuning.ENOUGH_TRIALS:
             break
         chosen: list[int] = []
         for _ in range(count):  # forecasts differ more between levels than within one, so a new level is worth a look
-            loss = _loss(distortion, excess, levels, doubt)
-            loss -= tuning.LEVEL_DOUBT * ~np.isin(levels, levels[[*tried, *chosen]])
+            loss = _loss(distortion, excess, levels, margin)
+            loss -= tuning.LEVEL_ERROR * ~np.isin(levels, levels[[*tried, *chosen]])
             loss[[*tried, *chosen]] = np.inf
             chosen.append(int(loss.argmin()))
         trials = Trials(summary, [counted(summary, settings[at], forecast.cells[at]) for at in chosen], networks)

@@ -7,6 +7,8 @@ from pccodec.encoder.rate import tuning
 from pccodec.format.header import ZERO, Triple
 from pccodec.format.modes import WHOLE, CellsTile
 
+SPREAD_PLACES = (1, 3, 1), (3, 1, 3), (0, 0, 2), (3, 3, 0), (1, 0, 3), (0, 1, 1)  # shifts of a grid that differ well
+
 
 @dataclass(frozen=True)
 class Setting:

@@ -14,6 +14,7 @@ from pccodec.spatial import morton
 from pccodec.spatial.distances import Searchable
 
 SMALLEST_SIDE = 1e-150
+_OFF_GRID = 0.05  # of a step, that rounding may have moved a voxel
 _OCTAVES = 2.0 ** np.arange(1, 64)
 
 
@@ -105,8 +106,7 @@ def summarise(columns: np.ndarray, bpp: float, blocks: int) -> Summary:
     octave = int(np.abs(log_counts - np.log2(max(wanted, 1))).argmin())
     counts = morton.runs(keys >> 3 * octave)[1]
     chosen, cells = np.arange(points), len(counts)
-    # Where one cell holds much of the cloud, as next to a spinning LiDAR, no sample can stand for the whole.
-    affordable = 1 if points > tuning.SMALL_CLOUD else 8 if counts.max() > points / 32 else 1.5
+    affordable = 1 if points > tuning.SMALL_CLOUD else 8 if counts.max() > tuning.CROWDED * points else 1.5
     if cells > affordable * blocks * tuning.BLOCK_CELLS:
         edges, run = (
             np.append(0, counts.cumsum()),
@@ -131,7 +131,7 @@ def _find_voxels(columns: np.ndarray) -> Voxels | None:
         return None
     step = box.extent / round(box.extent / step)
     steps = (columns - np.c_[list(box.low)]) / step
-    if np.abs(steps - steps.round()).max() > 0.05:
+    if np.abs(steps - steps.round()).max() > _OFF_GRID:
         return None
     keys = np.unique(morton.interleave(steps.round().T))
     if len(keys) < 2 * len(morton.runs(keys >> 3)[0]):

@@ -23,6 +23,7 @@ from pccodec.models import Networks
 from pccodec.models.cells import Cells
 from pccodec.spatial.distances import Searchable
 
+_LOPSIDED = 0.92, 0.75  # ratios of the two errors, below each of which the contrast rises by a step
 _QUERIES, _OBJECT_QUERIES = 6000, 1000  # points, which rank settings as well as all would
 
 
@@ -47,7 +48,7 @@ class Errors(NamedTuple):
 
 def with_contrast(setting: Setting, errors: Errors) -> Setting:
     """Where decoded points stray more than original ones are missed, move points from sparse cells to dense ones."""
-    return replace(setting, contrast=4 * sum(errors.original < x * errors.decoded for x in (0.92, 0.75)))
+    return replace(setting, contrast=4 * sum(errors.original < x * errors.decoded for x in _LOPSIDED))
 
 
 class ScaledUp(NamedTuple):

@@ -4,9 +4,10 @@
 SAMPLE_BLOCKS = 10  # for each tile's worth of points
 BLOCK_CELLS, BLOCK_POINTS = 320, 5000  # the most in a run; but it has at least half as many cells
 BITS_A_CELL = 4  # roughly, to know at which cell size to sample
+CROWDED = 1 / 32  # of the points in one cell, as next to a spinning LiDAR: then no sample can stand for the whole
 DENSEST = 96  # points a cell in the sample; the networks tell no greater densities apart
 SMALL_CLOUD = 1 << 17  # points: up to this many, trying things on the whole cloud is affordable
-OBJECT_POINTS = 4096  # up to this many, grids are screened, and a search for the best contrast would gain nothing
+OBJECT_POINTS = 4096  # up to this many, grids are screened
 
 # First guesses of bits, fitted on the training scans and objects: (log2 of the points in a node or cell, its bits).
 # An octree node is dearest where its points are too few to show a surface, but still fill several children.
@@ -19,6 +20,9 @@ BITS_A_QUALITY = 3  # that each quality level adds to a cell
 ISOLATED = 0.97  # with this many cells a distinct point, synthesis has nothing left to add
 ERROR_SLOPE = 0.75  # squared error falls about as this power of the bits
 NEAR = 0.15  # of the budget: an estimate that misses by less needs no second look
+MISLED = 0.225  # and a real pass that misses by more shows that the sample misleads
+SCAFFOLD_HOPE = 1.6  # times the budget, that voxels' scaffold may be estimated at: the learners often beat a sample
+LEAST_LATTICE_BITS, MOST_LATTICE_BITS = 0.5, 16  # a cell, the most over its width in voxels: no lattice wins outside
 PROMISING = 0.85  # a quality level with at most this share of the last one's error makes the next worth trying
 SHIFTED_POINTS = 220_000  # that may be spent on trying shifted grids
 UNLUCKY = 1.15  # a grid that must be resized will fall anew, so its trial's luck does not count
@@ -30,7 +34,8 @@ SPARSE_BARE_HANDICAP = 0.95  # under two points a cell, the real octree coder, w
 # Meeting the budget
 OVERSHOOT = 1.035  # shedding a few bits by RDOQ costs little, and falling short costs a second pass
 BARE_FILL = 0.985  # with no latents to shed, aim just under
-PASSES = 8  # the most, once a file fits; twice as many for files of under 1,000 bytes, which vary more
+PASSES, SMALL_FILE = 8, 1000  # the most, once a file fits; twice as many for fewer bytes, which vary more
+TOP_UP, TOP_UP_BYTES = 0.07, 12  # of the budget, and more: what a few latents can fill well after a bare scaffold
 LOOSE_AIM, LOOSE_FILL = 0.94, (0.72, 1.1)  # where fields take what the geometry leaves, nearly any pass will do
 
 # Shapes
@@ -46,7 +51,7 @@ SCREENED_GRIDS = 96  # for up to 2,048 points, and fewer for more
 SCREENED_AIM = 0.94, 1.06  # of the budget, without latents and with them
 SIDE_SPREAD = 0.14  # the range of their sides, as a share of the one that should meet the budget
 LEVEL_HANDICAP = 0.07  # for each level up: forecasts flatter the finer ones, which few examples favour
-LEVEL_DOUBT = 0.07  # how far off the forecast of one quality level may be against that of another
+LEVEL_ERROR = 0.07  # how far off the forecast of one quality level may be against that of another
 # How many grids each round tries, and how far off the forecast of their bits may be. They end once enough have been
 # tried, if one fills the budget.
 TRIAL_ROUNDS, ENOUGH_TRIALS = ((1, 0.12), (2, 0.06), (2, 0.05), (3, 0.05)), 3
