@@ -1,17 +1,18 @@
 """One cloud against its original."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from pccodec.cloud.metadata import Metadata
 from pccodec.cloud.points import PointCloud
 from pccodec.collection.batch.inputs import Input
-from pccodec.collection.same_bytes import rebuilds
+from pccodec.collection.same_bytes import holds, is_ascii, pieces_of, write_cloud
 from pccodec.errors import InputError, MismatchError
 from pccodec.format.header import Header
-from pccodec.io import Source, suffix_of
+from pccodec.io import READ_SUFFIXES, Source, open_cloud, suffix_of
+from pccodec.verification.contents import check_contents
 from pccodec.verification.records import check_any_order, check_by_pairing, check_in_order, comparable
 from pccodec.verification.resemblance import check_resemblance
 
@@ -24,33 +25,62 @@ _SINCE_VERSION_2 = {
     "las_records": "LAS records",
     "values": "arrays that index points",
 }
-_SELF_DESCRIBING = (".ply", ".pcd", ".las", ".laz", ".npy")  # what else they hold is more than a matter of style
 
 
 def check_cloud(decoded: Source, header: Header, original: Input) -> str:
-    """Raises `MismatchError`, or says what holds."""
+    """Raises `MismatchError`, or says what holds. If the original is a file, so is what it is compared with."""
+    if not (isinstance(original.cloud, str) and Path(original.cloud).is_file()):
+        return _compared(original.open(), decoded, decoded, header)
+    path, is_text = Path(original.cloud), is_ascii(original.cloud)
     is_whole = header.promise == "lossless" and header.ordered and not (header.fields_left_out or header.tolerances)
-    path = original.cloud if isinstance(original.cloud, str) and Path(original.cloud).is_file() else None
-    if is_whole and path:
-        with suppress(InputError):  # then its format cannot hold these points, and the records will say why
-            if rebuilds(path, decoded):
-                return BYTE_FOR_BYTE
-    source = _named_alike(original.open(), decoded, header)
+    with TemporaryDirectory() as folder:
+        restored = Path(folder, f"restored{suffix_of(path)}")
+        try:
+            with restored.open("w+b") as file:
+                write_cloud(file, path.name if suffix_of(path).endswith(READ_SUFFIXES) else "", decoded, is_text)
+        except InputError as error:
+            _compared(original.open(), decoded, decoded, header)  # a difference says more than the refusal
+            raise MismatchError(f"it cannot be decoded to the original's format: {error}") from error
+        if is_whole and holds(path, pieces_of(restored)):
+            return BYTE_FOR_BYTE
+        # A rate promises nothing of single values, and a format may have columns that cannot be left out.
+        written = _read_back(restored, decoded, original) if header.exact_fields else decoded
+        verdict = _compared(original.open(), decoded, written, header, f", but not {BYTE_FOR_BYTE}" * is_whole)
+        if header.promise != "rate" and header.version > 1:  # release 1 kept no more than the points and fields
+            check_contents(path, restored, is_ascii=is_text, is_whole=is_whole)
+    return verdict
+
+
+def _read_back(restored: Path, decoded: Source, original: Input) -> Source:
+    """The restored file's points, with the decoded cloud's fields. A format may have filled in others."""
+    names = list(decoded.template.fields)
+    columns = original.columns and [name for name in original.columns if name in (*"xyz", *names)]
+    try:
+        source = open_cloud(restored, columns=columns)
+    except InputError as error:
+        raise MismatchError(f"the file that it decodes to cannot be read: {error}") from error
+    if not source.template.fields.keys() >= set(names):
+        if len(source.template.fields) < len(names):
+            raise MismatchError("decoding it to the original's format would lose fields")
+        return decoded  # under names that the format gives them
+
+    def chosen(cloud: PointCloud) -> PointCloud:
+        return PointCloud(cloud.xyz, {name: cloud.fields[name] for name in names})
+
+    return Source(source.count, chosen(source.template), lambda size: map(chosen, source.chunks(size)))
+
+
+def _compared(source: Source, decoded: Source, written: Source, header: Header, caveat: str = "") -> str:
+    source = _named_alike(source, decoded, header)
     lost = _check_fields(source.template, decoded.template, header)
-    if decoded.count > source.count or (decoded.count < source.count and header.promise == "lossless"):
-        raise MismatchError(f"it has {decoded.count:,} points, and the original {source.count:,}")
-    verdict = _check_points(source, decoded, header)
-    dropped = source.count - decoded.count
+    if written.count > source.count or (written.count < source.count and header.promise == "lossless"):
+        raise MismatchError(f"it has {written.count:,} points, and the original {source.count:,}")
+    verdict = _check_points(source, written, header)
+    dropped = source.count - written.count
     lost += [f"{dropped:,} non-finite point{'s' * (dropped > 1)}"] * bool(dropped)
     ours, theirs = source.template.metadata, decoded.template.metadata
     lost += _check_metadata(ours, theirs, header, may_lose=header.promise == "rate" or bool(dropped))
-    if is_whole and path:
-        is_kept = ours.verbatim == theirs.verbatim or not ours.verbatim.format or header.version == 1
-        is_described = suffix_of(path).endswith(_SELF_DESCRIBING)
-        if not is_kept and is_described and theirs.verbatim.format in ("", ours.verbatim.format):
-            raise MismatchError("the points are equal, but not what the original holds before or after them")
-        verdict += f", but not {BYTE_FOR_BYTE}"
-    return verdict + f"; {', '.join(lost)} left out" * bool(lost)
+    return verdict + caveat + f"; {', '.join(lost)} left out" * bool(lost)
 
 
 def _named_alike(source: Source, decoded: Source, header: Header) -> Source:

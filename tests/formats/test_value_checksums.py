@@ -1,5 +1,9 @@
 """A decoder that computes other values than the encoder did says so, though every coded byte is intact."""
 
+import ctypes
+import platform
+import sys
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -42,3 +46,17 @@ def test_a_packet_has_them():
 
     packet = Packet.read_by(*reader_of(pccodec.StreamEncoder().encode(cloud_of(50))))
     assert read_frame(packet.frame, packet.version, None).file.tiles[0].tile.checksums
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64" or sys.platform != "linux", reason="sets glibc's rounding mode")
+@pytest.mark.parametrize("options", [{}, {"fast": True}, {"max_error": 0.001}], ids=str)
+def test_other_rounding_gives_the_same_values_or_an_error(options):
+    data = pccodec.encode(cloud_of(3000), **options)
+    expected, maths, towards_zero = pccodec.decode(data), ctypes.CDLL("libm.so.6"), 0xC00
+    with suppress(pccodec.CorruptStreamError):
+        assert not maths.fesetround(towards_zero)
+        try:
+            cloud = pccodec.decode(data)
+        finally:
+            maths.fesetround(0)
+        assert cloud.xyz.tobytes() == expected.xyz.tobytes()

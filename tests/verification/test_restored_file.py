@@ -1,0 +1,83 @@
+"""`verify` judges the file that `decode` would write, and does not take pccodec's own readers at their word."""
+
+from dataclasses import replace
+
+import laspy
+import numpy as np
+import pye57
+import pytest
+
+import pccodec
+from pccodec import InputError, MismatchError, PointCloud
+from pccodec.verification import cloud as verifying
+from pccodec.verification.contents import check_contents
+
+XYZ = np.random.default_rng(0).random((200, 3)).round(3)
+
+
+@pytest.mark.parametrize("options", [{}, {"max_error": 0.01}, {"any_order": True}], ids=str)
+@pytest.mark.parametrize("suffix", [".ply", ".laz", ".e57", ".csv", ".npz"])
+def test_a_writer_that_refuses_or_moves_points_fails_it(suffix, options, tmp_path, monkeypatch):
+    pccodec.write(path := tmp_path / f"a{suffix}", XYZ)
+    data, write = pccodec.encode(path, **options), verifying.write_cloud
+    assert pccodec.verify(data, against=path)
+
+    def moving(file, name, source, ascii):
+        def chunks(size):
+            return (PointCloud(own.xyz + 0.1, own.fields, own.metadata) for own in source.chunks(size))
+
+        return write(file, name, replace(source, chunks=chunks), ascii)
+
+    def refusing(*_):
+        raise InputError("it will not")
+
+    for writer in (moving, refusing):
+        monkeypatch.setattr(verifying, "write_cloud", writer)
+        with pytest.raises(MismatchError):
+            pccodec.verify(data, against=path)
+
+
+def las(path, has_more):
+    file = laspy.create(point_format=6, file_version="1.4")
+    file.xyz = XYZ
+    file.evlrs = laspy.vlrs.vlrlist.VLRList([laspy.VLR("survey", 7, "notes", b"kept")] * has_more)
+    file.write(path)
+
+
+def e57(path, has_more):
+    with pye57.E57(str(path), mode="w") as file:
+        if has_more:
+            file.root.set("notes", pye57.libe57.StringNode(file.image_file, "kept"))
+
+
+WRITERS = {
+    ".laz": las,
+    ".npz": lambda path, has_more: np.savez(path, xyz=XYZ, **({"notes": [1]} if has_more else {})),
+    ".xyz": lambda path, has_more: path.write_text("1 2 540.973524\n" if has_more else "1.0  2 540.9735\n"),
+    ".ply": lambda path, has_more: path.write_bytes(b"ply" + b"\0" * has_more),
+}
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_what_a_restored_file_lacks_is_found_without_our_readers(suffix, tmp_path):
+    original, restored = tmp_path / f"a{suffix}", tmp_path / f"b{suffix}"
+    WRITERS[suffix](original, True)
+    WRITERS[suffix](restored, False)
+    with pytest.raises(MismatchError, match="decoding would"):
+        check_contents(original, restored, is_ascii=False, is_whole=True)
+
+
+def test_an_e57_file_must_keep_its_whole_tree(tmp_path):
+    e57(tmp_path / "a.e57", True)
+    e57(tmp_path / "b.e57", False)
+    with pytest.raises(MismatchError, match="/notes"):
+        check_contents(tmp_path / "a.e57", tmp_path / "b.e57", is_ascii=False, is_whole=False)
+
+
+def test_a_number_may_be_spelled_otherwise(tmp_path):
+    (tmp_path / "a.csv").write_text("\ufeffx;y;z\r\n+1,50;2;NA\n\n", "utf-8")
+    (tmp_path / "b.csv").write_text("x;y;z\n1,5;2;\n")
+    check_contents(tmp_path / "a.csv", tmp_path / "b.csv", is_ascii=False, is_whole=True)
+    (tmp_path / "b.csv").write_text("x;y;z\n1,05;2;\n")
+    with pytest.raises(MismatchError):
+        check_contents(tmp_path / "a.csv", tmp_path / "b.csv", is_ascii=False, is_whole=True)
