@@ -1,6 +1,7 @@
 """`pccodec info`"""
 
 import json
+from collections import Counter
 from typing import Any
 
 import click
@@ -51,6 +52,9 @@ def info(source: str, names: bool, as_json: bool) -> None:
             rows["restores"] = "every file byte for byte"
     else:
         rows["tiles"] = f"{facts['tiles']:,}" + (f" ({facts['mode']})" if facts["mode"] else "")
+    if kinds := Counter(facts.get("recognised", ())):
+        phrases = (f"{words} ({count:,} of {kinds.total():,} tiles)" for words, count in kinds.most_common())
+        rows["recognised"] = "; ".join(phrases if len(kinds) > 1 else kinds)
     rows |= {name: f"{size:,} bytes" for name, size in facts["parts"].items()}
     for field in facts["fields"]:
         columns = f" x {field['columns']}" if field["columns"] > 1 else ""

@@ -36,7 +36,8 @@ class ExactEncoder(NamedTuple):
     @np.errstate(all="ignore")  # NaN, overflow and wrapping are all expected
     def encode(self, cloud: PointCloud) -> CodedTile[Any]:
         scan = encode_scan(cloud.xyz, cloud.fields, replace(self.options, memory=self.memory or FrameMemory()))
-        coded: CodedTile[Any] = CodedTile(ScanTile(len(cloud), scan.model), scan.geometry, fields=tuple(scan.parts))
+        tile = ScanTile(len(cloud), findings=scan.fit.findings if scan.fit else ())
+        coded: CodedTile[Any] = CodedTile(tile, scan.geometry, fields=tuple(scan.parts))
         xyz, order = scan.xyz, scan.order
         shows_grid = self._shows_grid(scan)
         if shows_grid or self._octree_may_win(scan):

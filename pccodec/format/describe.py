@@ -10,6 +10,7 @@ from pccodec.errors import naming
 from pccodec.format.archive import ArchiveFile
 from pccodec.format.bounds import Bounds, bounds_of, enclosing
 from pccodec.format.file import FIELDS, Stream, VpcFile
+from pccodec.format.findings import in_words
 from pccodec.format.header import Field, Header
 from pccodec.format.opening import open_either
 from pccodec.format.recording import RecordingFile
@@ -73,6 +74,7 @@ def _cloud(file: VpcFile) -> dict[str, Any]:
     return _either(header, header.points, size) | {
         "mode": "+".join(Counter(tile.mode for tile in header.tiles)) or None,
         "tiles": len(header.tiles),
+        "recognised": [in_words(tile.findings) for tile in header.tiles if tile.keeps_points and header.version > 2],
         "bounds": _corners(bounds_of(header)),
         **summarise_metadata(file.metadata()),
         "fields": [_field(field) | {"bytes": part} for field, part in zip(header.fields, fields)],
@@ -104,7 +106,7 @@ def _archive(file: ArchiveFile) -> dict[str, Any]:
 
 
 def _recording(file: RecordingFile) -> dict[str, Any]:
-    """The coordinates' type and the fields are those of the first frame."""
+    """The coordinates' type, the fields and what was recognised are those of the first frame."""
     first, size = file.frame(0, None).file.header if len(file) else Header(), file.opened.size
     header = replace(file.head.header, type=first.type, fields=first.fields)
     tracks: dict[int, list[Label]] = defaultdict(list)
@@ -125,6 +127,7 @@ def _recording(file: RecordingFile) -> dict[str, Any]:
         "clouds": len(file),
         "named": True,
         "frames": len(file),
+        "recognised": [in_words(tile.findings) for tile in first.tiles if tile.keeps_points and first.version > 2],
         "key_frames": len(file.of_kind(KEY_FRAME)),
         "bag": file.head.bag or None,
         "closed": file.head.closed,

@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple, Self
 
 from pccodec.errors import InputError
 from pccodec.format.bits import Bits, require
+from pccodec.format.findings import Finding
 
 NEWEST_VERSION = 3  # the only one that the encoder writes
 NEWEST_WEIGHT_SET = 1  # of the bundled networks
@@ -50,6 +51,7 @@ class Tile(ABC):
     overview: int = 0  # the cells in its overview, which stands for it in a preview
     bounds: tuple[Triple, Triple] | None = None  # a box around the decoded points, if they are all finite
     checksums: tuple[int, ...] = ()  # of its decoded values: the points', then all its fields' or each one's
+    findings: tuple[Finding, ...] = ()
 
     @abstractmethod
     def code_parameters(self, bits: Bits) -> Self:

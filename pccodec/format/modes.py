@@ -1,7 +1,7 @@
 """Each mode's parameters, as a tile's header holds them."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from pccodec.format.bits import Bits, require
@@ -100,8 +100,6 @@ class ScanTile(Tile):
     """Points one after another, as their scanner made them, exactly or within an error."""
 
     mode, keeps_points, needs_floats = "scan", True, False
-
-    model: str = field(default="", compare=False)  # that its encoder chose. A tile that was read has none.
 
     def code_parameters(self, bits: Bits) -> Self:
         return self.code_overview(bits)

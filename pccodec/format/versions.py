@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from pccodec.format import version1
 from pccodec.format.bits import Bits, require, require_known
+from pccodec.format.findings import code_findings
 from pccodec.format.header import (
     MOST_COLUMNS,
     NEWEST_WEIGHT_SET,
@@ -22,7 +23,8 @@ from pccodec.format.header import (
 from pccodec.format.modes import CellsTile, OctreeTile, ScanTile, ShapeTile, SplatsTile
 
 _OBJECT_POINTS, _SURVEY_METADATA_BYTES = 8192, 128
-_CHECKSUMS = 13  # in place of a mode's code, so that an object, which has none, is not charged for saying so
+# In place of a mode's code, so that an object, which has neither, is not charged for saying so.
+_FINDINGS, _CHECKSUMS = 12, 13
 
 
 class Version(NamedTuple):
@@ -94,12 +96,16 @@ def code_header(bits: Bits, header: Header, with_bounds: bool) -> Header:
 
 
 def _code_tile(bits: Bits, version: Version, bounded_from: float, tile: Tile) -> Tile:
-    own, checksums = version.modes.index(type(tile)), tile.checksums
-    index = version.code_mode(bits, _CHECKSUMS if tile.checksums else own)
+    own, checksums, findings = version.modes.index(type(tile)), tile.checksums, tile.findings
+    after_checksums = _FINDINGS if findings else own
+    index = version.code_mode(bits, _CHECKSUMS if tile.checksums else after_checksums)
     if index == _CHECKSUMS and version.has_checksums:
         count = 1 + bits.natural(1, max(len(tile.checksums) - 1, 0))
         require(count <= 1 + MOST_COLUMNS, "a tile has too many checksums")
-        checksums, index = bits.each(count, partial(bits.fixed, 32), tile.checksums, 0), version.code_mode(bits, own)
+        checksums = bits.each(count, partial(bits.fixed, 32), tile.checksums, 0)
+        index = version.code_mode(bits, after_checksums)
+    if index == _FINDINGS and version.has_checksums:
+        findings, index = code_findings(bits, findings), version.code_mode(bits, own)
     require_known(index < len(version.modes), "a mode")
     length = bits.fixed(5, tile.points.bit_length() - 1)
     points = 1 << length | (bits.flag(tile.points.bit_count() > 1) and bits.fixed(length, tile.points))
@@ -109,4 +115,4 @@ def _code_tile(bits: Bits, version: Version, bounded_from: float, tile: Tile) ->
     if points >= bounded_from and bits.flag(tile.bounds):
         low, high = (tuple(map(bits.real, corner)) for corner in tile.bounds or (ZERO, ZERO))
         coded = replace(coded, bounds=(low, high))
-    return replace(coded, checksums=checksums)
+    return replace(coded, checksums=checksums, findings=findings)

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pccodec.codecs.scan.memory import FrameMemory
+from pccodec.format.findings import Finding
 from pccodec.format.header import Triple
 
 # The columns of `Geometry.near`. A row that has no such neighbour repeats one that it has.
@@ -66,6 +67,7 @@ class Fit:
 
     order: np.ndarray | None = None  # each coded row's place in `Points`, if it moved; the tile codes this permutation
     doubtful: bool = False  # the next model that fits is coded too, and the smaller is kept
+    findings: tuple[Finding, ...] = ()  # what the search recognised, for `pccodec info`
 
 
 @dataclass

@@ -9,6 +9,7 @@ from pccodec.collection.folders import has_suffix
 from pccodec.collection.recording.frames import Past, encode_after
 from pccodec.encoder.encoding import Encoded, Request
 from pccodec.errors import naming
+from pccodec.format.findings import Finding, Found, is_sensors_frame
 from pccodec.format.header import TILE_POINTS
 from pccodec.work.tasks import Work
 
@@ -44,10 +45,13 @@ def encode_group(inputs: Sequence[Input], request: Request, work: Work) -> list[
         cloud = input.open().read()
         with naming(input.label):
             encoded, past = encode_after(cloud, past, request, work)
-        model = next((getattr(each.tile, "model", "") for each in encoded.file.tiles), "")
-        if not coded and (model not in ("spinning", "depth") or request.any_order):
+        findings = [found for each in encoded.file.tiles for found in each.tile.findings]
+        if not coded and (not is_sensors_frame(findings) or request.any_order):
             alone = input.encode_on(request, work)  # which may be an octree
-            if model not in ("spinning", "depth", "lines") or alone.file.size < encoded.file.size:
+            if (
+                not (is_sensors_frame(findings) or Finding(Found.LINES) in findings)
+                or alone.file.size < encoded.file.size
+            ):
                 coded.append(alone)
                 break
         coded.append(encoded)

@@ -47,11 +47,13 @@ class CodedScan(NamedTuple):
 def encode_scan(xyz: np.ndarray, fields: dict[str, np.ndarray], options: Options) -> CodedScan:
     """For 1 to MOST_ROWS points. `options.memory` takes in what the next frame may use."""
     points = Points(xyz, fields)
-    best, memory = min(_attempts(points, options), key=lambda each: each[0].size, default=(None, None))
+    models = [ScanModel.GRIDDED] if options.memory.recall("as rays") else SEARCHES  # the others failed a frame ago
+    best, memory = min(_attempts(points, options, models), key=lambda each: each[0].size, default=(None, None))
     stored_bytes = xyz.nbytes + sum(field.nbytes for field in fields.values())
     if best is None or memory is None or best.size >= stored_bytes:
         return CodedScan(store(xyz), [store(field) for field in fields.values()], xyz, None, "stored")
     options.memory.adopt(memory)
+    options.memory.keep("as rays", best.model == "rays")
     return best
 
 
@@ -68,9 +70,7 @@ def encode_frame(xyz: np.ndarray, max_error: float) -> CodedScan | None:
     return next((coded for coded, _ in attempts), None)
 
 
-def _attempts(
-    points: Points, options: Options, models: Iterable[ScanModel] = SEARCHES
-) -> Iterator[tuple[CodedScan, FrameMemory]]:
+def _attempts(points: Points, options: Options, models: Iterable[ScanModel]) -> Iterator[tuple[CodedScan, FrameMemory]]:
     for model in models:
         memory = options.memory.trial()
         fit = SEARCHES[model].fit(points, replace(options, memory=memory))

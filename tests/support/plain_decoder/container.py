@@ -127,6 +127,10 @@ def read_tile(bits, cloud, segmented):
     code, checksums = bits.u(2) if cloud.version == 1 else bits.natural(1), []
     if code == 13 and cloud.version > 2:
         checksums, code = [bits.u(32) for _ in range(bits.natural(1) + 1)], bits.natural(1)
+    if code == 12 and cloud.version > 2:
+        for _ in range(bits.natural(0)):  # findings
+            bits.natural(2), bits.natural(0)
+        code = bits.natural(1)
     mode = MODES[min(cloud.version, 2)][code]
     tile = SimpleNamespace(version=cloud.version, mode=mode, offset=[0.0] * 3, grade=0, prefix=0, overview=0)
     tile.checksums, n = checksums, bits.u(5)

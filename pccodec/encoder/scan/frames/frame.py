@@ -32,6 +32,7 @@ from pccodec.encoder.scan.frames.sensor import (
 )
 from pccodec.encoder.scan.frames.spacings import find_places, find_target
 from pccodec.encoder.scan.frames.unmoving import MILLIMETRES
+from pccodec.format.findings import Finding, Found
 
 FEWEST_POINTS = 500  # a smaller cloud cannot pay for a calibration
 FINE_TICKS, MOST_SLACK = 8192, 4  # a coarser tick is too long a turn to hide
@@ -39,9 +40,8 @@ SHORTEST_RUNS = 16  # on average, for rows to count as ring after ring
 
 
 def fit(points: Points, options: Options) -> SpinningFit | None:
-    """A sensor that was coded as rays in the frame before is not searched again."""
     xyz = points.xyz
-    if xyz.dtype not in TYPES or len(xyz) < FEWEST_POINTS or options.memory.recall("model") == "rays":
+    if xyz.dtype not in TYPES or len(xyz) < FEWEST_POINTS:
         return None
     with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
         ring = ring_field(points.fields)
@@ -89,6 +89,7 @@ def _fit(
     return SpinningFit(
         order=order,
         doubtful=not solution.sure or (order is not None and options.keep_order),
+        findings=(Finding(Found.SPINNING, len(sensor.rays)),),
         sensor=sensor,
         places=1 if past else _places(sensor, solution.returns),
         sequence=replace(firings, tick=tick, slack=slack)

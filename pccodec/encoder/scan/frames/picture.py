@@ -26,6 +26,7 @@ from pccodec.encoder.scan.frames.blanks import find_blanks, measured
 from pccodec.encoder.scan.frames.cones import spread
 from pccodec.encoder.scan.frames.guides import depths_resemble
 from pccodec.encoder.scan.frames.spacings import find_places, find_target
+from pccodec.format.findings import Finding, Found
 
 FEWEST_POINTS = 500
 SAMPLE = 2000
@@ -78,6 +79,7 @@ def fit(points: Points, options: Options) -> DepthFit | None:
         resembles=depths_resemble(levels, level_of_pixel, blanks, options),
         target=target,
         doubtful=misfit > 0.01,
+        findings=(Finding(Found.DEPTH, camera.width),),
     )
 
 

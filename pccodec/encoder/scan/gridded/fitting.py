@@ -22,12 +22,14 @@ from pccodec.encoder.scan.gridded.layouts import blind_bits, find_lags, find_sca
 from pccodec.encoder.scan.gridded.pulse_search import find_echoes, find_time, fit_pulses, time_order, with_channels
 from pccodec.encoder.scan.order_search import choose_line
 from pccodec.entropy.serial.streams import SerialCoder
+from pccodec.format.findings import Finding, Found
 
 _STRETCHES, _STRETCH = 4, 1024  # a trial codes this many stretches of this many rows
 _FEW = 32
 _NETWORKS_SAVE = 6  # bits a point, at most, of what a trial without them takes
 _THINNED = 24  # bits a point: a survey that takes more has probably lost most of its pulses
 _LEARNING_BITS = 0.4  # a point, that counts cost in a trial and not in a whole tile
+_FINDINGS = {way: (Finding(Found[way.name]),) for way in (Way.SURVEY, Way.LINES, Way.RAYS)}
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ def fit(points: Points, options: Options) -> GriddedFit:
         ),
         width=width,
         octree_gain=best.octree_gain,
+        findings=_FINDINGS.get(best.layout.way, ()),
     )
 
 
