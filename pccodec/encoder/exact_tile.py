@@ -14,7 +14,6 @@ from pccodec.codecs.scan.gridded.model import GriddedFit
 from pccodec.codecs.scan.memory import FrameMemory
 from pccodec.codecs.scan.model import Options
 from pccodec.encoder.octree.encoding import Limits, encode_octree
-from pccodec.encoder.octree.grids import grid_bits
 from pccodec.encoder.scan.encoding import CodedScan, encode_scan
 from pccodec.format.file import CodedTile
 from pccodec.format.modes import ScanTile
@@ -39,11 +38,10 @@ class ExactEncoder(NamedTuple):
         tile = ScanTile(len(cloud), findings=scan.fit.findings if scan.fit else ())
         coded: CodedTile[Any] = CodedTile(tile, scan.geometry, fields=tuple(scan.parts))
         xyz, order = scan.xyz, scan.order
-        shows_grid = self._shows_grid(scan)
-        if shows_grid or self._octree_may_win(scan):
+        if self._octree_may_win(scan):
             most = (1 - (self._needed_by_default(scan) or _WORTH_THE_NETWORK / 2)) * scan.size
-            # Node counts foretell an octree's size too poorly to rule it out on a grid, or against another octree.
-            is_foreseeable = not shows_grid and scan.model != "scattered"
+            # Node counts foretell an octree's size too poorly to rule it out against another octree.
+            is_foreseeable = scan.model != "scattered"
             limits = Limits(most, most - (1 - _FIELDS_HOPE) * (scan.size - len(scan.geometry)), is_foreseeable)
             known = partial(_known_fields, scan)
             coded, xyz, order = encode_octree(cloud, self.options, self.networks, limits, known) or (coded, xyz, order)
@@ -51,13 +49,6 @@ class ExactEncoder(NamedTuple):
         tile = replace(coded.tile, overview=cells, bounds=Box.of_points(xyz).bounds)
         fields = [values if order is None else values.take(order, 0) for values in cloud.fields.values()]
         return with_checksums(coded._replace(tile=tile, overview=overview), xyz, fields)
-
-    def _shows_grid(self, scan: CodedScan) -> bool:
-        if self.options.fast or self.options.keep_order or self.memory or not isinstance(scan.fit, GriddedFit):
-            return False
-        behind = max(-scan.fit.octree_gain, 0) / 2  # the estimate knows nothing of grids, so it is half believed
-        saved = (grid_bits(np.stack([axis.indices for axis in scan.fit.axes])) - behind) * len(scan.xyz) / 8
-        return saved > _WORTH_THE_NETWORK * scan.size
 
     def _needed_by_default(self, scan: CodedScan) -> float:
         """0 if a bound or any order was asked for."""

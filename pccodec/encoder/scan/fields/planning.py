@@ -8,20 +8,25 @@ import numpy as np
 from pccodec.codecs.scan.columns.column import Column
 from pccodec.codecs.scan.columns.ordinals import as_reals, bits_of
 from pccodec.codecs.scan.fields.coding import ColumnCoder, ColumnPlan, Method, copy_as
-from pccodec.codecs.scan.fields.labels import MOST_FAST_LABEL, MOST_LABEL
+from pccodec.codecs.scan.fields.labels import MOST_FAST_LABEL
 from pccodec.codecs.scan.fields.quantities import new_trace
 from pccodec.codecs.scan.fields.relations import Relation
 from pccodec.codecs.scan.fields.weights import Weights
 from pccodec.codecs.scan.lists import entropy_bits, magnitude_bits
 from pccodec.codecs.scan.memory import FrameMemory
-from pccodec.codecs.scan.model import LAST, ROW, SIDE
+from pccodec.codecs.scan.model import LAST
 from pccodec.encoder.scan.columns.describing import describe, describe_short, with_table
 from pccodec.encoder.scan.fields.relation_search import RelationSearch
 from pccodec.encoder.scan.fields.weights import fit_weights, sample_rows, weights_again
 
 _FEW_ROWS = 64  # these are too few to learn from
 _SAMPLE = 1024
-_FEW_LABELS = 24
+_SAMPLING_ERROR = 0.04  # of a share, or of an entropy in bits, in a sample of that size
+_MOST_LABEL = 23  # a column with more distinct values is predicted better as a quantity
+_LONG_RUN, _LONG_RUN_IF_FAST = 400, 24  # rows on average, from which listing the runs beats a model
+_WIDE_BITS = 16  # a frame's columns that are wider are times and angles, which are too costly to leave unexplained
+_LEAST_GAIN, _LEAST_GAIN_IF_FAST = 0.006, 0.05  # of the power of a column's steps, that a partner must explain
+_SMOOTH_BYTE_BITS = 5  # that a step of a colour's channel takes at most; a random byte's takes 6
 _BYTES = (0, 8, 16, 24)
 _MOST_COPIED = 64  # earlier columns that are tried
 _LEAST_PAST_GAIN = 0.08  # a new partner unsettles the network that the key frame left
@@ -46,7 +51,6 @@ class Planner:
         self._columns, self._fast, self._memory, self._planned = columns, fast, memory, 0
         self._rows = sample_rows(columns.count, _SAMPLE)
         self._near = columns.points.near[self._rows]
-        self._only_exact = fast or columns.points.name == "survey"  # whose fields are measured, not calculated
         self._relations = RelationSearch(columns.points, columns.sources)
 
     def plan(self, values: np.ndarray, methods: tuple[Method, ...]) -> ColumnPlan:
@@ -81,7 +85,7 @@ class Planner:
         changes = int(np.count_nonzero(changed))
         if changes and Method.COPY in methods and (source := self._copied(values)) is not None:
             return ColumnPlan(Method.COPY, values, source=source)
-        rare = changes <= count / (24 if self._fast else 400)
+        rare = changes <= count / (_LONG_RUN_IF_FAST if self._fast else _LONG_RUN)
         if count < _FEW_ROWS or rare:
             return (
                 self._runs(values, changed) if changes < count / 2 else ColumnPlan(Method.RAW, values, describe(values))
@@ -94,11 +98,9 @@ class Planner:
         if habit and habit.relation and (related := self._related(column, habit.relation)):
             return related
         column = with_table(column) if not habit or habit.has_table or habit.relation else column
-        method = self._method(column, changed, changes)
-        if method == Method.RUNS:
-            return self._runs(values, changed)
+        method = self._method(column)
         costly = method == Method.QUANTITIES or changes > count / 3
-        deserves_second_look = habit and not habit.age and column.mapping.top >> 16
+        deserves_second_look = habit and not habit.age and column.mapping.top >> _WIDE_BITS
         may_relate = Method.RELATED in methods and (not habit or habit.relation or deserves_second_look)
         if may_relate and costly and (related := self._related(column)):
             return related
@@ -138,7 +140,7 @@ class Planner:
         here, last = (bits_of(values)[rows].astype(np.int64) for rows in (self._rows, self._near[:, LAST]))
         here, last = here[here != last], last[here != last]
         low, middle, high, top = (magnitude_bits((here >> shift & 255) - (last >> shift & 255)) for shift in _BYTES)
-        smooth = max(low, middle, high) < 5 and len(np.unique(here >> 8 & 255)) > 16
+        smooth = max(low, middle, high) < _SMOOTH_BYTE_BITS and len(np.unique(here >> 8 & 255)) > 16
         return smooth and min(high, max(low, top)) > 0.5 * middle > 0.25 * low
 
     def _unit_parts(self, values: np.ndarray) -> int:
@@ -154,59 +156,46 @@ class Planner:
     def _related(self, column: Column, earlier: Relation | None = None) -> ColumnPlan | None:
         values = column.values
         plain = describe(values, tables=False) if column.mapping.table else column
-        # A frame's wide columns are times and angles, which are too costly to leave unexplained even when fast.
-        exact = self._only_exact and not (self._columns.points.name == "spinning" and plain.mapping.top >> 16)
+        exact = self._fast and not (self._columns.points.name == "spinning" and plain.mapping.top >> _WIDE_BITS)
         if plain.mapping.has_low_bits and values.dtype.kind == "f":
             relation = self._relations.find(as_reals(values), exact, values.dtype, earlier)
             return ColumnPlan(Method.RELATED, values, relation=relation) if relation else None
         relation = self._relations.find(plain.indices.astype(np.float64), exact, None, earlier)
         return ColumnPlan(Method.RELATED, values, plain, relation=relation) if relation else None
 
-    def _method(self, column: Column, changed: np.ndarray, changes: int) -> Method:
-        top, indices = column.mapping.top, column.indices
-        if not top:
+    def _method(self, column: Column) -> Method:
+        if not (top := column.mapping.top):
             return Method.RAW
-        if changes < len(indices) / 6 and top >= 8:
-            rows = np.flatnonzero(changed)[:: changes // _SAMPLE + 1]
-            is_ramp = np.mean(np.abs(indices[rows + 1] - indices[rows]) == 1) > 0.85  # as a scan angle is
-            if is_ramp or (top > MOST_FAST_LABEL if self._fast else top > MOST_LABEL and changes < len(indices) / 16):
-                return Method.RUNS
-        if self._fast:
-            return Method.LABELS if top <= MOST_FAST_LABEL else Method.QUANTITIES
-        repeated = np.mean((indices[self._near[:, [LAST, SIDE, ROW]]] == indices[self._rows, None]).any(1))
-        if top < _FEW_LABELS and self._is_noise(indices, top):
-            return Method.RAW
-        return Method.LABELS if top < _FEW_LABELS or (top <= MOST_LABEL and repeated > 0.85) else Method.QUANTITIES
+        if top > (MOST_FAST_LABEL if self._fast else _MOST_LABEL):
+            return Method.QUANTITIES
+        return Method.RAW if not self._fast and self._is_noise(column.indices, top) else Method.LABELS
 
     def _is_noise(self, labels: np.ndarray, top: int) -> bool:
         """Whether they fill their bits evenly, and are like their neighbours only by chance."""
         sample = labels[self._rows]
-        if top < 3 or entropy_bits(sample) < top.bit_length() - 0.05:
+        if top < 3 or entropy_bits(sample) < top.bit_length() - _SAMPLING_ERROR:
             return False
-        return bool(np.abs((labels[self._near] == sample[:, None]).mean(0) - 1 / (top + 1)).max() < 0.04)
+        return bool(np.abs((labels[self._near] == sample[:, None]).mean(0) - 1 / (top + 1)).max() < _SAMPLING_ERROR)
 
     def _partners(self, indices: np.ndarray) -> tuple[int, ...]:
-        """The earlier quantities whose steps, or the sizes of whose steps, are most like this one's."""
+        """The earlier quantities whose steps are most like this one's."""
         offered = self._columns.offered()
         if not offered:
             return ()
         columns = [indices, *(trace["value"] for trace in offered)]
         steps = np.stack([each[self._rows] - each[self._near[:, LAST]] for each in columns]).astype(np.float64)
         steps = np.clip(steps / (np.abs(steps).mean(1, keepdims=True) + 1e-9), -4, 4)
-        sizes = np.log2(np.abs(steps) + 0.1)
-        sizes -= sizes.mean(1, keepdims=True)
         chosen: list[int] = []
         for _ in range(min(len(offered), 2)):
-            gains = _explained(steps) + (0 if self._fast else 0.25 * _explained(sizes))
+            gains = _explained(steps)
             gains[chosen] = 0
             if self._columns.offers_past() and gains[-1] < _LEAST_PAST_GAIN:
                 gains[-1] = 0
-            if gains.max() < (0.05 if self._fast else 0.006):
+            if gains.max() < (_LEAST_GAIN_IF_FAST if self._fast else _LEAST_GAIN):
                 break
             chosen.append(int(gains.argmax()))
-            for table in (steps, sizes):
-                picked = table[chosen[-1] + 1].copy()
-                table -= np.outer(table @ picked / (picked @ picked + 1e-9), picked)
+            picked = steps[chosen[-1] + 1].copy()
+            steps -= np.outer(steps @ picked / (picked @ picked + 1e-9), picked)
         return tuple(chosen)
 
 

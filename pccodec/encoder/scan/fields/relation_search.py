@@ -12,8 +12,10 @@ from pccodec.encoder.scan.fields.weights import sample_rows
 _SAMPLE, _FITTED = 127, 8192
 _RECENT = 8  # earlier columns that are tried
 _SMALL_KEY = 512  # values of a second table's key
-_PERIODS = (2 * np.pi, 360.0)
-_ENTRY_BITS = 16
+_ENTRY_BITS = 16  # about what an entry of a table costs
+# In bits a row: a column that needs no relation; what one must save; and what calls for a second table.
+_NEXT_TO_NOTHING, _LEAST_GAIN, _UNEXPLAINED = 0.25, 0.5, 1.5
+_MOST_SHARE = 0.8  # of a column's bits that a relation may leave, since the estimate for neighbours is pessimistic
 
 
 class _Key:
@@ -45,7 +47,7 @@ class RelationSearch:
         steps = np.maximum(steps.astype(np.float64), np.abs(wanted[rows]).max() * 2.0**-53 + 1e-200)
         last, second, before = (wanted[near[:, place]] for place in (LAST, SECOND, ROW))
         plain = float(_bits(wanted[rows] - np.stack([last, before, 2 * last - second]), steps).min())
-        if plain < 0.25:
+        if plain < _NEXT_TO_NOTHING:
             return None
         measures = sorted(
             {*range(self._sources.given), *range(max(len(self._sources) - _RECENT, 0), len(self._sources))}
@@ -58,7 +60,7 @@ class RelationSearch:
         keys = [key for source in [None, *keyed] if (key := self._key(source, exact))]
         tried = [(*self._try(wanted, key, measures, steps), key) for key in keys]
         bits, measure, scale, key = min(tried, key=lambda each: each[0])
-        most = min(0.5 if exact else plain - 0.5, plain * 0.8)
+        most = min(_LEAST_GAIN if exact else plain - _LEAST_GAIN, plain * _MOST_SHARE)
         if dtype is not None and not exact:
             most = plain + 1  # without a relation, the last places are sent as they are
 
@@ -70,8 +72,8 @@ class RelationSearch:
             return left + entries * min(_ENTRY_BITS, plain + 2) / self._count
 
         found = self._fit(wanted, measure, scale, key, steps) if bits < most + 1 else None
-        if (bits := cost(found)) > 1.5 and not exact and plain > 1:
-            other = self._two_tables(wanted, keys, steps, min(most, bits - 0.5))
+        if (bits := cost(found)) > _UNEXPLAINED and not exact and plain > 1:
+            other = self._two_tables(wanted, keys, steps, min(most, bits - _LEAST_GAIN))
             bits, found = min((bits, found), (cost(other), other), key=lambda each: each[0])
         return found if bits < most else None
 
@@ -130,10 +132,10 @@ class RelationSearch:
     def _two_tables(self, wanted: np.ndarray, keys: list[_Key], steps: np.ndarray, most: float) -> Relation | None:
         """A firing's time plus its beam's delay, say. The second key is one of the geometry's, with few values."""
         rows, best = sample_rows(self._count, _FITTED), None
-        overall, period = np.abs(wanted[self._rows] - wanted[self._rows[::-1]]).mean(), _period(wanted)
+        overall = np.abs(wanted[self._rows] - wanted[self._rows[::-1]]).mean()
         for first in keys[1:]:
             mates = first.mates[first.key[rows]]
-            changes = _nearest_turn(wanted[rows] - wanted[mates], period)
+            changes = wanted[rows] - wanted[mates]
             if np.median(np.abs(changes)) > overall / 8:
                 continue
             for second in keys[1:]:
@@ -147,23 +149,11 @@ class RelationSearch:
         if best is None:
             return None
         first, second, delays = best
-        low, anchors = np.rint(2 * wanted.min() / (period or 1)) * period / 2, wanted[first.mates][first.key]
-        wanted = anchors + _nearest_turn(wanted - anchors, period) if period else wanted
         left = wanted - _typical(wanted - delays[second.key], first)[first.key]
         delays = _rounded(_typical(left, second), steps)
         entries = _rounded(_typical(wanted - delays[second.key], first), steps)
         tables = Lookup(first.source or 0, first.key, entries), Lookup(second.source or 0, second.key, delays)
-        return Relation(tables=tables, period=period, low=float(low))
-
-
-def _period(values: np.ndarray) -> float:
-    """A full turn, if the values look like angles that start again after one."""
-    span = float(values.max() - values.min())
-    return next((period for period in _PERIODS if 0.98 * period < span < 1.000001 * period), 0.0)
-
-
-def _nearest_turn(angles: np.ndarray, period: float) -> np.ndarray:
-    return angles - np.rint(angles / period) * period if period else angles
+        return Relation(tables=tables)
 
 
 def _bits(errors: np.ndarray, steps: np.ndarray) -> np.ndarray:

@@ -12,8 +12,6 @@ from pccodec.codecs.scan.fields.weights import LARGEST_WEIGHT, MOST_EXPONENT, We
 from pccodec.codecs.scan.model import LAST, Geometry
 
 _FEWEST_ROWS = 48  # in a sample that is worth fitting
-_NOISE = 2  # a survey's column whose steps are mostly this large is left to the linear prediction
-_WEIGHT_BITS = 7  # about what one costs
 
 
 def sample_rows(count: int, most: int) -> np.ndarray:
@@ -35,19 +33,8 @@ def fit_weights(trace: np.ndarray, partners: tuple[np.ndarray, ...], points: Geo
     spread = np.abs(wanted).mean() + 0.1
     ratios = [spread / (np.abs(terms[:, each[0]]).mean() + 0.1) for each in PARTNER_TERMS[: len(partners)]]
     exponents = tuple(int(np.clip(np.rint(np.log2(ratio)), -MOST_EXPONENT, MOST_EXPONENT)) for ratio in ratios)
-    terms, kinds = terms[:, used] * term_units(precision, exponents), points.kind[rows]
-
-    shared = _solve(terms, wanted, wanted, 2 if fast else 3)
-    errors, by_kind = wanted - terms @ shared, {}
-    for kind in np.flatnonzero(np.bincount(kinds) >= 4 * len(used)).tolist():
-        chosen = np.flatnonzero(kinds == kind)
-        if len(chosen) < len(rows):
-            own = _solve(terms[chosen], wanted[chosen], errors[chosen], 1 if fast else 2)
-            saved = _bits(errors[chosen]) - _bits(wanted[chosen] - terms[chosen] @ own) - 0.6 * len(used)
-            if saved * count / len(rows) > _WEIGHT_BITS * len(used):
-                by_kind[kind] = own
-    is_noisy = points.name == "survey" and not partners and np.quantile(np.abs(wanted), 0.4) >= _NOISE
-    return Weights(precision, exponents, shared, by_kind, mode, spike, bool(is_noisy))
+    shared = _solve(terms[:, used] * term_units(precision, exponents), wanted, 2 if fast else 3)
+    return Weights(precision, exponents, shared, {}, mode, spike)
 
 
 def weights_again(weights: Weights, indices: np.ndarray) -> Weights:
@@ -65,12 +52,9 @@ def _mode(sample: np.ndarray) -> tuple[int, bool]:
     return mode, bool(most > len(sample) / 16 + 8 and repeats[np.abs(distinct - mode) <= 4].sum() < 1.1 * most)
 
 
-def _bits(errors: np.ndarray) -> float:
-    return float(np.log2(np.abs(errors) + 0.3 + 0.5 * np.median(np.abs(errors))).sum())
-
-
-def _solve(terms: np.ndarray, wanted: np.ndarray, errors: np.ndarray, rounds: int) -> np.ndarray:
+def _solve(terms: np.ndarray, wanted: np.ndarray, rounds: int) -> np.ndarray:
     """Integer weights that make the errors' logarithms small, by reweighted least squares."""
+    errors = wanted
     for _ in range(rounds):
         sizes = np.abs(errors)
         typical = np.partition(sizes, len(sizes) // 2)[len(sizes) // 2] + 0.3

@@ -25,10 +25,12 @@ from pccodec.entropy.serial.streams import SerialCoder
 from pccodec.format.findings import Finding, Found
 
 _STRETCHES, _STRETCH = 4, 1024  # a trial codes this many stretches of this many rows
-_FEW = 32
+_FEW = 32  # rows, which no way can learn from
+# What the networks may gain for one way over the other, as a factor. Only they foresee a survey's next line.
+_MOST_SURVEY_GAIN, _MOST_LINES_GAIN = 2, 1.15
+# Where counts find a surface, the learned octree finds this share more; but it saves at most this share of their bits.
+_OCTREE_FINDS, _OCTREE_SAVES = 0.6, 0.35
 _NETWORKS_SAVE = 6  # bits a point, at most, of what a trial without them takes
-_THINNED = 24  # bits a point: a survey that takes more has probably lost most of its pulses
-_LEARNING_BITS = 0.4  # a point, that counts cost in a trial and not in a whole tile
 _FINDINGS = {way: (Finding(Found[way.name]),) for way in (Way.SURVEY, Way.LINES, Way.RAYS)}
 
 
@@ -96,7 +98,7 @@ class _Search:
             bits = self._trial(*sample) + self._time_bits(self._rows)
             candidates.append(_Candidate(bits, GriddedLayout(Way.RAYS, rays=rays), sample=sample))
         best = min(candidates, key=lambda each: each.bits)
-        if best.bits > self._least_scattered():
+        if best.bits > np.log2(self._count) * (self._options.keep_order and self._options.fast):
             best = self._or_scattered(best)
         return self._completed(best)
 
@@ -123,28 +125,21 @@ class _Search:
         rest = self._order_bits(order) + self._time_bits(rows)
         lags = self._lags if order is None else find_lags(cells, self._options.width)
         sample = cells, replace(survey, pulses=pulses)
-        found = [_Candidate((bits := self._trial(*sample)) + rest, survey, order, sample=sample)]
-        if lags[0] == 1 and bits < _THINNED and np.mean(pulses.echoes & 15 > 1) > 0.05:
-            return found  # only a survey follows a pulse's echoes
+        bits = self._trial(*sample)
         lines = GriddedLayout(Way.LINES, whole if time else None, lags=lags)
-        found.append(_Candidate(self._trial(cells, lines) + rest, lines, order, sample=(cells, lines)))
-        is_close = bits / 2 < found[1].bits - rest < (bits if time else 1.15 * bits)
-        if is_close:
-            found = [self._with_networks(each) for each in found]  # only they foresee a new line
-        # With no sign of pulses, a near tie goes to lines, which assume less.
-        return found[1:] if not time and found[1].bits < 1.01 * found[0].bits else found
+        lines_bits = self._trial(cells, lines)
+        found = [
+            _Candidate(bits + rest, survey, order, sample=sample),
+            _Candidate(lines_bits + rest, lines, order, sample=(cells, lines)),
+        ]
+        is_close = bits / _MOST_SURVEY_GAIN < lines_bits < bits * (1 if time else _MOST_LINES_GAIN)
+        return [self._with_networks(each) for each in found] if is_close else found
 
     def _with_networks(self, candidate: _Candidate) -> _Candidate:
         if candidate.sample is None or self._options.fast:
             return candidate
         saved = self._trial(*candidate.sample) - self._trial(*candidate.sample, fast=False)
         return replace(candidate, bits=candidate.bits - saved, sample=None)
-
-    def _least_scattered(self) -> float:
-        """Bits a point under which a line of points is surely the better, which saves sorting them."""
-        if self._time is not None or np.any(self._echoes[self._rows] != 0x11):
-            return sum(np.log2(top + 1) for top in self._tops) * 0.6
-        return np.log2(self._count) * (self._options.keep_order and self._options.fast)
 
     def _or_scattered(self, best: _Candidate) -> _Candidate:
         order, layout = sorted_along_curve(self._cells, self._tops), GriddedLayout(Way.SCATTERED)
@@ -154,8 +149,7 @@ class _Search:
         cells = self._cells[:, order[self._rows]]
         bits = self._trial(cells, layout)
         found = max(blind_bits(cells, self._tops) - bits, 0)
-        bits -= min(_LEARNING_BITS * (1 - len(self._rows) / self._count), bits / 3)
-        gain = min(0.6 * found, 0.35 * bits)  # where counts find a surface, the network finds about half as much again
+        gain = min(_OCTREE_FINDS * found, _OCTREE_SAVES * bits)
         if bits + rest - gain < best.bits < bits + rest + _NETWORKS_SAVE:
             best = self._with_networks(best)
         if bits + rest < best.bits:
@@ -180,8 +174,6 @@ class _Search:
             return 0.0
         times = self._time.indices[rows]
         waits = np.diff(times)
-        if np.mean(waits < 0) > 0.25 and self._lags[0] == 1:
-            return magnitude_bits(waits) + 1  # out of order, and in no pattern
         apart = [waits[4:] - waits[4 - lag : -lag] for lag in (1, 2)] + [
             times[5:] - times[5 - lag : -lag] for lag in (1, 2, 3)
         ]

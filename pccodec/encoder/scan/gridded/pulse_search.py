@@ -13,6 +13,11 @@ from pccodec.spatial import morton
 _TIMES = ("gpstime", "timestamp", "time", "t")
 _CHANNELS = ("scannerchannel", "userdata", "pointsourceid", "scandirectionflag")
 _SAMPLE = 1 << 14
+_MOST_CHANNELS = 4  # that the format has
+_LONGEST_TURN = 200  # rows on average: a field that changes less often marks flight lines, not interleaved channels
+_RARE_WAIT = 6  # a wait that occurs no more often does not pay for its place in the list
+_FINE_SHARE = 0.6  # of the pulses must have a time of their own, for times to count pulses
+_OFF_BEAT = 0.15  # of a beat, that a wait may be from a multiple of it
 
 
 def _named(fields: dict[str, np.ndarray], *names: str) -> list[np.ndarray]:
@@ -51,7 +56,8 @@ def with_channels(echoes: np.ndarray, fields: dict[str, np.ndarray], cells: np.n
     best, least = None, None
     for values in _named(fields, *_CHANNELS):
         sample = values[rows]
-        if np.count_nonzero(sample[1:] != sample[:-1]) > len(rows) / 200 and len(np.unique(sample)) <= 4:
+        changes = np.count_nonzero(sample[1:] != sample[:-1])
+        if changes > len(rows) / _LONGEST_TURN and len(np.unique(sample)) <= _MOST_CHANNELS:
             least = stride_bits(np.arange(len(rows))) - 0.02 if least is None else least
             if (bits := stride_bits(np.argsort(sample, kind="stable"))) < least:
                 best, least = values, bits
@@ -68,12 +74,12 @@ def fit_pulses(echoes: np.ndarray, time: Column | None) -> Pulses:
     step = len(echoes) // _SAMPLE | 1
     sample, is_first = time.indices[1::step] - time.indices[:-1:step], echoes[1::step] >> 4 & 15 <= 1
     waits, repeats = np.unique(sample, return_counts=True)
-    common = np.argsort(-repeats, kind="stable")[: min(np.count_nonzero(repeats > max(6 // step, 1)), MOST_CHOICES - 1)]
+    common = np.argsort(-repeats, kind="stable")[
+        : min(np.count_nonzero(repeats > max(_RARE_WAIT // step, 1)), MOST_CHOICES - 1)
+    ]
     moved = np.abs(sample[sample != 0]).astype(np.float64)
     beat, regular = _beat(moved[:: len(moved) // 2048 | 1]) if len(moved) else (1.0, False)
-    if repeats[common].sum() < len(sample) / 2:
-        common = common[repeats[common] > len(sample) / 100]
-    fine = bool(np.count_nonzero(sample[is_first]) > 0.6 * np.count_nonzero(is_first))
+    fine = bool(np.count_nonzero(sample[is_first]) > _FINE_SHARE * np.count_nonzero(is_first))
     return Pulses(echoes, Clock(time, waits[common], beat, fine, regular))
 
 
@@ -84,7 +90,7 @@ def _beat(waits: np.ndarray) -> tuple[float, bool]:
     for beat in dict.fromkeys(ordered[[len(waits) // share for share in (2, 4, 16, 64, 512)]].tolist()):
         for reach in (1, 4, 32, 256):
             beats = np.rint(waits / beat)
-            close = (beats >= 1) & (beats <= reach) & (np.abs(waits - beats * beat) <= max(0.15 * beat, 1.25))
+            close = (beats >= 1) & (beats <= reach) & (np.abs(waits - beats * beat) <= max(_OFF_BEAT * beat, 1.25))
             beat = float(waits[close].sum() / beats[close].sum()) if close.any() else beat
         beats = np.rint(waits / beat)
         share = np.mean((beats >= 1) & (np.abs(waits - beats * beat) <= max(0.1 * beat, 1)))
