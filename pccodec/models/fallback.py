@@ -1,4 +1,4 @@
-"""The device `auto`: a GPU until it fails, and the CPU from then on."""
+"""The device `auto`: a GPU that passes its self-test, until it fails, and the CPU from then on."""
 
 import re
 from collections.abc import Callable
@@ -24,11 +24,13 @@ def automatic_device() -> "torch.device":
 
 @cache
 def _gpu_answers() -> bool:
-    """A GPU that torch lists may still be full, held by another process, or too old for its kernels."""
+    """A GPU that torch lists may still be full, held by another process, too old for its kernels, or inexact."""
     import torch
 
+    from pccodec.models.self_test import matches_the_cpu
+
     try:
-        return torch.cuda.is_available() and bool(torch.ones(1, device="cuda").sum())
+        return torch.cuda.is_available() and matches_the_cpu(torch.device("cuda"))
     except (RuntimeError, AssertionError, torch.cuda.DeferredCudaCallError):
         return False
 

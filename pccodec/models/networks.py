@@ -1,10 +1,10 @@
 """The networks for one device and one set of weights, loaded when first used."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,7 @@ import safetensors.numpy
 
 from pccodec.errors import InputError, UnsupportedError
 from pccodec.format.header import NEWEST_WEIGHT_SET
-from pccodec.models.fallback import automatic_device
+from pccodec.models.fallback import automatic_device, falling_back
 
 if TYPE_CHECKING:
     import torch
@@ -49,11 +49,19 @@ class Networks:
     def _named_device(self) -> "torch.device":
         import torch
 
+        from pccodec.models.self_test import matches_the_cpu
+
         kind, _, number = self.device_name.partition(":")
         if kind not in ("cpu", "cuda") or not (number or "0").isdecimal():
             raise InputError(f"unknown device {self.device_name!r}: use auto, cpu or cuda")
         if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
             raise UnsupportedError(f"torch finds no GPU {self.device_name!r} here: use the device cpu or auto")
+        if kind == "cuda" and not falling_back(
+            self.device_name, partial(matches_the_cpu, torch.device(self.device_name))
+        ):
+            raise UnsupportedError(
+                f"the GPU {self.device_name!r} would decode other points than the CPU: use the device cpu or auto"
+            )
         return torch.device(self.device_name)
 
     @cached_property
@@ -66,15 +74,10 @@ class Networks:
         except OSError as error:
             raise InputError(f"{self.weights}: {error.strerror}") from error
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        """No gradients, no autocast, which would break exactness, and no spinning. All are per thread, and restored."""
-        import torch
+    def running(self) -> AbstractContextManager[None]:
+        from pccodec.models.threads import exact_inference
 
-        from pccodec.models.threads import one_thread
-
-        with torch.inference_mode(), torch.autocast(self.device.type, enabled=False), one_thread():
-            yield
+        return exact_inference(self.device)
 
     def tensor(self, arrays: Sequence[np.ndarray]) -> "torch.Tensor":
         """The arrays joined, on the device. It may share memory with a lone one."""

@@ -43,6 +43,13 @@ def one_thread() -> Iterator[None]:
         del _this_thread.allowed
 
 
+@contextmanager
+def exact_inference(device: torch.device) -> Iterator[None]:
+    """No gradients, no autocast, which would break exactness, and no spinning. All are per thread, and restored."""
+    with torch.inference_mode(), torch.autocast(device.type, enabled=False), one_thread():
+        yield
+
+
 def side_by_side(work: Callable[[slice], None], pieces: Sequence[slice], device: torch.device) -> None:
     """On as many threads as the caller allows torch. Each takes the next piece, so a slow core just takes fewer."""
     allowed = getattr(_this_thread, "allowed", 1) if device.type == "cpu" else 1

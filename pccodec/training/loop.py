@@ -59,43 +59,46 @@ def train(
     """Train one network. `output` gets it, and any other networks that `weights` holds."""
     saved = checkpoint.beside(output)
     _check_output(output, [] if overwrite or resume else [output, saved])
-    networks = storage.load_networks(weights) if weights else {}
-    model = networks[settings.network] = _starting_network(settings, networks.get(settings.network))
-    if settings.prior_only:
-        model.requires_grad_(False).get_submodule("prior").requires_grad_(True)
-    objective = OBJECTIVES[settings.network](model.to(Networks(device).device), settings)
-    optimiser = Optimiser(model, settings)
-    progress = checkpoint.restore(saved, model, optimiser, settings) if resume else Progress()
-    training, held_out = _split(datasets.load(data, quiet=quiet), settings, report)
+    # Triton's kernels and CUDA's streams and graphs go to the current device, wherever their tensors are.
+    chosen = Networks(device).device
+    with torch.cuda.device(chosen if chosen.type == "cuda" else -1):
+        networks = storage.load_networks(weights) if weights else {}
+        model = networks[settings.network] = _starting_network(settings, networks.get(settings.network))
+        if settings.prior_only:
+            model.requires_grad_(False).get_submodule("prior").requires_grad_(True)
+        objective = OBJECTIVES[settings.network](model.to(chosen), settings)
+        optimiser = Optimiser(model, settings)
+        progress = checkpoint.restore(saved, model, optimiser, settings) if resume else Progress()
+        training, held_out = _split(datasets.load(data, quiet=quiet), settings, report)
 
-    def validated() -> dict[str, float]:
-        figures = validate(objective, held_out)
-        report(f"step {progress.steps}: " + ", ".join(f"{name} {value:.4f}" for name, value in figures.items()))
-        return figures
+        def validated() -> dict[str, float]:
+            figures = validate(objective, held_out)
+            report(f"step {progress.steps}: " + ", ".join(f"{name} {value:.4f}" for name, value in figures.items()))
+            return figures
 
-    before, last_saved, bar_format = validated(), progress.seconds, "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
-    if workers is None:  # on a CPU, the network has better use for the cores
-        workers = 0 if objective.device.type == "cpu" else min((os.cpu_count() or 1) - 1, _MOST_WORKERS)
-    if workers:
-        training.prepare()
-    done, run = min(limit.share(progress), 1), steps(objective, optimiser, training, limit, progress, workers)
-    with tqdm(None, settings.network, 1, False, disable=quiet or None, bar_format=bar_format, initial=done) as bar:
-        try:
-            for progress in run:
-                bar.set_postfix(step=progress.steps, refresh=False)
-                bar.update(min(limit.share(progress), 1) - bar.n)
-                if progress.seconds - last_saved >= 60 * checkpoint_minutes and limit.share(progress) < 1:
-                    checkpoint.save(saved, model, optimiser, settings, progress)
-                    last_saved = progress.seconds
-                    validated()
-        except KeyboardInterrupt:
-            report(f"stopped after step {progress.steps}; the same command with --resume goes on from {saved}")
-            raise
-        finally:
-            checkpoint.save(saved, model, optimiser, settings, progress)
-    with replacing(output, overwrite=overwrite or resume) as file:
-        file.write(storage.serialise(networks))
-    return Outcome(progress, before, validated())
+        before, last_saved, bar_format = validated(), progress.seconds, "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
+        if workers is None:  # on a CPU, the network has better use for the cores
+            workers = 0 if objective.device.type == "cpu" else min((os.cpu_count() or 1) - 1, _MOST_WORKERS)
+        if workers:
+            training.prepare()
+        done, run = min(limit.share(progress), 1), steps(objective, optimiser, training, limit, progress, workers)
+        with tqdm(None, settings.network, 1, False, disable=quiet or None, bar_format=bar_format, initial=done) as bar:
+            try:
+                for progress in run:
+                    bar.set_postfix(step=progress.steps, refresh=False)
+                    bar.update(min(limit.share(progress), 1) - bar.n)
+                    if progress.seconds - last_saved >= 60 * checkpoint_minutes and limit.share(progress) < 1:
+                        checkpoint.save(saved, model, optimiser, settings, progress)
+                        last_saved = progress.seconds
+                        validated()
+            except KeyboardInterrupt:
+                report(f"stopped after step {progress.steps}; the same command with --resume goes on from {saved}")
+                raise
+            finally:
+                checkpoint.save(saved, model, optimiser, settings, progress)
+        with replacing(output, overwrite=overwrite or resume) as file:
+            file.write(storage.serialise(networks))
+        return Outcome(progress, before, validated())
 
 
 def validate(objective: Objective[Any, Any], samples: Samples) -> dict[str, float]:

@@ -1,5 +1,7 @@
 """Every path keeps its tensors on the device that it was given."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from support.clouds import blob, chamfer, coloured, depth_camera, voxels
 from support.pretend_gpu import GPU, pretend_gpu
 
 import pccodec
+from pccodec.models import Networks, exact, fallback, self_test
 
 
 def test_the_stand_in_refuses_what_cuda_would():
@@ -56,3 +59,16 @@ def test_batches_archives_previews_and_truncation():
         assert len(pccodec.truncate(files[2], 1.4, device="cuda")) <= 1050
     for cloud, file in zip(decoded, files):
         assert np.array_equal(cloud, pccodec.decode(file, device="cpu"))
+
+
+@pytest.mark.parametrize("fault", [0, 1])
+def test_a_gpu_is_used_only_if_it_decodes_as_the_cpu_does(fault, monkeypatch):
+    product = exact._float_product
+    monkeypatch.setattr(exact, "_float_product", lambda x, weight: product(x, weight) + fault)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(fallback, "_gpu_answers", fallback._gpu_answers.__wrapped__)
+    monkeypatch.setattr(self_test, "matches_the_cpu", self_test.matches_the_cpu.__wrapped__)
+    with pretend_gpu():
+        assert Networks("auto").device.type == ("cpu" if fault else "cuda")
+        with pytest.raises(pccodec.UnsupportedError, match="other points than the CPU") if fault else nullcontext():
+            Networks.checked("cuda", None)

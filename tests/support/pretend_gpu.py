@@ -10,7 +10,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from pccodec.models import folding, storage
+from pccodec.models import folding
 
 GPU = torch.device("cuda")
 
@@ -56,4 +56,4 @@ def pretend_gpu():
         with patch("torch.cuda.device_count", lambda: 1), patch("torch.nn.Module.to", _move), _Strict():
             yield
     finally:
-        storage.shared_network, folding._tables.cache_clear()
+        folding._tables.cache_clear()

@@ -3,6 +3,7 @@
 import itertools
 import subprocess
 import sys
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -45,6 +46,16 @@ def test_a_network_learns_from_scratch(objects, tmp_path, network):
     settings = Settings(network, scratch=True, batch=2, learning_rate=0.02)
     outcome = loop.train(objects, tmp_path / "w", settings, Limit(steps=10))
     assert outcome.after["loss"] < outcome.before["loss"] - 0.05
+
+
+def test_a_named_gpu_is_the_current_device_throughout(objects, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop.Networks, "device", torch.device("cuda:1"))
+    monkeypatch.setattr(torch.cuda, "device", current := MagicMock())
+    monkeypatch.setattr(loop, "_starting_network", MagicMock(side_effect=InputError("far enough")))
+    with pytest.raises(InputError, match="far enough"):
+        loop.train(objects, tmp_path / "w", Settings("cells"), Limit(steps=1), device="cuda:1")
+    current.assert_called_once_with(torch.device("cuda:1"))
+    assert current.return_value.__exit__.call_args.args[0] is InputError
 
 
 def test_scans_and_solids_reach_every_layer(tmp_path):
