@@ -14,7 +14,7 @@ from pccodec.format.header import Tile
 _WORTH_ONE_EACH = 1 << 12  # bytes of a tile for each field: checksums then take under 0.1% of it
 
 
-def _crc32(arrays: Iterable[np.ndarray]) -> int:
+def crc32_of(arrays: Iterable[np.ndarray]) -> int:
     crc = 0
     for array in arrays:
         crc = zlib.crc32(
@@ -27,7 +27,7 @@ def with_checksums(coded: CodedTile[Mode], xyz: np.ndarray, fields: Sequence[np.
     """Given the tile's values as they must decode. A large tile's fields can be checked apart."""
     is_large = sum(map(len, coded.parts)) >= _WORTH_ONE_EACH * len(fields)
     groups = [[xyz], *([[field] for field in fields] if is_large else [list(fields)])]
-    return coded._replace(tile=replace(coded.tile, checksums=tuple(map(_crc32, groups))))
+    return coded._replace(tile=replace(coded.tile, checksums=tuple(map(crc32_of, groups))))
 
 
 def check_values(tile: Tile, cloud: PointCloud, names: Sequence[str]) -> None:
@@ -36,7 +36,7 @@ def check_values(tile: Tile, cloud: PointCloud, names: Sequence[str]) -> None:
     for expected, group in zip(tile.checksums, [None, *groups]):
         if group is None or (group and cloud.fields.keys() >= set(group)):
             arrays = [cloud.xyz] if group is None else [cloud.fields[name] for name in group]
-            if _crc32(arrays) != expected:
+            if crc32_of(arrays) != expected:
                 raise CorruptStreamError(
                     f"a tile's decoded {'points' if group is None else 'fields'} fail their checksum; this machine"
                     " computes otherwise than the encoder did (has a library changed the processor's rounding?)"

@@ -12,6 +12,12 @@ from pccodec.codecs.frame import columns_of
 from pccodec.codecs.latents import UntruncatedTile
 from pccodec.codecs.overview import needs_overviews
 from pccodec.encoder.budget import Attempt, budget_of, is_full, lowest_rate, search_budget
+from pccodec.encoder.checks import (
+    affords_fingerprints,
+    checksums_afforded,
+    with_blank_checksums,
+    with_blank_fingerprints,
+)
 from pccodec.encoder.exactly import exact_cloud, exact_geometry, exact_voxels
 from pccodec.encoder.lossy_fields import LossyFields
 from pccodec.encoder.mirrors import folded, symmetric_axes, with_mirrors
@@ -21,7 +27,7 @@ from pccodec.encoder.rate.setting import Setting
 from pccodec.encoder.rate.shape_or_cells import shape_or
 from pccodec.encoder.rate.summary import SMALLEST_SIDE, Summary, merged, summarise
 from pccodec.encoder.scanned import scan_or
-from pccodec.encoder.tiles import encode_geometry
+from pccodec.encoder.tiles import check_points, encode_geometry
 from pccodec.encoder.tiling import Piece
 from pccodec.errors import BudgetError, InputError
 from pccodec.format.file import CodedTile, EncodedFile
@@ -33,6 +39,7 @@ from pccodec.work.tasks import Work
 _SMALLEST = 1e-100  # squared distances must not underflow
 # An exact copy is tried from these bits a distinct point, or from this share of a rough estimate of its scaffold.
 _CHEAPEST_VOXEL, _CHEAP_POINT, _SCAFFOLD_HOPE = 0.4, 6, 1 / 3
+_LOOSE_SHARE = 0.4  # fields with a smaller one would get far more than it from what a loose fit leaves
 _TRIES = 4  # at sharing the budget between the geometry and the fields
 _FIELDS_LEEWAY = 1.01  # times what the fields took: over other points they may need a little more
 
@@ -54,9 +61,12 @@ def encode_within(
     if head.header.fields and _might_be_exact(whole, budget) and (file := exact_cloud(pieces, head, budget, work)):
         return file
 
-    fields.choose(int((budget - smallest.size - reserve) * field_share))
+    fields.choose(int((unspent := budget - smallest.size - reserve) * field_share))
+    if affords_fingerprints(unspent, points):
+        fields.head = with_blank_fingerprints(fields.head)
     head, smallest = fields.head, replace(smallest, header=fields.head.header)
-    reserve = fields.at_their_least(smallest).size - smallest.size
+    checksums = min(checksums_afforded(budget, unspent, len(pieces)), 1 + bool(fields.varying))
+    reserve = fields.at_their_least(with_blank_checksums(smallest, checksums)).size - smallest.size
     exact = cache(partial(exact_geometry, pieces, head, work))
 
     def lossy_geometry(room: int, loose: bool) -> EncodedFile:
@@ -75,15 +85,21 @@ def encode_within(
     def attempt(room: float) -> Attempt[EncodedFile]:
         """The geometry in `room` bytes. The fields may have no use for the rest, or be unable to fill it."""
         best = exactly(int(room))
-        geometry = best or lossy_geometry(int(room), bool(fields.varying) and room == first_room)
-        spare = budget - (file := fields.at_their_least(geometry)).size  # the checksums grow with the file
+        loose = bool(fields.varying) and room == first_room and field_share >= _LOOSE_SHARE
+        geometry = best or lossy_geometry(int(room), loose)
+        file = fields.at_their_least(checked := with_blank_checksums(geometry, checksums))
+        spare = budget - file.size  # the parts' own checksums grow with the file
         if spare < 0 or not fields.varying:
             return Attempt(file, spare, geometry.size + spare - room, spare >= 0)
-        taken = (file := fields.added_to(geometry, budget)).size - geometry.size
+        taken = (file := fields.added_to(checked, budget)).size - geometry.size
         step = max(budget - _FIELDS_LEEWAY * max(taken, 0) - room, 1)
         return Attempt(file, budget - file.size, step, is_full(file.size, budget) or best is not None)
 
-    return search_budget(attempt, first_room, _TRIES, smallest.size, budget - reserve).result
+    file = search_budget(attempt, first_room, _TRIES, smallest.size, budget - reserve).result
+    if all(all(coded.tile.checksums) for coded in file.tiles):
+        return file
+    tasks = ((coded, piece.load().xyz, work.networks) for coded, piece in zip(file.tiles, pieces))
+    return replace(file, tiles=list(work.side_by_side(points).map("checking", check_points, tasks, len(pieces))))
 
 
 def _summaries(pieces: Sequence[Piece], bpp: float, work: Work) -> list[Summary]:

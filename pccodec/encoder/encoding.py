@@ -1,6 +1,6 @@
 """From a source of points and a request to a file."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from pccodec.cloud.metadata import Metadata
 from pccodec.cloud.metadata_bytes import pack_metadata
 from pccodec.cloud.points import PointCloud
 from pccodec.cloud.scans import SCAN, PlacedCloud, as_stored
+from pccodec.codecs.fingerprint import fingerprints
 from pccodec.codecs.splats.gaussians import splat_names
 from pccodec.encoder.field_patterns import chosen_fields, matching_patterns
 from pccodec.encoder.ground import FINEST_ERROR, ground_units
@@ -21,7 +22,7 @@ from pccodec.encoder.tiling import fits_in_memory, regions, spooled
 from pccodec.encoder.tolerance import checked_tolerances, las_scalings, snapped, tolerances_of
 from pccodec.errors import InputError, positive
 from pccodec.format.file import EncodedFile
-from pccodec.format.header import LONGEST_TEXT, MOST_COLUMNS, ONE, Header
+from pccodec.format.header import LONGEST_TEXT, MOST_COLUMNS, ONE, TILE_POINTS, Header
 from pccodec.io import Source
 from pccodec.models import Networks
 from pccodec.work.tasks import Work
@@ -122,6 +123,7 @@ def _encode_at_rate(chosen: Chosen, bpp: float, request: Request, work: Work) ->
         pieces = stack.enter_context(regions(merged or source, keep_non_finite=False))
         head, notes = lossy_head(chosen, sum(piece.points for piece in pieces), bpp)
         file = encode_within(pieces, head, bpp, request.field_share, _required(chosen, request), work)
+        file = _fingerprinted(file, source.chunks(TILE_POINTS) if merged else (piece.load() for piece in pieces))
     notes += left_out_notes(head.header, file.header)
     return Encoded(file, [*notes, "far strays merged to fit the rate"] if merged else notes)
 
@@ -132,7 +134,16 @@ def _encode_splats(chosen: Chosen, bpp: float, request: Request, work: Work) -> 
     with regions(chosen.source, keep_non_finite=False, islands=False) as pieces:
         head, notes = lossy_head(chosen, sum(piece.points for piece in pieces), bpp)
         file, own = encode_splat_file(pieces, head, bpp, request.field_share, _required(chosen, request), work)
+        file = _fingerprinted(file, (piece.load() for piece in pieces))
     return Encoded(file, notes + own + left_out_notes(head.header, file.header))
+
+
+def _fingerprinted(file: EncodedFile, original: Iterable[PointCloud]) -> EncodedFile:
+    """If room was kept for that."""
+    if not file.header.fingerprints:
+        return file
+    found = fingerprints(original, [field.name for field in file.header.fields])
+    return replace(file, header=replace(file.header, fingerprints=found))
 
 
 def _required(chosen: Chosen, request: Request) -> list[str]:

@@ -13,6 +13,7 @@ from pccodec.codecs.frame import Box, columns_of
 from pccodec.codecs.latents import UntruncatedTile
 from pccodec.codecs.registry import codec_of
 from pccodec.decoder.tiles import field_positions
+from pccodec.encoder.checks import filled_in
 from pccodec.encoder.fields.encoding import encode_fields
 from pccodec.encoder.fields.nearest import recolour
 from pccodec.encoder.fields.truth import Tally
@@ -71,5 +72,10 @@ def add_fields(
     """Lossy fields, carried over to the points as they will decode."""
     decoded = reconstruct(coded, cloud.xyz, networks)
     values = recolour(cloud.xyz, cloud.fields, decoded.xyz)
-    parts, tallies = encode_fields(RahtTree(field_positions(decoded)), values, budget, required)
-    return coded._replace(fields=parts), tallies
+    parts, tallies, values = encode_fields(RahtTree(field_positions(decoded)), values, budget, required)
+    return filled_in(coded._replace(fields=parts), decoded.xyz, list(values.values())), tallies
+
+
+def check_points(coded: CodedTile[Any], original: np.ndarray, networks: Networks) -> CodedTile[Any]:
+    """A tile whose fields are constant, with its blank checksums filled in."""
+    return coded if all(coded.tile.checksums) else filled_in(coded, reconstruct(coded, original, networks).xyz)

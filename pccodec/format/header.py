@@ -83,6 +83,7 @@ class Header:
     fields_left_out: bool = False  # of the original's, on request. Not recorded under "rate".
     units: Triple = ONE  # tiles hold the coordinates times these, which turns degrees into metres
     follows: bool = False  # its tile starts from the memory that the frame before it left
+    fingerprints: tuple[int, ...] = ()  # under "rate": of the original's points, and of its fields that are here
 
     @property
     def points(self) -> int:

@@ -44,7 +44,9 @@ def _code_options(bits: Bits, header: Header) -> Header:
     if coded.promise != "rate" and bits.flag(header.tolerances):
         coded = replace(coded, fields=_code_tolerances(bits, coded.fields, header.tolerances))
     coded = replace(coded, follows=coded.promise != "rate" and bits.flag(header.follows))
-    require_known(not bits.natural(0, 0), "an option")
+    extension = bits.natural(0, len(header.fingerprints))
+    require_known(extension <= (2 if header.version > 2 and coded.promise == "rate" else 0), "an option")
+    coded = replace(coded, fingerprints=bits.each(extension, partial(bits.fixed, 16), header.fingerprints, 0))
     return replace(coded, holds_everything=holds_everything, fields_left_out=fields_left_out, units=units)
 
 

@@ -37,7 +37,7 @@ def field_errors(
         return report
     forward, backward = neighbours or (match(original_xyz, decoded_xyz), match(decoded_xyz, original_xyz))
     for group in find_groups(shared):
-        original, decoded = group.gather(shared), _gather_like(group, decoded_fields)
+        original, decoded = group.gather(shared), gather_like(group, decoded_fields)
         pairs = [(original, decoded.take(forward, 0)), (original.take(backward, 0), decoded)]
         labels = holds_labels(group, original)
         one_way, other_way = (_measure(group, labels, *pair) for pair in pairs)
@@ -56,7 +56,7 @@ def _comparable(original: np.ndarray, decoded: np.ndarray) -> bool:
     return original.shape[1:] == decoded.shape[1:] and len(numeric) == 1
 
 
-def _gather_like(group: Group, fields: Fields) -> np.ndarray:
+def gather_like(group: Group, fields: Fields) -> np.ndarray:
     """Another tool may have changed the type, and a cast to the original's would hide or add errors."""
     if group.kind is not Kind.PACKED_COLOUR:
         return group._replace(dtype=np.result_type(*(fields[name] for name in group.names))).gather(fields)

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+from pccodec.codecs.checksums import crc32_of
 from pccodec.codecs.fields.decoding import decode_fields
 from pccodec.codecs.fields.tree import RahtTree
 from pccodec.encoder.fields.encoding import encode_fields, smallest_size
@@ -50,13 +51,14 @@ def templates(fields):
 
 
 def round_trip(positions, fields, budget):
-    parts = encode_fields(RahtTree(positions), fields, budget).parts
+    parts, _, foreseen = encode_fields(RahtTree(positions), fields, budget)
     size = sum(map(len, parts))
     assert size <= budget
     decoded = decode_fields(parts, positions, templates(fields))
     assert [(name, v.dtype, v.shape) for name, v in decoded.items()] == [
         (name, v.dtype, v.shape) for name, v in fields.items()
     ]
+    assert crc32_of(decoded.values()) == crc32_of(foreseen.values())
     return decoded, size
 
 

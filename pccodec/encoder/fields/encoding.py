@@ -22,6 +22,7 @@ _HOPELESS = 2  # labels that fail in a row, after which the costlier ones are no
 class CodedFields(NamedTuple):
     parts: tuple[bytes, ...]  # one for each field. A group's bytes are all in its first field's part.
     tallies: dict[str, Tally]  # of the fields that vary
+    decoded: dict[str, np.ndarray]
 
 
 def smallest_size(fields: Fields) -> int:
@@ -61,7 +62,13 @@ def encode_fields(tree: RahtTree, fields: Fields, budget: int, required: Collect
     tallies = {
         name: tally for job in jobs for member, tally in zip(job.members, job.tallies) for name in member.group.names
     }
-    return CodedFields(constant_parts(fields, coded), tallies)
+    decoded = dict(fields)
+    for job in jobs:
+        for member, rows in zip(job.members, job.decoded):
+            decoded |= member.group.scatter(tree.unsort(rows), fields)
+    # An array can hold any byte for true, and a stream cannot.
+    decoded |= {name: values.view(np.uint8) != 0 for name, values in decoded.items() if values.dtype == bool}
+    return CodedFields(constant_parts(fields, coded), tallies, decoded)
 
 
 def unaffordable(tree: RahtTree, fields: Fields, budget: int, required: Collection[str]) -> list[str]:

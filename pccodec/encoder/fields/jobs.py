@@ -56,9 +56,14 @@ class GroupJob:
         return sum(map(len, self.parts))
 
     @property
+    def decoded(self) -> list[np.ndarray]:
+        """Each member's rows."""
+        return self._split(self._decoded)
+
+    @property
     def tallies(self) -> list[Tally]:
         if self._tallies is None:
-            self._tallies = [member.tally(rows) for member, rows in zip(self.members, self._split(self._decoded))]
+            self._tallies = [member.tally(rows) for member, rows in zip(self.members, self.decoded)]
         return self._tallies
 
     @property

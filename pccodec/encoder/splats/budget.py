@@ -10,6 +10,7 @@ from pccodec.cloud.points import PointCloud
 from pccodec.codecs.splats.gaussians import broken, splat_names
 from pccodec.decoder.tiles import template_of
 from pccodec.encoder.budget import Attempt, budget_of, is_full, lowest_rate, search_budget
+from pccodec.encoder.checks import filled_in_by_decoding, with_blank_checksums, with_blank_fingerprints
 from pccodec.encoder.exactly import exact_cloud
 from pccodec.encoder.lossy_fields import LossyFields
 from pccodec.encoder.splats.encoding import CodedSplats, encode_splats
@@ -21,7 +22,7 @@ from pccodec.format.modes import SplatsTile
 from pccodec.work.tasks import Work
 
 _OTHERS_SHARE = 0.25  # of `field_share`, for the fields that do not describe splats
-_TILE_BYTES = 96  # about, for a tile's bounds, and the sizes and checksums of its streams
+_TILE_BYTES = 104  # about, for a tile's bounds, and the sizes and checksums of its streams
 _SAMPLE = 1 << 14
 _LEAST_EXACT = 32  # bpp: a splat's own rotation alone takes more
 
@@ -36,6 +37,7 @@ def encode_splat_file(
     budget, own = budget_of(bpp, points), splat_names(template_of(head.header).fields)
     if bpp >= _LEAST_EXACT and (exact := exact_cloud(pieces, head, budget, work)):
         return exact, []
+    head = with_blank_fingerprints(head)
     scene, unseen = _survey(pieces, 1 + points // _SAMPLE)
     rest = replace(head, header=replace(head.header, fields=tuple(x for x in head.header.fields if x.name not in own)))
     others = LossyFields(pieces, rest, required, work)
@@ -66,7 +68,9 @@ def encode_splat_file(
             f" {lowest:g} bpp. For a plain cloud of their centres, use `geometry_only`",
             lowest,
         )
-    return file, [f"{unseen:,} splat{'s' * (unseen > 1)} with non-finite values made invisible"] * bool(unseen)
+    return filled_in_by_decoding(file, work), [
+        f"{unseen:,} splat{'s' * (unseen > 1)} with non-finite values made invisible"
+    ] * bool(unseen)
 
 
 def _survey(pieces: Sequence[Piece], stride: int) -> tuple[Scene, int]:
@@ -92,4 +96,4 @@ def _joined(head: EncodedFile, coded: Sequence[CodedSplats], own: Sequence[str],
     for splats, rest in zip(coded, others.tiles):
         parts = dict(zip(names, (*splats.tile.fields, *rest.fields)))
         tiles.append(splats.tile._replace(fields=tuple(parts[field.name] for field in fields)))
-    return replace(head, header=replace(head.header, fields=fields), tiles=tiles)
+    return with_blank_checksums(replace(head, header=replace(head.header, fields=fields), tiles=tiles), 2)

@@ -120,7 +120,7 @@ def read_options(bits, cloud):
                 tolerance = bits.positive() if bits.u() else 0
             cloud.tolerances.append(tolerance)
     cloud.follows = not is_rate and bits.u()
-    assert bits.natural(0) == 0
+    cloud.fingerprints = [bits.u(16) for _ in range(bits.natural(0))]
 
 
 def read_tile(bits, cloud, segmented):
