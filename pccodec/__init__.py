@@ -23,8 +23,9 @@ if TYPE_CHECKING:
     from pccodec.collection.recording.recorder import Recorder
     from pccodec.collection.recording.streams import StreamDecoder, StreamEncoder
     from pccodec.collection.sequence import Archive
+    from pccodec.decoder.reading import read
     from pccodec.format.describe import info
-    from pccodec.io import read, write
+    from pccodec.io import write
     from pccodec.verification.metrics import compare
 
 __version__ = "2.0.0"
@@ -60,7 +61,8 @@ _HOMES = {
     "cloud.points": ("PointCloud",),
     "format.describe": ("info",),
     "collection.sequence": ("Archive",),
-    "io": ("read", "write"),
+    "decoder.reading": ("read",),
+    "io": ("write",),
     "verification.metrics": ("compare",),
     "collection.recording.recorder": ("Recorder",),
     "collection.recording.streams": ("StreamDecoder", "StreamEncoder"),

@@ -28,6 +28,7 @@ from pccodec.encoder.left_out import warn_of_fields
 from pccodec.errors import InputError, naming, positive
 from pccodec.format.file import Stream, VpcFile, open_vpc
 from pccodec.format.opening import open_either
+from pccodec.format.virtual import refuse_replacing_virtual
 from pccodec.io.atomic import replacing
 from pccodec.verification.against import Against, check, check_budget
 from pccodec.work.tasks import PathLike, Work, work_on
@@ -88,6 +89,7 @@ def _refuse_replacing(output: PathLike | None, inputs: Iterable[object]) -> None
     """A .vpc file in a folder is taken for its earlier archive."""
     if output is None or not (target := Path(output).resolve()).exists():
         return
+    refuse_replacing_virtual(output)
     for path in (Path(each).resolve() for each in inputs if isinstance(each, str | os.PathLike)):
         if target == path or (target.is_relative_to(path) and target.suffix.lower() != ".vpc"):
             raise InputError(f"{output}: the output would replace the input")

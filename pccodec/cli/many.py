@@ -19,6 +19,7 @@ from pccodec.collection.folders import has_suffix, is_hidden, list_inputs, some_
 from pccodec.collection.same_bytes import holds, pieces_in
 from pccodec.collection.targets import make_folder
 from pccodec.errors import InputError, PccodecError, is_out_of_memory
+from pccodec.format.virtual import refuse_replacing_virtual
 from pccodec.work.tasks import Work
 
 
@@ -115,6 +116,7 @@ def _convert(job: Job, conversion: Conversion, force: bool, work: Work) -> Done 
     options = f"{conversion.options} {work.networks.fingerprint} {Path(job.source).suffixes}".encode(errors="replace")
     origin = stamps.digest(job.source, options) if Path(job.source).is_file() else None  # a pipe is read only once
     if origin and not force and Path(job.target).is_file():
+        refuse_replacing_virtual(job.target)
         if not _is_done(job, origin, conversion, work):
             raise InputError(f"{job.target}: already exists, from another input or other options; use -f to replace it")
         return None

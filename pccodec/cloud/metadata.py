@@ -13,6 +13,7 @@ from pccodec.cloud.values import Values
 from pccodec.errors import InputError
 
 NUMBER_TYPES = ("b1", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8")
+MATRIX_POSE = 12  # numbers in a PTX scan's pose: the rows of a rotation, then a translation
 
 _LAS_HEADER_BYTES = 227
 _LAS_GRID_AT = 131
@@ -104,7 +105,7 @@ class LasRecord(NamedTuple):
 
 
 class Scan(NamedTuple):
-    """Where one of an E57 file's scans was taken, and whether it stores range, azimuth and elevation."""
+    """Where one of an E57 or PTX file's scans was taken, and whether it stores range, azimuth and elevation."""
 
     pose: tuple[float, ...] = (1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)  # a quaternion w, x, y, z, then a translation
     is_spherical: bool = False
@@ -136,6 +137,7 @@ class Metadata:
     viewpoint: tuple[float, ...] = ()  # PCD's sensor pose, unless it is the identity
     packed_colour: tuple[str, ...] = ()  # name and type of the PCD column that held red, green, blue and alpha
     scans: tuple[Scan, ...] = ()
+    scan_grids: tuple[tuple[int, ...], ...] = ()  # the columns and rows of each PTX scan
     e57: tuple[bytes, ...] = ()  # an E57 file's tree as JSON, then its images and tables
     values: Values = Values()  # noqa: RUF009 (it is read-only)
     indexing_values: tuple[str, ...] = ()  # the names of those that refer to points by place, as a .npz file's faces do
@@ -164,7 +166,8 @@ class Metadata:
             len(self.viewpoint) in (0, 7) and all(isinstance(v, float) for v in self.viewpoint), "the viewpoint"
         )
         for pose, _ in self.scans:
-            require_valid(len(pose) == 7 and all(isinstance(v, float) for v in pose), "a scan's pose")
+            require_valid(len(pose) in (7, MATRIX_POSE) and all(isinstance(v, float) for v in pose), "a scan's pose")
+        require_valid(all(len(x) == 2 and all(map(is_count, x)) for x in self.scan_grids), "a scan's grid")
         packings = [(), *((name, code) for name in ("rgb", "rgba") for code in ("f4", "u4", "i4"))]
         require_valid(self.packed_colour in packings, "the packing of colour")
 
@@ -192,7 +195,7 @@ class Metadata:
         """The names of the parts that refer to points by their place in the file."""
         names = tuple(element.name for element in self.elements if element.indexes_points)
         names += self.indexing_values
-        return (*names, "image layout") if self.image_size else names
+        return (*names, "image layout") if self.image_size or self.scan_grids else names
 
     @property
     def indexes_points(self) -> bool:
@@ -222,6 +225,7 @@ class Metadata:
             elements=tuple(filter(None, elements)),
             elements_before_points=sum(map(bool, elements[: self.elements_before_points])),
             image_size=(),
+            scan_grids=(),
             values=self.own_values,
             indexing_values=(),
             verbatim=Verbatim(),

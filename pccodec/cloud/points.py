@@ -24,6 +24,8 @@ class PointCloud:
     plain ones are not copied. `metadata` may be a dict of values for the whole cloud.
     """
 
+    stored: np.ndarray | None = None  # what `scans.placed` made `xyz` from; `scans.stored_xyz` checks that it still is
+
     def __init__(
         self, xyz: Any, fields: Mapping[str, Any] | None = None, metadata: Metadata | Mapping[str, Any] | None = None
     ) -> None:
@@ -98,7 +100,9 @@ class PointCloud:
         return self.rows(which, self._metadata_for(which))
 
     def rows(self, which: slice | np.ndarray, metadata: Metadata) -> "PointCloud":
-        return PointCloud(self.xyz[which], {name: values[which] for name, values in self.fields.items()}, metadata)
+        cloud = PointCloud(self.xyz[which], {name: values[which] for name, values in self.fields.items()}, metadata)
+        cloud.stored = self.stored[which] if self.stored is not None and len(self.stored) == len(self) else None
+        return cloud
 
     def _metadata_for(self, which: slice | np.ndarray) -> Metadata:
         is_template = isinstance(which, slice) and which == slice(0)
@@ -162,7 +166,10 @@ def concatenate(clouds: Iterable[PointCloud]) -> PointCloud:
     if any(shape != shapes[0] for shape in shapes):
         raise InputError("clouds can be concatenated only if they have the same fields")
     fields = {name: np.concatenate([part.fields[name] for part in parts]) for name in shapes[0]}
-    return PointCloud(np.concatenate([part.xyz for part in parts]), fields, parts[0].metadata)
+    cloud = PointCloud(np.concatenate([part.xyz for part in parts]), fields, parts[0].metadata)
+    stored = [part.stored for part in parts if part.stored is not None]
+    cloud.stored = np.concatenate(stored) if len(stored) == len(parts) else None
+    return cloud
 
 
 def _coordinates(xyz: np.ndarray) -> np.ndarray:

@@ -9,8 +9,9 @@ import numpy as np
 
 from pccodec.cloud.metadata import Metadata
 from pccodec.cloud.metadata_bytes import pack_metadata
+from pccodec.cloud.packed_splats import unpacked
 from pccodec.cloud.points import PointCloud
-from pccodec.cloud.scans import SCAN, PlacedCloud, as_stored
+from pccodec.cloud.scans import SCAN, as_stored, blanked, invalid_states, stored_xyz
 from pccodec.codecs.fingerprint import fingerprints
 from pccodec.codecs.splats.gaussians import splat_names
 from pccodec.encoder.field_patterns import chosen_fields, matching_patterns
@@ -158,7 +159,11 @@ def lossy_head(chosen: Chosen, finite: int, bpp: float) -> Encoded:
 
 
 def choose(source: Source, request: Request, networks: Networks) -> Chosen:
+    if request.bpp or request.tolerance or request.keep or request.drop or request.geometry_only:
+        source = source.mapped(unpacked)
     names = [] if request.geometry_only else chosen_fields(list(source.template.fields), request.keep, request.drop)
+    if request.bpp or not set(invalid_states(source.template)) <= set(names):
+        source = source.mapped(blanked)
     lossy = request.promise != "lossless"
     units = ground_units(source, at_most=not request.bpp) if lossy else ONE
     if units != ONE and (request.max_error or 1) < FINEST_ERROR:
@@ -167,19 +172,15 @@ def choose(source: Source, request: Request, networks: Networks) -> Chosen:
     scalings = las_scalings(source.template.metadata) if tolerances else {}
 
     metadata = source.template.metadata
-    can_place = len(metadata.scans) == 1 or (SCAN in names and not tolerances.get(SCAN))
-    unplaced = not lossy and can_place and isinstance(source.template, PlacedCloud)
+    can_place = len(metadata.scans) <= 1 or (SCAN in names and not tolerances.get(SCAN))
+    unplaced = not lossy and can_place and source.template.stored is not None
     if unplaced:
         metadata = as_stored(metadata)
 
     def to_code(cloud: PointCloud) -> PointCloud:
-        xyz = (
-            _as_floats(cloud.xyz)
-            if lossy
-            else cloud.stored
-            if isinstance(cloud, PlacedCloud) and unplaced
-            else cloud.xyz
-        )
+        xyz = _as_floats(cloud.xyz) if lossy else stored_xyz(cloud) if unplaced else cloud.xyz
+        if xyz is None:
+            raise InputError("a chunk's points have changed since they were read; make a new PointCloud of them")
         fields = {
             name: snapped(name, cloud.fields[name], tolerances.get(name, 0), scalings.get(name)) for name in names
         }
@@ -232,6 +233,7 @@ def _notes(non_finite: int, metadata: Metadata, kept: Metadata) -> list[str]:
         ("comments",) * 2,
         ("las_records", "LAS records"),
         ("image_size", "image layout"),
+        ("scan_grids", "scans' grids"),
         ("viewpoint",) * 2,
         ("e57", "scans' poses, descriptions and images"),
     ):

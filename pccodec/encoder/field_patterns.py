@@ -11,11 +11,20 @@ def chosen_fields(names: Sequence[str], keep: Sequence[str] | None, drop: Sequen
     return [name for name in names if name in kept]
 
 
+def meant(names: Sequence[str], pattern: str) -> list[str]:
+    """A field's very name, such as "normal[0]", means that field. A packed colour's name means its channels."""
+    if pattern in names:
+        return [pattern]
+    if pattern in ("rgb", "rgba"):
+        return [name for name in names if name in ("red", "green", "blue", "alpha")]
+    return [name for name in names if fnmatchcase(name, str(pattern))]
+
+
 def matched(names: Sequence[str], patterns: Sequence[str]) -> set[str]:
-    """A pattern that is a field's very name, such as "normal[0]", means that field. One that means none is a slip."""
+    """A pattern that means no field is a slip."""
     found = set()
     for pattern in [patterns] if isinstance(patterns, str) else patterns:
-        own = [pattern] if pattern in names else [name for name in names if fnmatchcase(name, str(pattern))]
+        own = meant(names, pattern)
         if not own:
             raise InputError(f"there is no field {pattern!r}; the fields are: {', '.join(names) or 'none'}")
         found.update(own)
@@ -25,4 +34,4 @@ def matched(names: Sequence[str], patterns: Sequence[str]) -> set[str]:
 def matching_patterns(names: Sequence[str], patterns: Iterable[str]) -> list[str]:
     """Those that mean some field, for one of several clouds whose fields differ."""
     patterns = [patterns] if isinstance(patterns, str) else patterns
-    return [x for x in patterns if x in names or any(fnmatchcase(name, str(x)) for name in names)]
+    return [x for x in patterns if meant(names, x)]

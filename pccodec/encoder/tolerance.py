@@ -1,20 +1,23 @@
 """A tolerance for each field. Values move to a grid, which the exact coder then finds and codes as small integers."""
 
 import math
+import re
 from collections.abc import Mapping
-from fnmatch import fnmatchcase
 from numbers import Real
 
 import numpy as np
 
 from pccodec.cloud.metadata import Metadata
 from pccodec.codecs.frame import shortened
-from pccodec.encoder.field_patterns import matched
+from pccodec.encoder.field_patterns import matched, meant
 from pccodec.errors import InputError
 
 Scaling = tuple[np.ndarray, np.ndarray]  # a field is its stored integers times the first, plus the second
 _STEP_BITS = 7  # significant ones: a step is then within 2% of twice the tolerance
 _SMALLEST, _LARGEST = 1e-200, 1e200
+_CHANNELS = re.compile(r"(scalar_|packed_?)?[ax]?(rgb|bgr)[ax]?(8|32|_?packed)?", re.IGNORECASE)
+_MAY_BE_PACKED = re.compile(r"(.*_)?(colou?rs?|[ax]?(rgb|bgr)[ax]?\d*)|.*packed.*", re.IGNORECASE)
+_FLAGS = re.compile(r"\w+InvalidState|is\w+Invalid")  # E57's
 
 
 def checked_tolerances(given: object) -> dict[str, float]:
@@ -31,16 +34,23 @@ def checked_tolerances(given: object) -> dict[str, float]:
 
 
 def tolerances_of(fields: Mapping[str, np.ndarray], patterns: Mapping[str, float]) -> dict[str, float]:
-    """A field's own name overrides wildcards, of which the tightest holds. Text and booleans stay exact."""
+    """A field's own name overrides wildcards, of which the tightest holds. Text, booleans and flags stay exact."""
     for pattern in patterns:
         if not any(fields[name].dtype.kind in "iuf" for name in matched(list(fields), [pattern])):
             raise InputError(f"{pattern!r} does not hold numbers, so it cannot have a `tolerance`")
-    bounds = {name: _bound(name, patterns) for name, values in fields.items() if values.dtype.kind in "iuf"}
+    bounds = {name: _bound(name, patterns) for name, values in fields.items() if _can_move(name, values)}
     return {name: bound for name, bound in bounds.items() if bound}
 
 
+def _can_move(name: str, values: np.ndarray) -> bool:
+    """Bits that may be packed in an unknown way have no distance that means anything."""
+    if _MAY_BE_PACKED.fullmatch(name) and values.ndim == 1 and values.itemsize > 1:
+        return _is_packed_colour(name, values)
+    return values.dtype.kind in "iuf" and not _FLAGS.fullmatch(name)
+
+
 def _bound(name: str, patterns: Mapping[str, float]) -> float:
-    return patterns.get(name, min((x for pattern, x in patterns.items() if fnmatchcase(name, pattern)), default=0))
+    return patterns.get(name, min((x for pattern, x in patterns.items() if meant([name], pattern)), default=0))
 
 
 def las_scalings(metadata: Metadata) -> dict[str, Scaling]:
@@ -82,9 +92,13 @@ def beyond_tolerance(
     return ~within if each or within.ndim == 1 else ~within.all(1)
 
 
+def _is_packed_colour(name: str, values: np.ndarray) -> bool:
+    return bool(_CHANNELS.fullmatch(name)) and values.ndim == 1 and values.dtype.str[1:] in ("f4", "u4", "i4")
+
+
 def _numbers(name: str, values: np.ndarray) -> np.ndarray:
     """PCL packs a colour in one 32-bit value, whose four bytes are the numbers."""
-    if name.lower() in ("rgb", "rgba") and values.ndim == 1 and values.itemsize == 4:
+    if _is_packed_colour(name, values):
         return np.ascontiguousarray(values).view(np.uint8).reshape(-1, 4)
     return values
 

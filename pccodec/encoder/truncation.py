@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+from pccodec.cloud.packed_splats import CHUNK
+from pccodec.cloud.scans import INVALID_STATES, SCAN
 from pccodec.codecs.fields.decoding import are_constant
 from pccodec.codecs.latents import UntruncatedTile
 from pccodec.codecs.registry import codec_of
@@ -36,13 +38,16 @@ def truncate_file(file: VpcFile, request: Request, work: Work) -> Encoded:
     tiles = [file.tile(index, with_fields=bool(header.fields)) for index in range(len(header.tiles))]
     whole = EncodedFile(header, file.metadata(), tiles)
     budget = budget_of(request.bpp or 0, header.points) if tiles else whole.size
-    if whole.size <= budget:
+    # Invalid points are known only by a field, and a file of several scans is placed by one.
+    dropped = {field.name for field in file.header.fields if request.geometry_only and header.exact_fields}
+    stands_alone = dropped.isdisjoint((*INVALID_STATES, SCAN, CHUNK))
+    if stands_alone and whole.size <= budget:
         return Encoded(whole, [])
     # It may be verified against the original or against the larger file, so it names neither.
     whole = replace(whole, header=replace(header, fingerprints=()))
     bare = replace(whole, tiles=[UntruncatedTile(tile).truncated(0) for tile in tiles])
     is_free = not header.fields or (not header.exact_fields and all(are_constant(tile.fields) for tile in tiles))
-    if is_free and bare.size <= budget:
+    if stands_alone and is_free and bare.size <= budget:
         untruncated = list(work.map("reading", _untruncated, ((tile, networks) for tile in tiles), len(tiles)))
         checksums = header.version > 2 and min(checksums_afforded(budget, budget - bare.size, len(tiles)), 1)
 

@@ -12,6 +12,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 from pccodec.errors import CorruptStreamError, UnsupportedError
 from pccodec.format.bits import BitReader, Bits, BitWriter, require
 from pccodec.format.versions import VERSIONS
+from pccodec.format.virtual import START_BYTES, VIRTUAL, is_virtual
 
 
 class Versioned(Protocol):
@@ -129,10 +130,16 @@ class Opened(Generic[T]):
             raise CorruptStreamError(f"it has {self.size:,} bytes, but its header describes {end:,}; {_DAMAGED}")
 
 
+def has_magic(start: bytes) -> bool:
+    return len(start) >= 2 and int.from_bytes(start[:2]) >> 4 == MAGIC
+
+
 def unseal(layout: HeadLayout[T], blank: Callable[[int], T], read_at: ReadAt, size: int) -> Opened[T]:
     """Check the head's checksum before believing any of it. `blank` gives an empty head of a version."""
     start = read_at(0, 7)
-    if len(start) < 2 or int.from_bytes(start[:2]) >> 4 != MAGIC:
+    if not has_magic(start):
+        if is_virtual(read_at(0, START_BYTES)):
+            raise CorruptStreamError(f"it is {VIRTUAL}")
         raise CorruptStreamError("not a .vpc file" if start else "the file is empty")
     if (version := start[1] & 15) not in VERSIONS:
         raise UnsupportedError(

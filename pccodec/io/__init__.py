@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from pccodec.errors import InputError, UnsupportedError
+from pccodec.format.virtual import is_virtual, start_of
 from pccodec.io.atomic import replacing
 from pccodec.io.source import Source
 
@@ -28,6 +29,7 @@ _FORMATS = {
     ".npy": "npy",
     ".npz": "npz",
     ".e57": "e57",
+    ".ptx": "ptx",
     ".bin": "kitti",
     ".xyz": "text",
     ".csv": "text",
@@ -54,6 +56,8 @@ def open_cloud(path: str | os.PathLike[str], *, columns: str | Sequence[str] | N
 
     `columns` names the columns of a .bin or text file in order, x, y and z among them. Other formats name their own.
     """
+    from pccodec.io.signatures import is_vpc, why_unreadable  # slower to import than the names of the formats
+
     file = Path(path)
     with _naming(path):
         if file.is_fifo() or file.is_char_device():  # can be read only once
@@ -61,6 +65,8 @@ def open_cloud(path: str | os.PathLike[str], *, columns: str | Sequence[str] | N
                 return _module("ply").open_stream(stream)
         if not file.stat().st_size and file.suffix.lower() != ".bin":
             raise InputError("the file is empty")
+        if is_virtual(start := start_of(file)) or (start and is_vpc(file)):
+            raise InputError(why_unreadable(start))
         format = _format(suffix_of(file)) or "ply"
         options = {"columns": column_names(columns)} if columns is not None and format in ("kitti", "text") else {}
         source: Source = _module(format).open_file(file.absolute(), **options)
@@ -100,6 +106,7 @@ def write_chunks(
 
     Returns notes for the user on what the format made it leave out, rename or round.
     """
+    from pccodec.cloud.packed_splats import is_packed, unpacked
     from pccodec.io.outgoing import Outgoing
 
     suffix = suffix.lower()
@@ -110,8 +117,12 @@ def write_chunks(
         raise InputError(f"{suffix or '.ply'} cannot hold the text in field {texts[0]!r}; write .csv or .npy instead")
     with ExitStack() as cleanup:
         points = Outgoing.of(template, count, chunks, cleanup)
+        if is_packed(template) and format != "ply":
+            points = points.mapped(unpacked)
+        if template.metadata.scans and format == "las":  # which has no way to mark a point as invalid
+            points = points.with_positions()
         _module(format).write(file, suffix, points, ascii)
-    return [*points.notes, *_left_out(template.metadata, format)]
+    return [*points.notes, *_left_out(points.metadata, format)]
 
 
 def _format(suffix: str) -> str | None:
@@ -148,6 +159,8 @@ def _left_out(metadata: Metadata, format: str) -> list[str]:
         parts.append(("viewpoint", "pcd"))
     if metadata.e57:
         parts.append(("scans' poses, descriptions and images", "e57"))
+    if metadata.scan_grids:
+        parts.append(("scans' poses and grids", "ptx"))
     if metadata.values:
         parts.append((f"{', '.join(metadata.values)} of the whole cloud", "npz"))
     return [f"{part} left out (kept in .{home})" for part, home in parts if home != format]

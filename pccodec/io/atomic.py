@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from pccodec.errors import InputError
+from pccodec.format.virtual import refuse_replacing_virtual
 
 _drafts: set[Path] = set()
 
@@ -38,6 +39,7 @@ def replacing(path: str | os.PathLike[str], *, overwrite: bool) -> Iterator[Bina
 def refuse_existing(path: str | os.PathLike[str]) -> None:
     """Raise if writing to `path` would destroy a file."""
     if Path(path).is_file():
+        refuse_replacing_virtual(path)
         raise InputError(f"{path}: already exists; use -f to overwrite it")
 
 

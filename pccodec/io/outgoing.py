@@ -9,6 +9,7 @@ from typing import IO
 
 from pccodec.cloud.metadata import Metadata
 from pccodec.cloud.points import PointCloud
+from pccodec.cloud.scans import has_position
 from pccodec.errors import InputError
 
 LAID_OUT_ANEW = "laid out anew, so not the original file byte for byte"
@@ -45,6 +46,15 @@ class Outgoing:
 
         return self.mapped(changed)
 
+    def with_positions(self) -> "Outgoing":
+        """Without the places where a scanner had no return."""
+        count = sum(int(has_position(chunk).sum()) for chunk in self.preview())
+        if count == self.count:
+            return self
+        self.notes.append(f"{self.count - count:,} invalid points left out")
+        valid = self.mapped(lambda cloud: cloud.rows(has_position(cloud), self.metadata))
+        return replace(valid, count=count, _chunks=lambda again: filter(len, valid._chunks(again)))
+
     def mapped(self, change: Callable[[PointCloud], PointCloud]) -> "Outgoing":
         return replace(self, template=change(self.template), _chunks=lambda again: map(change, self._chunks(again)))
 
@@ -63,7 +73,7 @@ class _PreviewedChunks:
         if self._file:
             self._file.seek(0)
             for _ in range(self._saved):
-                yield PointCloud(*pickle.load(self._file))
+                yield pickle.load(self._file).rows(slice(None), self._first[0].metadata)
         for chunk in self._unseen:
             if remember:
                 self._remember(chunk)
@@ -74,7 +84,7 @@ class _PreviewedChunks:
             self._first.append(chunk)
             return
         self._file = self._file or self._cleanup.enter_context(TemporaryFile())  # noqa: SIM115
-        pickle.dump((chunk.xyz, chunk.fields), self._file, pickle.HIGHEST_PROTOCOL)
+        pickle.dump(chunk.rows(slice(None), Metadata()), self._file, pickle.HIGHEST_PROTOCOL)
         self._saved += 1
 
 
@@ -93,6 +103,6 @@ def _as_promised(chunks: Iterable[PointCloud], template: PointCloud, count: int)
         if written > count:
             raise InputError(f"{count:,} points were promised, but more were given")
         if len(chunk):
-            yield chunk
+            yield chunk.rows(slice(None), template.metadata)
     if written != count:
         raise InputError(f"{count:,} points were promised, but {written:,} were given")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -23,10 +24,19 @@ class Source:
 
     @classmethod
     def of(cls, cloud: PointCloud) -> Source:
+        if cloud.stored is not None:
+            from pccodec.cloud.scans import stored_xyz  # loads numpy
+
+            cloud = copy(cloud)
+            cloud.stored = stored_xyz(cloud)
+
         def chunks(size: int) -> Iterator[PointCloud]:
             return (cloud.rows(slice(start, start + size), cloud.metadata) for start in range(0, len(cloud), size))
 
         return cls(len(cloud), cloud[:0], chunks)
+
+    def mapped(self, change: Callable[[PointCloud], PointCloud]) -> Source:
+        return Source(self.count, change(self.template), lambda size: map(change, self.chunks(size)))
 
     def read(self) -> PointCloud:
         """All the points at once."""

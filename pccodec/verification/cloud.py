@@ -6,7 +6,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pccodec.cloud.metadata import Metadata
+from pccodec.cloud.packed_splats import is_packed, unpacked
 from pccodec.cloud.points import PointCloud
+from pccodec.cloud.scans import blanked, invalid_states
 from pccodec.collection.batch.inputs import Input
 from pccodec.collection.same_bytes import holds, is_ascii, pieces_of, write_cloud
 from pccodec.errors import InputError, MismatchError
@@ -72,6 +74,9 @@ def _read_back(restored: Path, decoded: Source, original: Input) -> Source:
 
 def _compared(source: Source, decoded: Source, written: Source, header: Header, caveat: str = "") -> str:
     source = _named_alike(source, decoded, header)
+    source = source if is_packed(decoded.template) else source.mapped(unpacked)
+    if header.promise == "rate" or not set(invalid_states(source.template)) <= decoded.template.fields.keys():
+        source = source.mapped(blanked)
     lost = _check_fields(source.template, decoded.template, header)
     if written.count > source.count or (written.count < source.count and header.promise == "lossless"):
         raise MismatchError(f"it has {written.count:,} points, and the original {source.count:,}")

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pccodec.cloud.metadata import Metadata
-from pccodec.cloud.points import PointCloud, is_finite
+from pccodec.cloud.packed_splats import unpacked
+from pccodec.cloud.points import PointCloud
+from pccodec.cloud.scans import has_position
 from pccodec.codecs.splats.gaussians import ROTATION, splat_names
 from pccodec.collection.batch.inputs import source_of
 from pccodec.decoder.decoding import decode_source, gathered
@@ -21,6 +22,7 @@ from pccodec.errors import InputError, naming, positive
 from pccodec.format.file import open_vpc
 from pccodec.format.header import ONE, Header
 from pccodec.io import Source
+from pccodec.io.signatures import is_vpc
 from pccodec.spatial.distances import Searchable
 from pccodec.verification.field_errors import degrees_turned, field_errors
 from pccodec.verification.partners import greatest_move, partners
@@ -123,11 +125,11 @@ def load(
 ) -> Loaded:
     """Anything that `encode` or `decode` takes."""
     is_path = isinstance(points, str | os.PathLike)
-    coded = Path(points).suffix.lower() == ".vpc" if is_path else isinstance(points, bytes | bytearray | memoryview)
+    coded = is_vpc(points) if is_path else isinstance(points, bytes | bytearray | memoryview)
     with naming(points if coded else None):
         source = decode_source(open_vpc(points), work_on(device, weights)).source if coded else None
         cloud = gathered(source) if source else source_of(points, columns).read()
-    if not (finite := is_finite(cloud.xyz)).any():
+    if not (finite := has_position(cloud := unpacked(cloud))).any():
         raise InputError(f"{points if is_path else 'the cloud'}: there are no finite points to compare")
     cloud = cloud if finite.all() else cloud[finite]
     return Loaded(cloud, (file := open_vpc(points)).opened.size, file.header) if coded else Loaded(cloud)

@@ -54,10 +54,16 @@ def test_integers_keep_their_bound_and_their_range(dtype, tolerance):
     assert len(set(near.tolist())) <= 2 + 256**values.itemsize / (2 * min(int(tolerance), 1 << 62) + 1)
 
 
-def test_packed_colour_is_bounded_channel_by_channel():
+@pytest.mark.parametrize("name", ["rgb", "bgr", "ARGB", "packed_rgba"])
+def test_packed_colour_is_bounded_channel_by_channel(name):
     channels = np.random.default_rng(0).integers(256, size=(500, 4), dtype=np.uint8)
-    near = snapped("rgb", channels.view(np.float32).ravel(), 2).view(np.uint8).reshape(-1, 4)
+    near = snapped(name, channels.view(np.float32).ravel(), 2).view(np.uint8).reshape(-1, 4)
     assert np.abs(near.astype(int) - channels).max() == 2
+
+
+def test_a_packed_colours_name_means_its_channels_and_unknown_packings_stay_exact():
+    fields = dict.fromkeys(["red", "blue", "q"], np.zeros(0, "u1")) | dict.fromkeys(["color", "bgr"], np.zeros(0))
+    assert tolerances_of(fields, {"rgb": 2, "*": 3}) == {"red": 2, "blue": 2, "q": 3}
 
 
 def test_a_broken_bound_is_found():

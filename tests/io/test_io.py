@@ -14,7 +14,7 @@ from pccodec.cloud.points import PointCloud, concatenate
 from pccodec.errors import InputError, UnsupportedError
 from pccodec.io.atomic import replacing
 
-SUFFIXES = [".ply", ".las", ".laz", ".pcd", ".npy", ".npz", ".e57", ".bin", ".xyz", ".csv", ".tsv", ".pts"]
+SUFFIXES = [".ply", ".las", ".laz", ".pcd", ".npy", ".npz", ".e57", ".bin", ".xyz", ".csv", ".tsv", ".pts", ".ptx"]
 
 
 def scan(count):

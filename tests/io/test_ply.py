@@ -147,7 +147,8 @@ BINARY = "binary_little_endian"
         (ply(f"element vertex 0\n{XYZ}property float x\n", b""), "two columns"),
         (ply("element vertex 0\nproperty float x\nproperty float y\n", b""), "no z"),
         (ply(f"element point 0\n{XYZ}", b""), "no vertex"),
-        (b"solid cube\n", "not a PLY"),
+        (b"solid cube\n", "format is unknown"),
+        (b"LASF" + bytes(300), r"as a \.las or \.laz file"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

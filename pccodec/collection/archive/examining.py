@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pccodec.cloud.metadata_bytes import pack_metadata, unpack_metadata
-from pccodec.cloud.points import PointCloud, is_finite
+from pccodec.cloud.points import PointCloud
+from pccodec.cloud.scans import has_position
 from pccodec.collection.archive.lookalikes import open_if_cloud
 from pccodec.collection.same_bytes import checksum_of, is_ascii, rebuilds, write_cloud
 from pccodec.encoder.encoding import Request, choose
@@ -76,12 +77,12 @@ class _Measured:
         self.source = replace(original, template=self._as_decoded(original.template), chunks=self._chunks)
 
     def _as_decoded(self, cloud: PointCloud) -> PointCloud:
-        return PointCloud(cloud.xyz, cloud.fields, self._metadata)
+        return cloud.rows(slice(None), self._metadata)
 
     def _chunks(self, size: int) -> Iterator[PointCloud]:
         finite, bounds = 0, NOWHERE
         for chunk in self._original.chunks(size):
-            kept = is_finite(chunk.xyz)
+            kept = has_position(chunk)
             if len(xyz := chunk.xyz if kept.all() else chunk.xyz[kept]):
                 low, high = (tuple(float(end(axis)) for axis in xyz.T) for end in (np.min, np.max))
                 finite, bounds = finite + len(xyz), enclosing([bounds, (low, high)])

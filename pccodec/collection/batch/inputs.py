@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pccodec.cloud.points import PointCloud, is_finite
+from pccodec.cloud.points import PointCloud
+from pccodec.cloud.scans import has_position
 from pccodec.encoder.encoding import Encoded, Request, encode_source
 from pccodec.errors import naming
 from pccodec.format import header
@@ -50,7 +51,7 @@ class Input(NamedTuple):
         return Path(self.cloud).stat().st_size // _BYTES_A_POINT if Path(self.cloud).is_file() else 0
 
     def finite_points(self) -> int:
-        return sum(int(is_finite(chunk.xyz).sum()) for chunk in self.open().chunks(header.TILE_POINTS))
+        return sum(int(has_position(chunk).sum()) for chunk in self.open().chunks(header.TILE_POINTS))
 
     def suited(self, request: Request) -> Request:
         """Less the patterns that mean only other clouds' fields."""

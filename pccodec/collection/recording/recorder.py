@@ -14,6 +14,7 @@ from pccodec.collection.recording.streams import Sender, cloud_with
 from pccodec.encoder.encoding import Request
 from pccodec.errors import InputError
 from pccodec.format.segments import FRAME, KEY_FRAME, NO_TIME, Label, SegmentWriter
+from pccodec.format.virtual import refuse_replacing_virtual
 from pccodec.work.tasks import PathLike, work_on
 
 _MOST_SECONDS = 1 << 33
@@ -41,6 +42,7 @@ class Recorder:
         self._path, self._head = path, promised_head(self._sender.request, self._sender.work)._replace(closed=False)
         try:
             if not overwrite and Path(path).is_file() and Path(path).stat().st_size:
+                refuse_replacing_virtual(path)
                 raise InputError(f"{path}: already exists; use `overwrite=True` to replace it")
             self._file = Path(path).open("wb", buffering=0)  # noqa: SIM115 (`close` closes it)
         except OSError as error:

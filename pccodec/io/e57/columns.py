@@ -4,7 +4,8 @@ import re
 
 import numpy as np
 
-from pccodec.cloud.columns import cast_if_exact
+from pccodec.cloud.columns import cast_if_exact, exactly
+from pccodec.errors import InputError
 from pccodec.io.e57.tree import Node
 
 CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
@@ -40,6 +41,14 @@ def dtype_of(column: Node) -> np.dtype:
     return np.dtype(next(fitting, "i8"))
 
 
+def values_of(stored: np.ndarray, name: str, column: Node, dtype: np.dtype) -> np.ndarray:
+    """A column in the type that it has in the cloud, which must not lose a digit."""
+    values = scaled(stored, column)
+    if column[0] == "scaled" and not np.array_equal(np.rint((values - column[5]) / column[4]).astype("i8"), stored):
+        raise InputError(f"the column {name!r} has a scale too fine for float64")
+    return exactly(values, dtype, name)
+
+
 def scaled(stored: np.ndarray, column: Node) -> np.ndarray:
     return stored * column[4] + column[5] if column[0] == "scaled" else stored.astype(dtype_of(column), copy=False)
 
@@ -50,7 +59,7 @@ def as_stored(values: np.ndarray, column: Node, slack: float = 0.0) -> np.ndarra
     kind, _, low, high, *rest = column
     if kind == "float":
         stored = (np.where(np.abs(values) <= slack, 0, values) if slack else values).astype(dtype_of(column))
-        is_inside = not ((stored < low) | (stored > high)).any() or high >= float(np.finfo(stored.dtype).max)
+        is_inside = True  # a float's limits do not affect how it is stored, and real files overstep them
     else:
         steps = np.rint((values - rest[1]) / rest[0]) if kind == "scaled" else np.rint(values) if slack else values
         if (whole := cast_if_exact(steps, np.dtype(np.int64))) is None:

@@ -45,7 +45,8 @@ def open_file(path: Path) -> Source:
                 for stored in e57_tree.read_rows(file, file.root()["data3D"][number]["points"], prototype):
                     records = np.zeros(len(next(iter(stored.values()))), row)  # for what this scan lacks
                     for name, values in stored.items():
-                        records[places[number][name]] = e57_columns.scaled(values, prototype[name])
+                        place = places[number][name]
+                        records[place] = e57_columns.values_of(values, name, prototype[name], row[place])
                     if len(scans) > 1:
                         records[SCAN] = number
                     yield records

@@ -4,7 +4,7 @@ import json
 import pickle
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
@@ -13,9 +13,18 @@ import numpy as np
 from pye57 import libe57
 
 from pccodec.cloud.columns import Columns, check_distinct, flattened
-from pccodec.cloud.metadata import Scan
-from pccodec.cloud.points import PointCloud
-from pccodec.cloud.scans import SCAN, PlacedCloud, has_scan_numbers, rows_by_scan, to_common_frame, to_scanner_frame
+from pccodec.cloud.metadata import Metadata, Scan
+from pccodec.cloud.points import PointCloud, is_finite
+from pccodec.cloud.scans import (
+    INVALID_STATES,
+    SCAN,
+    has_position,
+    has_scan_numbers,
+    invalid_states,
+    rows_by_scan,
+    stored_xyz,
+    to_scanner_frame,
+)
 from pccodec.errors import InputError
 from pccodec.io import conversions
 from pccodec.io.e57 import columns as e57_columns
@@ -24,7 +33,9 @@ from pccodec.io.e57.columns import CARTESIAN, SPHERICAL, as_stored, new_column
 from pccodec.io.e57.tree import Node
 from pccodec.io.outgoing import LAID_OUT_ANEW, Outgoing
 
-_UNTRUE_OF_OTHER_POINTS = ("cartesianBounds", "sphericalBounds", "pointGroupingSchemes")
+_GROUPS = "pointGroupingSchemes"
+_NO_RETURN = 2  # the invalid state of a point whose coordinates mean nothing
+_BOUNDS_ROUNDING = 1e-6  # writers print bounds with eight digits, or take them before rounding to float32
 _ROUNDING = 16 * 2.0**-52  # of placing a point and taking it back, as a share of its largest coordinate
 
 
@@ -46,10 +57,10 @@ def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
             for scan in scans:
                 scan.declare(points.template, names, known)
             for chunk in points:
+                chunk.stored = stored_xyz(chunk) if has_tree else None
                 for number, rows in rows_by_scan(chunk) if has_tree else [(0, slice(None))]:
-                    scans[number].add(chunk, rows, names)
-            for scan in scans:
-                scan.finish(is_original=metadata.verbatim.format == "e57")
+                    scans[number].add(chunk.rows(rows, metadata), names)
+            points.notes.extend({note for scan in scans for note in scan.finish(metadata)})
             prefixes = {column.partition(":")[0] for column in names.values()}
             ours = {prefix: uri for prefix, uri in e57_columns.EXTENSIONS.items() if prefix in prefixes}
             for prefix, uri in ({"": libe57.E57_V1_0_URI} | ours | extensions).items():
@@ -85,6 +96,15 @@ def _column_names(points: Outgoing, known: set[str], skip_scan: bool) -> dict[st
     return names
 
 
+def _float_node(value: float) -> Node:
+    return ["float", float(value), *new_column(np.dtype("f8"))[2:]]
+
+
+def _enclosing(limits: Sequence[float], values: np.ndarray) -> tuple[float, float]:
+    finite = values[np.isfinite(values)].astype(np.float64)
+    return float(finite.min(initial=limits[0])), float(finite.max(initial=limits[1]))
+
+
 class _ScanRows:
     """One scan's rows, gathered from wherever they lie in the cloud, and the columns that hold them."""
 
@@ -93,7 +113,8 @@ class _ScanRows:
         self._axes = SPHERICAL if scan.is_spherical else CARTESIAN
         self.prototype: dict[str, Node] = node["points"][1]
         self._places: list[int] = []
-        self._count, self._was_widened = 0, False
+        self._count, self._has_unmarked_gaps = 0, False
+        self._state = INVALID_STATES[scan.is_spherical]
         self._limits: dict[str, tuple[float, float]] = {}
 
     def declare(self, template: PointCloud, names: dict[str, str], known: set[str]) -> None:
@@ -107,38 +128,66 @@ class _ScanRows:
             column: new_column(fields[name].dtype) for name, column in names.items() if column not in known
         }
 
-    def add(self, chunk: PointCloud, rows: slice | np.ndarray, names: dict[str, str]) -> None:
-        xyz, fields, slack = chunk.xyz[rows], flattened(chunk.fields), 0.0
-        if isinstance(chunk, PlacedCloud) and np.array_equal(
-            to_common_frame(chunk.stored[rows], self._scan), xyz, True
-        ):
-            xyz = chunk.stored[rows]
+    def add(self, cloud: PointCloud, names: dict[str, str]) -> None:
+        xyz, fields, slack = cloud.xyz, flattened(cloud.fields), 0.0
+        is_original = cloud.metadata.verbatim.format == "e57"
+        if cloud.stored is not None:
+            xyz = cloud.stored
         elif self._scan != Scan():
             slack = _ROUNDING * max(np.abs(xyz[np.isfinite(xyz)]).max(initial=1), *map(abs, self._scan.pose))
             xyz = to_scanner_frame(xyz, self._scan)
+        if cloud.stored is None and not is_original:
+            self._widen_bounds(cloud.xyz[has_position(cloud)])
+        if cloud.metadata.scans and not is_original and not invalid_states(cloud):
+            self._has_unmarked_gaps |= not is_finite(xyz).all()
         block = dict(zip(self._axes, xyz.T))
-        block |= {
-            column: fields[name][rows]
-            for name, column in names.items()
-            if column in self.prototype and column not in block
-        }
+        block |= {column: fields[x] for x, column in names.items() if column in self.prototype and column not in block}
         for column, values in block.items():
             if as_stored(values, self.prototype[column], slack * (column in self._axes)) is None:
                 wide = np.result_type(values.dtype, e57_columns.dtype_of(self.prototype[column]))
-                self.prototype[column], self._was_widened = new_column(wide), True
+                self.prototype[column] = new_column(wide)
+            elif self.prototype[column][0] == "float" and not is_original:
+                self.prototype[column][2:4] = _enclosing(self.prototype[column][2:4], values)
             if column == "intensity" or column.startswith("color"):
-                finite, limits = values[np.isfinite(values)], self._limits.get(column, (0, 0))
-                self._limits[column] = min(limits[0], finite.min(initial=0)), max(limits[1], finite.max(initial=0))
+                self._limits[column] = _enclosing(self._limits.get(column, (0, 0)), values)
         self._count += len(xyz)
         self._places.append(self._spool.tell())
         pickle.dump((block, slack), self._spool)
 
-    def finish(self, is_original: bool) -> None:
-        if not is_original or self._was_widened or self._count != self._node["points"][2]:
-            for name in _UNTRUE_OF_OTHER_POINTS:
-                self._node.pop(name, None)
-        if is_original:
-            return
+    def _widen_bounds(self, xyz: np.ndarray) -> None:
+        """To hold points that have moved. Bounds are in the scanner's frame, and its field of view is as it was."""
+        local = to_scanner_frame(xyz, self._scan._replace(is_spherical=False)).astype(np.float64)
+        for name, values in [*zip("xyz", local.T), ("range", np.sqrt(np.square(local).sum(1)))]:
+            bounds = self._node.get("sphericalBounds" if name == "range" else "cartesianBounds", [None, {}])[1]
+            ends = [end for end in (f"{name}Minimum", f"{name}Maximum") if end in bounds]
+            stated = [e57_tree.number_in(bounds[end]) for end in ends]
+            for end, old, new in zip(ends, stated, _enclosing(stated, values)) if len(ends) == 2 else ():
+                if abs(new - old) > _BOUNDS_ROUNDING * abs(old):
+                    bounds[end] = _float_node(new)
+
+    def _groups_hold(self, metadata: Metadata) -> bool:
+        """Whether each line of the scan still has the points that its group says."""
+        by_line = self._node[_GROUPS][1].get("groupingByLine", [None, {}])[1]
+        if self._count != self._node["points"][2] or not by_line.keys() >= {"groups", "idElementName"}:
+            return False
+        groups, column = e57_tree.table_columns(by_line["groups"], metadata.e57[1:]), by_line["idElementName"][1]
+        if not groups.keys() >= {"idElementValue", "startPointIndex", "pointCount"}:
+            return True
+        if column not in self.prototype:
+            return False
+        lines = np.concatenate([np.empty(0, np.int64), *(block[column] for block in self.blocks())])
+        runs = zip(groups["idElementValue"], groups["startPointIndex"], groups["pointCount"])
+        return all((lines[start : start + count] == line).all() for line, start, count in runs)
+
+    def finish(self, metadata: Metadata) -> list[str]:
+        """Returns notes for the user."""
+        if metadata.verbatim.format == "e57" and self._count == self._node["points"][2]:
+            return []
+        if self._has_unmarked_gaps:
+            self.prototype[self._state] = ["integer", 0, 0, _NO_RETURN]
+        loses_groups = _GROUPS in self._node and not self._groups_hold(metadata)
+        if loses_groups:
+            del self._node[_GROUPS]
         # Readers scale intensity and colour by these.
         for column, (low, high) in self._limits.items():
             group = self._node.setdefault(
@@ -148,13 +197,16 @@ class _ScanRows:
             top = max(colour[1] for name, colour in self._limits.items() if name != "intensity") if is_colour else high
             ends = (0, 255 if top <= 255 else max(int(top), 65535)) if is_colour else (low, high)
             for name, value in zip(("Minimum", "Maximum"), ends):
-                node = ["integer", value] if is_colour else ["float", float(value), *new_column(np.dtype("f8"))[2:]]
+                node = ["integer", int(value)] if is_colour else _float_node(value)
                 group[1].setdefault(column + name, node)
+        return ["groups of points left out, since their lines have changed"] * loses_groups
 
     def blocks(self) -> Iterator[Columns]:
         for place in self._places:
             self._spool.seek(place)
             block, slack = pickle.load(self._spool)
+            if self._has_unmarked_gaps:
+                block[self._state] = _NO_RETURN * ~is_finite(np.stack([block[axis] for axis in self._axes], axis=1))
             for column, values in block.items():
                 block[column] = as_stored(values, self.prototype[column], slack * (column in self._axes))
                 if block[column] is None:

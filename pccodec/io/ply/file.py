@@ -3,7 +3,7 @@
 import io
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -13,7 +13,8 @@ import numpy as np
 
 from pccodec.cloud.columns import Columns, check_holds, columns_in, find_axes
 from pccodec.cloud.metadata import Element, Metadata, Verbatim, type_code
-from pccodec.cloud.points import PointCloud, cloud_of, columns_of
+from pccodec.cloud.packed_splats import is_packed, unpacked
+from pccodec.cloud.points import PointCloud, cloud_of, columns_of, concatenate
 from pccodec.errors import InputError
 from pccodec.io import ascii_rows, conversions
 from pccodec.io.ascii_rows import AsciiElement
@@ -21,6 +22,7 @@ from pccodec.io.ascii_style import RowStyle, pack_styles, unpack_styles
 from pccodec.io.outgoing import Outgoing
 from pccodec.io.ply import binary as ply_binary
 from pccodec.io.ply.header import PlyHeader, format_header, read_header
+from pccodec.io.ply.packed import has_packed_splats, packed_cloud, packed_tables
 from pccodec.io.ply.vertices import vertex_columns, vertex_element
 from pccodec.io.records import checked_trailer, is_blank_or_text, stream_records
 from pccodec.io.source import Source
@@ -34,7 +36,7 @@ def open_file(path: Path) -> Source:
         header = read_header(file)
         index = _vertex_index(header)
         points = header.tables[index]
-        if not header.byte_order or points.has_lists:
+        if not header.byte_order or points.has_lists or has_packed_splats(points):
             return _read_whole(header, file)
         row, end = ply_binary.row_type(points, header.byte_order), path.stat().st_size
         leading = [ply_binary.read_element(file, end, table, header.byte_order) for table in header.tables[:index]]
@@ -56,15 +58,18 @@ def open_stream(stream: BinaryIO) -> Source:
 def _vertex_index(header: PlyHeader) -> int:
     for index, table in enumerate(header.tables):
         if table.name.lower() == "vertex":
-            find_axes([column.name for column in table.columns])
+            if not has_packed_splats(table):
+                find_axes([column.name for column in table.columns])
             return index
     raise InputError("the PLY header has no vertex element")
 
 
 def _metadata(header: PlyHeader, elements: list[Element], rest: bytes, columns: Columns) -> Metadata:
     """`rest` is what follows a binary file's rows, or the styles of an ASCII file's."""
-    template = cloud_of({name: values[:0] for name, values in columns.items()}, Metadata())
-    would_convert = conversions.would_convert(template, "ply") or _replacement_types(columns)
+    template = {name: values[:0] for name, values in columns.items()}
+    would_convert = columns and (
+        conversions.would_convert(cloud_of(template, Metadata()), "ply") or _replacement_types(columns)
+    )
     is_usual = not rest and header.text == format_header(header.comments, header.tables, not header.byte_order)
     return Metadata(
         header.comments,
@@ -84,6 +89,8 @@ def _read_whole(header: PlyHeader, file: BinaryIO) -> Source:
         usual = format_header(header.comments, map(ply_binary.table_of, elements), True)
         rest = b"" if usual == header.text and set(styles) == {RowStyle()} else pack_styles(styles, usual)
     columns = vertex_columns(elements.pop(index))
+    if has_packed_splats(header.tables[index]):
+        return Source.of(packed_cloud(columns, _metadata(header, elements, rest, {})))
     return Source.of(cloud_of(columns, _metadata(header, elements, rest, columns)))
 
 
@@ -118,6 +125,12 @@ def _converted(points: Outgoing) -> tuple[Outgoing, dict[str, str]]:
 
 
 def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
+    if is_packed(points.template):
+        cloud = concatenate([points.template, *points.preview()])
+        if tables := packed_tables(cloud):
+            vertices = vertex_element(tables[0])[0]
+            return _write_elements(file, tables[1], vertices, [vertices], points.count, ascii)
+        points = points.mapped(unpacked)
     points, types = (points, {}) if points.metadata.origin == "ply" else _converted(points)
     metadata = points.metadata
     if not points.count and any(element.indexes_points for element in metadata.elements):
@@ -128,17 +141,23 @@ def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
 
     vertices, notes = vertices_of(points.template)
     points.notes.extend(notes)
+    return _write_elements(file, metadata, vertices, (vertices_of(chunk)[0] for chunk in points), points.count, ascii)
+
+
+def _write_elements(
+    file: BinaryIO, metadata: Metadata, vertices: Element, parts: Iterable[Element], count: int, ascii: bool
+) -> None:
+    """`vertices` has the properties of the `parts`, which have `count` rows in all."""
     before, after = (
         metadata.elements[: metadata.elements_before_points],
         metadata.elements[metadata.elements_before_points :],
     )
     tables = list(map(ply_binary.table_of, [*before, vertices, *after]))
-    tables[len(before)].count = points.count
+    tables[len(before)].count = count
     text, rest, encoders = _form(metadata, tables, ascii)
     file.write(text)
     for encoder, element in zip(encoders, [*before, vertices, *after]):
-        parts = (vertices_of(chunk)[0] for chunk in points) if element is vertices else [element]
-        file.writelines(encoder(parts))
+        file.writelines(encoder(parts if element is vertices else [element]))
     file.write(rest)
 
 

@@ -16,8 +16,8 @@ from plyfile import PlyData, PlyElement, PlyHeaderParseError, PlyListProperty, P
 from pccodec.cloud.columns import check_distinct
 from pccodec.cloud.metadata import check_name, type_code
 from pccodec.errors import InputError
-from pccodec.io import READ_SUFFIXES
 from pccodec.io.ascii_rows import AsciiElement, Declaration
+from pccodec.io.signatures import why_unreadable
 
 _MAX_HEADER_BYTES = 1 << 20
 _STAND_INS = {"bool": "uint8", "int64": "float64", "uint64": "float64"}
@@ -35,7 +35,7 @@ def read_header(file: BinaryIO) -> PlyHeader:
     start = file.read(_MAX_HEADER_BYTES)
     magic = re.match(rb"(?:\xef\xbb\xbf)?\s*ply[ \t]*(\r\n|\r|\n)", start, re.IGNORECASE)
     if not magic:
-        raise InputError(f"not a PLY file; other formats are known by their suffix ({' '.join(READ_SUFFIXES[1:])})")
+        raise InputError(why_unreadable(start))
     # After a lone CR, an LF byte is the first of the binary data.
     newline = rb"\r" if magic[1] == b"\r" else rb"\r?\n"
     end = re.search(rb"[\r\n][ \t]*end_header[ \t]*(?:" + newline + rb"|\Z)", start)

@@ -73,7 +73,9 @@ def _plain_numbers(lines: list[str], table: TextTable) -> TextCells | None:
     if fields and not _has_leading_zeros(text):
         fields = [place for place in fields if columns[place].dtype.kind == "f"]
     spellings = [Spelling()] * len(columns)
-    sample = rows if has_long_numbers(text) else list(filter(str.strip, rows[:SAMPLE])) or [first]
+    sample = (
+        rows if table.is_spelled_by_row or has_long_numbers(text) else list(filter(str.strip, rows[:SAMPLE])) or [first]
+    )
     for places, part in ((table.axes, sample), (fields, rows)):
         if not places:
             continue
@@ -81,7 +83,7 @@ def _plain_numbers(lines: list[str], table: TextTable) -> TextCells | None:
             words = np.strings.strip(words)
             if np.strings.str_len(words).max() == _LONGEST_NUMBER:
                 return None
-            columns[place], spellings[place] = _as_spelled(words, columns[place], words, place in table.axes)
+            columns[place], spellings[place] = _as_spelled(words, columns[place], words, place, table)
     return TextCells(list(columns), spellings, between)
 
 
@@ -92,11 +94,12 @@ def _has_leading_zeros(rows: bytes) -> bool:
 
 
 def _as_spelled(
-    words: np.ndarray, values: np.ndarray, cells: Sequence[str] | np.ndarray, is_axis: bool
+    words: np.ndarray, values: np.ndarray, cells: Sequence[str] | np.ndarray, place: int, table: TextTable
 ) -> tuple[np.ndarray, Spelling]:
+    is_axis = place in table.axes
     if not is_axis and is_code(words, values):
         return _text(cells.astype(str).tolist() if isinstance(cells, np.ndarray) else cells), Spelling()
-    return values, spelling_of(words, values[: len(words)], by_row=not is_axis)
+    return values, spelling_of(words, values[: len(words)], by_row=table.is_spelled_by_row or not is_axis)
 
 
 def _numbered_rows(lines: list[str], table: TextTable) -> Iterator[tuple[int, list[str]]]:
@@ -164,7 +167,7 @@ def _any_cells(lines: list[str], table: TextTable) -> TextCells:
         elif values is None:
             values = _text(column)
         elif words:
-            values, spelling = _as_spelled(np.strings.encode(_text(words)), values, column, place in table.axes)
+            values, spelling = _as_spelled(np.strings.encode(_text(words)), values, column, place, table)
         found.columns.append(values)
         found.spellings.append(spelling)
     return found

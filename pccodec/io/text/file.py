@@ -24,15 +24,20 @@ __all__ = ["open_file", "write"]
 _FAR = 1e5  # an easting or a northing, not a height
 
 
-def open_file(path: Path, columns: Sequence[str] | None = None) -> Source:
+def read_lines(path: Path) -> tuple[list[str], str]:
+    """The lines, and what ended them."""
     try:
         with path.open(encoding="utf-8-sig") as file:
-            lines = file.readlines()
-            newline = file.newlines if isinstance(file.newlines, str) else "\n"
-        table = find_table(lines, columns)
-        cells = read_cells(lines, table)
+            return file.readlines(), file.newlines if isinstance(file.newlines, str) else "\n"
     except UnicodeDecodeError as error:
         raise InputError("the text is not UTF-8; save it in that encoding") from error
+
+
+def open_file(path: Path, columns: Sequence[str] | None = None) -> Source:
+    lines, newline = read_lines(path)
+    try:
+        table = find_table(lines, columns)
+        cells = read_cells(lines, table)
     except csv.Error as error:
         raise InputError(f"not delimited text ({error})") from error
     suffix = path.suffix.lower()
@@ -46,7 +51,7 @@ def open_file(path: Path, columns: Sequence[str] | None = None) -> Source:
         unused=[place for place, values in enumerate(cells.columns) if values is None],
         between=cells.between,
         scans=scans,
-        spellings=_spellings(cells, list(used.values())),
+        spellings=spellings_of(cells, list(used.values())),
     )
     if scans:
         check_distinct([*used, SCAN])
@@ -123,6 +128,6 @@ def _scan_sizes(table: TextTable, cells: TextCells, rows: int) -> list[int]:
     return sizes if len(sizes) > 1 else []
 
 
-def _spellings(cells: TextCells, columns: list[np.ndarray]) -> dict[int, Spelling]:
+def spellings_of(cells: TextCells, columns: list[np.ndarray]) -> dict[int, Spelling]:
     used = [spelling for spelling, values in zip(cells.spellings, cells.columns) if values is not None]
     return {place: s for place, s in enumerate(used) if s != Spelling() and columns[place].dtype.kind == "f"}

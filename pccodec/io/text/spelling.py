@@ -51,6 +51,8 @@ def spelling_of(cells: np.ndarray, values: np.ndarray, by_row: bool) -> Spelling
     if fewest > 1 and not ends_in_zero.any():
         fewest = 1  # no value was padded
     is_padded = ends_in_zero & (decimals > fewest) & (decimals <= _MOST_DECIMALS) & by_row
+    if is_padded.any() and (decimals[decimals > fewest] == decimals[is_padded][0]).all():
+        is_padded = decimals > fewest  # as where "0" stands among "1.250000": runs of one count compress well
     by_rows = np.where(is_padded, decimals, fewest).astype(np.uint8).tobytes() if is_padded.any() else b""
     gaps = cells[np.isnan(values)]
     spelling = Spelling(fewest, gaps[0].decode() if len(gaps) else "nan", "", by_rows)

@@ -29,6 +29,7 @@ class TextTable(NamedTuple):
     first_row: int  # an index into the lines
     titles: list[str]
     stated_points: int | None = None  # if a line above the rows counts them
+    is_spelled_by_row: bool = False  # the coordinates too, as fields always are
 
 
 def split_rows(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> Iterator[list[str]]:

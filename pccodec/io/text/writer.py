@@ -1,6 +1,7 @@
 """Writing delimited text."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import BinaryIO
 
 import numpy as np
@@ -24,9 +25,13 @@ def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
         return {name: values for name, values in columns.items() if name != SCAN or not scans}
 
     style = Style.of(metadata.verbatim, suffix, columns_in(points.template, []), points.count)
-    if not style or (style.scans and style.scans != _scan_sizes(points)):
-        points, scans = (_as_leica_has_them(points), _scan_sizes(points)) if suffix == ".pts" else (points, [])
+    if not style or (style.scans and style.scans != scan_sizes(points)):
+        points, scans = (_as_leica_has_them(points), scan_sizes(points)) if suffix == ".pts" else (points, [])
         style = Style.usual(suffix, columns_in(points.template, scans), points.count, scans, metadata)
+    write_rows(file, style, (columns_in(chunk, style.scans) for chunk in points))
+
+
+def write_rows(file: BinaryIO, style: Style, chunks: Iterable[Columns]) -> None:
     between = defaultdict(list)
     for rows, line in style.between:
         between[rows].append(line)
@@ -36,9 +41,8 @@ def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
 
     put(style.head)
     done = 0
-    for chunk in points:
-        columns = columns_in(chunk, style.scans)
-        for start in range(0, len(chunk), _ROWS_AT_ONCE):
+    for columns in chunks:
+        for start in range(0, len(next(iter(columns.values()))), _ROWS_AT_ONCE):
             lines = _lines([values[start : start + _ROWS_AT_ONCE] for values in columns.values()], style, done)
             for row in between.keys() & range(done, done + len(lines)) if between else ():
                 lines[row - done] = "\n".join([*between[row], lines[row - done]])
@@ -59,7 +63,7 @@ def _lines(columns: list[np.ndarray], style: Style, first_row: int) -> list[str]
     return list(map(style.delimiter.join, zip(*table)))
 
 
-def _scan_sizes(points: Outgoing) -> list[int]:
+def scan_sizes(points: Outgoing) -> list[int]:
     """Empty unless there are several scans, numbered from 0, whose points follow one another."""
     if not has_scan_numbers(points.template):
         return []
