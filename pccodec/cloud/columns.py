@@ -9,6 +9,9 @@ from pccodec.cloud.metadata import Metadata, type_code
 from pccodec.errors import InputError
 
 Columns = dict[str, np.ndarray]
+NULL_SUFFIX = ".null"  # of the field that marks where another has no value
+# What people call an array or a column that has all three coordinates, the likeliest first.
+POINT_NAMES = ("xyz", "points", "pos", "positions", "vertices", "coords", "coord", "pc", "point_cloud", "cloud")
 
 
 def default_names(count: int) -> list[str]:

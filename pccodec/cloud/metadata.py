@@ -141,6 +141,7 @@ class Metadata:
     e57: tuple[bytes, ...] = ()  # an E57 file's tree as JSON, then its images and tables
     values: Values = Values()  # noqa: RUF009 (it is read-only)
     indexing_values: tuple[str, ...] = ()  # the names of those that refer to points by place, as a .npz file's faces do
+    arrow: bytes = b""  # a Parquet or Feather table's schema and dictionaries, as an Arrow stream of no rows
     origin: str = ""  # the format read, only where its writer would otherwise change names, types or shape
     verbatim: Verbatim = Verbatim()  # noqa: RUF009
 

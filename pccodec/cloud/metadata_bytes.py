@@ -108,7 +108,7 @@ class _Unpacker:
                 return Verbatim(value[0], tuple(map(self.take, value[1])))
             case "elements_before_points" | "origin":
                 return value
-            case "las_header":
+            case "las_header" | "arrow":
                 return self.take(value)
             case "las_records":
                 return tuple(LasRecord._make([*record, self.take(size)]) for *record, size in value)

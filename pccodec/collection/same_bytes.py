@@ -11,6 +11,7 @@ from typing import BinaryIO
 from pccodec.errors import InputError
 from pccodec.format.header import TILE_POINTS
 from pccodec.io import Source, suffix_of, write_chunks
+from pccodec.io.outgoing import LAID_OUT_ANEW
 
 _PIECE_BYTES = 1 << 20
 _ASCII = re.compile(rb"^(format|DATA)[ \t]+ascii", re.MULTILINE)
@@ -58,5 +59,6 @@ def is_ascii(path: str) -> bool:
 def rebuilds(path: str, source: Source) -> bool:
     """Whether writing `source` gives the bytes of the file at `path`. Raises if that format cannot hold it."""
     with TemporaryFile() as file:  # some writers go back to fill in their headers
-        write_cloud(file, path, source, is_ascii(path))
-        return holds(path, pieces_in(file))
+        notes = write_cloud(file, path, source, is_ascii(path))
+        # Such bytes may be the same today, but not once the format's library has been upgraded.
+        return LAID_OUT_ANEW not in notes and holds(path, pieces_in(file))

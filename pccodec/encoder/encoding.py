@@ -234,6 +234,7 @@ def _notes(non_finite: int, metadata: Metadata, kept: Metadata) -> list[str]:
         ("las_records", "LAS records"),
         ("image_size", "image layout"),
         ("scan_grids", "scans' grids"),
+        ("arrow", "the table's schema"),
         ("viewpoint",) * 2,
         ("e57", "scans' poses, descriptions and images"),
     ):

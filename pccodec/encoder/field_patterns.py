@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
+from pccodec.cloud.columns import NULL_SUFFIX
 from pccodec.errors import InputError
 
 
 def chosen_fields(names: Sequence[str], keep: Sequence[str] | None, drop: Sequence[str] | None) -> list[str]:
+    """The field that marks another's nulls goes or stays with it."""
     kept = set(names if keep is None else matched(names, keep)) - matched(names, drop or ())
-    return [name for name in names if name in kept]
+    return [name for name in names if (own if (own := name.removesuffix(NULL_SUFFIX)) in names else name) in kept]
 
 
 def meant(names: Sequence[str], pattern: str) -> list[str]:

@@ -29,6 +29,9 @@ _FORMATS = {
     ".npy": "npy",
     ".npz": "npz",
     ".e57": "e57",
+    ".parquet": "arrow",
+    ".feather": "arrow",
+    ".arrow": "arrow",
     ".ptx": "ptx",
     ".bin": "kitti",
     ".xyz": "text",
@@ -40,8 +43,8 @@ _FORMATS = {
 }
 READ_SUFFIXES = tuple(_FORMATS)
 NUSCENES_SUFFIX, COPC_SUFFIX = ".pcd.bin", ".copc.laz"
-_EXTRAS = ("las", "pcd", "e57")
-_HOLD_TEXT = ("text", "npy", "npz")
+_EXTRAS = ("las", "pcd", "e57", "arrow")
+_HOLD_TEXT = ("text", "npy", "npz", "arrow")
 _WRITE_CHUNK = 1 << 18
 
 
@@ -161,7 +164,9 @@ def _left_out(metadata: Metadata, format: str) -> list[str]:
         parts.append(("scans' poses, descriptions and images", "e57"))
     if metadata.scan_grids:
         parts.append(("scans' poses and grids", "ptx"))
-    if metadata.values:
+    if metadata.arrow and format != "arrow":
+        parts.append(("the table's schema and metadata", "parquet"))
+    if metadata.values and format != "arrow":  # whose writer tells, since some values are its columns
         parts.append((f"{', '.join(metadata.values)} of the whole cloud", "npz"))
     return [f"{part} left out (kept in .{home})" for part, home in parts if home != format]
 

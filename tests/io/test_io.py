@@ -15,6 +15,7 @@ from pccodec.errors import InputError, UnsupportedError
 from pccodec.io.atomic import replacing
 
 SUFFIXES = [".ply", ".las", ".laz", ".pcd", ".npy", ".npz", ".e57", ".bin", ".xyz", ".csv", ".tsv", ".pts", ".ptx"]
+SUFFIXES += [".parquet", ".feather"]
 
 
 def scan(count):
@@ -52,7 +53,7 @@ def test_binary_formats_stream(tmp_path, suffix, monkeypatch):
     assert peak < cloud.xyz.nbytes * 0.6
 
 
-@pytest.mark.parametrize("suffix", [".ply", ".las", ".laz", ".pcd", ".npy", ".npz", ".e57"])
+@pytest.mark.parametrize("suffix", [".ply", ".las", ".laz", ".pcd", ".npy", ".npz", ".e57", ".parquet", ".feather"])
 def test_a_file_cut_anywhere_is_refused_in_one_line(tmp_path, suffix):
     path = tmp_path / f"scan{suffix}"
     io.write(path, scan(5))

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from pccodec.cloud.columns import check_distinct, check_holds, default_names, records_of
+from pccodec.cloud.columns import POINT_NAMES, check_distinct, check_holds, default_names, records_of
 from pccodec.cloud.metadata import Metadata
 from pccodec.cloud.points import PointCloud, columns_of, concatenate
 from pccodec.cloud.values import Values
@@ -19,7 +19,6 @@ from pccodec.io.npy import file as npy
 from pccodec.io.outgoing import LAID_OUT_ANEW, Outgoing
 from pccodec.io.source import Source
 
-_POINT_NAMES = ("xyz", "points", "pos", "positions", "vertices", "coords", "coord", "pc", "point_cloud", "cloud")
 _MOST_OWN_NUMBERS = 16  # a pose's. So few say nothing of single points.
 # The metadata's origin is one of these, and after the last two the name of the array.
 _APART, _MATRIX, _RECORDS = "npz apart", "npz matrix ", "npz records "
@@ -77,7 +76,7 @@ def _arrays(path: Path) -> dict[str, np.ndarray]:
 
 
 def _points_name(arrays: dict[str, np.ndarray]) -> str:
-    named = [name for usual in _POINT_NAMES for name in arrays if name.lower() == usual]
+    named = [name for usual in POINT_NAMES for name in arrays if name.lower() == usual]
     shaped = [name for name, a in arrays.items() if a.dtype.names or (a.ndim > 1 and a.shape[-1] >= 3)]
     if not named and len(shaped) != 1:
         raise InputError(f"it is not clear which of the arrays {list(arrays)[:12]} has the points; call it xyz")

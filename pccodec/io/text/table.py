@@ -58,7 +58,7 @@ def find_table(lines: list[str], names: Sequence[str] | None = None) -> TextTabl
     """`names` take the place of the header row's, if there is one."""
     table = _find_table(lines, is_named=names is not None)
     if names is not None:
-        if not (axes := _find_axes(list(names))):
+        if not (axes := axis_places(list(names))):
             raise InputError(f"`columns` must name x, y and z, not only {list(names)[:12]}")
         table = table._replace(names=list(names), axes=axes)
     above = (line.strip().rstrip(table.delimiter) for line in reversed(lines[: table.first_row]))
@@ -67,7 +67,7 @@ def find_table(lines: list[str], names: Sequence[str] | None = None) -> TextTabl
 
 
 def _is_header_or_comment(line: str, table: TextTable) -> bool:
-    return is_comment(line) or bool(_find_axes(_header_names(line, table.delimiter)))
+    return is_comment(line) or bool(axis_places(_header_names(line, table.delimiter)))
 
 
 def _find_table(lines: list[str], is_named: bool) -> TextTable:
@@ -84,7 +84,7 @@ def _find_table(lines: list[str], is_named: bool) -> TextTable:
     # No row has three numbers, so the table is empty or its errors are best told by line.
     for _, line in above:
         for delimiter in _DELIMITERS:
-            if _find_axes(_header_names(line, delimiter)):
+            if axis_places(_header_names(line, delimiter)):
                 return _table(above, delimiter, len(lines), 0, is_named)
     if all(is_comment(line) or line.strip() == "0" for _, line in above) and len(lines) <= _MOST_LINES_ABOVE:
         return _table(above, WHITESPACE, len(lines), 0, is_named)
@@ -98,7 +98,7 @@ def _under_numbered_header(lines: list[str], index: int) -> TextTable | None:
         start = int(cells[:1] == [""])
         if (start or delimiter == ",") and cells[start:] == list(map(str, range(max(len(cells) - start, 3)))):
             names = [*[""] * start, "x", "y", "z", *[""] * (len(cells) - start - 3)]
-            return TextTable(delimiter, names, _find_axes(names), index + 1, [])
+            return TextTable(delimiter, names, axis_places(names), index + 1, [])
     return None
 
 
@@ -107,7 +107,7 @@ def _table(above: list[tuple[int, str]], delimiter: str, first_row: int, width: 
         # A commented header often has spaces where the rows have commas.
         for names in (_header_names(line, delimiter), _header_names(line, WHITESPACE)):
             is_prose = is_comment(line) and width and len(names) != width
-            if not is_prose and (axes := _find_axes(names)):
+            if not is_prose and (axes := axis_places(names)):
                 if place + 1 < len(above) and _belongs_to_header(above[place + 1][1], delimiter, axes):
                     index = above[place + 1][0]
                 return TextTable(delimiter, names, axes, index + 1, _titles(above[:place], delimiter))
@@ -147,7 +147,7 @@ def _header_names(line: str, delimiter: str) -> list[str]:
     return _cells(re.sub(r"^\s*(#+|//)\s*", "", line), delimiter)
 
 
-def _find_axes(names: list[str]) -> list[int]:
+def axis_places(names: list[str]) -> list[int]:
     """The places of x, y and z, or an empty list."""
     plain = [_UNIT.sub("", name.lower()) for name in names]
     axes = []
