@@ -16,6 +16,7 @@ from pccodec.errors import InputError
 SCAN = "scan"  # the field that numbers a file's scans, if it has several
 AS_STORED = "e57 stored"  # the origin of a cloud whose points are yet to be placed
 INVALID_STATES = ("cartesianInvalidState", "sphericalInvalidState")  # E57's fields; not 0 where there was no return
+_BLOCK = 1 << 13  # angles at a time, which then stay in cache through the series
 _NEWTON_STEPS = 4  # from an error of 45 degrees to none
 
 
@@ -109,7 +110,9 @@ def _cos_sin(angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Not numpy's, whose last bits depend on the machine."""
     from pccodec.jit.maths import cos_sin  # loads numba
 
-    return cos_sin(angles / (2 * np.pi))
+    blocks = np.array_split(angles / (2 * np.pi), len(angles) // _BLOCK + 1)
+    cos, sin = map(np.concatenate, zip(*map(cos_sin, blocks)))
+    return cos, sin
 
 
 def _angle(y: np.ndarray, x: np.ndarray) -> np.ndarray:

@@ -219,6 +219,6 @@ def test_a_vertex_may_run_over_several_lines(read):
     declarations = f"element vertex 3\n{XYZ}property float nx\nproperty uchar red\nelement face 1\n{FACES}"
     data = ply(declarations, "".join(f"{k}.25 -1.5 0 \n0.5 \n{k} \n" for k in range(3)).encode() + b"3 0 1 2 \n")
     assert read(data).fields["red"].tolist() == [0, 1, 2]
-    assert written(read(data), ascii=True) == data
+    assert written(read(data)) == data
     with pytest.raises(InputError, match="row 3 has 8 values"):
         read(data.replace(b"0.5 \n2", b"2"))

@@ -166,10 +166,11 @@ def _form(metadata: Metadata, tables: list[AsciiElement], ascii: bool) -> tuple[
     text, rest, byte_order, styles = format_header(metadata.comments, tables, ascii), b"", "<", None
     if kept := metadata.verbatim.of("ply", 2):
         original = read_header(io.BytesIO(kept[0]))
-        if ascii and not original.byte_order:
-            styles = unpack_styles(kept[1], text, len(tables))
-            text = kept[0] if styles else text
-        elif original.byte_order and not ascii and (original.comments, original.tables) == (metadata.comments, tables):
+        if not original.byte_order:
+            styles = unpack_styles(kept[1], format_header(metadata.comments, tables, True), len(tables))
+            ascii = ascii or any(style.breaks for style in styles or ())  # a layout that only text has
+            text = kept[0] if styles and ascii else text
+        elif not ascii and (original.comments, original.tables) == (metadata.comments, tables):
             (text, rest), byte_order = kept, original.byte_order
     if ascii:
         return text, rest, [partial(ascii_rows.rows_text, style=s) for s in styles or [RowStyle()] * len(tables)]
