@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from pccodec.cloud.metadata import Metadata
 from pccodec.cloud.packed_splats import is_packed, unpacked
 from pccodec.cloud.points import PointCloud
-from pccodec.cloud.scans import blanked, invalid_states
+from pccodec.cloud.scans import SCAN, blanked, invalid_states
 from pccodec.collection.batch.inputs import Input
 from pccodec.collection.same_bytes import holds, is_ascii, pieces_of, write_cloud
 from pccodec.errors import InputError, MismatchError
@@ -49,7 +49,8 @@ def check_cloud(decoded: Source, header: Header, original: Input) -> str:
         written = _read_back(restored, decoded, original) if header.exact_fields else decoded
         verdict = _compared(original.open(), decoded, written, header, f", but not {BYTE_FOR_BYTE}" * is_whole)
         if header.promise != "rate" and header.version > 1:  # release 1 kept no more than the points and fields
-            check_contents(path, restored, is_ascii=is_text, is_whole=is_whole)
+            merges = len(decoded.template.metadata.scans) > 1 and SCAN not in decoded.template.fields  # as was asked
+            check_contents(path, restored, is_ascii=is_text, is_whole=is_whole, merges_scans=merges)
     return verdict
 
 

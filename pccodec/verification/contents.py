@@ -25,12 +25,15 @@ _LAS_LAYOUT = {("laszip encoded", 22204), ("copc", 1), ("copc", 1000), ("LAStool
 _E57_FOLLOWS_POINTS = re.compile(r"/data3D/\d+/(points|\w+Bounds|\w+Limits|pointGroupingSchemes)")
 
 
-def check_contents(original: Path, restored: Path, *, is_ascii: bool, is_whole: bool) -> None:
+def check_contents(
+    original: Path, restored: Path, *, is_ascii: bool, is_whole: bool, merges_scans: bool = False
+) -> None:
     """For files whose bytes differ. Unless `is_whole`, the points were allowed to, and only the rest is compared."""
     suffix = original.suffix.lower()
     if not is_ascii and (reader := _READERS.get(suffix)):
         kept = set(reader(restored, is_whole))
-        if lost := [name for name, value in reader(original, is_whole) if (name, value) not in kept]:
+        lost = [name for name, value in reader(original, is_whole) if (name, value) not in kept]
+        if lost := [name for name in lost if not (merges_scans and name.startswith("/data3D/"))]:
             raise MismatchError(f"decoding would not give back the original's {', '.join(lost[:3])}")
     elif is_whole and (is_ascii or suffix in _TEXT):
         for ours, theirs in zip_longest(_words(original), _words(restored), fillvalue=""):
@@ -140,10 +143,34 @@ def _pcd(path: Path, with_points: bool) -> Contents:
         yield _POINTS, _digest(cloud.pc_data)
 
 
+def _arrow(path: Path, with_points: bool) -> Contents:
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    def values(array: Any) -> object:
+        """By their bits or their text, so that a NaN equals itself."""
+        if pa.types.is_struct(array.type):
+            return values(array.is_null()), *map(values, array.flatten())
+        if isinstance(array, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
+            return values(array.value_lengths()), values(array.flatten())
+        if pa.types.is_primitive(array.type) and 8 <= array.type.bit_width <= 64:
+            bits = array.view(pa.type_for_alias(f"uint{array.type.bit_width}"))
+            return _digest(bits.drop_null()), _digest(bits.is_null())
+        return hashlib.sha256(repr(array.to_pylist()).encode()).digest()
+
+    with pa.OSFile(str(path)) as file:
+        is_parquet = path.suffix.lower() == ".parquet"
+        table = parquet.ParquetFile(file).read() if is_parquet else pa.ipc.open_file(file).read_all()
+    yield from ((f"metadata {key!r}", value) for key, value in (table.schema.metadata or {}).items())
+    for place, (field, column) in enumerate(zip(table.schema, table.columns)) if with_points else ():
+        yield f"column {field.name}", (place, str(field), repr(field.metadata), values(column.combine_chunks()))
+
+
 _READERS: dict[str, Callable[[Path, bool], Contents]] = {
     ".las": _las,
     ".laz": _las,
     ".e57": _e57,
     ".npz": _npz,
     ".pcd": _pcd,
+    **dict.fromkeys((".parquet", ".feather", ".arrow"), _arrow),
 }

@@ -50,6 +50,9 @@ def test_schema_nulls_and_metadata_come_back(tmp_path, suffix):
     io.write(tmp_path / f"out{suffix}", cloud)
     assert loaded(tmp_path / f"out{suffix}") == loaded(path)
     pccodec.verify(coded, against=path)
+    with pytest.raises(pccodec.MismatchError, match="column range"):
+        other = saved(tmp_path / f"other{suffix}", COLUMNS | NO_FIELDS | {"range": COLUMNS["range"].cast("double")})
+        pccodec.verify(coded, against=other)
 
 
 def test_changed_points_keep_their_schema_and_nulls(tmp_path):

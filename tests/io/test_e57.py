@@ -101,6 +101,12 @@ def test_dropping_a_field_leaves_the_stored_coordinates_exact(survey, tmp_path):
         np.testing.assert_equal(scan, {name: values for name, values in original.items() if name != "intensity"})
 
 
+def test_scans_that_are_merged_keep_the_rest_of_their_file(survey, tmp_path):
+    pccodec.verify(coded := pccodec.encode(survey, geometry_only=True), against=survey)
+    assert io.write(tmp_path / "out.e57", pccodec.decode(coded)) == ["the scans were merged into one"]
+    assert contents(tmp_path / "out.e57")[1] == [b"JFIF"]
+
+
 def scan_file(path, prototype, columns, nodes=None, blobs=()):
     table = ["table", prototype, 0, None]
     with pye57.E57(str(path), "w") as file:

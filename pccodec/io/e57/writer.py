@@ -48,7 +48,9 @@ def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
         points.notes.extend(["the scans were merged into one"] if metadata.e57 else [])
     with TemporaryDirectory() as folder, Path(folder, "rows").open("w+b") as spool:
         with e57_tree.opened(Path(folder, "out.e57"), "w") as out:  # libE57 writes only to a path
-            extensions, root = json.loads(metadata.e57[0]) if has_tree else ({}, _new_root())
+            extensions, root = json.loads(metadata.e57[0]) if metadata.e57 else ({}, _new_root())
+            if not has_tree:
+                root["data3D"] = _new_root()["data3D"]
             nodes = [node[1] for node in root["data3D"][2]]
             known = {column for node in nodes for column in node["points"][1]}
             poses = metadata.scans if has_tree else [Scan()]
