@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from support import conformance, plain_decoder
 from support.clouds import blob
 from support.scanners import (
     BLANKS,
@@ -27,6 +28,7 @@ from pccodec.encoder.scan.encoding import encode_scan
 from pccodec.encoder.scan.frames import frame as spinning_model
 from pccodec.encoder.scan.frames import picture as depth_model
 from pccodec.errors import PccodecError
+from pccodec.format.findings import Found
 
 
 def round_trip(xyz, fields=None, bound=0.0, receiver=None, **options):
@@ -77,6 +79,67 @@ def test_fields_that_repeat_the_geometry_cost_almost_nothing(driver, by_ring, bl
 def test_a_frame_is_found_after_software_has_changed_it(change):
     coded = round_trip(change(spinning("exact", dtype=np.float64).xyz).astype(np.float32))
     assert coded.model == "spinning" and bits(coded) < 14
+
+
+def kinds(coded):
+    return [Found(each.kind).name for each in coded.fit.findings]
+
+
+@pytest.mark.parametrize(("driver", "by_ring", "axes"), [("polar", False, [2, 0, 1]), ("lookup", True, [0, 2, 1])])
+def test_another_order_and_sign_of_axes_costs_nothing(driver, by_ring, axes):
+    xyz = spinning(driver, by_ring=by_ring).xyz
+    assert bits(round_trip(xyz[:, axes] * np.float32([1, -1, -1]))) < bits(round_trip(xyz)) + 0.3
+
+
+@pytest.mark.parametrize("driver", DRIVERS)
+@pytest.mark.parametrize("by_ring", [True, False])
+def test_a_pose_is_found_from_the_points_alone(driver, by_ring):
+    xyz = spinning(driver, by_ring=by_ring, dual=not by_ring, columns=1024).xyz
+    coded = round_trip(mounted(xyz, (2, -1, 0.5)))
+    assert kinds(coded) == ["SPINNING", "MOVED"] and bits(coded) < bits(round_trip(xyz)) + 9
+
+
+@pytest.mark.parametrize("change", [in_millimetres, corrected_for_motion])
+def test_a_grid_is_found_under_a_pose(change):
+    xyz = change(spinning("exact", dtype=np.float64, columns=1024).xyz).astype(np.float32)
+    assert bits(round_trip(mounted(xyz))) < bits(round_trip(xyz)) + 9
+
+
+@pytest.mark.parametrize("xyz", [spinning("summed").xyz, depth_image(blanks=None)], ids=["spinning", "depth"])
+def test_under_a_bound_a_place_on_the_map_costs_almost_nothing(xyz):
+    on_the_map = mounted(xyz.astype(np.float64), translation=(5e5, 5.4e6, 300))
+    assert bits(round_trip(on_the_map, bound=0.001)) < bits(round_trip(xyz, bound=0.001)) + 0.4
+
+
+@pytest.mark.parametrize("packet", [384, 1 << 20])
+def test_each_of_several_sensors_keeps_its_own_calibration_and_fields(packet):
+    one, other = spinning("polar", by_ring=False), spinning("summed", by_ring=False, place=1)
+    order = np.argsort(np.r_[np.arange(len(one)), np.arange(len(other))] // packet, kind="stable")
+    ring = np.r_[one.fields["ring"], other.fields["ring"]][order]
+    coded = round_trip(np.r_[one.xyz, mounted(other.xyz)][order], {"ring": ring})
+    assert kinds(coded).count("SPINNING") == 2 and 8 * coded.size / len(order) < 14
+
+
+def test_rows_that_no_sensor_explains_are_a_source_of_their_own():
+    coded = round_trip(np.r_[mounted(depth_image()), spinning().xyz, blob(500).astype(np.float32)])
+    assert coded.fit.findings[0] == (Found.SOURCES, 3) and {"DEPTH", "SPINNING"} < set(kinds(coded))
+
+
+@pytest.mark.parametrize("blanks", [None, "nan"])
+@pytest.mark.parametrize("stray", [(1e4, 1e4, 1e4), (3e38, 3e38, 3e38), (1, 1, 1e-3), (1, 1, 0), (0.5, -2, -1)])
+def test_one_stray_does_not_spoil_a_depth_frame(blanks, stray):
+    xyz = depth_image(blanks=blanks)
+    clean, xyz[3400] = round_trip(xyz, bound=0.005), stray
+    assert round_trip(xyz, bound=0.005).size < clean.size + 250
+
+
+def test_the_specification_gives_the_same_sources():
+    ahead = spinning("summed", beams=8, fields=False).xyz[:, [1, 2, 0]]
+    xyz = np.r_[mounted(depth_image(width=64, height=56)), ahead, blob(100).astype(np.float32)]
+    cloud = pccodec.PointCloud(xyz, {"number": np.arange(len(xyz), dtype="u2") // 64})
+    data = pccodec.encode(cloud, fast=True)
+    assert "3 sources" in str(pccodec.info(data))
+    conformance.assert_same_arrays(plain_decoder.cloud_arrays(plain_decoder.read_file(data)), cloud)
 
 
 def test_shuffled_rows_come_back_in_their_order():
@@ -142,6 +205,7 @@ def test_a_following_frame_needs_no_search_and_is_smaller(change, monkeypatch):
     alone, sender, receiver = round_trip(change(second.xyz), second.fields), FrameMemory(), FrameMemory()
     round_trip(change(first.xyz), first.fields, receiver=receiver, memory=sender)
     monkeypatch.setattr("pccodec.encoder.scan.frames.frame.find_sweep", None)
+    monkeypatch.setattr("pccodec.encoder.scan.frames.sources.find_viewpoint", None)
     following = round_trip(
         change(second.xyz), second.fields, receiver=receiver.next_frame(), memory=sender.next_frame()
     )

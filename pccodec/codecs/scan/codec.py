@@ -10,7 +10,7 @@ import numpy as np
 from pccodec.codecs.scan.columns.arrays import restore, stored_size
 from pccodec.codecs.scan.columns.ordinals import as_reals
 from pccodec.codecs.scan.fields.codec import decode_fields
-from pccodec.codecs.scan.frames import depth, spinning
+from pccodec.codecs.scan.frames import depth, sources, spinning
 from pccodec.codecs.scan.gridded import model as gridded
 from pccodec.codecs.scan.lists import code_flag
 from pccodec.codecs.scan.memory import FrameMemory
@@ -29,12 +29,14 @@ class ScanModel(IntEnum):
     GRIDDED = 0
     DEPTH = 1
     SPINNING = 2
+    SOURCES = 4  # 3 is for no model: a conformance file has it
 
 
 _CODERS: dict[int, Callable[[SerialCoder, Setup, Any], Geometry]] = {
     ScanModel.GRIDDED: gridded.code,
     ScanModel.DEPTH: depth.code,
     ScanModel.SPINNING: spinning.code,
+    ScanModel.SOURCES: sources.code,
 }
 
 

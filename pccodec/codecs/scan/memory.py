@@ -37,7 +37,8 @@ class FrameMemory:
 
     def next_key_frame(self) -> "FrameMemory":
         """Empty as far as coding goes. The encoder may still try the last calibration before it searches for one."""
-        return FrameMemory({"last sensor": self.kept.get("spinning"), "search": self.kept.get("search")}, self._weights)
+        hints = {"last sensor": "spinning", "last sources": "sources", "search": "search", "sensor": "sensor"}
+        return FrameMemory({hint: self.kept.get(name) for hint, name in hints.items()}, self._weights)
 
     def trial(self) -> "FrameMemory":
         """For one attempt at this frame. Pass the attempt that wins to `adopt`."""

@@ -14,7 +14,7 @@ from pccodec.codecs.scan.memory import FrameMemory
 from pccodec.codecs.scan.model import Fit, Options, Points, Setup
 from pccodec.codecs.scan.order import code_order
 from pccodec.encoder.scan.fields.encoding import encode_fields
-from pccodec.encoder.scan.frames import frame, picture
+from pccodec.encoder.scan.frames import frame, picture, sources
 from pccodec.encoder.scan.gridded import fitting
 from pccodec.encoder.scan.gridded.coordinates import is_within
 from pccodec.encoder.scan.order_search import find_row_order
@@ -25,6 +25,7 @@ from pccodec.entropy.serial.streams import SerialCoder
 SEARCHES: dict[ScanModel, ModuleType] = {
     ScanModel.SPINNING: frame,
     ScanModel.DEPTH: picture,
+    ScanModel.SOURCES: sources,
     ScanModel.GRIDDED: fitting,
 }
 _FRAME_MODELS = [model for model in SEARCHES if model != ScanModel.GRIDDED]

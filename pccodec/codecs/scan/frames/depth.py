@@ -7,6 +7,7 @@ import numpy as np
 
 from pccodec.codecs.scan.frames.blanks import Blanks, code_blanks
 from pccodec.codecs.scan.frames.camera import Camera, code_camera
+from pccodec.codecs.scan.frames.placement import Placement
 from pccodec.codecs.scan.frames.places import GRID, Places, code_spacing
 from pccodec.codecs.scan.frames.ranges import BLANK, code_ranges
 from pccodec.codecs.scan.frames.targets import Target, check_type, code_target
@@ -34,10 +35,11 @@ class DepthFit(Fit):
     levels: Places
     level: np.ndarray
     resembles: bool  # the frame before is a guide to the levels
+    placement: Placement | None  # for `sources` to code
     target: Target
 
 
-def code(coder: SerialCoder, setup: Setup, picture: DepthFit | None) -> Geometry:
+def code(coder: SerialCoder, setup: Setup, picture: DepthFit | None, placement: Placement | None = None) -> Geometry:
     check_type(setup)
     camera = code_camera(coder, picture and picture.camera)
     pixels = setup.count
@@ -57,9 +59,9 @@ def code(coder: SerialCoder, setup: Setup, picture: DepthFit | None) -> Geometry
         raise CorruptStreamError("a depth frame names a level that it does not have")
     lines = np.pad(level, (0, -pixels % camera.width)).reshape(-1, camera.width)
     depth = depths.take(lines)
-    xyz = code_target(
-        coder, image, camera.points(depth, units.take(lines))[:pixels], near, kind, picture and picture.target
-    )
+    model = camera.points(depth, units.take(lines))[:pixels]
+    model = placement.applied(model) if placement else model
+    xyz = code_target(coder, image, model, near, kind, picture and picture.target)
     blanks.fill(xyz)
 
     down, across = np.divmod(np.arange(pixels, dtype=np.int32), np.int32(camera.width))

@@ -11,6 +11,7 @@ from pccodec.codecs.scan.frames.following import Guide, code_guide, remembered
 from pccodec.codecs.scan.frames.last_places import code_places
 from pccodec.codecs.scan.frames.motion import move, posed
 from pccodec.codecs.scan.frames.neighbours import MOST_PLACES, Image, Links, empty_image, link
+from pccodec.codecs.scan.frames.placement import Placement
 from pccodec.codecs.scan.frames.places import Places
 from pccodec.codecs.scan.frames.ranges import BLANK, code_ranges
 from pccodec.codecs.scan.frames.sequence import Firings, Rings, code_firings, code_rings
@@ -32,11 +33,11 @@ class SpinningFit(Fit):
     guide: Guide
     unmoved: Places | None  # the points before `motion`, if they lie on a grid
     motion: np.ndarray | None
-    pose: np.ndarray | None
+    placement: Placement | None  # for `sources` to code
     target: Target
 
 
-def code(coder: SerialCoder, setup: Setup, frame: SpinningFit | None) -> Geometry:
+def code(coder: SerialCoder, setup: Setup, frame: SpinningFit | None, placement: Placement | None = None) -> Geometry:
     check_type(setup)
     sensor, past = _code_sensor(coder, setup, frame)
     sequence = frame and frame.sequence
@@ -60,7 +61,10 @@ def code(coder: SerialCoder, setup: Setup, frame: SpinningFit | None) -> Geometr
     if not coder.fast:
         rows = np.flatnonzero(kind != BLANK)
         image = replace(image, points=(rows, beam.take(rows), model.take(rows, 0)))
-    xyz = _code_points(coder, setup, model, links, frame)
+    model = _code_moves(coder, setup, model, links, frame)
+    xyz = code_target(
+        coder, setup, placement.applied(model) if placement else model, near, kind, frame and frame.target
+    )
     blanks.fill(xyz)
 
     setup.memory.keep("spinning", (sensor, remembered(image, kind, count, earlier[:, 0])))
@@ -83,19 +87,19 @@ def _code_sensor(coder: SerialCoder, setup: Setup, frame: SpinningFit | None) ->
     return sensor, empty_image(sensor, code_choice(coder, MOST_PLACES - 1, frame and frame.places - 1) + 1)
 
 
-def _code_points(
+def _code_moves(
     coder: SerialCoder, setup: Setup, model: np.ndarray, links: Links, frame: SpinningFit | None
 ) -> np.ndarray:
-    """From the calibration's points to the cloud's."""
+    """From the calibration's points to those that software moved."""
     if code_flag(coder, frame and frame.unmoved):
         unmoved = code_places(coder, setup, model, links.near, links.kind, frame and frame.unmoved)
         model = unmoved.coordinates(np.dtype("f8"))
     if (motion := _code_numbers(coder, 6, 1e3, frame and frame.motion)) is not None:
         tame(model)
         move(motion, model)
-    if (pose := _code_numbers(coder, 12, 1e6, frame and frame.pose)) is not None:
+    if (pose := _code_numbers(coder, 12, 1e6, None)) is not None:  # later encoders use a Placement
         model = posed(pose.reshape(3, 4), model)
-    return code_target(coder, setup, model, links.near, links.kind, frame and frame.target)
+    return model
 
 
 def _code_numbers(coder: SerialCoder, count: int, limit: float, values: np.ndarray | None) -> np.ndarray | None:

@@ -4,20 +4,30 @@ import numpy as np
 
 from pccodec.codecs.scan.columns.ordinals import bits_of
 from pccodec.codecs.scan.frames.blanks import MOST_PATTERNS, Blanks
+from pccodec.codecs.scan.frames.placement import FARTHEST
 
-FARTHEST = 1e6  # a larger coordinate is a marker, not a measurement
+STRAY, MOST_STRAYS = 64, 32  # times as far out as most points: so many such rows are stored as they are
 
 
 def measured(xyz: np.ndarray) -> np.ndarray:
     """Which rows are finite and not zero."""
-    size = np.abs(xyz[:, 0]) + np.abs(xyz[:, 1]) + np.abs(xyz[:, 2])
-    return (size > 0) & (size < FARTHEST)
+    return ((sizes := _sizes(xyz)) > 0) & (sizes < FARTHEST)
 
 
-def find_blanks(xyz: np.ndarray) -> Blanks | None:
-    """None if they are too varied."""
-    bits, left = bits_of(xyz), ~measured(xyz)
-    sample = bits[:: len(bits) // 512 | 1]
+def _sizes(xyz: np.ndarray) -> np.ndarray:
+    return np.abs(xyz[:, 0]) + np.abs(xyz[:, 1]) + np.abs(xyz[:, 2])
+
+
+def find_blanks(xyz: np.ndarray, unfit: np.ndarray | bool = False) -> Blanks | None:
+    """None if they are too varied. Rows that are `unfit` for the model count as blank."""
+    bits, sizes = bits_of(xyz), _sizes(xyz)
+    left = ~((sizes > 0) & (sizes < FARTHEST)) | unfit
+    some = slice(0, None, len(xyz) // 512 | 1)
+    usual = np.sort(sizes[some][~left[some]])
+    # One far stray would otherwise set how coarsely all coordinates are taken to round.
+    if len(usual) and np.count_nonzero(far := (sizes > STRAY * usual[len(usual) * 9 // 10]) & ~left) <= MOST_STRAYS:
+        left |= far
+    sample = bits[some]
     _, first, counts = np.unique(sample[:, 0] * 31 + sample[:, 1] * 7 + sample[:, 2], True, False, True)
     if counts.max() > 4 and measured((common := sample[first[counts.argmax()]]).view(xyz.dtype)[None])[0]:
         left |= _equal(bits, common)

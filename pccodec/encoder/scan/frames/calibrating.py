@@ -22,6 +22,7 @@ from pccodec.encoder.scan.frames.lattices import find_sideways, find_step, find_
 from pccodec.jit.compiling import compiled
 
 HUNDREDTHS = 36000  # of a degree: drivers round from these, even if a steady rotor uses only every so many
+ON_AXIS = 0.99  # the coherence of azimuths that shows beams to have no sideways offsets
 LATTICE = 0.45  # the least coherence that counts as one
 
 
@@ -60,7 +61,7 @@ def first_calibration(
     chance = np.sqrt(beams / len(beam))  # what unrelated values would score
     # Rounding hides fine ticks from `find_ticks`, which then finds only the firings. Far points still show them.
     for ticks, nearest_share in ((find_ticks(turns, 1 / reach, beam), 0.0), (HUNDREDTHS, 0.75)):
-        aside = ticks and not nearest_share
+        aside = ticks and not nearest_share and phases(turns * ticks, beam, beams)[1] < ON_AXIS
         sideways = find_sideways(turns, 1 / reach, beam, beams, ticks) if aside else np.zeros(beams)
         cycles = (turns - np.arcsin((sideways[beam] / reach).clip(-1, 1)) / (2 * np.pi)) * ticks
         far = reach >= np.quantile(reach, nearest_share)
@@ -137,7 +138,7 @@ def rescued(sensor: Calibration, xyz: np.ndarray, beam: np.ndarray, noise: float
     """A beam that saw only one distance cannot show its origin. Where one fits badly, try a sound neighbour's."""
     beams, reach = len(sensor.rays), reach_of(xyz)
     sizes = np.bincount(beam, minlength=beams)
-    allowed = 4 * noise + 1e-4 + 2e-6 * reach
+    allowed = _allowed(reach, noise)
     strays = np.bincount(beam, count_returns(sensor, xyz, beam).errors(sensor) > allowed, beams)
     bad, sound = np.flatnonzero(strays > sizes / 2), np.flatnonzero((strays < sizes / 4) & (sizes > 8))
     if not len(bad) or not len(sound):
@@ -161,10 +162,26 @@ def rescued(sensor: Calibration, xyz: np.ndarray, beam: np.ndarray, noise: float
     return replace(sensor, rays=np.where(better[:, None], rays, sensor.rays))
 
 
-def simplified(sensor: Calibration, used: np.ndarray, noise: float) -> tuple[Calibration, np.ndarray]:
-    """Zero for each of an origin's numbers that most beams have at zero; and which numbers are left free."""
-    free = np.quantile(np.abs(sensor.rays[used, FORWARD:]), 0.7, axis=0) > max(4e-6, noise / 4)
-    return replace(sensor, rays=sensor.rays * np.concatenate([np.ones(3), free])), free
+def simplified(sensor: Calibration, xyz: np.ndarray, beam: np.ndarray, noise: float) -> tuple[Calibration, np.ndarray]:
+    """With zero for each of an origin's numbers that seems to be so for all beams; and which numbers are left free.
+
+    In a cropped frame, most beams may have seen too little to show that.
+    """
+    origins, choices = np.abs(sensor.rays[np.unique(beam), FORWARD:]), []
+    for free in np.unique(np.quantile(origins, [0.2, 0.7], axis=0) > max(4e-6, noise / 4), axis=0):
+        choices.append((rescued(replace(sensor, rays=sensor.rays * np.r_[1, 1, 1, free]), xyz, beam, noise), free))
+
+    def strays(choice: tuple[Calibration, np.ndarray]) -> float:
+        returns = count_returns(choice[0], xyz, beam)
+        errors = returns.errors(refined(choice[0], returns, noise, choice[1]))
+        return float(np.mean(errors > _allowed(reach_of(xyz), noise)) + 0.01 * choice[1].sum())
+
+    return min(choices, key=strays) if len(choices) > 1 else choices[0]
+
+
+def _allowed(reach: np.ndarray, noise: float) -> np.ndarray:
+    """The error of a point that its beam's calibration has caught."""
+    return 4 * noise + 1e-4 + 2e-6 * reach
 
 
 def quantised(sensor: Calibration, direction: float, origin: float) -> Calibration:

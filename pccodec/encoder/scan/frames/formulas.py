@@ -26,14 +26,16 @@ POINTS_A_BEAM = 32
 SNAP = 3e-8  # an angle this near a round number of degrees is taken for it
 
 
-def find_formula(sensor: Calibration, returns: Returns, free: np.ndarray) -> tuple[Calibration, Returns]:
+def find_formula(sensor: Calibration, returns: Returns, free: np.ndarray, posed: bool) -> tuple[Calibration, Returns]:
     """`sensor` is exact but for rounding. A formula may need ticks and counts to start from other zeros."""
     size = max(POINTS_A_BEAM * len(sensor.rays), 1500)
-    if free[1] and (found := _from_ring(sensor, returns)):
+    if free[1] and not posed and (found := _from_ring(sensor, returns)):
         sensor, returns = found
     elif has_rounded_angles(sensor, sample := returns.sample(size)):
         sensor, returns = with_angles(sensor, returns, sample)
         sensor = refined(sensor, returns.sample(8 * size), 0, free)
+    if posed:  # rounding again has hidden how the products were rounded
+        return sensor, returns
     sample = returns.sample(size)
     choices = [sensor, replace(sensor, formula=sensor.formula._replace(products=LOOKUP))]
     for step in dict.fromkeys([sensor.step, float(f32(sensor.step))]):

@@ -9,6 +9,7 @@ from pccodec.codecs.scan.frames.blanks import Blanks
 from pccodec.codecs.scan.frames.calibration import AZIMUTH, Calibration
 from pccodec.codecs.scan.frames.corrections import Bounded
 from pccodec.codecs.scan.frames.neighbours import MOST_PLACES
+from pccodec.codecs.scan.frames.placement import Placement
 from pccodec.codecs.scan.frames.places import GRID, SINGLES, Places
 from pccodec.codecs.scan.frames.sequence import ANY_TICK, Firings
 from pccodec.codecs.scan.frames.spinning import SpinningFit
@@ -31,7 +32,7 @@ from pccodec.encoder.scan.frames.sensor import (
     recognise,
 )
 from pccodec.encoder.scan.frames.spacings import find_places, find_target
-from pccodec.encoder.scan.frames.unmoving import MILLIMETRES
+from pccodec.encoder.scan.frames.unmoving import Moves
 from pccodec.format.findings import Finding, Found
 
 FEWEST_POINTS = 500  # a smaller cloud cannot pay for a calibration
@@ -39,30 +40,32 @@ FINE_TICKS, MOST_SLACK = 8192, 4  # a coarser tick is too long a turn to hide
 SHORTEST_RUNS = 16  # on average, for rows to count as ring after ring
 
 
-def fit(points: Points, options: Options) -> SpinningFit | None:
+def fit(points: Points, options: Options, moves: Moves | None = None) -> SpinningFit | None:
+    """`moves` is what took the points out of the sensor's frame, if anything did."""
     xyz = points.xyz
-    if xyz.dtype not in TYPES or len(xyz) < FEWEST_POINTS:
+    if xyz.dtype not in TYPES or len(xyz) < FEWEST_POINTS or options.memory.recall("sources"):
         return None
     with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
         ring = ring_field(points.fields)
-        if (ring is None and not may_be_frame(xyz)) or (blanks := find_blanks(xyz)) is None:
+        if (ring is None and not moves and not may_be_frame(xyz)) or (blanks := find_blanks(xyz)) is None:
             return None
-        rows = np.flatnonzero(blanks.which == 0)
-        return _fit(points, options, blanks, rows, ring) if len(rows) >= FEWEST_POINTS else None
+        enough = np.count_nonzero(blanks.which == 0) >= FEWEST_POINTS
+        return _fit(points, options, blanks, ring, moves) if enough else None
     return None
 
 
 def _fit(
-    points: Points, options: Options, blanks: Blanks, rows: np.ndarray, ring: np.ndarray | None
+    points: Points, options: Options, blanks: Blanks, ring: np.ndarray | None, moves: Moves | None
 ) -> SpinningFit | None:
-    whole = blanks.without(points.xyz)
+    whole, rows = blanks.without(points.xyz), np.flatnonzero(blanks.which == 0)
     before = options.memory.recall("search")
     target = find_target(whole, options.max_error, unrounded := bool(before and before.goal.singles))
     places = target if isinstance(target, Places) else find_places(whole[rows[:: len(rows) // 256 | 1]], unrounded)
     max_error = target.max_error if isinstance(target, Bounded) else 0
     xyz = (whole if len(rows) == len(whole) else whole.take(rows, 0)).astype(np.float64)
-    sweep = Sweep(xyz, rows, np.full(len(whole), UNKNOWN, np.int32) if ring is None else ring.copy())
-    solution = _solve(sweep, Goal(places.noise, places.of == SINGLES, max_error), points, options, ring)
+    beam = np.full(len(whole), UNKNOWN, np.int32) if ring is None else ring.copy()
+    sweep = Sweep(moves.undo(xyz) if moves else xyz, rows, beam, moves)
+    solution = _solve(sweep, Goal(places.noise, places.of == SINGLES, max_error), options, ring)
     if solution is None:
         return None
     beam = _filled(solution.sweep.beam, rows, solution.returns.beam)
@@ -72,7 +75,7 @@ def _fit(
         firings = ordering.find_firings(solution.sensor, beam, _padded(solution, solution.returns.tick, ANY_TICK))
     if not solution.recalled:
         firings = _settle(solution, firings, ordering.time_field(points.fields))
-    options.memory.keep("search", Precedent(solution.goal, solution.misfit, solution.sweep.pose))
+    options.memory.keep("search", Precedent(solution.goal, solution.misfit))
 
     if isinstance(target, Bounded):
         target = replace(target, drifting=solution.drifting)
@@ -86,10 +89,11 @@ def _fit(
         blanks = replace(blanks, which=blanks.which[order])
         target, unmoved = target.reordered(order), unmoved and unmoved.reordered(order)
     past = options.memory.recall("spinning") if solution.recalled else None
+    moves = solution.sweep.undone
     return SpinningFit(
         order=order,
-        doubtful=not solution.sure or (order is not None and options.keep_order),
-        findings=(Finding(Found.SPINNING, len(sensor.rays)),),
+        doubtful=not solution.sure or solution.loose or (order is not None and options.keep_order),
+        findings=(Finding(Found.SPINNING, len(sensor.rays)), *(moves.findings if moves else ())),
         sensor=sensor,
         places=1 if past else _places(sensor, solution.returns),
         sequence=replace(firings, tick=tick, slack=slack)
@@ -99,23 +103,29 @@ def _fit(
         count=count,
         guide=find_guide(sensor, past and past[1], solution.returns, options.fast),
         unmoved=unmoved,
-        motion=solution.sweep.motion,
-        pose=solution.sweep.pose,
+        motion=moves.motion if moves else None,
+        placement=Placement(moves.pose) if moves and moves.pose is not None else None,
         target=target,
     )
 
 
-def _solve(sweep: Sweep, goal: Goal, points: Points, options: Options, ring: np.ndarray | None) -> Solution | None:
+def _solve(sweep: Sweep, goal: Goal, options: Options, ring: np.ndarray | None) -> Solution | None:
     """By the frame before's calibration if that suits, and otherwise by a new one."""
     known = options.memory.recall("spinning") or options.memory.recall("last sensor")
     before = options.memory.recall("search")
-    if known and (solution := recognise(known[0], sweep.unposed(before.pose), goal, before)):
+    if known and (solution := recognise(known[0], sweep, _suited(goal, sweep.undone), before)):
         return solution
-    if (found := find_sweep(sweep, ring, options.width, follows_rings(points.xyz))) is None:
+    if (found := find_sweep(sweep, ring, options.width, follows_rings(sweep.xyz))) is None:
         return None
-    if found.moved:
-        goal = replace(goal, noise=0.3 / MILLIMETRES if found.whole else goal.noise, singles=False)
-    return (known and found.moved and recognise(known[0], found, goal, before)) or calibrate(found, goal)
+    goal, undone_since = _suited(goal, found.undone), found.undone is not sweep.undone
+    return (known and undone_since and recognise(known[0], found, goal, before)) or calibrate(found, goal)
+
+
+def _suited(goal: Goal, moves: Moves | None) -> Goal:
+    if moves is None:
+        return goal
+    noise = max(goal.noise, moves.noise)
+    return replace(goal, noise=noise, singles=not noise and moves.motion is None, posed=moves.pose is not None)
 
 
 def _settle(solution: Solution, firings: Firings | None, time: np.ndarray | None) -> Firings | None:
@@ -132,10 +142,12 @@ def _settle(solution: Solution, firings: Firings | None, time: np.ndarray | None
 
 
 def _unmoved(solution: Solution) -> Places | None:
-    if not solution.sweep.whole or solution.goal.max_error:
+    moves = solution.sweep.undone
+    if not (moves and moves.cells) or solution.goal.max_error:
         return None
-    millimetres = np.rint(solution.sweep.xyz * MILLIMETRES).astype(np.int64)
-    return Places(GRID, _padded(solution, millimetres, 1), 1.0, MILLIMETRES)
+    return Places(
+        GRID, _padded(solution, np.rint(solution.sweep.xyz * moves.cells).astype(np.int64), 1), 1.0, moves.cells
+    )
 
 
 def _slack(solution: Solution) -> np.ndarray | None:

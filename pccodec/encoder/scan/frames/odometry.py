@@ -6,6 +6,7 @@ from pccodec.codecs.scan.frames.calibration import Calibration
 from pccodec.codecs.scan.frames.neighbours import Image
 from pccodec.codecs.scan.frames.warping import MOST_MOTION, MOTION_UNIT, project
 from pccodec.encoder.scan.frames.cones import reach_of, spread
+from pccodec.encoder.scan.frames.rigid import cross
 
 SAMPLE, ROUNDS = 1500, 14
 TURNS = np.linspace(-10, 10, 41) / 360
@@ -22,10 +23,10 @@ def find_travel(sensor: Calibration, past: Image, image: Image, xyz: np.ndarray)
     motion[2] = _find_turn(sensor, image, xyz, old, project(sensor, past, motion, old, beam)[0])
     for width in reach * np.geomspace(0.06, 0.003, ROUNDS):
         points, normals = _surface(image, xyz, project(sensor, past, motion, old, beam)[0])
-        turned = old + _cross(motion[:3], old + _cross(motion[:3], old) / 2)
+        turned = old + cross(motion[:3], old + cross(motion[:3], old) / 2)
         gaps = np.einsum("ij,ij->i", points - turned - motion[3:], normals)
         found = np.isfinite(gaps)
-        effects, gaps = np.hstack([_cross(turned, normals) / reach, normals])[found], gaps[found]
+        effects, gaps = np.hstack([cross(turned, normals) / reach, normals])[found], gaps[found]
         weighted = effects.T / (1 + (gaps / width) ** 2) ** 2
         step = np.linalg.solve(weighted @ effects + np.eye(6), weighted @ gaps)
         motion = (motion + step / np.repeat([reach, 1], 3)).clip(-MOST_MOTION * MOTION_UNIT, MOST_MOTION * MOTION_UNIT)
@@ -52,11 +53,6 @@ def _shift(motion: np.ndarray, reach: float, image: Image) -> float:
     return float(np.linalg.norm(motion[:3]) + np.linalg.norm(motion[3:]) / reach) * image.rows.shape[1] / (2 * np.pi)
 
 
-def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """np.cross spends longer on its arguments than on so few points."""
-    return a[..., [1, 2, 0]] * b[:, [2, 0, 1]] - a[..., [2, 0, 1]] * b[:, [1, 2, 0]]
-
-
 def _surface(image: Image, xyz: np.ndarray, place: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The points at these places and their normals, or NaN."""
     (beams, places), lines = image.rows.shape, np.argsort(image.rank)
@@ -64,5 +60,5 @@ def _surface(image: Image, xyz: np.ndarray, place: np.ndarray) -> tuple[np.ndarr
     beside = lines[np.where(image.rank[beam] > 0, image.rank[beam] - 1, min(beams - 1, 1))]
     rows = image.rows[[beam, beam, beam, beside], (place + np.array([[0], [-BASELINE], [BASELINE], [0]])) % places]
     here, before, after, side = np.where(rows[..., None] < 0, np.nan, xyz.take(rows, 0))
-    normals = _cross(after - before, side - here)
+    normals = cross(after - before, side - here)
     return here, normals / np.sqrt(np.einsum("ij,ij->i", normals, normals))[:, None]

@@ -19,12 +19,14 @@ from pccodec.codecs.scan.frames.camera import (
 )
 from pccodec.codecs.scan.frames.corrections import Bounded
 from pccodec.codecs.scan.frames.depth import NEAREST, DepthFit, most_pixels
+from pccodec.codecs.scan.frames.placement import Placement
 from pccodec.codecs.scan.frames.places import GRID, SINGLES, Places
-from pccodec.codecs.scan.frames.targets import TYPES
+from pccodec.codecs.scan.frames.targets import TYPES, Target
 from pccodec.codecs.scan.model import Options, Points
 from pccodec.encoder.scan.frames.blanks import find_blanks, measured
 from pccodec.encoder.scan.frames.cones import spread
 from pccodec.encoder.scan.frames.guides import depths_resemble
+from pccodec.encoder.scan.frames.rigid import local
 from pccodec.encoder.scan.frames.spacings import find_places, find_target
 from pccodec.format.findings import Finding, Found
 
@@ -32,15 +34,19 @@ FEWEST_POINTS = 500
 SAMPLE = 2000
 
 
-def fit(points: Points, options: Options) -> DepthFit | None:
+def fit(points: Points, options: Options, pose: np.ndarray | None = None) -> DepthFit | None:
+    """`pose` is what took the points out of the camera's frame, if anything did."""
     xyz = points.xyz
-    if xyz.dtype not in TYPES or len(xyz) < FEWEST_POINTS:
+    if xyz.dtype not in TYPES or len(xyz) < FEWEST_POINTS or options.memory.recall("sources"):
         return None
     with np.errstate(all="ignore"):
-        if (axes := _find_axes(xyz)) is None or (blanks := find_blanks(xyz)) is None:
+        if (axes := _find_axes(xyz) if pose is None else 0) is None:
+            return None
+        if (blanks := find_blanks(xyz, pose is None and np.abs(xyz[:, AXES[axes][2]]) < NEAREST)) is None:
             return None
         rows, whole = np.flatnonzero(blanks.which == 0), blanks.without(xyz)
-        *lateral, depth = (whole[:, axis].take(rows) for axis in AXES[axes])
+        own = whole if pose is None else local(pose, whole)
+        *lateral, depth = (own[:, axis].take(rows) for axis in AXES[axes])
         if len(rows) < FEWEST_POINTS or not np.abs(depth).min() >= NEAREST:
             return None
         slopes = [each / depth.astype(np.float64) for each in lateral]
@@ -60,12 +66,15 @@ def fit(points: Points, options: Options) -> DepthFit | None:
         if not (misfit < 0.5 and in_range(camera)):
             return None
         bound = (
-            target.max_error / np.sqrt(1 + sum(np.abs(each).max() ** 2 for each in slopes))
+            target.max_error / np.sqrt(1 + sum(np.quantile(np.abs(each[some]), 0.995) ** 2 for each in slopes))
             if isinstance(target, Bounded)
             else 0
         )
+        if pose is not None:  # rounding has blurred each level
+            bound = max(bound, 4 * _rounding(whole[pixel[some]], target))
+            depth = depth.astype(f32)
         levels, level = _find_levels(depth, 0.98 * bound)
-        if isinstance(target, Places) and target.of == SINGLES and camera.bends is None:
+        if pose is None and isinstance(target, Places) and target.of == SINGLES and camera.bends is None:
             units = levels.values[level[some]] if levels.of == GRID else depth[some]
             camera = _find_formula(camera, places, [each[some] for each in lateral], depth[some], units)
     level_of_pixel = np.zeros(len(whole), np.int32)
@@ -77,10 +86,17 @@ def fit(points: Points, options: Options) -> DepthFit | None:
         levels=levels,
         level=level_of_pixel,
         resembles=depths_resemble(levels, level_of_pixel, blanks, options),
+        placement=None if pose is None else Placement(pose),
         target=target,
         doubtful=misfit > 0.01,
         findings=(Finding(Found.DEPTH, camera.width),),
     )
+
+
+def _rounding(xyz: np.ndarray, target: Target) -> float:
+    """How far rounding may have moved these coordinates."""
+    spacing = float(np.spacing(np.abs(xyz).max())) / 2
+    return max(spacing, 1e-7, target.noise if isinstance(target, Places) else 0.0)
 
 
 def _find_axes(xyz: np.ndarray) -> int | None:
@@ -88,7 +104,7 @@ def _find_axes(xyz: np.ndarray) -> int | None:
     windows = [xyz[len(xyz) * part // 6 :][:400] for part in range(1, 6)]
     points = np.concatenate([each[measured(each)] for each in windows]).astype(np.float64)
     for number, (across, down, depth) in enumerate(AXES if len(points) > 50 else ()):
-        if abs(np.sign(points[:, depth]).sum()) == len(points):
+        if abs(np.sign(points[:, depth]).sum()) > 0.98 * len(points):
             steps, drifts = (np.diff(points[:, axis] / points[:, depth]) for axis in (across, down))
             step = np.median(steps)
             if np.mean((np.abs(steps - step) < 0.4 * abs(step)) & (np.abs(drifts) < 0.4 * abs(step))) > 0.5:

@@ -12,12 +12,13 @@ from pccodec.encoder.scan.frames.calibrating import HUNDREDTHS, Returns, count_r
 from pccodec.encoder.scan.frames.clusters import cluster_beams
 from pccodec.encoder.scan.frames.cones import SAMPLE, Cones, fit_cones, nearest_cones, reach_of, spread, wrapped
 from pccodec.encoder.scan.frames.formulas import find_formula
-from pccodec.encoder.scan.frames.unmoving import find_motion, find_pose, raw_points
+from pccodec.encoder.scan.frames.unmoving import Moves, find_motion
 
 BEAM_BITS = 200
 FEW_STRAYS = 0.004
 EXACT_MISFIT = 0.05  # only unrounded coordinates fit so well, and those cluster without mistakes
 STRAY_BITS, CORRECTION_BITS = 20, 4
+LOOSE, MOST_LOOSE = 1e-5, 0.05  # an error, for its range, that no rounding to floats makes; and a share of the points
 ROUGHEST = 30.0  # cones that fit worse than this many tolerances are no help
 
 
@@ -26,6 +27,7 @@ class Goal:
     noise: float  # of rounding to a grid, or 0
     singles: bool  # the coordinates are float32, as the driver left them
     max_error: float
+    posed: bool = False
 
 
 @final
@@ -36,16 +38,7 @@ class Sweep:
     xyz: np.ndarray
     rows: np.ndarray  # of the points, among the tile's
     beam: np.ndarray  # of every row of the tile
-    motion: np.ndarray | None = None
-    pose: np.ndarray | None = None
-    whole: bool = False  # undoing the motion gave whole millimetres
-
-    @property
-    def moved(self) -> bool:
-        return self.motion is not None or self.pose is not None
-
-    def unposed(self, pose: np.ndarray | None) -> "Sweep":
-        return self if pose is None else replace(self, xyz=(self.xyz - pose[:, 3]) @ pose[:, :3], pose=pose)
+    undone: Moves | None = None
 
 
 @final
@@ -74,6 +67,13 @@ class Solution:
     recalled: bool = False  # the calibration is the frame before's
     misfit: float | None = None  # what the next frame should expect of it; None if it should not be used again
 
+    @property
+    def loose(self) -> bool:
+        """Whether so much is left to code that the frame may have been moved, or may hold another sensor's points."""
+        errors = (sample := self.returns.sample(1000)).errors(self.sensor)
+        allowed = self.goal.max_error + 6 * self.goal.noise + LOOSE * (1 + reach_of(sample.xyz))
+        return bool(np.mean(errors > allowed) > MOST_LOOSE)
+
 
 @dataclass(frozen=True)
 class Precedent:
@@ -81,11 +81,10 @@ class Precedent:
 
     goal: Goal
     misfit: float | None
-    pose: np.ndarray | None
 
 
 def find_sweep(sweep: Sweep, ring: np.ndarray | None, width: int, by_ring: bool) -> Sweep | None:
-    """The guess at the beams that best makes cones, if need be after a motion or a pose is undone."""
+    """The guess at the beams that best makes cones, if need be after a motion is undone."""
     some, tried = spread(len(sweep.xyz), SAMPLE // 3), []
     for beam in guess_beams(sweep.xyz, sweep.rows, len(sweep.beam), ring, width, by_ring):
         if (beams := int(beam.max()) + 1) <= min(MOST_BEAMS, len(sweep.xyz) // 20):
@@ -95,18 +94,16 @@ def find_sweep(sweep: Sweep, ring: np.ndarray | None, width: int, by_ring: bool)
             tried.append(_Guess(replace(sweep, beam=beam), beams, cones))
     best = min((each for each in tried if each.cones.misfit < ROUGHEST), key=lambda each: each.bits, default=None)
     if ring is not None and tried:
-        return (None if best and best.bits <= 1 else _unmoved(tried[0].sweep, tried[0].beams)) or (best and best.sweep)
+        return (None if best and best.bits <= 1 else _unmoved(tried[0])) or (best and best.sweep)
     # Clustering is slow where it fails, as it does on rings that were moved.
     perhaps_moved = by_ring and all(each.cones.misfit > 1 for each in tried)
     clustered = None if perhaps_moved else _clustered(sweep, some)
     if clustered and clustered.cones.misfit < EXACT_MISFIT and clustered.cones.strays < FEW_STRAYS:
         return clustered.sweep
-    if not sweep.moved and (best is None or best.bits > 1):
+    if best is None or best.bits > 1:
         for guess in tried[:2]:
-            if guess.cones.misfit > 1 and (moved := _unmoved(guess.sweep, guess.beams)):
-                # Seen from the sensor, it is clearer where each ring begins.
-                again = moved.pose is not None and find_sweep(moved, ring, width, by_ring)
-                return again or moved
+            if guess.cones.misfit > 1 and (moved := _unmoved(guess)):
+                return moved
     best = best or (_clustered(sweep, some) if perhaps_moved else clustered)
     return best and best.sweep
 
@@ -120,14 +117,10 @@ def _clustered(sweep: Sweep, some: np.ndarray) -> _Guess | None:
     return _Guess(replace(sweep, beam=beam), beams, cones) if cones.misfit < 0.5 else None
 
 
-def _unmoved(sweep: Sweep, beams: int) -> Sweep | None:
-    beam = sweep.beam[sweep.rows]
-    if (motion := find_motion(sweep.xyz, beam, beams)) is not None:
-        raw, whole = raw_points(motion, sweep.xyz)
-        return replace(sweep, xyz=raw, motion=motion, whole=whole)
-    if (pose := find_pose(sweep.xyz, beam, beams)) is not None:
-        return sweep.unposed(pose)
-    return None
+def _unmoved(guess: _Guess) -> Sweep | None:
+    sweep = guess.sweep
+    found = None if sweep.undone else find_motion(sweep.xyz, sweep.beam[sweep.rows], guess.beams)
+    return replace(sweep, xyz=found.undo(sweep.xyz), undone=found) if found else None
 
 
 def _relabelled(xyz: np.ndarray, beam: np.ndarray, cones: Cones) -> np.ndarray:
@@ -154,8 +147,7 @@ def calibrate(sweep: Sweep, goal: Goal) -> Solution:
         return Solution(sweep, goal, sensor, count_returns(sensor, xyz, beam), sure=False, drifting=cones.misfit > 1)
     for _ in range(2):
         sensor = refined(sensor, count_returns(sensor, xyz[some], beam[some]), goal.noise)
-    sensor, free = calibrating.simplified(sensor, sizes > 0, goal.noise)
-    sensor = calibrating.rescued(sensor, xyz[some], beam[some], goal.noise)
+    sensor, free = calibrating.simplified(sensor, xyz[some], beam[some], goal.noise)
     returns = count_returns(sensor, xyz, _strays_mended(xyz, beam, Cones(*sensor.cones(), 0)))
     for each in (returns.sample(SAMPLE), returns):
         sensor = refined(sensor, each, goal.noise, free)
@@ -209,7 +201,7 @@ def finish(solution: Solution) -> None:
         sensor = quantised(wider, room / far, room)
         returns = count_returns(sensor, returns.xyz, returns.beam)
     elif goal.singles and typical < 1e-6 and solution.sure:
-        sensor, returns = find_formula(sensor, returns, solution.free)
+        sensor, returns = find_formula(sensor, returns, solution.free, goal.posed)
         sensor = quantised(sensor, 2.0**-34, 2.0**-35)
     else:
         sensor = quantised(sensor, typical / 256, typical * float(np.median(reach)) / 128)

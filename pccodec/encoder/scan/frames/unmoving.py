@@ -1,17 +1,21 @@
 """Undo what moved a frame's points after the driver, by making each beam a cone again."""
 
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from pccodec.codecs.scan.frames.motion import move, turned, turns_of
 from pccodec.encoder.scan.frames.beams import azimuth_of
-from pccodec.encoder.scan.frames.cones import fit_lines, reach_of, spread, tolerance, wrapped
+from pccodec.encoder.scan.frames.cones import reach_of, spread, tolerance, wrapped
+from pccodec.encoder.scan.frames.rigid import effects_of, length, local, robust, solved, stepped
+from pccodec.format.findings import Finding, Found
 from pccodec.jit.compiling import compiled
 
 SEAM = 0.46  # beyond this share, a point may belong to either end of the revolution
-MILLIMETRES = 1000.0
 SAMPLE = 2500
+APEX_SPREAD = 0.02  # between the heights at which a sensor's cones meet its axis
+FLOAT_NOISE = 3e-6  # points that lie farther from their cones were rounded to more than floats
 
 
 @compiled
@@ -33,88 +37,172 @@ def unmoved(motion: np.ndarray, xyz: np.ndarray, seam: float = 0.0, rounds: int 
     return raw, shares
 
 
-def _cone_step(raw: np.ndarray, shares: Any, beam: np.ndarray, beams: int, weight: Any) -> tuple[Any, Any, float]:
-    """A Gauss-Newton step of rotation and translation, the weights for the next, and the misfit before it."""
-    reach = reach_of(raw)
+@dataclass(frozen=True)
+class Moves:
+    """What software did to a driver's points, in order: rounding to a grid, a correction for motion, and a pose."""
 
-    def unexplained(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        height, slope = fit_lines(reach, values, beam, weight, beams)
-        return values - height[beam] - slope[beam] * reach, slope[beam]
+    cells: float = 0.0  # of the grid, in a unit of length
+    motion: np.ndarray | None = None  # as `motion.move` takes it
+    pose: np.ndarray | None = None
+    noise: float = 0.0  # of rounding, whether or not its grid was found
 
-    off, slope = unexplained(raw[:, 2])
-    normal = np.stack([-slope * raw[:, 0] / reach, -slope * raw[:, 1] / reach, np.ones(len(raw))], 1)
-    effects = np.array([unexplained(each * shares)[0] for each in (*np.cross(raw, normal).T, *normal.T)])
-    system = effects * weight @ effects.T
-    step = np.linalg.solve(system + np.eye(6) * (1e-9 * np.trace(system) + 1e-30), effects * weight @ off)
-    off = np.abs(off) / tolerance(reach)
-    misfit = float(np.median(off))
-    return step, 1 / (1 + reach) / (1 + (off / (3 * misfit + 1e-12)) ** 2), misfit
+    @property
+    def findings(self) -> list[Finding]:
+        return [Finding(Found.IN_MOTION)] * (self.motion is not None) + [Finding(Found.MOVED)] * (self.pose is not None)
+
+    def raw(self, xyz: np.ndarray, rounds: int = 5) -> tuple[np.ndarray, np.ndarray]:
+        """For points away from the seam: as they were, and [n, k]: their shares of each move that was made."""
+        shares = []
+        if self.pose is not None:
+            xyz, shares = local(self.pose, xyz), [np.ones(len(xyz))]
+        if self.motion is not None:
+            xyz, share = unmoved(self.motion, xyz, rounds=rounds)
+            shares.append(share)
+        return xyz, np.stack(shares, 1)
+
+    def stepped(self, step: np.ndarray) -> "Moves":
+        """By six numbers for each move that was made."""
+        pose = None if self.pose is None else stepped(self.pose, step[:6])
+        return replace(self, pose=pose, motion=None if self.motion is None else (self.motion + step[-6:]).clip(-10, 10))
+
+    def undo(self, xyz: np.ndarray) -> np.ndarray:
+        raw, shares = self.raw(xyz, 3)
+        if self.motion is not None:
+            rows = np.flatnonzero(np.abs(shares[:, -1]) > SEAM)
+            near_seam = xyz[rows] if self.pose is None else local(self.pose, xyz[rows])
+            ends = self._rounded(np.array([unmoved(self.motion, near_seam, seam)[0] for seam in (1.0, -1.0)]))
+            back = ends.copy()
+            move(self.motion, back.reshape(-1, 3))
+            raw[rows] = ends[np.abs(back - near_seam).max(2).argmin(0), np.arange(len(rows))]
+        return self._rounded(raw)
+
+    def _rounded(self, raw: np.ndarray) -> np.ndarray:
+        return np.rint(raw * self.cells) / self.cells if self.cells else raw
 
 
-def find_motion(xyz: np.ndarray, beam: np.ndarray, beams: int) -> np.ndarray | None:
-    """The six numbers of `motion.move`."""
-    turns = np.abs(azimuth_of(xyz))
+def find_motion(xyz: np.ndarray, beam: np.ndarray, beams: int) -> Moves | None:
+    """For points that are in their sensor's frame but for that."""
     rows = spread(len(xyz), SAMPLE)
-    rows = rows[turns[rows] < SEAM]
+    rows = rows[np.abs(azimuth_of(xyz[rows])) < SEAM]
     if len(rows) < 100:
         return None
-    motion, weight, before = np.zeros(6), 1 / (1 + reach_of(xyz[rows])), np.inf
-    for _ in range(12):
-        step, weight, misfit = _cone_step(*unmoved(motion, xyz[rows]), beam[rows], beams, weight)
-        motion = (motion + step * [1, 1, 0, 1, 1, 1]).clip(-10, 10)  # cones cannot show a turn about their axis
-        if misfit > 0.95 * before:
+    moves, misfit = onto_cones(Moves(motion=np.zeros(6)), xyz[rows], beam[rows], beams)
+    return (onto_grid(moves, xyz) or moves) if misfit < 1 else None
+
+
+def _shared(effects: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The effects of a step of each move, from those of a rigid one."""
+    return (shares[..., :, None] * effects[..., None, :]).reshape(*effects.shape[:-1], -1)
+
+
+@compiled
+def _less_lines(columns: Any, reach: Any, weight: Any, beam: Any, at_origin: float, sums: Any) -> None:
+    """Take from each column each beam's least-squares line over `reach`, with a point of that weight at the origin."""
+    for row, own in enumerate(beam):
+        sums[own, 0], sums[own, 1] = sums[own, 0] + weight[row], sums[own, 1] + weight[row] * reach[row]
+        sums[own, 2] += weight[row] * reach[row] ** 2
+        for k in range(columns.shape[1]):
+            sums[own, 3 + 2 * k] += weight[row] * columns[row, k]
+            sums[own, 4 + 2 * k] += weight[row] * columns[row, k] * reach[row]
+    for row, own in enumerate(beam):
+        total, x, xx = sums[own, 0] * (1 + 1e-10) + at_origin, sums[own, 1], sums[own, 2]
+        level, rising = (xx - x * reach[row]) / (total * xx - x * x), (total * reach[row] - x) / (total * xx - x * x)
+        for k in range(columns.shape[1]):
+            columns[row, k] -= level * sums[own, 3 + 2 * k] + rising * sums[own, 4 + 2 * k]
+
+
+def onto_cones(moves: Moves, xyz: np.ndarray, beam: np.ndarray, beams: int) -> tuple[Moves, float]:
+    """The moves near these that best make each beam a cone; and the median distance from one, in `tolerance`s."""
+    weight, before, scale = np.ones(len(xyz)), np.inf, 0.0
+    trusted = [0.85, 0.5]  # most of what shows a wrong move is in a few residuals, so the large ones go last
+    for each in range(24):
+        raw, shares = moves.raw(xyz)
+        reach = reach_of(raw)
+        normals = np.column_stack([-(raw[:, 2] / reach**2)[:, None] * raw[:, :2], np.ones(len(raw))])
+        effects = _shared(effects_of(raw, normals), shares)
+        effects[:, 2::6] = 0  # cones show no turn about their axis
+        effects[:, 5] *= moves.pose is None  # nor the height of a pose
+        columns, weight = np.column_stack([effects, raw[:, 2]]), weight / (1 + reach)
+        # While the fit is rough, cones start near the origin, as a beam's does: that shows where the origin is.
+        at_origin = 0.0 if moves.pose is None else min(tolerance(0) * scale / APEX_SPREAD, 0.1) ** 2
+        _less_lines(columns, reach, weight, beam, at_origin, np.zeros((beams, 29)))
+        effects, off = columns[:, :-1], columns[:, -1]
+        moves = moves.stepped(solved(effects, weight, off)) if each else moves
+        weight, scale = robust(off / tolerance(reach), trusted[0])
+        if scale > 0.9 * before and each > 1:
+            trusted = trusted[1:]
+        if not trusted:
             break
-        before = misfit
-    return _onto_grid(motion, xyz, turns) if misfit < 1 else None
+        before = scale
+    noise = 1.5 * float(np.median(np.abs(off)))
+    return replace(moves, noise=noise * (noise > FLOAT_NOISE)), float(np.median(np.abs(off) / tolerance(reach)))
 
 
-def _onto_grid(motion: np.ndarray, xyz: np.ndarray, turns: np.ndarray) -> np.ndarray:
-    """If the raw points were whole millimetres, that shows first straight ahead, where the motion is nil."""
-    found = motion
-    for window in (0.0005, 0.002, 0.008, 0.03, 0.1, SEAM, SEAM):
-        rows = np.flatnonzero(turns < window)
-        points, width = xyz[rows[spread(len(rows), 400)]], 0.2
-        for _ in range(3 if len(points) > 5 else 0):
-            raw, shares = unmoved(found, points)
-            off = wrapped(raw * MILLIMETRES).ravel()
-            effects = np.array([*(np.cross(axis, raw) for axis in np.eye(3)), *np.eye(3)[:, None].repeat(len(raw), 1)])
-            effects = (effects * shares[:, None] * MILLIMETRES).reshape(6, -1)
-            weighted = effects / (1 + (off / width) ** 2)
-            found = found + np.linalg.solve(weighted @ effects.T + np.diag([1e2, 1e2, 1e-2, 1, 1, 1]), weighted @ off)
-            width = max(3 * float(np.median(np.abs(off))), 1e-3)
-    return found if width < 0.05 else motion
+def _close_pairs(moves: Moves, xyz: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
+    """[2, count]: of `rows` and those that follow them, the nearest."""
+    gaps = length(xyz[rows + 1] - xyz[rows])
+    return rows[np.argsort(np.where(gaps > 0, gaps, np.inf))[:count]] + np.arange(2)[:, None]
 
 
-def raw_points(motion: np.ndarray, xyz: np.ndarray) -> tuple[np.ndarray, bool]:
-    """The points before the motion, and whether they are whole millimetres."""
-    raw, shares = unmoved(motion, xyz, rounds=3)
-    some = xyz[spread(len(xyz), 256)]
-    whole = bool(np.median(np.abs(wrapped(unmoved(motion, some)[0] * MILLIMETRES))) < 0.02)
-    rows = np.flatnonzero(np.abs(shares) > SEAM)
-    ends = np.array([unmoved(motion, xyz[rows], seam)[0] for seam in (1.0, -1.0)])
-    if whole:
-        raw, ends = np.rint(raw * MILLIMETRES) / MILLIMETRES, np.rint(ends * MILLIMETRES) / MILLIMETRES
-    back = ends.copy()
-    move(motion, back.reshape(-1, 3))
-    raw[rows] = ends[np.abs(back - xyz[rows]).max(2).argmin(0), np.arange(len(rows))]
-    return raw, whole
+def find_heading(moves: Moves, xyz: np.ndarray) -> float | None:
+    """The least turn of the pose about its axis that puts the steps between neighbours on a grid, if any does."""
+    rows = spread(len(xyz) - 1, SAMPLE)
+    raw, _ = moves.raw(xyz[rows])
+    rows = rows if moves.motion is None else rows[np.abs(azimuth_of(raw)) < 0.1]  # where little has turned yet
+    steps = np.diff(moves.raw(xyz[_close_pairs(moves, xyz, rows, 128).ravel()])[0].reshape(2, -1, 3), axis=0)[0]
+    steps = (steps[:, 0] + 1j * steps[:, 1]) * _cells(moves)
+    if not (len(steps) > 32 and (longest := np.abs(steps).max()) < 256):
+        return None
+    turns = np.linspace(-np.pi / 4, np.pi / 4, int(12 * longest) + 8)
+    cycles = (steps * np.exp(-1j * turns)[:, None]).view(np.float64)
+    coherence = np.cos((2 * np.pi * wrapped(cycles)).astype(np.float32)).mean(1)
+    return float(turns[coherence.argmax()]) if coherence.max() > 0.4 else None
 
 
-def find_pose(xyz: np.ndarray, beam: np.ndarray, beams: int) -> np.ndarray | None:
-    """The 3 x 4 matrix that took the points out of the sensor's frame, but for its height and heading."""
-    rows = spread(len(xyz), SAMPLE)
-    points, beam = xyz[rows], beam[rows]
-    middle = np.median(points, 0)
-    directions = (points - middle) / (np.linalg.norm(points - middle, axis=1, keepdims=True) + 1e-12)
-    flattest = np.linalg.eigh(directions.T @ directions)[1][:, ::-1]
-    for rotation, origin in ((np.eye(3), np.zeros(3)), (flattest * np.linalg.det(flattest), middle)):
-        weight, before = np.ones(len(points)), np.inf
-        for each in range(30):
-            step, weight, misfit = _cone_step((points - origin) @ rotation, 1.0, beam, beams, weight)
-            if misfit > 0.97 * before and each > 3:
-                break
-            left, _, right = np.linalg.svd(np.eye(3) + np.cross(np.eye(3), step[:3] * [1, 1, 0]))
-            origin, rotation, before = origin + rotation @ (step[3:] * [1, 1, 0]), rotation @ left @ right, misfit
-        if misfit < 1 and np.abs(origin).max() < 1e6:
-            return np.column_stack([rotation, origin])
-    return None
+def _cells(moves: Moves) -> float:
+    """Of the decimal grid whose rounding makes about this much noise."""
+    return float(10 ** np.rint(np.log10(0.3 / max(moves.noise, FLOAT_NOISE))))
+
+
+def onto_grid(moves: Moves, xyz: np.ndarray) -> Moves | None:
+    """The moves near these that put the points on a grid.
+
+    Steps between neighbours show it even under moves that are not quite right. Each round then takes in the longer
+    steps that what is known so far cannot have put a cell out.
+    """
+    cells, rows = _cells(moves), spread(len(xyz) - 1, 512)
+    lags = 4 ** (np.arange(len(rows)) % 8)
+    pairs = np.hstack([_close_pairs(moves, xyz, spread(len(xyz) - 1, SAMPLE), 384), [rows, (rows + lags) % len(xyz)]])
+    priors = [[5e-4] * 2 + [3e-3] + [1e-3] * 3] * (moves.pose is not None) + [[1e-3] * 2 + [0.03] + [0.01] * 3] * (
+        moves.motion is not None
+    )
+    covariance = prior = np.diag(np.ravel(priors) ** 2)
+    width = 0.15
+    for each in range(14):
+        cycles, effects, away = _in_cells(moves, xyz[pairs], cells)
+        off, effects = wrapped(cycles[1] - cycles[0]), effects[1] - effects[0]
+        sure = away.all(0) & (np.einsum("ij,ij->i", effects @ covariance, effects) < 0.15**2)
+        if np.count_nonzero(sure) < 32 or (each > 2 and width > 0.3):
+            return None
+        weighted = effects[sure].T / (width**2 + off[sure] ** 2)
+        covariance = np.linalg.inv(weighted @ effects[sure] + np.linalg.inv(prior))
+        moves = moves.stepped(covariance @ weighted @ off[sure])
+        covariance, width = 25 * covariance, max(2 * float(np.median(np.abs(off[sure]))), 0.003)
+        if width < 0.02 and np.array_equal(sure, away.all(0)):
+            break
+    if moves.pose is not None:
+        phase = np.angle(np.exp(2j * np.pi * cycles.reshape(-1, 3)).sum(0)) / (2 * np.pi)
+        moves = moves.stepped(np.r_[0, 0, 0, phase / cells, np.zeros(len(prior) - 6)])
+    for _ in range(4):
+        cycles, effects, away = (each[0] for each in _in_cells(moves, xyz[rows[None]], cells))
+        weight, width = robust(off := wrapped(cycles[away]))
+        moves = moves.stepped(solved(effects[away], weight, off))
+    return replace(moves, cells=cells, noise=0.3 / cells) if width < 0.02 else None
+
+
+def _in_cells(moves: Moves, points: np.ndarray, cells: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each coordinate of [k, n, 3] points: its raw value, a step's effects on that, and if it is off the seam."""
+    raw, shares = moves.raw(points.reshape(-1, 3))
+    effects = _shared(effects_of(*np.broadcast_arrays(raw[:, None], np.eye(3))), shares[:, None]) * cells
+    away = np.repeat((np.abs(shares[:, -1]) < SEAM) | (moves.motion is None), 3).reshape(len(points), -1)
+    return raw.reshape(away.shape) * cells, effects.reshape(*away.shape, -1), away

@@ -13,7 +13,7 @@ from .targets import read_places, read_target, tame
 from .warp import warp
 
 
-def read_spinning(stream, memory, n, dtype):
+def read_spinning(stream, memory, n, dtype, placed=np.asarray):
     if stream.flag():
         sensor, places, old = memory.before["spinning"]
     else:
@@ -47,7 +47,7 @@ def read_spinning(stream, memory, n, dtype):
     if stream.flag():
         m, (x, y, z) = clip(np.array(stream.floats(12)), -1e6, 1e6), model.T
         model = np.column_stack([x * m[i] + y * m[i + 1] + z * m[i + 2] + m[i + 3] for i in (0, 4, 8)])
-    xyz = read_target(stream, memory, model, dtype, near, kind)
+    xyz = read_target(stream, memory, placed(model), dtype, near, kind)
     xyz[which != 0] = patterns[which[which != 0] - 1]
 
     left = _left_for_the_next(image, kind, count, past[:, 0])

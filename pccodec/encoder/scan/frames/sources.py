@@ -1,0 +1,175 @@
+"""The search for sensors that were moved or merged: one at a time, each taking its rows from those that are left."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pccodec.codecs.scan.frames.sources import DEPTH, GRIDDED, MOST_SOURCES, SPINNING, Source, SourcesFit, memory_of
+from pccodec.codecs.scan.frames.targets import TYPES
+from pccodec.codecs.scan.memory import FrameMemory
+from pccodec.codecs.scan.model import Options, Points
+from pccodec.encoder.scan.frames import frame, picture
+from pccodec.encoder.scan.frames.blanks import find_blanks, measured
+from pccodec.encoder.scan.frames.poses import (
+    find_camera,
+    find_spinning,
+    in_raster_order,
+    longest_run,
+    on_beams,
+    on_pixels,
+    on_tracks,
+    settled,
+)
+from pccodec.encoder.scan.frames.rigid import length
+from pccodec.encoder.scan.frames.unmoving import Moves
+from pccodec.encoder.scan.frames.viewpoint import Viewpoint, find_viewpoint
+from pccodec.encoder.scan.gridded import fitting
+from pccodec.format.findings import Finding, Found
+
+FEWEST_POINTS = 3000  # in fewer, the search would take longer than the coding
+AT_HOME = 0.3  # a sensor this near the origin, with its axis on one of the cloud's, may not have been moved
+MOST_UNSEEN = 0.1  # of a lone sensor's points, that are not seen to fit it
+FEW_ROWS = 64  # at the ends of a tile, that are taken for the same sensor's though they were not seen to fit
+
+
+class _Sensor(NamedTuple):
+    model: int
+    moves: Moves
+    fits: np.ndarray  # whether each point was seen to be this sensor's
+    settled: bool = False  # the moves are those that the frame before was coded with
+
+    @property
+    def pose(self) -> np.ndarray:
+        assert self.moves.pose is not None
+        return self.moves.pose
+
+
+def fit(points: Points, options: Options) -> SourcesFit | None:
+    if points.xyz.dtype not in TYPES or len(points.xyz) < FEWEST_POINTS:
+        return None
+    sources: list[Source] = []
+    left, order, label = np.arange(len(points.xyz)), np.arange(len(points.xyz)), np.zeros(len(points.xyz), np.uint8)
+
+    def add(source: Source, rows: np.ndarray) -> None:
+        label[rows], order[rows] = len(sources), rows if source.fit.order is None else rows[source.fit.order]
+        sources.append(source)
+
+    with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
+        while len(left) >= FEWEST_POINTS and len(sources) < MOST_SOURCES - 1:
+            interleaved = int(np.count_nonzero(np.diff(left) > 1)) > MOST_SOURCES
+            if (found := _next_source(_taken(points, left), options, len(sources), interleaved)) is None:
+                break
+            add(found[0], left[found[1]])
+            left, options = left[~found[1]], replace(options, width=0)
+    if not sources:
+        return None
+    if len(left):
+        memory = memory_of(options.memory, len(sources))
+        add(Source(GRIDDED, 0, fitting.fit(_taken(points, left), replace(options, memory=memory)), memory), left)
+    several = [Finding(Found.SOURCES, len(sources))] * (len(sources) > 1)
+    return SourcesFit(
+        sources=sources,
+        label=label,
+        order=order if any(each.fit.order is not None for each in sources) else None,
+        doubtful=any(each.fit.doubtful for each in sources) or 2 * len(left) > len(label),
+        findings=(*several, *(finding for each in sources for finding in each.fit.findings)),
+    )
+
+
+def _taken(points: Points, rows: np.ndarray) -> Points:
+    if len(rows) == len(points.xyz):
+        return points
+    return Points(points.xyz.take(rows, 0), {name: values.take(rows, 0) for name, values in points.fields.items()})
+
+
+def _next_source(points: Points, options: Options, number: int, interleaved: bool) -> tuple[Source, np.ndarray] | None:
+    """And which rows are its own."""
+    blanks = find_blanks(points.xyz)
+    rows = np.flatnonzero(blanks.which == 0 if blanks else measured(points.xyz))
+    if len(rows) < FEWEST_POINTS:
+        return None
+    xyz, found = points.xyz.take(rows, 0).astype(np.float64), None
+    for sensor in _sensors(xyz, _memory(options, number).recall("sensor")):
+        members = _members(xyz, sensor, interleaved)
+        # A blank row goes with the point before it.
+        own = np.repeat(members, np.diff(rows[1:], prepend=0, append=len(points.xyz)))
+        source = _fit_sensor(points, own, xyz[members], sensor, options, number)
+        if source is None and sensor.model == DEPTH:  # a packed image has no place for blank rows or strays
+            members[members], own[:] = in_raster_order(sensor.pose, xyz[members]), False
+            own[rows] = members
+            source = _fit_sensor(points, own, xyz[members], sensor, options, number)
+        if (found := source and (source, own)) and not found[0].fit.doubtful:
+            break
+    return found
+
+
+def _memory(options: Options, number: int) -> FrameMemory:
+    """On a key frame, it has only what the search may try first."""
+    earlier = options.memory.recall("last sources") or []
+    return earlier[number].next_key_frame() if number < len(earlier) else memory_of(options.memory, number)
+
+
+def _sensors(xyz: np.ndarray, known: _Sensor | None) -> Iterator[_Sensor]:
+    """Where the frame before had one, if it is still there; and then wherever a search finds one."""
+    if known and known.moves.motion is None:
+        test = partial(on_pixels, known.pose) if known.model == DEPTH else partial(on_tracks, known.moves)
+        alone = known.fits.all() and test(xyz[len(xyz) // 2 :][:FEWEST_POINTS]).mean() > 0.5
+        if (fits := np.ones(len(xyz), bool) if alone else test(xyz)).sum() > FEWEST_POINTS / 2:
+            yield known._replace(fits=fits)
+    if (view := find_viewpoint(xyz)) is None:
+        return
+    if (pose := find_camera(xyz, view)) is not None:
+        yield _Sensor(DEPTH, Moves(pose=pose), on_pixels(pose, xyz))
+    elif spinning := find_spinning(xyz, view):
+        yield _Sensor(SPINNING, *spinning)
+
+
+def _members(xyz: np.ndarray, sensor: _Sensor, interleaved: bool) -> np.ndarray:
+    """Which points are the sensor's: one run of them, unless another sensor's lie between."""
+    (start, end), members = longest_run(sensor.fits), np.zeros(len(xyz), bool)
+    if sensor.model == SPINNING and start < end:
+        others = xyz[start:end][~sensor.fits[start:end]]
+        many = len(others) > max(FEWEST_POINTS, MOST_UNSEEN * (end - start))
+        if interleaved or (many and _is_elsewhere(find_viewpoint(others), sensor)):
+            return on_beams(sensor.moves.raw(xyz)[0], sensor.fits, sensor.moves.noise)
+        start, end = start - _ring_goes_on(xyz[: start + 1][::-1], sensor), end + _ring_goes_on(xyz[end - 1 :], sensor)
+    members[start * (start > FEW_ROWS) : end if end < len(xyz) - FEW_ROWS else None] = True
+    return members
+
+
+def _is_elsewhere(view: Viewpoint | None, sensor: _Sensor) -> bool:
+    return view is not None and bool(np.linalg.norm(view.origin - sensor.pose[:, 3]) > AT_HOME)
+
+
+def _ring_goes_on(xyz: np.ndarray, sensor: _Sensor) -> int:
+    """For how many rows after the first the elevation hardly changes. A ring among leaves has only short tracks."""
+    own = sensor.moves.raw(xyz[:FEWEST_POINTS])[0]
+    return int(np.append(np.abs(np.diff(own[:, 2] / length(own))) > 0.01, True).argmax())
+
+
+def _fit_sensor(
+    points: Points, own: np.ndarray, xyz: np.ndarray, sensor: _Sensor, options: Options, number: int
+) -> Source | None:
+    """`own` are its rows among `points`, and `xyz` those of them that are not blank."""
+    if len(xyz) < FEWEST_POINTS / 2:
+        return None
+    whole, roll = bool(own.all()), (int(np.abs(sensor.pose[:, 2]).argmax()) + 1) % 3
+    points = _taken(points, np.flatnonzero(own))
+    points, options = replace(points, xyz=np.roll(points.xyz, -roll, 1)), replace(options, width=options.width * whole)
+    found, memory = None, _memory(options, number)
+    at_home = np.linalg.norm(sensor.pose[:, 3]) < AT_HOME and np.abs(sensor.pose[:, 2]).max() > 0.9999
+    if at_home and (roll or number or not whole or sensor.settled):  # or else it has been tried as it is
+        found = (frame if sensor.model == SPINNING else picture).fit(points, replace(options, memory=memory))
+    if found is None or found.doubtful:
+        if sensor.model == SPINNING and not sensor.settled:
+            sensor = sensor._replace(moves=settled(sensor.moves, xyz))
+        pose, options = np.roll(sensor.pose, -roll, 0), replace(options, memory=(other := _memory(options, number)))
+        moves = replace(sensor.moves, pose=pose)
+        moved = frame.fit(points, options, moves) if sensor.model == SPINNING else picture.fit(points, options, pose)
+        found, memory = (moved, other) if moved and not (found and moved.doubtful) else (found, memory)
+    memory.keep("sensor", sensor._replace(fits=np.array([whole]), settled=True))
+    return found and Source(sensor.model, roll, found, memory)
