@@ -10,7 +10,6 @@ import numpy as np
 
 from pccodec.codecs.frame import columns_of
 from pccodec.codecs.latents import UntruncatedTile
-from pccodec.codecs.overview import needs_overviews
 from pccodec.encoder.budget import Attempt, budget_of, is_full, lowest_rate, search_budget
 from pccodec.encoder.checks import (
     affords_fingerprints,
@@ -21,6 +20,7 @@ from pccodec.encoder.checks import (
 from pccodec.encoder.exactly import exact_cloud, exact_geometry, exact_voxels
 from pccodec.encoder.lossy_fields import LossyFields
 from pccodec.encoder.mirrors import folded, symmetric_axes, with_mirrors
+from pccodec.encoder.overview import needs_overviews
 from pccodec.encoder.rate import tuning
 from pccodec.encoder.rate.fit import BudgetFit
 from pccodec.encoder.rate.setting import Setting

@@ -9,11 +9,11 @@ import numpy as np
 from pccodec.cloud.points import PointCloud
 from pccodec.codecs.checksums import with_checksums
 from pccodec.codecs.frame import Box
-from pccodec.codecs.overview import encode_overview
 from pccodec.codecs.scan.gridded.model import GriddedFit
 from pccodec.codecs.scan.memory import FrameMemory
 from pccodec.codecs.scan.model import Options
 from pccodec.encoder.octree.encoding import Limits, encode_octree
+from pccodec.encoder.overview import encode_overview
 from pccodec.encoder.scan.encoding import CodedScan, encode_scan
 from pccodec.format.file import CodedTile
 from pccodec.format.modes import ScanTile

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pccodec.cloud.points import PointCloud
-from pccodec.codecs.overview import needs_overviews
+from pccodec.encoder.overview import needs_overviews
 from pccodec.encoder.rate.setting import Setting
 from pccodec.encoder.rate.summary import Summary
 from pccodec.encoder.tiles import encode_any_order, encode_geometry

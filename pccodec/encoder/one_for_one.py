@@ -9,9 +9,9 @@ import numpy as np
 from pccodec.cloud.metadata import Metadata
 from pccodec.cloud.points import PointCloud, is_finite
 from pccodec.codecs.frame import shortened
-from pccodec.codecs.overview import needs_overviews
 from pccodec.codecs.scan.model import Options
 from pccodec.encoder.exact_tile import ExactEncoder
+from pccodec.encoder.overview import needs_overviews
 from pccodec.encoder.tiling import regions
 from pccodec.format.file import EncodedFile
 from pccodec.format.header import TILE_POINTS, Header
