@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from pccodec.cloud.metadata import Metadata
-from pccodec.cloud.points import PointCloud, is_finite
+from pccodec.cloud.points import PointCloud
 from pccodec.codecs.frame import shortened
 from pccodec.codecs.scan.model import Options
 from pccodec.encoder.exact_tile import ExactEncoder
@@ -44,20 +44,15 @@ def encode_one_for_one(source: Source, head: EncodedFile, metadata: Metadata, fa
     if header.promise == "error":
         steps, offset = error_grid(header, metadata)
         options = replace(options, max_error=header.max_error, steps=steps, offset=offset)
+        if metadata.grid is not None:
+            options = replace(options, rounding=math.hypot(*metadata.grid[0] * header.units) / 2)
     encoder = ExactEncoder(work.networks, options, needs_overviews(source.count), work.memory)
-    keeps_non_finite = header.promise == "lossless" or bool(metadata.image_size)  # an image's empty pixels
 
     def coded(clouds: Iterator[PointCloud], count: int) -> EncodedFile:
         return replace(head, tiles=list(work.map("encoding", encoder.encode, ((c,) for c in clouds if len(c)), count)))
 
     if header.ordered:
         size = TILE_POINTS - TILE_POINTS % (width or 1)
-        runs = source.chunks(size)
-        return coded(runs if keeps_non_finite else map(_finite_part, runs), -(-source.count // size))
-    with regions(source, keep_non_finite=keeps_non_finite) as pieces:
+        return coded(source.chunks(size), -(-source.count // size))
+    with regions(source, keep_non_finite=header.promise == "lossless") as pieces:
         return coded((piece.load() for piece in pieces), len(pieces))
-
-
-def _finite_part(cloud: PointCloud) -> PointCloud:
-    finite = is_finite(cloud.xyz)
-    return cloud if finite.all() else cloud[finite]

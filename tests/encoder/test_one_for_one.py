@@ -4,6 +4,8 @@ import laspy
 import numpy as np
 import pytest
 from support.clouds import blob, coloured, depth_camera, fused_volume, rows
+from support.scanners import driving
+from support.surveys import as_las
 
 import pccodec
 from pccodec import PointCloud
@@ -106,6 +108,22 @@ def test_the_error_holds_after_writing_las(tmp_path):
     back = laspy.read(tmp_path / "out.laz")
     assert 0.01 < np.linalg.norm(back.xyz - survey.xyz, axis=1).max() <= 0.03
     assert (back.header.scales == header.scales).all() and (back.header.offsets == header.offsets).all()
+
+
+@pytest.mark.parametrize("limit", [0.001, 0.01])
+def test_so_it_does_for_a_sensors_frame(tmp_path, limit):
+    path = as_las(tmp_path / "in.las", PointCloud(driving(0)), scale=0.001)
+    pccodec.write(tmp_path / "out.las", pccodec.decode(pccodec.encode(path, max_error=limit)))
+    assert np.linalg.norm(laspy.read(tmp_path / "out.las").xyz - laspy.read(path).xyz, axis=1).max() <= limit
+
+
+@pytest.mark.parametrize("fast", [False, True])
+def test_rows_that_are_not_finite_keep_their_places_and_fields(fast):
+    cloud = coloured(300)
+    cloud.xyz[[0, 7, 299]] = [[np.nan] * 3, [1, np.inf, 2], [np.nan, 0, 0]]
+    decoded = pccodec.decode(pccodec.encode(cloud, max_error=0.01, fast=fast))
+    assert rows(decoded[[0, 7, 299]]) == rows(cloud[[0, 7, 299]])
+    assert 0 < np.abs(decoded.xyz - cloud.xyz.clip(-9, 9))[8:299].max() <= 0.01
 
 
 @pytest.mark.parametrize(("dtype", "decimals"), [("f8", 2), ("f4", 2), ("i4", 0)])

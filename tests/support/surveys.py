@@ -1,5 +1,6 @@
 """A generated airborne survey, with the structure that real ones have."""
 
+import laspy
 import numpy as np
 
 from pccodec import PointCloud
@@ -37,3 +38,16 @@ def survey(pulses=6000, *, seed=0, timed=True, channels=1, dropouts=0.02, strays
     if timed:
         fields["gps_time"] = 401_234.5 + pulse * PULSE_SECONDS
     return PointCloud(np.rint(xyz * 100) * 0.01 + [637_000, 4_851_000, 0], fields)
+
+
+def as_las(path, cloud, version="1.2", point_format=3, records=(), scale=0.01):
+    """With those of the fields that the point format has."""
+    header = laspy.LasHeader(version=version, point_format=point_format)
+    header.scales, header.offsets = [scale] * 3, cloud.xyz[0].round()
+    header.vlrs += records
+    las = laspy.LasData(header)
+    las.x, las.y, las.z = cloud.xyz.T
+    for name in cloud.fields.keys() & set(header.point_format.dimension_names):
+        las[name] = cloud.fields[name]
+    las.write(path)
+    return path

@@ -38,8 +38,14 @@ class Options:
     max_error: float = 0.0  # 0 is lossless
     steps: Triple | None = None  # of the cubic grid that meets `max_error`
     offset: Triple = (0.0, 0.0, 0.0)
+    rounding: float = 0.0  # the most that the cloud's own file format will move a point that is off that grid
     width: int = 0  # rows in each line of an organised cloud, if the tile starts a line; otherwise 0
     memory: FrameMemory = field(default_factory=FrameMemory)  # what the frame before left for this one
+
+    @property
+    def off_grid_error(self) -> float:
+        """What is left of `max_error` for a model whose points do not lie on the grid."""
+        return max(self.max_error - self.rounding, 0.0)
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ def _fit(
 ) -> SpinningFit | None:
     whole, rows = blanks.without(points.xyz), np.flatnonzero(blanks.which == 0)
     before = options.memory.recall("search")
-    target = find_target(whole, options.max_error, unrounded := bool(before and before.goal.singles))
+    target = find_target(whole, options.off_grid_error, unrounded := bool(before and before.goal.singles))
     places = target if isinstance(target, Places) else find_places(whole[rows[:: len(rows) // 256 | 1]], unrounded)
     max_error = target.max_error if isinstance(target, Bounded) else 0
     xyz = (whole if len(rows) == len(whole) else whole.take(rows, 0)).astype(np.float64)

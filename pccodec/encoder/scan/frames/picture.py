@@ -60,7 +60,7 @@ def fit(points: Points, options: Options, pose: np.ndarray | None = None) -> Dep
             blanks, points_only = Blanks(np.zeros((1, 3), xyz.dtype), np.ones(pixel[-1] + 1, np.uint8)), whole
             whole = np.ones((len(blanks.which), 3), xyz.dtype)
             whole[pixel], blanks.which[pixel] = points_only, 0
-        target, some = find_target(whole, options.max_error), spread(len(rows), SAMPLE)
+        target, some = find_target(whole, options.off_grid_error), spread(len(rows), SAMPLE)
         places = np.divmod(pixel[some], width)[::-1]
         camera, misfit = _find_camera(width, axes, places, [each[some] for each in slopes])
         if not (misfit < 0.5 and in_range(camera)):
