@@ -30,6 +30,7 @@ _FEW = 32  # rows, which no way can learn from
 _MOST_SURVEY_GAIN, _MOST_LINES_GAIN = 2, 1.15
 # Where counts find a surface, the learned octree finds this share more; but it saves at most this share of their bits.
 _OCTREE_FINDS, _OCTREE_SAVES = 0.6, 0.35
+_WOVEN = 0.1  # of sampled rows whose next in time is not their next in the file. Flight lines out of order give a few.
 _NETWORKS_SAVE = 6  # bits a point, at most, of what a trial without them takes
 _FINDINGS = {way: (Finding(Found[way.name]),) for way in (Way.SURVEY, Way.LINES, Way.RAYS)}
 
@@ -91,7 +92,7 @@ class _Search:
             return self._or_scattered(_Candidate(np.inf, GriddedLayout(Way.LINES)))
         backwards = 0.0 if self._time is None else float(np.mean(np.diff(self._time.indices[self._rows]) < 0))
         candidates = self._in_order(None, backwards < 0.1)
-        if self._time is not None and backwards > (0.1 if self._options.fast else 0.004):
+        if self._time is not None and (backwards > (0.1 if self._options.fast else 0.004) or self._is_woven()):
             candidates += self._in_order(time_order(self._time, self._echoes), True)
         if rays:
             sample = self._cells[:, self._rows], GriddedLayout(Way.RAYS, rays=rays.take(self._rows))
@@ -112,6 +113,14 @@ class _Search:
         others = rows - self._lags[0], np.random.default_rng(0).integers(self._count, size=len(rows))
         near, far = (magnitude_bits(self._cells[:, rows] - self._cells[:, each]) for each in others)
         return near > far - 0.1
+
+    def _is_woven(self) -> bool:
+        """Whether stretches that are each in time order share their times, as the nodes of a COPC file do."""
+        if self._time is None or (self._options.fast and self._options.keep_order):
+            return False
+        rows = np.arange(0, self._count, self._count // _STRETCH + 1)
+        ranks = self._time.indices[rows].argsort(kind="stable")
+        return bool(np.mean(np.diff(ranks) != 1) > _WOVEN)
 
     def _in_order(self, order: np.ndarray | None, timed: bool) -> list[_Candidate]:
         rows = self._rows if order is None else order[self._rows]
