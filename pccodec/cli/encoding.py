@@ -19,7 +19,7 @@ from pccodec.collection.batch.inputs import Input, usual_points
 from pccodec.collection.folders import list_inputs
 from pccodec.encoder.encoding import Request, encode_source
 from pccodec.errors import InputError, naming
-from pccodec.io import READ_SUFFIXES, Source, open_cloud, read_ply_stream
+from pccodec.io import READ_SUFFIXES, open_cloud, open_stream
 from pccodec.work.tasks import Work
 
 
@@ -73,7 +73,7 @@ def _encode_file(wanted: EncodeOptions, job: Job, file: BinaryIO, work: Work) ->
             written = write_recording(Path(job.source), file.write, wanted.request, wanted.key_every, work)
         return Done(written.points, written.size, time.perf_counter() - began, written.notes)
     if job.source == PIPE:
-        points = Source.of(read_ply_stream(sys.stdin.buffer))
+        points = open_stream(sys.stdin.buffer)
     elif job.name:
         points = open_if_cloud(job.name, job.source, wanted.columns)
     else:

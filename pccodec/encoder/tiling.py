@@ -1,16 +1,16 @@
 """Split a cloud of any size into pieces that become tiles, holding few of its points in memory."""
 
-import tempfile
+import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
-from typing import IO, NamedTuple
+from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
 from pccodec.cloud.points import PointCloud, concatenate, is_finite
-from pccodec.errors import InputError
 from pccodec.format import header
 from pccodec.io import Source
+from pccodec.io.spool import Spool
 from pccodec.spatial import morton
 
 _SPILL_FROM = 8  # tiles
@@ -24,29 +24,6 @@ Load = Callable[[], PointCloud]
 class Piece(NamedTuple):
     points: int
     load: Load
-
-
-class _Store:
-    """Keeps clouds in memory or, given one, in a temporary file."""
-
-    def __init__(self, file: IO[bytes] | None) -> None:
-        self._file = file
-
-    def keep(self, cloud: PointCloud) -> Piece:
-        if (file := self._file) is None:
-            return Piece(len(cloud), lambda: cloud)
-        start, names = file.seek(0, 2), list(cloud.fields)
-        try:
-            for array in (cloud.xyz, *cloud.fields.values()):
-                np.save(file, array)
-        except OSError as error:
-            raise InputError(f"no room to sort tiles in {tempfile.gettempdir()} (set TMPDIR): {error}") from error
-
-        def load() -> PointCloud:
-            file.seek(start)
-            return PointCloud(np.load(file), {name: np.load(file) for name in names})
-
-        return Piece(len(cloud), load)
 
 
 def _joined(pieces: list[Piece]) -> Piece:
@@ -65,34 +42,36 @@ def fits_in_memory(source: Source) -> bool:
     return source.count <= _SPILL_FROM * header.TILE_POINTS
 
 
+def _keeper(source: Source) -> Callable[[PointCloud], Piece]:
+    spool = Spool(math.inf if fits_in_memory(source) else 0)
+    return lambda cloud: Piece(len(cloud), spool.keep_cloud(cloud))
+
+
 @contextmanager
 def spooled(source: Source) -> Iterator[Source]:
     """Read once, for a source that is slow to go through again. Its chunks are then tiles, whatever is asked for."""
-    with nullcontext() if fits_in_memory(source) else tempfile.TemporaryFile() as file:
-        pieces = list(map(_Store(file).keep, source.chunks(header.TILE_POINTS)))
-        yield Source(source.count, source.template, lambda _: (piece.load() for piece in pieces))
+    pieces = list(map(_keeper(source), source.chunks(header.TILE_POINTS)))
+    yield Source(source.count, source.template, lambda _: (piece.load() for piece in pieces))
 
 
 @contextmanager
 def regions(source: Source, *, keep_non_finite: bool, islands: bool = True) -> Iterator[list[Piece]]:
     """Compact regions of space. Non-finite points, if kept, are pieces of their own, and so are far `islands`."""
-    with nullcontext() if fits_in_memory(source) else tempfile.TemporaryFile() as file:
-        store, pieces = _Store(file), []
-        splits = _TileTree(source)
-        filling: dict[int, list[Piece]] = {}
-        for chunk in source.chunks(header.TILE_POINTS):
-            for region, part in splits.apply(chunk):
-                if region < 0 and not keep_non_finite:
-                    continue
-                if sum(piece.points for piece in filling.setdefault(region, [])) + len(part) > header.TILE_POINTS:
-                    pieces.append((region, _joined(filling.pop(region))))
-                filling.setdefault(region, []).append(store.keep(part))
-        pieces += [(region, _joined(parts)) for region, parts in sorted(filling.items())]
-        found: list[Piece] = []
-        for region, piece in pieces:
-            parts = [] if region < 0 or not islands else list(_islands(piece.load()))
-            found += map(store.keep, parts) if len(parts) > 1 or (parts and not file) else [piece]
-        yield found
+    keep, pieces, splits = _keeper(source), [], _TileTree(source)
+    filling: dict[int, list[Piece]] = {}
+    for chunk in source.chunks(header.TILE_POINTS):
+        for region, part in splits.apply(chunk):
+            if region < 0 and not keep_non_finite:
+                continue
+            if sum(piece.points for piece in filling.setdefault(region, [])) + len(part) > header.TILE_POINTS:
+                pieces.append((region, _joined(filling.pop(region))))
+            filling.setdefault(region, []).append(keep(part))
+    pieces += [(region, _joined(parts)) for region, parts in sorted(filling.items())]
+    found: list[Piece] = []
+    for region, piece in pieces:
+        parts = [] if region < 0 or not islands else list(_islands(piece.load()))
+        found += map(keep, parts) if len(parts) > 1 or (parts and fits_in_memory(source)) else [piece]
+    yield found
 
 
 class _TileTree:

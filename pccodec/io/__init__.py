@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import os
+import shutil
+import tempfile
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
@@ -19,7 +22,7 @@ if TYPE_CHECKING:
     from pccodec.cloud.metadata import Metadata
     from pccodec.cloud.points import PointCloud
 
-__all__ = ["READ_SUFFIXES", "Source", "open_cloud", "read", "read_ply_stream", "suffix_of", "write", "write_chunks"]
+__all__ = ["READ_SUFFIXES", "Source", "open_cloud", "open_stream", "read", "suffix_of", "write", "write_chunks"]
 
 _FORMATS = {
     ".ply": "ply",
@@ -59,18 +62,39 @@ def open_cloud(path: str | os.PathLike[str], *, columns: str | Sequence[str] | N
 
     `columns` names the columns of a .bin or text file in order, x, y and z among them. Other formats name their own.
     """
-    from pccodec.io.signatures import is_vpc, why_unreadable  # slower to import than the names of the formats
-
     file = Path(path)
     with _naming(path):
-        if file.is_fifo() or file.is_char_device():  # can be read only once
-            with file.open("rb") as stream:
-                return _module("ply").open_stream(stream)
+        stream = file.open("rb") if file.is_fifo() or file.is_char_device() else None
+    if stream:
+        with stream:
+            return open_stream(stream, path)
+    return _opened(file, path, columns)
+
+
+def open_stream(stream: BinaryIO, name: object = "standard input") -> Source:
+    """Open LAS, LAZ or PLY that can be read only once. A temporary copy lasts as long as the result."""
+    with _naming(name), ExitStack() as cleanup:
+        start = stream.read(4)
+        with tempfile.NamedTemporaryFile(prefix="pccodec-", delete=False) as copy:
+            cleanup.callback(os.unlink, copy.name)
+            copy.write(start)
+            shutil.copyfileobj(stream, copy)
+        kept = cleanup.pop_all()
+    with kept:
+        source = _opened(Path(copy.name), name, None, "las" if start == b"LASF" else "ply")
+        weakref.finalize(source.chunks, kept.pop_all().close)
+    return source
+
+
+def _opened(file: Path, path: object, columns: str | Sequence[str] | None, format: str | None = None) -> Source:
+    from pccodec.io.signatures import is_vpc, why_unreadable  # slower to import than the names of the formats
+
+    with _naming(path):
         if not file.stat().st_size and file.suffix.lower() != ".bin":
             raise InputError("the file is empty")
         if is_virtual(start := start_of(file)) or (start and is_vpc(file)):
             raise InputError(why_unreadable(start))
-        format = _format(suffix_of(file)) or "ply"
+        format = format or _format(suffix_of(file)) or "ply"
         options = {"columns": column_names(columns)} if columns is not None and format in ("kitti", "text") else {}
         source: Source = _module(format).open_file(file.absolute(), **options)
 
@@ -84,12 +108,6 @@ def open_cloud(path: str | os.PathLike[str], *, columns: str | Sequence[str] | N
 def read(path: str | os.PathLike[str], *, columns: str | Sequence[str] | None = None) -> PointCloud:
     """Read a whole file."""
     return open_cloud(path, columns=columns).read()
-
-
-def read_ply_stream(file: BinaryIO, name: str = "standard input") -> PointCloud:
-    """Read PLY from a stream that need not be seekable."""
-    with _naming(name):
-        return _module("ply").open_stream(file).read()
 
 
 def write(path: str | os.PathLike[str], cloud: Any, *, ascii: bool = False) -> list[str]:

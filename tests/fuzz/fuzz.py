@@ -45,7 +45,7 @@ with atheris.instrument_imports(include=["pccodec"], exclude=COMPILED):
     import pccodec
     from pccodec.cloud.metadata_bytes import pack_metadata, unpack_metadata
     from pccodec.format.file import EncodedFile, open_vpc
-    from pccodec.io import read_ply_stream, write_chunks
+    from pccodec.io import open_stream, write_chunks
 
 MAX_BYTES = 1 << 18  # larger clouds are valid, only slow
 LIMITS = ["-timeout=120", "-rss_limit_mb=3000", "-max_len=20000"]  # an input may have to wait for numba's compiler
@@ -188,9 +188,9 @@ def bag_seeds():
 
 
 def ply(data):
-    path = Path(SCRATCH.name, "a.ply")  # files and pipes have readers of their own
+    path = Path(SCRATCH.name, "a.ply")
     path.write_bytes(data)
-    cloud = pccodec.read(path) if len(data) % 2 else read_ply_stream(io.BytesIO(data))
+    cloud = pccodec.read(path) if len(data) % 2 else open_stream(io.BytesIO(data)).read()
     unpack_metadata(pack_metadata(cloud.metadata))
     as_ply(cloud, ascii=len(data) % 3 == 0)
 

@@ -1,4 +1,7 @@
+import os
 import struct
+import subprocess
+import sys
 from io import BytesIO
 
 import laspy
@@ -271,6 +274,58 @@ def test_integers_that_float64_would_merge_are_refused(tmp_path):
         io.read(tmp_path / "a.las")
 
 
-def test_a_copc_name_does_not_make_a_copc_file(tmp_path):
-    assert "plain LAZ" in io.write(tmp_path / "a.copc.laz", PointCloud([[1, 2, 3]]))[0]
-    assert laspy.read(tmp_path / "a.copc.laz").header.are_points_compressed
+@pytest.mark.parametrize("suffix", [".las", ".laz"])
+@pytest.mark.parametrize(("version", "point_format"), [("1.2", 1), ("1.4", 7)])
+def test_bytes_outside_any_record_outlast_a_change_of_the_points(tmp_path, suffix, version, point_format):
+    header = laspy.LasHeader(version=version, point_format=point_format)
+    header.extra_vlr_bytes = b"before"
+    laspy.LasData(header, laspy.PackedPointRecord.zeros(9, header.point_format)).write(path := tmp_path / f"a{suffix}")
+    data = path.read_bytes() + b"\xff after"
+    assert rewritten(path, data) == data
+    cloud = restored(path)
+    for name in ("b.las", "b.laz", "b.copc.laz"):
+        io.write(out := tmp_path / name, cloud[1:])
+        assert out.read_bytes().endswith(b"\xff after") and len(laspy.read(out)) == 8
+        assert io.read(out).metadata.las_records == cloud.metadata.las_records
+    assert [record.data for record in cloud.metadata.las_records] == [b"before", b"\xff after"]
+
+
+@pytest.mark.parametrize("point_format", [6, 8, 10])
+def test_las_1_5_as_laszip_writes_it(tmp_path, point_format):
+    las = survey(tmp_path / "a.las", "1.5", point_format)
+    las.gps_time = 1000 + np.arange(40.0)
+    las.write(path := tmp_path / "a.laz", laz_backend=laspy.LazBackend.Laszip)
+    assert rewritten(path) == path.read_bytes()
+    io.write(part := tmp_path / "part.laz", io.read(path)[:10])
+    again = laspy.read(part, laz_backend=laspy.LazBackend.Laszip)
+    assert again.points.array.tobytes() == las.points.array[:10].tobytes()
+    assert struct.unpack_from("<2d", part.read_bytes(), 375) == (1009, 1000)
+
+
+FORKED = """
+import os, signal, sys, laspy
+laspy.read(sys.argv[1], laz_backend=laspy.LazBackend.LazrsParallel)
+if not os.fork():
+    signal.alarm(60)
+    import pccodec
+    pccodec.write(sys.argv[1], pccodec.read(sys.argv[1]))
+    os._exit(0)
+sys.exit(os.wait()[1] != 0)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells of a fork before the import")
+def test_laz_is_read_and_written_after_a_fork(tmp_path):
+    io.write(tmp_path / "a.laz", PointCloud(np.zeros((110_000, 3))))
+    subprocess.run([sys.executable, "-c", FORKED, tmp_path / "a.laz"], check=True)
+
+
+@pytest.mark.parametrize("suffix", [".las", ".laz"])
+def test_pipes_carry_it_both_ways(tmp_path, suffix):
+    survey(path := tmp_path / f"a{suffix}", "1.2", 3)
+    source = io.open_stream(BytesIO(path.read_bytes()))
+    reader, writer = os.pipe()
+    with os.fdopen(writer, "wb") as pipe:
+        io.write_chunks(pipe, suffix, source.template, source.count, source.chunks(7))
+    with os.fdopen(reader, "rb") as pipe:
+        assert pipe.read() == path.read_bytes()

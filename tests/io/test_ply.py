@@ -27,7 +27,7 @@ def read(request, tmp_path):
         (tmp_path / "in.ply").write_bytes(data)
         return io.read(tmp_path / "in.ply")
 
-    return from_path if request.param == "path" else lambda data: io.read_ply_stream(memory.BytesIO(data))
+    return from_path if request.param == "path" else lambda data: io.open_stream(memory.BytesIO(data)).read()
 
 
 def written(cloud, ascii=False):
@@ -163,7 +163,7 @@ def test_pipes_work_both_ways():
     with os.fdopen(writer, "wb") as file:
         assert io.write_chunks(file, "", cloud[:0], 1, [cloud]) == ["'GPS time' written as GPS_time"]
     with os.fdopen(reader, "rb") as file:
-        assert io.read_ply_stream(file).fields["GPS_time"].tolist() == [4.0]
+        assert io.open_stream(file).read().fields["GPS_time"].tolist() == [4.0]
 
 
 @pytest.mark.parametrize("order", "<>")

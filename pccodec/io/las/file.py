@@ -15,7 +15,7 @@ from pccodec.errors import InputError
 from pccodec.io.las import laz
 from pccodec.io.las import points as las_points
 from pccodec.io.las.errors import plain_errors
-from pccodec.io.las.header import LasHeader, PlacedRecord, describes_layout, read_extended, read_front
+from pccodec.io.las.header import LasHeader, PlacedRecord, describes_layout, loose_bytes, read_extended, read_front
 from pccodec.io.las.original import SAMPLE, Original, compression_in, crc_of, metadata_crc
 from pccodec.io.las.writer import write
 from pccodec.io.records import is_blank_or_text, read_records, regrouped
@@ -28,14 +28,14 @@ def open_file(path: Path) -> Source:
     with path.open("rb") as file, plain_errors("the file is damaged"):
         header, records = read_front(file, path.stat().st_size)
         records += read_extended(file, header, path.stat().st_size)
+        block = _PointData(path, file, header, records)
+        records = sorted([*records, *block.loose(file, records)], key=lambda placed: placed.start)
         kept = tuple(placed.record for placed in records if not describes_layout(placed.record))
         is_copc = any(placed.record.user_id == "copc" for placed in records)
         metadata = Metadata(las_header=header.without_summary(), las_records=kept, origin="copc" * is_copc)
         dimensions = las_points.standard_dimensions(header.point_format)
-        if (room := header["point_size"] - las_points.row_type(dimensions).itemsize) < 0:
-            raise InputError(f"points of format {header.point_format} do not fit in {header['point_size']} bytes")
+        room = header["point_size"] - las_points.row_type(dimensions).itemsize
         dimensions += las_points.extra_dimensions(dimensions, las_points.descriptors_in(kept), room)
-        block = _PointData(path, file, header, records)
         metadata = replace(metadata, verbatim=block.original(file, records, metadata).verbatim())
     row, grid = las_points.row_type(dimensions), (header["scale"], header["offset"])
 
@@ -53,12 +53,14 @@ class _PointData:
     """The points of a file: where they lie, and how many there really are."""
 
     def __init__(self, path: Path, file: BinaryIO, header: LasHeader, records: list[PlacedRecord]) -> None:
-        self._path, self._width, self._start = path, header["point_size"], header["points_start"]
+        self._path, self._header, self._width, self._start = path, header, header["point_size"], header["points_start"]
+        if self._width < las_points.row_type(las_points.standard_dimensions(header.point_format)).itemsize:
+            raise InputError(f"points of format {header.point_format} do not fit in {self._width} bytes")
         places = [header["waveforms_start"], *(placed.start for placed in records)]
         limit = min([path.stat().st_size, *(place for place in places if place >= self._start)])
         self._compression = compression_in(records) if header.is_compressed else None
         if self._compression:
-            self._chunks = laz.find_chunks(file, header, self._compression, limit)
+            self._chunks, self._table = laz.find_chunks(file, header, self._compression, limit)
             self._start = min(self._start + 8 * self._compression.has_table, limit)
             self.count = sum(chunk.points for chunk in self._chunks)
             self._end = self._start + sum(chunk.size for chunk in self._chunks)
@@ -68,6 +70,16 @@ class _PointData:
             check_holds(path.stat().st_size - self._start, header.count * self._width, f"{header.count:,} points")
             self.count = header.count + _uncounted(file, header, limit)
             self._end = self._start + self.count * self._width
+            self._table = laz.TablePlace(self._end, 0)
+
+    def loose(self, file: BinaryIO, records: list[PlacedRecord]) -> list[PlacedRecord]:
+        """The bytes before and after the points that belong to no record."""
+        front = max([self._header["size"], *(placed.end for placed in records if not placed.record.extended)])
+        found, start = loose_bytes(file, front, self._header["points_start"], extended=False), self._table.end
+        for placed in (placed for placed in records if placed.record.extended):
+            found += loose_bytes(file, start, placed.start, extended=True)
+            start = max(start, placed.end)
+        return found + loose_bytes(file, start, self._path.stat().st_size - self._table.trailing, extended=True)
 
     def records(self, size: int) -> Iterator[np.ndarray]:
         if not self._compression:
@@ -75,13 +87,15 @@ class _PointData:
             return
         with self._path.open("rb") as file:
             file.seek(self._start)
-            yield from regrouped(laz.decompress(file, self._compression, self._chunks, self._width), repeat(size))
+            yield from regrouped(laz.decompress(file, self._header, self._compression, self._chunks), repeat(size))
 
     def original(self, file: BinaryIO, records: list[PlacedRecord], metadata: Metadata) -> Original:
         file.seek(0)
         front, chunk_points = file.read(self._start), []
         if self._compression and self._chunks:
-            sample = next(laz.decompress_run(file, self._compression, min(SAMPLE, self._chunks[0].points), self._width))
+            sample = next(
+                laz.decompress_run(file, self._header, self._compression, min(SAMPLE, self._chunks[0].points))
+            )
             chunk_points = [] if self._compression.chunk_size else [chunk.points for chunk in self._chunks]
         else:
             sample = np.frombuffer(file.read(min(SAMPLE, self.count) * self._width), np.uint8)
@@ -96,7 +110,7 @@ class _PointData:
                 gaps.append(file.read(placed.data_start - file.tell()))
                 file.seek(placed.end)
         identity = metadata_crc(metadata.las_header, metadata.las_records)
-        is_misnamed = bool(self._compression) != (self._path.suffix.lower() == ".laz")
+        is_misnamed = self._path.suffix.lower() == (".las" if self._compression else ".laz")
         return Original(front, self.count, *checks, identity, is_misnamed, chunk_points, (*gaps, file.read()))
 
 

@@ -10,12 +10,17 @@ from pccodec.cloud.metadata_bytes import MAX_UNPACKED_BYTES
 from pccodec.errors import InputError
 
 COMPRESSED = 0x80  # in the point format
-INTERNAL_WAVEFORMS, WKT = 1 << 1, 1 << 4  # in the global encoding
+# In the global encoding. The first has the kind of GPS time, and whether return numbers are synthetic.
+DESCRIBES_POINTS, INTERNAL_WAVEFORMS, WKT, TIME_OFFSET = 1 | 1 << 3, 1 << 1, 1 << 4, 1 << 6
+POINTS_SIGNATURE = b"\xdd\xcc"  # comes before the points in LAS 1.0
 _SHORTEST_HEADER = 227
-_SIZES = {3: 235, 4: 375, 5: 375}  # of the part that is known here, by minor version
+_SIZES = {3: 235, 4: 375, 5: 393}  # of the part that is known here, by minor version
 _FIELDS = {
+    "source_id": (4, "H"),
     "global_encoding": (6, "H"),
+    "project_id": (8, "16s"),
     "version": (24, "2B"),
+    "system": (26, "32s"),
     "software": (58, "32s"),
     "day_and_year": (90, "2H"),
     "size": (94, "H"),
@@ -33,9 +38,12 @@ _FIELDS = {
     "extended_count": (243, "I"),
     "count": (247, "Q"),
     "by_return": (255, "15Q"),
+    "times": (375, "2d"),  # the latest GPS time, and the earliest
+    "time_offset": (391, "H"),
 }
-SUMMARY = ("legacy_count", "legacy_by_return", "bounds", "count", "by_return")
+SUMMARY = ("legacy_count", "legacy_by_return", "bounds", "count", "by_return", "times")
 _RECORD, _EXTENDED_RECORD = struct.Struct("<2x16sHH32s"), struct.Struct("<2x16sHQ32s")
+_LOOSE = "", 0, "bytes outside any record"  # the names of a record that a file holds as its data alone
 
 
 class LasHeader:
@@ -46,9 +54,10 @@ class LasHeader:
         self._known = min(len(data), _SIZES.get(data[25], _SHORTEST_HEADER))
 
     @classmethod
-    def new(cls, point_format: int) -> "LasHeader":
-        header, today = cls(b"LASF".ljust(24, b"\0") + b"\1\4".ljust(_SIZES[4] - 24, b"\0")), datetime.date.today()
-        header.set(size=_SIZES[4], point_format=point_format, global_encoding=WKT, scale=(0.01,) * 3)
+    def new(cls, point_format: int, minor_version: int = 4) -> "LasHeader":
+        size, today = _SIZES[minor_version], datetime.date.today()
+        header = cls((b"LASF".ljust(24, b"\0") + bytes([1, minor_version])).ljust(size, b"\0"))
+        header.set(size=size, point_format=point_format, global_encoding=WKT, scale=(0.01,) * 3)
         header.set(software=b"pccodec", day_and_year=(today.timetuple().tm_yday, today.year))
         return header
 
@@ -84,7 +93,8 @@ class LasHeader:
         header.set(points_start=self["size"], record_count=0, point_format=self.point_format)
         header.set(legacy_count=0, legacy_by_return=[0] * 5)
         bounds_at = _FIELDS["bounds"][0]
-        header.data[bounds_at : self._known] = bytes(self._known - bounds_at)
+        end = min(self._known, _FIELDS["time_offset"][0])
+        header.data[bounds_at:end] = bytes(end - bounds_at)
         return bytes(header.data)
 
 
@@ -139,11 +149,32 @@ def _read_records(file: BinaryIO, count: int, end: int, extended: bool) -> list[
     return found
 
 
+def loose_bytes(file: BinaryIO, start: int, end: int, extended: bool) -> list[PlacedRecord]:
+    """What lies between the known parts of a file, as a record, unless it is padding or an appended index."""
+    file.seek(start)
+    if extended and file.read(10).endswith(b"LAStools"):
+        file.seek(start)
+        start = max([start, *(x.end for x in _read_records(file, 1, end, True) if describes_layout(x.record))])
+    if end - start > MAX_UNPACKED_BYTES:
+        raise InputError(f"{end - start:,} bytes belong to no point or record; the limit is {MAX_UNPACKED_BYTES:,}")
+    file.seek(start)
+    data = file.read(max(end - start, 0))
+    if data.strip(b"\0") in (b"", POINTS_SIGNATURE):
+        return []
+    return [PlacedRecord(LasRecord(*_LOOSE, extended, data), start, start, end)]
+
+
+def is_loose(record: LasRecord) -> bool:
+    return record[:3] == _LOOSE
+
+
 def _text(padded: bytes) -> str:
     return padded.split(b"\0")[0].decode("ascii", "surrogateescape")
 
 
 def record_bytes(record: LasRecord) -> bytes:
+    if is_loose(record):
+        return record.data
     user_id, description = (text.encode(errors="surrogateescape") for text in (record.user_id, record.description))
     layout = _EXTENDED_RECORD if record.extended else _RECORD
     return layout.pack(user_id, record.record_id, len(record.data), description) + record.data

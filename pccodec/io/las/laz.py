@@ -2,26 +2,32 @@
 
 import io
 import multiprocessing
+import os
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import repeat
+from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+import laszip
 import lazrs
 import numpy as np
 
 from pccodec.cloud.columns import check_holds
 from pccodec.cloud.metadata import LasRecord
-from pccodec.errors import InputError, UnsupportedError
-from pccodec.io.las.header import LasHeader
+from pccodec.errors import InputError
+from pccodec.io.las.header import COMPRESSED, LasHeader, record_bytes
 from pccodec.io.records import regrouped
 
 LARGEST_CHUNK = 1 << 24
 _POINTS_A_BATCH = 1 << 20  # memory is taken only as points really arrive, whatever a header claims
-_USUAL_CHUNK, _VARIABLE = 50_000, 0xFFFFFFFF
+USUAL_CHUNK, _VARIABLE = 50_000, 0xFFFFFFFF
 _POINTWISE, _CHUNKED, _LAYERED = 1, 2, 3
 _SETTINGS = struct.Struct("<H10sI16s")  # compressor, versions, chunk size, and where LAStools put an index
 _NO_INDEX = b"\xff" * 16
+_ITEM, _NEWER_ITEM = struct.Struct("<3H"), 4  # type, size and version; the version that LASzip gives LAS 1.5
+_FIRST_PROCESS, _FORKED = os.getpid(), 0x40  # the second is PF_FORKNOEXEC, among a Linux process's flags
 _LAYERS = {6: 9, 7: 10, 8: 11, 9: 10, 10: 12}  # by point format; each extra byte adds one
 _UNREAD_AT_MOST = 3  # a decoder that has all the points has read all of a chunk but its padding
 
@@ -32,14 +38,19 @@ class Compression(NamedTuple):
     data: bytes
 
     @classmethod
-    def usual(cls, point_format: int, extra_bytes: int) -> "Compression":
-        data = bytes(lazrs.LazVlr.new_for_compression(point_format, extra_bytes).record_data())
+    def usual(cls, point_format: int, extra_bytes: int, chunks_vary: bool = False) -> "Compression":
+        data = bytes(lazrs.LazVlr.new_for_compression(point_format, extra_bytes, chunks_vary).record_data())
         # lazrs gives the wave packets of formats 4 and 5 a version that LASzip refuses; their coding is the same.
-        return cls(data.replace(struct.pack("<3H", 9, 29, 2), struct.pack("<3H", 9, 29, 1)))
+        return cls(data.replace(_ITEM.pack(9, 29, 2), _ITEM.pack(9, 29, 1)))
 
     @property
     def compressor(self) -> int:
         return int(_SETTINGS.unpack_from(self.data)[0])
+
+    @property
+    def is_newer(self) -> bool:
+        """Than lazrs, so that only LASzip codes its points."""
+        return self.compressor == _LAYERED and _ITEM.unpack_from(self.data, _SETTINGS.size + 2)[2] == _NEWER_ITEM
 
     @property
     def has_table(self) -> bool:
@@ -51,18 +62,18 @@ class Compression(NamedTuple):
         size = _SETTINGS.unpack_from(self.data)[2]
         return size if self.has_table and 0 < size < _VARIABLE else None
 
-    def _with(self, compressor: int, chunk_size: int) -> bytes:
+    def with_chunks(self, compressor: int, chunk_size: int) -> bytes:
         versions = _SETTINGS.unpack_from(self.data)[1]
         return _SETTINGS.pack(compressor, versions, chunk_size, _NO_INDEX) + self.data[_SETTINGS.size :]
 
     def in_chunks_of(self, size: int) -> lazrs.LazVlr:
-        return lazrs.LazVlr(self._with(max(self.compressor, _CHUNKED), size))
+        return lazrs.LazVlr(self.with_chunks(max(self.compressor, _CHUNKED), size))
 
     def as_one_run(self) -> bytes:
-        return self._with(_POINTWISE, _VARIABLE - 1)
+        return self.with_chunks(_POINTWISE, _VARIABLE - 1)
 
     def record(self) -> LasRecord:
-        data = self._with(self.compressor, _SETTINGS.unpack_from(self.data)[2])
+        data = self.with_chunks(self.compressor, _SETTINGS.unpack_from(self.data)[2])
         return LasRecord("laszip encoded", 22204, "http://laszip.org", False, data)
 
 
@@ -71,20 +82,30 @@ class Chunk(NamedTuple):
     size: int
 
 
+class TablePlace(NamedTuple):
+    end: int
+    trailing: int  # bytes at the file's end that say where the table starts
+
+
 def _may_use_threads() -> bool:
     """lazrs's threads do not survive a fork, and a worker process has only one core to itself."""
-    return multiprocessing.parent_process() is None
+    with suppress(OSError):  # a fork before this module was imported matters too, if laspy had used the threads
+        if int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]) & _FORKED:
+            return False
+    return os.getpid() == _FIRST_PROCESS and multiprocessing.parent_process() is None
 
 
-def find_chunks(file: BinaryIO, header: LasHeader, compression: Compression, end: int) -> list[Chunk]:
+def find_chunks(
+    file: BinaryIO, header: LasHeader, compression: Compression, end: int
+) -> tuple[list[Chunk], TablePlace]:
     """The chunks with points. lazrs allocates whatever a table claims, and a failed allocation ends the process."""
-    start, count = header["points_start"], header.count
-    if compression.in_chunks_of(_USUAL_CHUNK).item_size() != header["point_size"]:
+    start, count, table = header["points_start"], header.count, TablePlace(end, 0)
+    if compression.in_chunks_of(USUAL_CHUNK).item_size() != header["point_size"]:
         raise InputError("the compressed points are not the size that the header gives")
     if not compression.has_table:
         chunks = [Chunk(count, end - start)] if end - start > header["point_size"] or count else []
     elif count or end - start > header["point_size"] + 16:
-        chunks = _read_table(file, header, compression)
+        chunks, table = _read_table(file, header, compression)
     else:
         chunks = []
     if chunks and compression.chunk_size and compression.compressor != _LAYERED:
@@ -92,14 +113,14 @@ def find_chunks(file: BinaryIO, header: LasHeader, compression: Compression, end
     largest = (compression.chunk_size or max(count, LARGEST_CHUNK)) if compression.has_table else count
     if sum(chunk.points for chunk in chunks) < count or not all(0 < chunk.points <= largest for chunk in chunks):
         raise InputError(f"the compressed chunks do not match the {count:,} points of the header")
-    return chunks
+    return chunks, table
 
 
-def _read_table(file: BinaryIO, header: LasHeader, compression: Compression) -> list[Chunk]:
+def _read_table(file: BinaryIO, header: LasHeader, compression: Compression) -> tuple[list[Chunk], TablePlace]:
     file_size, start = file.seek(0, io.SEEK_END), header["points_start"]
     file.seek(start)
     (table_start,) = struct.unpack("<q", file.read(8))
-    if table_start == -1:  # the writer could not seek back, and put the position last
+    if is_last := table_start == -1:  # the writer could not seek back, and put the position last
         file.seek(-8, io.SEEK_END)
         (table_start,) = struct.unpack("<q", file.read(8))
     check_holds(file_size, table_start + 8, "compressed points")
@@ -108,16 +129,20 @@ def _read_table(file: BinaryIO, header: LasHeader, compression: Compression) -> 
     file.seek(start)
     chunks = list(map(Chunk._make, lazrs.read_chunk_table(file, lazrs.LazVlr(compression.data))))
     check_holds(file_size, sum(chunk.size for chunk in chunks), "its chunks")
+    table = TablePlace(table_start + len(table_bytes(compression, chunks)), 8 * is_last)
     while chunks and (not chunks[-1].points or chunks[-1].size <= header["point_size"]):
         chunks.pop()  # writers may end with an empty chunk
-    return _counted(file, header, chunks) if compression.compressor == _LAYERED else chunks
+    return _counted(file, header, chunks) if compression.compressor == _LAYERED else chunks, table
+
+
+def _layer_sizes(header: LasHeader) -> struct.Struct:
+    """A layered chunk starts with one raw point, its count, and the size of each layer, which lazrs allocates too."""
+    extra_bytes = header["point_size"] - Compression.usual(header.point_format, 0).in_chunks_of(1).item_size()
+    return struct.Struct(f"<{1 + _LAYERS[header.point_format] + extra_bytes}I")
 
 
 def _counted(file: BinaryIO, header: LasHeader, chunks: list[Chunk]) -> list[Chunk]:
-    """A layered chunk starts with one raw point, its count, and the size of each layer, which lazrs allocates too."""
-    extra_bytes = header["point_size"] - Compression.usual(header.point_format, 0).in_chunks_of(1).item_size()
-    sizes = struct.Struct(f"<{1 + _LAYERS[header.point_format] + extra_bytes}I")
-    start = header["points_start"] + 8
+    sizes, start = _layer_sizes(header), header["points_start"] + 8
     counted: list[Chunk] = []
     for chunk in chunks:
         file.seek(start + header["point_size"])
@@ -154,79 +179,106 @@ class _Window(io.RawIOBase):
         return self.left > _UNREAD_AT_MOST + beyond
 
 
-def decompress(file: BinaryIO, compression: Compression, chunks: list[Chunk], width: int) -> Iterator[np.ndarray]:
+def decompress(
+    file: BinaryIO, header: LasHeader, compression: Compression, chunks: list[Chunk]
+) -> Iterator[np.ndarray]:
     """The records of chunks that start at the file's position. The last is read alone, to check the header's count."""
-    together = chunks[:-1] if _may_use_threads() and all(c.points <= _POINTS_A_BATCH for c in chunks) else []
+    together = (
+        chunks[:-1]
+        if _may_use_threads() and not compression.is_newer and all(c.points <= _POINTS_A_BATCH for c in chunks)
+        else []
+    )
     batch: list[Chunk] = []
     for index, chunk in enumerate(together, 1):
         batch.append(chunk)
         points, size = map(sum, zip(*batch))
         if points >= _POINTS_A_BATCH // 4 or index == len(together):
-            records = np.empty((points, width), np.uint8)
+            records = np.empty((points, header["point_size"]), np.uint8)
             table = list(map(tuple, batch))
             lazrs.decompress_points_with_chunk_table(file.read(size), compression.data, records.reshape(-1), table)
             yield records
             batch = []
     for chunk in chunks[len(together) :]:
         end, window = file.tell() + chunk.size, _Window(file, chunk.size)
-        yield from decompress_run(window, compression, chunk.points, width)  # type: ignore[arg-type]
+        yield from decompress_run(file if compression.is_newer else window, header, compression, chunk.points)  # type: ignore[arg-type]
         if window.has_unread_points() and compression.compressor != _LAYERED and chunk is chunks[-1]:
             raise InputError(f"the file holds more than the {sum(c.points for c in chunks):,} points of its header")
         file.seek(end)
 
 
-def decompress_run(file: BinaryIO, compression: Compression, count: int, width: int) -> Iterator[np.ndarray]:
+def decompress_run(file: BinaryIO, header: LasHeader, compression: Compression, count: int) -> Iterator[np.ndarray]:
     """The first records of the chunk that starts at the file's position."""
-    decompressor = lazrs.LasZipDecompressor(file, compression.as_one_run())
+    if compression.is_newer:
+        fill = _laszip_decompressor(file, header, compression)
+    else:
+        fill = lazrs.LasZipDecompressor(file, compression.as_one_run()).decompress_many
     for first in range(0, count, _POINTS_A_BATCH):
-        records = np.empty((min(_POINTS_A_BATCH, count - first), width), np.uint8)
-        decompressor.decompress_many(records.reshape(-1))
+        records = np.empty((min(_POINTS_A_BATCH, count - first), header["point_size"]), np.uint8)
+        fill(records.reshape(-1))
         yield records
 
 
 def compress(
-    blocks: Iterable[np.ndarray], header: LasHeader, compression: Compression, counts: Sequence[int]
+    blocks: Iterable[np.ndarray], header: LasHeader, compression: Compression
 ) -> Iterator[tuple[bytes, list[Chunk]]]:
-    """Runs of compressed chunks. `counts` has their points, unless the compression gives them all one size."""
+    """Runs of compressed chunks. Each block is a chunk, unless the compression gives them all one size."""
     has_wave_packets, fixed = header.point_format in (9, 10), compression.chunk_size
-    together = 1 if has_wave_packets or not fixed else max(_POINTS_A_BATCH // 4 // fixed, 1)
-    for records in regrouped(blocks, repeat(fixed * together) if fixed else counts):
-        size = fixed or len(records)
-        settings = compression.in_chunks_of(size)
-        packed = io.BytesIO(lazrs.compress_points(settings, records.reshape(-1), together > 1 and _may_use_threads()))
-        sizes = [chunk_size for _, chunk_size in lazrs.read_chunk_table(packed, settings)]
-        chunks = [Chunk(min(size, len(records) - first), n) for first, n in zip(range(0, len(records), size), sizes)]
-        data = packed.getvalue()[8 : 8 + sum(chunk.size for chunk in chunks)]
-        if has_wave_packets and not _decodes_to(data, compression, records):
-            data = _by_laszip(records, header, compression)
+    together = max(_POINTS_A_BATCH // 4 // fixed, 1) if fixed and not (has_wave_packets or compression.is_newer) else 1
+    for records in regrouped(blocks, repeat(fixed * together)) if fixed else blocks:
+        if not compression.is_newer:
+            size = fixed or len(records)
+            settings, parallel = compression.in_chunks_of(size), together > 1 and _may_use_threads()
+            packed = io.BytesIO(lazrs.compress_points(settings, records.reshape(-1), parallel))
+            sizes = [chunk_size for _, chunk_size in lazrs.read_chunk_table(packed, settings)]
+            chunks = [Chunk(min(size, len(records) - at), n) for at, n in zip(range(0, len(records), size), sizes)]
+            data = packed.getvalue()[8 : 8 + sum(chunk.size for chunk in chunks)]
+        # lazrs 0.8 spoils wave packets where the scanner channel changes, though it reads them rightly.
+        if compression.is_newer or (has_wave_packets and not _decodes_to(data, header, compression, records)):
+            data = _compressed_by_laszip(records, header, compression)
             chunks = [Chunk(len(records), len(data))]
         yield data, chunks
 
 
-def _decodes_to(data: bytes, compression: Compression, records: np.ndarray) -> bool:
+def _decodes_to(data: bytes, header: LasHeader, compression: Compression, records: np.ndarray) -> bool:
     try:
-        found = list(decompress_run(io.BytesIO(data), compression, *records.shape))
+        found = list(decompress_run(io.BytesIO(data), header, compression, len(records)))
     except lazrs.LazrsError:
         return False
     return np.array_equal(np.concatenate(found), records)
 
 
-def _by_laszip(records: np.ndarray, header: LasHeader, compression: Compression) -> bytes:
-    """One chunk. lazrs 0.8 spoils wave packets where the scanner channel changes, though it reads them rightly."""
-    try:
-        import laszip
-    except ModuleNotFoundError as error:
-        raise UnsupportedError("these wave packets need laszip for .laz: pip install laszip, or write .las") from error
-    plain, file = LasHeader.new(header.point_format), io.BytesIO()
-    plain.set(points_start=len(plain.data), point_size=records.shape[1], count=len(records))
-    zipper = laszip.LasZipper(file, bytes(plain.data))
+def _lone_header(header: LasHeader, compression: Compression, count: int) -> LasHeader:
+    """Of a file with one chunk, since LASzip codes only whole files. It picks its items by the file's version."""
+    lone = LasHeader.new(header.point_format, minor_version=5 if compression.is_newer else 4)
+    lone.set(points_start=len(lone.data), point_size=header["point_size"], count=count)
+    return lone
+
+
+def _compressed_by_laszip(records: np.ndarray, header: LasHeader, compression: Compression) -> bytes:
+    lone, file = _lone_header(header, compression, len(records)), io.BytesIO()
+    zipper = laszip.LasZipper(file, bytes(lone.data))
     zipper.compress(records.reshape(-1))
     zipper.done()
-    start = LasHeader(file.getvalue()[: len(plain.data)])["points_start"]
+    start = LasHeader(file.getvalue()[: len(lone.data)])["points_start"]
     data = file.getvalue()[start + 8 : struct.unpack_from("<q", file.getvalue(), start)[0]]
-    if len(records) > _USUAL_CHUNK or not _decodes_to(data, compression, records):
-        raise InputError("these wave packets cannot be compressed exactly; write .las instead")
+    if len(records) > USUAL_CHUNK or not _decodes_to(data, header, compression, records):
+        raise InputError("these points cannot be compressed exactly; write .las instead")
     return data
+
+
+def _laszip_decompressor(file: BinaryIO, header: LasHeader, compression: Compression) -> Callable[[np.ndarray], None]:
+    """For the layered chunk that starts at the file's position."""
+    sizes = _layer_sizes(header)
+    chunk = file.read(header["point_size"] + sizes.size)
+    count, *layers = sizes.unpack_from(chunk, header["point_size"])
+    chunk += file.read(sum(layers))
+    one_chunk = Compression(compression.with_chunks(_LAYERED, _VARIABLE - 1))
+    lone, record = _lone_header(header, compression, count), record_bytes(one_chunk.record())
+    start = len(lone.data) + len(record)
+    lone.set(points_start=start, record_count=1, point_format=header.point_format | COMPRESSED)
+    table = table_bytes(one_chunk, [Chunk(count, len(chunk))])
+    whole = b"".join([lone.data, record, struct.pack("<q", start + 8 + len(chunk)), chunk, table])
+    return laszip.LasUnZipper(io.BytesIO(whole)).decompress_into  # type: ignore[no-any-return]
 
 
 def table_bytes(compression: Compression, chunks: list[Chunk]) -> bytes:

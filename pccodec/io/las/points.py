@@ -12,6 +12,7 @@ from laspy.vlrs.known import ExtraBytesStruct
 from pccodec.cloud.columns import Columns
 from pccodec.cloud.metadata import LasRecord
 from pccodec.errors import InputError
+from pccodec.io.las.header import LasHeader
 
 UNDESCRIBED = "ExtraBytes"  # laspy's name for what no record describes
 BLOCK = 1 << 13  # rows that stay in the cache while each of their columns is copied
@@ -34,6 +35,34 @@ class Dimension(NamedTuple):
     @property
     def shift(self) -> int:
         return (self.mask & -self.mask).bit_length() - 1
+
+
+class Extent(NamedTuple):
+    """The lowest and the highest X, Y, Z and GPS time of some records. Infinite where they have none."""
+
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def around(cls, extents: Iterable["Extent"]) -> "Extent":
+        lows, highs = zip((np.full(4, np.inf), np.full(4, -np.inf)), *extents)
+        return cls(np.fmin.reduce(lows), np.fmax.reduce(highs))
+
+    def corners(self, header: LasHeader) -> np.ndarray:
+        """The lowest and the highest coordinates."""
+        corners = np.sort(np.array(self)[:, :3] * header["scale"] + header["offset"], axis=0)
+        return np.nan_to_num(corners, posinf=0, neginf=0)
+
+    @property
+    def times(self) -> tuple[float, float]:
+        return (self.low[3], self.high[3]) if self.low[3] <= self.high[3] else (0.0, 0.0)
+
+
+def extent_of(records: np.ndarray) -> Extent:
+    columns = [np.ascontiguousarray(records[name]) for name in "XYZ"]  # several times as quick to search
+    has_times = "classification_flags" in (records.dtype.names or ())  # no header asks for older formats' times
+    columns.append(np.ascontiguousarray(records["gps_time"]) if has_times else np.array([np.nan]))
+    return Extent(*(np.array([extreme.reduce(x) for x in columns], float) for extreme in (np.fmin, np.fmax)))
 
 
 def standard_dimensions(point_format: int) -> list[Dimension]:

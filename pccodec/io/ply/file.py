@@ -2,11 +2,9 @@
 
 import io
 import os
-import shutil
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import BinaryIO
 
 import numpy as np
@@ -46,13 +44,6 @@ def open_file(path: Path) -> Source:
         following, rest = _last_elements(file, header.tables[index + 1 :], header)
     metadata = _metadata(header, leading + following, rest, columns_in(np.empty(0, row)))
     return stream_records(path, start, row, points.count, lambda records: cloud_of(columns_in(records), metadata))
-
-
-def open_stream(stream: BinaryIO) -> Source:
-    with TemporaryFile() as file:  # plyfile is quick only on what it can map
-        shutil.copyfileobj(stream, file)
-        file.seek(0)
-        return _read_whole(read_header(file), file)
 
 
 def _vertex_index(header: PlyHeader) -> int:
