@@ -18,7 +18,7 @@ from pccodec.errors import (
 )
 
 if TYPE_CHECKING:
-    from pccodec.api import decode, decode_batch, encode, encode_archive, encode_batch, truncate, verify
+    from pccodec.api import chunks, decode, decode_batch, encode, encode_archive, encode_batch, truncate, verify
     from pccodec.cloud.points import PointCloud
     from pccodec.collection.recording.recorder import Recorder
     from pccodec.collection.recording.streams import StreamDecoder, StreamEncoder
@@ -43,6 +43,7 @@ __all__ = [
     "StreamDecoder",
     "StreamEncoder",
     "UnsupportedError",
+    "chunks",
     "compare",
     "decode",
     "decode_batch",
@@ -57,7 +58,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "api": ("decode", "decode_batch", "encode", "encode_archive", "encode_batch", "truncate", "verify"),
+    "api": ("chunks", "decode", "decode_batch", "encode", "encode_archive", "encode_batch", "truncate", "verify"),
     "cloud.points": ("PointCloud",),
     "format.describe": ("info",),
     "collection.sequence": ("Archive",),

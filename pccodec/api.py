@@ -3,10 +3,13 @@
 import io
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import nullcontext
 from dataclasses import replace
+from itertools import groupby, repeat
+from numbers import Integral
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +24,8 @@ from pccodec.collection.folders import list_inputs
 from pccodec.collection.opening import reader_for
 from pccodec.collection.recording import KEY_EVERY
 from pccodec.collection.recording.frames import checked_key_every
-from pccodec.collection.region import joined_within
-from pccodec.decoder.decoding import Selection, decode_source, gathered
+from pccodec.collection.region import joined_within, pieces_within
+from pccodec.decoder.decoding import Selection, decode_lazily, gathered, in_chunks
 from pccodec.encoder.encoding import Request, encode_source
 from pccodec.encoder.left_out import warn_of_fields
 from pccodec.errors import InputError, naming, positive
@@ -99,6 +102,8 @@ def decode(
     data: Stream,
     *,
     box: Sequence[float] | None = None,
+    fields: Sequence[str] | None = None,
+    resolution: float | None = None,
     bpp: float | None = None,
     salvage: bool = False,
     max_bytes: int | None = None,
@@ -109,19 +114,55 @@ def decode(
     """Decompress a .vpc file, given its bytes or its path.
 
     `box` (x0, y0, z0, x1, y1, z1) or (x0, y0, x1, y1) keeps the points inside it, and reads only the tiles there.
-    It also joins what the clouds of an archive or a recording have there.
+    `fields` names those to decode, with wildcards. `resolution` keeps real points at about that spacing.
+    With any of the three, the clouds of an archive or a recording are joined.
     `bpp` gives a quick, coarse preview of the geometry. `salvage` returns what is intact of a damaged large file,
     with a warning that says what is missing. `max_bytes` replaces the limit on the size of the result.
     """
-    selection, work = Selection(box, bpp, salvage, max_bytes), work_on(device, weights, executor)
+    selection, work = Selection(box, bpp, salvage, max_bytes, fields, resolution), work_on(device, weights, executor)
     with naming(data):
-        file = open_vpc(data) if box is None or bpp or salvage else open_either(data)
+        file = open_either(data) if selection.is_partial and not (bpp or salvage) else open_vpc(data)
         if not isinstance(file, VpcFile):
-            return joined_within(reader_for(file, work, max_bytes), selection)
-        source, missing = decode_source(file, work, selection)
+            return gathered(joined_within(reader_for(file, work, max_bytes), selection))
+        source, missing = decode_lazily(file, work, selection)
         if missing:
             warnings.warn(f"the file is damaged: {'; '.join(missing)}", stacklevel=2)
         return gathered(source)
+
+
+def chunks(
+    data: Stream,
+    size: int = 1_000_000,
+    *,
+    box: Sequence[float] | None = None,
+    fields: Sequence[str] | None = None,
+    resolution: float | None = None,
+    max_bytes: int | None = None,
+    device: object = "auto",
+    weights: PathLike | None = None,
+    executor: Executor | None = None,
+) -> Iterator[PointCloud]:
+    """What `decode` gives, `size` points at a time and in bounded memory.
+
+    The last chunk may be shorter, and so may the last of each cloud of an archive or a recording.
+    """
+    if not isinstance(size, Integral) or size < 1:
+        raise InputError(f"`size` must be a whole number of points above 0, not {size!r}")
+    selection = Selection(box, max_bytes=max_bytes, fields=fields, resolution=resolution)
+    with naming(data):
+        file, work = open_either(data), work_on(device, weights, executor)
+        pieces: Iterator[tuple[int, PointCloud]]
+        if isinstance(file, VpcFile):
+            pieces = zip(repeat(0), decode_lazily(file, work, selection).source.chunks(size))
+        else:
+            pieces = pieces_within(reader_for(file, work, max_bytes), selection)
+
+    def regrouped() -> Iterator[PointCloud]:
+        with naming(data):
+            for _, own in groupby(pieces, itemgetter(0)):
+                yield from in_chunks(map(itemgetter(1), own), size)
+
+    return regrouped()
 
 
 def encode_batch(

@@ -20,6 +20,10 @@ from pccodec.cli.console import Report
 @click.option(
     "--box", callback=options.numbers, metavar="X0,Y0,[Z0,]X1,Y1[,Z1]", help="Only the points in this box or rectangle."
 )
+@click.option("--fields", callback=options.names, metavar="NAME,...", help="Only these fields. Wildcards work.")
+@click.option(
+    "--resolution", type=float, metavar="METRES", help="Only real points about this far apart, with their fields."
+)
 @click.option(
     "--bpp", type=float, metavar="B", help="A quick, coarse preview of the geometry, from about B bits a point."
 )
@@ -41,6 +45,8 @@ def decode(
     format: str | None,
     ascii: bool,
     box: list[float] | None,
+    fields: list[str] | None,
+    resolution: float | None,
     bpp: float | None,
     salvage: bool,
     cloud: str | None,
@@ -60,6 +66,6 @@ def decode(
         from pccodec.decoder.decoding import Selection
 
         suffix = format and f".{format.lower().lstrip('.')}"
-        wanted = DecodeOptions(Selection(box, bpp, salvage, max_bytes), ascii, cloud, suffix, topic)
+        wanted = DecodeOptions(Selection(box, bpp, salvage, max_bytes, fields, resolution), ascii, cloud, suffix, topic)
         with working(device, weights, jobs, scheduler, report) as work:
             return decode_all(sources, target, wanted, force, work, report)

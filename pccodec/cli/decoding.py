@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -63,7 +64,7 @@ def _decode_many(
     headers = [header_of(job.source) for job in jobs]
     if len(jobs) > 1 and all(header.exact_fields for header in headers):
         work = work.for_files(sum(header.points for header in headers) / len(jobs))
-    options = repr((wanted.selection.box, wanted.selection.bpp, wanted.ascii))
+    options = repr((replace(wanted.selection, max_bytes=None), wanted.ascii))
     return max(
         [*failed, convert_all(jobs, notes, Conversion(partial(decode_file, wanted), options), force, work, report)]
     )

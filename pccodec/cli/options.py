@@ -14,7 +14,7 @@ def numbers(context: click.Context, option: click.Parameter, text: str | None) -
     return None if text is None else [click.FLOAT(value, option, context) for value in text.split(",")]
 
 
-def _names(context: click.Context, option: click.Parameter, text: str | None) -> list[str] | None:
+def names(context: click.Context, option: click.Parameter, text: str | None) -> list[str] | None:
     return None if text is None else [name.strip() for name in text.split(",")]
 
 
@@ -35,11 +35,11 @@ tolerance = click.option(
     metavar="A,B=T",
     help="Bring these fields' values back within T. It takes wildcards, and may be repeated.",
 )
-keep = click.option("--keep", callback=_names, metavar="A,B", help="Keep only these fields. * and ? are wildcards.")
-drop = click.option("--drop", callback=_names, metavar="A,B", help="Leave out these fields.")
+keep = click.option("--keep", callback=names, metavar="A,B", help="Keep only these fields. * and ? are wildcards.")
+drop = click.option("--drop", callback=names, metavar="A,B", help="Leave out these fields.")
 columns = click.option(
     "--columns",
-    callback=_names,
+    callback=names,
     metavar="x,y,z,...",
     help="The columns of .bin and text files that do not name theirs.",
 )

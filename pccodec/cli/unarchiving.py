@@ -16,7 +16,7 @@ from pccodec.collection.targets import make_folder
 from pccodec.decoder.decoding import Selection
 from pccodec.errors import InputError
 from pccodec.format.file import open_vpc
-from pccodec.io import Source, suffix_of
+from pccodec.io import COPC_SUFFIX, suffix_of
 
 
 def restored_suffix(reader: Reader) -> str:
@@ -40,10 +40,11 @@ class Unarchiving:
             return self._one(wanted.cloud, target)
         if selection.bpp or selection.salvage:
             raise InputError(f"it is {kind}; --bpp and --salvage need one of its clouds, chosen with --cloud")
-        if reader.bag and (selection.box is not None or wanted.suffix or wanted.ascii):
-            raise InputError("it holds a bag; --box, --format and --ascii are for its clouds, chosen with --topic")
+        if reader.bag and (selection.is_partial or wanted.suffix or wanted.ascii):
+            raise InputError("it holds a bag; --box, --format and the like are for its clouds, chosen with --topic")
         is_apart = names_a_folder(target or ".") and target != PIPE if reader.is_recorded else is_folder(target or PIPE)
-        if selection.box is not None and not is_apart:
+        is_copc = COPC_SUFFIX in (wanted.suffix, suffix_of(target or ""))
+        if (selection.is_partial or is_copc) and not is_apart:
             return self._joined(target or derived_name(self.source, wanted.suffix_for(reader.header)))
         target = target or derived_name(self.source, restored_suffix(reader))
         if target == PIPE:
@@ -60,9 +61,9 @@ class Unarchiving:
     def _joined(self, target: str) -> int:
         name = format_name(target, self.wanted)
         with output(target, self.source, self.force, binary=not self.wanted.ascii) as file:
-            cloud = joined_within(self.reader, self.wanted.selection)
-            notes = write_cloud(file, name, Source.of(cloud), self.wanted.ascii)
-        self.report.summarise(self.source, target, len(cloud), self.reader.size, notes)
+            joined = joined_within(self.reader, self.wanted.selection)
+            notes = write_cloud(file, name, joined, self.wanted.ascii)
+        self.report.summarise(self.source, target, joined.count, self.reader.size, notes)
         return 0
 
     def _one(self, key: str, target: str | None) -> int:

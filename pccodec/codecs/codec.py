@@ -1,7 +1,7 @@
 """What the pipeline asks of every mode. Encoding is not here, since each mode's encoder has choices of its own."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Generic, NamedTuple
 
 import numpy as np
@@ -28,6 +28,10 @@ class TileCodec(ABC, Generic[Mode]):
     @abstractmethod
     def decode(self, coded: CodedTile[Mode], template: PointCloud, networks: Networks) -> DecodedTile:
         """`template` has no points. It gives the type of the coordinates, and the fields that the mode codes."""
+
+    def fields_needed(self, tile: Mode, wanted: Collection[int]) -> Collection[int]:
+        """The places of the exact fields to decode, so as to have the wanted ones. Any other's part may be empty."""
+        return range(max(wanted, default=-1) + 1)
 
     def own_fields(self, templates: Mapping[str, np.ndarray]) -> list[str]:
         """Those that `decode` gives even at a rate. The others are lossy fields over its points."""

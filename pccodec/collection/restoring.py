@@ -48,7 +48,7 @@ def restore(reader: Reader, target: PathLike, options: RestoreOptions) -> Restor
         return _restore_bag(cast(RecordingReader, reader), target, options)
     if reader.is_recorded and not names_a_folder(target):
         raise InputError(f"each frame becomes a file, so {target} must be a folder; end it with /, or choose a `cloud`")
-    return (_restore_all if options.selection.box is None else _restore_box)(reader, Path(target), options)
+    return (_restore_box if options.selection.is_partial else _restore_all)(reader, Path(target), options)
 
 
 def _restore_bag(reader: RecordingReader, target: PathLike, options: RestoreOptions) -> Restored:

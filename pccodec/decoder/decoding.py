@@ -1,72 +1,38 @@
 """From a file to a source of points, tile by tile."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
+from pccodec.cloud.metadata import Metadata
 from pccodec.cloud.metadata_bytes import MAX_UNPACKED_BYTES, unpack_metadata
 from pccodec.cloud.points import PointCloud, concatenate
 from pccodec.cloud.scans import AS_STORED, placed
+from pccodec.codecs.placement import Runs, interleaved
 from pccodec.decoder.preview import coarse_points, preview_tile, preview_type
 from pccodec.decoder.salvage import Salvage, decode_salvaged
-from pccodec.decoder.tiles import decode_tile, template_of
-from pccodec.errors import InputError, UnsupportedError, positive
+from pccodec.decoder.selection import EVERYTHING as EVERYTHING
+from pccodec.decoder.selection import Selection as Selection
+from pccodec.decoder.selection import picked
+from pccodec.decoder.tiles import decode_tile, needed, template_of
+from pccodec.errors import UnsupportedError
 from pccodec.format.bits import require
-from pccodec.format.file import VpcFile
-from pccodec.format.header import ONE, Header, Tile, Triple
+from pccodec.format.file import GEOMETRY, CodedTile, VpcFile
+from pccodec.format.header import ONE, TILE_POINTS, Header, Tile
 from pccodec.io import Source
+from pccodec.io.spool import Spool
 from pccodec.models import Networks
 from pccodec.work.tasks import Work
 
 _ALWAYS_ALLOWED, _GREATEST_EXPANSION = 1 << 30, 1 << 17
-
-
-@dataclass(frozen=True)
-class Selection:
-    box: Sequence[float] | None = None
-    bpp: float | None = None
-    salvage: bool = False
-    max_bytes: int | None = None  # that the decoded points may take
-    lossy_fields: bool = True  # exact ones are always decoded, since the points may depend on them
-
-    def __post_init__(self) -> None:
-        if self.bpp is not None:
-            positive("bpp", self.bpp)
-        if self.max_bytes is not None:
-            positive("max_bytes", self.max_bytes)
-        if self.box is not None and not (np.size(self.box) in (4, 6) and np.less_equal(*self.corners).all()):
-            raise InputError("`box` must be x0,y0,z0,x1,y1,z1 or x0,y0,x1,y1, with the lower corner first")
-
-    @property
-    def corners(self) -> np.ndarray:
-        corners = np.array(self.box, np.float64).reshape(2, -1)
-        return corners if corners.shape[1] == 3 else np.c_[corners, [-np.inf, np.inf]]  # a rectangle on the map
-
-    def forgiving(self, template: PointCloud) -> "Selection":
-        """With room for rounding, so that a point whose decimal digits lie on the box's face is inside it."""
-        if self.box is None:
-            return self
-        dtype, grid = template.xyz.dtype, template.metadata.grid
-        rounding = np.finfo(dtype).eps * (2 if dtype.itemsize == 8 else 0.5) if dtype.kind == "f" else 0.0
-        margin = np.nan_to_num(np.abs(self.corners)) * rounding + (0 if grid is None else np.abs(grid[0]) / 1000)
-        return replace(self, box=(self.corners + margin * [[-1], [1]]).ravel().tolist())
-
-    def touches(self, tile: Tile, units: Triple = ONE) -> bool:
-        if self.box is None or tile.bounds is None:
-            return True
-        low, high = np.divide(tile.bounds, units)
-        return bool((low <= self.corners[1]).all() and (high >= self.corners[0]).all())
-
-    def inside(self, cloud: PointCloud) -> PointCloud:
-        if self.box is None:
-            return cloud
-        return cloud[((cloud.xyz >= self.corners[0]) & (cloud.xyz <= self.corners[1])).all(1)]
-
-
-EVERYTHING = Selection()
+_COARSER_BY = 1.3  # than the resolution, that an overview may be and still give points at about that spacing
+_HELD_BYTES = 1 << 27
 
 
 def matching(header: Header, networks: Networks) -> Networks:
@@ -79,7 +45,7 @@ def matching(header: Header, networks: Networks) -> Networks:
 
 
 class Decoded(NamedTuple):
-    source: Source  # its chunks are the tiles, whatever size is asked for
+    source: Source  # its chunks are the groups of tiles, whatever size is asked for
     missing: list[str]  # from a salvaged file
 
 
@@ -102,47 +68,104 @@ def refuse_beyond(limit: int, header: Header) -> None:
 
 
 def decode_source(file: VpcFile, work: Work, selection: Selection = EVERYTHING) -> Decoded:
+    """With the true count, which a writer must know first."""
+    source, missing = decode_lazily(file, work, selection)
+    return Decoded(counted(source.template, source.chunks(TILE_POINTS)) if selection.drops_points else source, missing)
+
+
+def decode_lazily(file: VpcFile, work: Work, selection: Selection) -> Decoded:
+    """Nothing is decoded until it is asked for. So if the selection `drops_points`, the count is only a limit."""
     limit = byte_limit(file.opened.size, selection.max_bytes)
     refuse_beyond(limit, file.header)
     require(work.memory or not file.header.follows, "it is a frame that decodes only after the one before it")
-    header, networks = replace(file.header, tiles=()), matching(file.header, work.networks)
-    wanted = list(range(len(file.header.tiles)))
-    decode: Callable[..., PointCloud]
-    if selection.salvage:
-        salvage = Salvage(file)
-        read, packed, missing, decode = salvage.tile, salvage.metadata or b"", salvage.missing(), decode_salvaged
-        wanted = list(filter(salvage.has, wanted))
-    else:
+    salvage = Salvage(file) if selection.salvage else None
+    if not salvage:
         file.opened.check_length()
-        read, packed, missing, decode = file.tile, file.metadata(), [], partial(decode_tile, memory=work.memory)
-    metadata = unpack_metadata(packed, min(limit, MAX_UNPACKED_BYTES))
-    if selection.box is not None or selection.bpp or len(wanted) < len(file.header.tiles):
+    metadata = unpack_metadata(
+        (salvage.metadata or b"") if salvage else file.metadata(), min(limit, MAX_UNPACKED_BYTES)
+    )
+    if salvage and not all(map(salvage.has, range(len(file.header.tiles)))):
         metadata = metadata.for_moved_points()
-    if selection.bpp or not (selection.lossy_fields or header.exact_fields):
-        header = replace(header, fields=())
-    if selection.bpp:
-        decode = partial(preview_tile, bpp=selection.bpp)
-    xyz = np.zeros((0, 3), preview_type(header) if selection.bpp else header.type)
-    template = placed(PointCloud(xyz, template_of(header).fields, metadata))
-    selection = selection.forgiving(template)
-    if metadata.origin != AS_STORED:  # whose tiles' bounds are in each scanner's own frame
-        wanted = [index for index in wanted if selection.touches(file.header.tiles[index], header.units)]
-    counts = [file.header.tiles[index].points for index in wanted]
-    if bpp := selection.bpp:
-        counts = [coarse_points(read(index, with_fields=False), bpp) or whole for index, whole in zip(wanted, counts)]
-    if not selection.bpp:
-        work = work.side_by_side(sum(counts))
+    level = file if salvage else _coarsest_level(file, selection, limit)
+    source = _Decoding(level, metadata, salvage, selection, work).source()
+    return Decoded(source, salvage.missing() if salvage else [])
 
-    def tiles(_: int = 0) -> Iterator[PointCloud]:
-        tasks = ((read(index, with_fields=bool(header.fields)), header, networks) for index in wanted)
-        for cloud in work.map("decoding", decode, tasks, len(wanted)):
-            cloud = cloud[_spread_order(len(cloud))] if file.header.spreads_points else cloud
-            xyz = cloud.xyz if header.units == ONE else cloud.xyz / header.units
-            yield selection.inside(placed(PointCloud(xyz, cloud.fields, metadata)))
 
-    source = Source(sum(counts), template, tiles)
-    # A writer must know the count first, and only decoding tells how many points are in a box.
-    return Decoded(source if selection.box is None else Source.of(gathered(source)), missing)
+def _coarsest_level(file: VpcFile, selection: Selection, limit: int) -> VpcFile:
+    """The file itself, its overview, or that one's overview, and so on."""
+    budget = (selection.bpp or math.inf) * file.header.points / 8
+    while file.overview_spacing:
+        geometry = sum(
+            file.opened.spans[file.part_numbers(tile)[GEOMETRY]].size for tile in range(len(file.header.tiles))
+        )
+        if (selection.resolution or 0) * _COARSER_BY < file.overview_spacing and budget >= geometry:
+            break
+        file = file.overview()
+        refuse_beyond(limit, file.header)
+    return file
+
+
+class _Decoding:
+    """The tiles and the fields of a file that a selection needs."""
+
+    def __init__(
+        self, file: VpcFile, metadata: Metadata, salvage: Salvage | None, selection: Selection, work: Work
+    ) -> None:
+        self._header = header = file.header
+        self._metadata, self._work, self._networks = metadata, work, matching(header, work.networks)
+        self._read = salvage.tile if salvage else file.tile
+        xyz = np.zeros((0, 3), preview_type(header) if selection.bpp else header.type)
+        whole = placed(PointCloud(xyz, {} if selection.bpp else template_of(header).fields, metadata))
+        self._template = selection.template_from(whole) if selection.is_partial or selection.bpp else whole
+        self._selection = selection.forgiving(self._template)
+        is_unplaced = metadata.origin == AS_STORED  # its tiles' bounds are then in each scanner's own frame
+        self._wanted = [
+            index
+            for index, tile in enumerate(header.tiles)
+            if (not salvage or salvage.has(index)) and (is_unplaced or self._selection.touches(tile, header))
+        ]
+        places = {place for place, field in enumerate(header.fields) if field.name in self._template.fields}
+        # Fields tell where some files' points are, and which of them are invalid.
+        needs_all = (salvage or is_unplaced or metadata.scans) and not selection.bpp
+        self._fields = None if needs_all or len(places) == len(header.fields) else places
+        self._decode: Callable[..., PointCloud] = partial(decode_tile, memory=work.memory, fields=self._fields)
+        if salvage or selection.bpp:
+            self._decode = partial(preview_tile, bpp=selection.bpp) if selection.bpp else decode_salvaged
+
+    def source(self) -> Source:
+        counts = [self._header.tiles[index].points for index in self._wanted]
+        if bpp := self._selection.bpp:
+            counts = [coarse_points(self._read(at, fields=()), bpp) or whole for at, whole in zip(self._wanted, counts)]
+        work = self._work if bpp else self._work.side_by_side(sum(counts))
+        return Source(sum(counts), self._template, lambda _: self._selection.thinned(self._groups(work)))
+
+    def _groups(self, work: Work) -> Iterator[PointCloud]:
+        """Each group's wanted points, in order."""
+        header, stated_runs = self._header, deque[bytes]()
+        bare = replace(header, tiles=(), fields=() if self._selection.bpp else header.fields)
+
+        def task(index: int) -> tuple[CodedTile[Tile], Header, Networks]:
+            coded = self._read(index, fields=needed(header.tiles[index], header, self._fields))
+            stated_runs.append(coded.geometry[: coded.tile.placement.run_bytes])
+            return coded, bare, self._networks
+
+        clouds = work.map("decoding", self._decode, map(task, self._wanted), len(self._wanted))
+        wanted = set(self._wanted)
+        for group in header.groups:
+            count = len(wanted.intersection(group))
+            if parts := [self._finished(cloud, stated_runs.popleft()) for cloud in islice(clouds, count)]:
+                cloud, parts = interleaved(*zip(*parts)), []
+                yield cloud
+        deque(clouds, 0)  # which ends the workers
+
+    def _finished(self, cloud: PointCloud, stated_runs: bytes) -> tuple[PointCloud, Runs]:
+        """A tile's wanted points and fields."""
+        header, runs = self._header, Runs.of(stated_runs, len(cloud))
+        cloud = cloud[_spread_order(len(cloud))] if header.spreads_points else cloud
+        xyz = cloud.xyz if header.units == ONE else cloud.xyz / header.units
+        cloud = placed(PointCloud(xyz, cloud.fields, self._metadata))
+        rows = self._selection.rows_inside(cloud.xyz)
+        return picked(cloud, rows, self._template), runs if rows is None else runs.among(rows)
 
 
 def _spread_order(count: int) -> np.ndarray:
@@ -152,3 +175,25 @@ def _spread_order(count: int) -> np.ndarray:
 
 def gathered(source: Source) -> PointCloud:
     return concatenate(list(source.chunks(1 << 62)) or [source.template])
+
+
+def counted(template: PointCloud, clouds: Iterable[PointCloud]) -> Source:
+    """Clouds whose points were not known in advance, kept in bounded memory."""
+    spool = Spool(_HELD_BYTES)
+    kept = [(len(cloud), spool.keep_cloud(cloud)) for cloud in clouds if len(cloud)]
+    return Source(sum(count for count, _ in kept), template, lambda _: (load() for _, load in kept))
+
+
+def in_chunks(clouds: Iterable[PointCloud], size: int) -> Iterator[PointCloud]:
+    """The same points, `size` at a time but for the last."""
+    parts, missing = [], size
+    for cloud in clouds:
+        metadata, start = cloud.metadata.for_selection(lambda _: None), 0
+        while start < len(cloud):
+            parts.append(cloud.rows(slice(start, start + missing), metadata))
+            start, missing = start + missing, missing - len(parts[-1])
+            if not missing:
+                whole, parts, missing = concatenate(parts), [], size
+                yield whole
+    if parts:
+        yield concatenate(parts)

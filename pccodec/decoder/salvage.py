@@ -1,5 +1,6 @@
 """What can still be read of a damaged file."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -38,7 +39,7 @@ class Salvage:
     def has(self, tile: int) -> bool:
         return self._damaged.get(tile) != GEOMETRY
 
-    def tile(self, index: int, *, with_fields: bool = True) -> CodedTile[Tile]:
+    def tile(self, index: int, *, fields: Collection[int] | None = None) -> CodedTile[Tile]:
         parts, tile, read = self._file.part_numbers(index), self._file.header.tiles[index], self._file.opened.part
         if self._damaged.get(index) == LATENTS:
             tile = replace(tile, prefix=0)
@@ -48,8 +49,8 @@ class Salvage:
             read(parts[LATENTS]) if tile.prefix else b"",
             read(parts[OVERVIEW]) if tile.overview else b"",
         )
-        fields = parts[FIELDS:] if with_fields and index not in self._damaged else ()
-        return CodedTile(tile, read(parts[GEOMETRY]), latents, overview, tuple(map(read, fields)))
+        own = parts[FIELDS:] if (fields is None or fields) and index not in self._damaged else ()
+        return CodedTile(tile, read(parts[GEOMETRY]), latents, overview, tuple(map(read, own)))
 
     def missing(self) -> list[str]:
         header = self._file.header

@@ -1,5 +1,7 @@
 """One tile's parts to its points and fields: the task that an executor's workers run."""
 
+from collections.abc import Collection
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -39,11 +41,27 @@ def field_positions(decoded: DecodedTile) -> np.ndarray:
     return (columns >> max((common & -common).bit_length() - 1, common.bit_length() - 30, 0)).T
 
 
+def needed(tile: Tile, header: Header, fields: Collection[int] | None) -> Collection[int] | None:
+    """The places of the fields whose parts it takes to decode these. None stands for all."""
+    if not fields:
+        return fields
+    return codec_of(tile).fields_needed(tile, fields) if header.exact_fields else None  # lossy ones come in groups
+
+
 def decode_tile(
-    coded: CodedTile[Tile], header: Header, networks: Networks, memory: "FrameMemory | None" = None
+    coded: CodedTile[Tile],
+    header: Header,
+    networks: Networks,
+    memory: "FrameMemory | None" = None,
+    fields: Collection[int] | None = None,
 ) -> PointCloud:
-    """`header` needs no tiles."""
-    cloud = _decoded(coded, header, networks, memory)
+    """`header` needs no tiles. With the places of some `fields`, `coded` needs only the parts that `needed` names."""
+    coded = coded._replace(geometry=coded.geometry[coded.tile.placement.run_bytes :])
+    if fields is None:
+        cloud = _decoded(coded, header, networks, memory)
+    else:
+        cloud = _decoded(coded, replace(header, fields=header.fields[: len(coded.fields)]), networks, memory)
+        cloud.fields = {name: x for place, (name, x) in enumerate(cloud.fields.items()) if place in fields}
     check_values(coded.tile, cloud, [field.name for field in header.fields])
     return cloud
 

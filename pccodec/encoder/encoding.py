@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pccodec.cloud.field_patterns import chosen_fields, matching_patterns
 from pccodec.cloud.metadata import Metadata
 from pccodec.cloud.metadata_bytes import pack_metadata
 from pccodec.cloud.packed_splats import unpacked
 from pccodec.cloud.points import PointCloud
 from pccodec.cloud.scans import SCAN, as_stored, blanked, invalid_states, stored_xyz
 from pccodec.codecs.fingerprint import fingerprints
+from pccodec.codecs.ground import FINEST_ERROR, ground_units
 from pccodec.codecs.splats.gaussians import splat_names
-from pccodec.encoder.field_patterns import chosen_fields, matching_patterns
-from pccodec.encoder.ground import FINEST_ERROR, ground_units
 from pccodec.encoder.left_out import left_out_notes
 from pccodec.encoder.strays import with_strays_merged
 from pccodec.encoder.tiles import describe_fields

@@ -2,22 +2,29 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
 from pccodec.cloud.metadata import Metadata
 from pccodec.cloud.points import PointCloud
 from pccodec.codecs.frame import shortened
+from pccodec.codecs.ground import ground_units
 from pccodec.codecs.scan.model import Options
 from pccodec.encoder.exact_tile import ExactEncoder
+from pccodec.encoder.levels import FIRST_SHARE, Sampler, with_overview
 from pccodec.encoder.overview import needs_overviews
+from pccodec.encoder.surveys import SmallTile, encode_small_tile, group_points, is_large_survey, small_tiles, tiles_in
 from pccodec.encoder.tiling import regions
 from pccodec.format.file import EncodedFile
 from pccodec.format.header import TILE_POINTS, Header
 from pccodec.format.modes import Grid
 from pccodec.io import Source
 from pccodec.work.tasks import Work
+
+_PLACE_POINTS = 1 << 16  # that tell whether a survey is in degrees
 
 
 def error_grid(header: Header, metadata: Metadata) -> Grid:
@@ -46,13 +53,38 @@ def encode_one_for_one(source: Source, head: EncodedFile, metadata: Metadata, fa
         options = replace(options, max_error=header.max_error, steps=steps, offset=offset)
         if metadata.grid is not None:
             options = replace(options, rounding=math.hypot(*metadata.grid[0] * header.units) / 2)
+    if is_large_survey(source, metadata) and not work.memory:
+        return _encode_survey(source, head, metadata, options, work)
     encoder = ExactEncoder(work.networks, options, needs_overviews(source.count), work.memory)
+    with _pieces(source, header, TILE_POINTS - TILE_POINTS % (width or 1)) as (clouds, sizes):
+        return replace(head, tiles=list(work.map("encoding", encoder.encode, zip(clouds), len(sizes))))
 
-    def coded(clouds: Iterator[PointCloud], count: int) -> EncodedFile:
-        return replace(head, tiles=list(work.map("encoding", encoder.encode, ((c,) for c in clouds if len(c)), count)))
 
+@contextmanager
+def _pieces(source: Source, header: Header, size: int) -> Iterator[tuple[Iterator[PointCloud], list[int]]]:
+    """Runs of `size` rows if the order is kept, and otherwise regions of space; and the points of each."""
     if header.ordered:
-        size = TILE_POINTS - TILE_POINTS % (width or 1)
-        return coded(source.chunks(size), -(-source.count // size))
-    with regions(source, keep_non_finite=header.promise == "lossless") as pieces:
-        return coded((piece.load() for piece in pieces), len(pieces))
+        yield source.chunks(size), [min(size, source.count - start) for start in range(0, source.count, size)]
+    else:
+        with regions(source, keep_non_finite=header.promise == "lossless") as pieces:
+            yield (piece.load() for piece in pieces), [piece.points for piece in pieces]
+
+
+def _encode_survey(source: Source, head: EncodedFile, metadata: Metadata, options: Options, work: Work) -> EncodedFile:
+    """In small tiles, and with an overview of its own points."""
+    header, encoder = head.header, ExactEncoder(work.networks, options)
+    with _pieces(source, header, group_points(source.count)) as (groups, sizes):
+        if (first := next(groups, None)) is None:
+            return head
+        place = Source.of(PointCloud(first.xyz[:_PLACE_POINTS] / header.units, metadata=metadata))
+        units = np.divide(header.units, ground_units(place, at_most=False))
+        sampler, groups = Sampler(source.count, FIRST_SHARE, units), chain(iter([first]), groups)
+        del first
+
+        def tasks() -> Iterator[tuple[ExactEncoder, SmallTile]]:
+            for group in groups:
+                yield from ((encoder, small) for small in small_tiles(group, header.ordered))
+                sampler.add(group)
+
+        tiles = list(work.map("encoding", encode_small_tile, tasks(), sum(map(tiles_in, sizes))))
+    return with_overview(replace(head, tiles=tiles), sampler, encoder, work)

@@ -7,9 +7,9 @@ from numbers import Real
 
 import numpy as np
 
+from pccodec.cloud.field_patterns import matched, meant
 from pccodec.cloud.metadata import Metadata
 from pccodec.codecs.frame import shortened
-from pccodec.encoder.field_patterns import matched, meant
 from pccodec.errors import InputError
 
 Scaling = tuple[np.ndarray, np.ndarray]  # a field is its stored integers times the first, plus the second

@@ -35,7 +35,7 @@ def truncate_file(file: VpcFile, request: Request, work: Work) -> Encoded:
     if request.geometry_only:
         header = replace(header, fields=(), fingerprints=header.fingerprints[:1])
     networks = matching(header, work.networks)
-    tiles = [file.tile(index, with_fields=bool(header.fields)) for index in range(len(header.tiles))]
+    tiles = [file.tile(index, fields=range(len(header.fields))) for index in range(len(header.tiles))]
     whole = EncodedFile(header, file.metadata(), tiles)
     budget = budget_of(request.bpp or 0, header.points) if tiles else whole.size
     # Invalid points are known only by a field, and a file of several scans is placed by one.
@@ -60,7 +60,7 @@ def truncate_file(file: VpcFile, request: Request, work: Work) -> Encoded:
         )
     # One tile at a time: what threads had used for decoding would stay with them while the encoder needs as much again.
     work = replace(work, networks=replace(networks, weight_set=work.networks.weight_set), most_threads=1)
-    with spooled(decode_source(file, work, Selection(lossy_fields=not request.geometry_only)).source) as source:
+    with spooled(decode_source(file, work, Selection(fields=() if request.geometry_only else None)).source) as source:
         recoded, notes = encode_source(source, request, work)
     if not header.exact_fields or header.promise == "error" or header.tolerances:
         recoded = replace(recoded, header=replace(recoded.header, fingerprints=()))

@@ -108,6 +108,14 @@ class BitReader(Bits):
         require(self.bytes_used <= len(self._data), "it ends early")
         return int.from_bytes(self._data[start // 8 : self.bytes_used]) >> -self._position % 8 & (1 << width) - 1
 
+    def natural(self, order: int, value: int) -> int:
+        """Its zeros at one go, since a large file's head has thousands of these."""
+        start = self._position
+        ahead = int.from_bytes(bytes(self._data[start // 8 : start // 8 + 10]).ljust(10, b"\xff")) << start % 8
+        zeros = 80 - (ahead & (1 << 80) - 1).bit_length()
+        require(order + zeros <= 64, "a number is too long")
+        return self.fixed(order + 2 * zeros + 1, 0) - (1 << order)
+
     @property
     def bytes_used(self) -> int:
         return -(-self._position // 8)

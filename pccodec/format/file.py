@@ -1,12 +1,13 @@
 """A .vpc file of one cloud: its header, its metadata, and the parts of each tile."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
+from operator import attrgetter
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from pccodec.format.bits import Bits
+from pccodec.format.bits import Bits, require
 from pccodec.format.envelope import REST, Opened, ReadAt, Span, seal, sealed_size, unseal
 from pccodec.format.header import Header, Tile
 from pccodec.format.remote import remote_source
@@ -43,7 +44,7 @@ def code_part_sizes(bits: Bits, header: Header, sizes: Sequence[int], *, open_en
     present = [
         flag
         for tile in header.tiles
-        for flag in (tile.has_geometry, tile.prefix > 0, tile.overview > 0, *(True for _ in header.fields))
+        for flag in (tile.has_geometry, tile.prefix > 0, tile.has_overview, *(True for _ in header.fields))
     ]
     last = max((index for index, flag in enumerate(present) if flag and open_ended), default=-1)
     coded = [header.metadata_bytes]
@@ -127,11 +128,29 @@ class VpcFile:
         count = FIELDS + len(self.header.fields)
         return range(1 + tile * count, 1 + (tile + 1) * count)
 
-    def tile(self, index: int, *, with_fields: bool = True) -> CodedTile[Any]:
-        geometry, latents, overview, *fields = self.opened.parts(
-            self.part_numbers(index)[: None if with_fields else FIELDS]
-        )
-        return CodedTile(self.header.tiles[index], geometry, latents, overview, tuple(fields))
+    def tile(self, index: int, *, fields: Collection[int] | None = None) -> CodedTile[Any]:
+        """With the places of some `fields`, others are empty or cut off. The whole cloud's overview is left out."""
+        tile, numbers = self.header.tiles[index], self.part_numbers(index)
+        places = range(len(self.header.fields)) if fields is None else sorted(fields)
+        wanted = [GEOMETRY, LATENTS, *[OVERVIEW] * bool(tile.overview), *(FIELDS + place for place in places)]
+        read = dict(zip(wanted, self.opened.parts(numbers[part] for part in wanted)))
+        geometry, latents, overview, *own = (read.get(part, b"") for part in range(max(*wanted, OVERVIEW) + 1))
+        tile = replace(tile, placement=tile.placement._replace(spacing=0.0)) if tile.placement.spacing else tile
+        return CodedTile(tile, geometry, latents, overview, tuple(own))
+
+    @property
+    def overview_spacing(self) -> float:
+        """0 unless it has a file of some of its points as an overview."""
+        return self.header.tiles[0].placement.spacing if self.header.tiles else 0.0
+
+    def overview(self) -> "VpcFile":
+        """Its own checksums cover whatever is read of it."""
+        start, size = self.opened.spans[self.part_numbers(0)[OVERVIEW]]
+        file = VpcFile.read_by(lambda at, count: self.opened.read_at(start + at, max(min(count, size - at), 0)), size)
+        file.opened.check_length()
+        kind_of = attrgetter("promise", "type", "fields", "units", "follows")
+        require(kind_of(file.header) == kind_of(self.header), "its overview is of another kind of cloud")
+        return file
 
 
 def reader_of(stream: Stream) -> tuple[ByteSource, int]:

@@ -12,6 +12,8 @@ from pccodec.format.findings import Finding
 NEWEST_VERSION = 3  # the only one that the encoder writes
 NEWEST_WEIGHT_SET = 1  # of the bundled networks
 TILE_POINTS = 1 << 20
+GROUP_POINTS = 1 << 22  # of tiles whose rows are interleaved, and that a decoder therefore holds at once
+FOOTPRINT_SIDE = 16
 _SPREAD_POINTS = 1 << 15
 PROMISES = ("rate", "error", "lossless")
 ARCHIVE = 3  # the code after the promises' marks an archive
@@ -36,6 +38,22 @@ class Field(NamedTuple):
     tolerance: float = 0.0  # how far each value may be from the original's, where the promise is not a rate
 
 
+class Placement(NamedTuple):
+    """What makes a large survey quick to read in part. Only exact tiles have it."""
+
+    footprint: int = 0  # a bit for each square of a grid over the tile's bounds that has points; 0 says nothing
+    run_bytes: int = 0  # at the start of its geometry: where its rows go among those of its group
+    joins: bool = False  # the group of the tile before it
+    spacing: float = 0.0  # if not 0, its overview is a file of the whole cloud's points at this spacing
+
+    def code(self, bits: Bits) -> "Placement":
+        footprint = bits.fixed(FOOTPRINT_SIDE**2, self.footprint) if bits.flag(self.footprint) else 0
+        run_bytes, joins = bits.natural(6, self.run_bytes), bits.flag(self.joins)
+        return Placement(
+            footprint, run_bytes, joins, bits.positive(self.spacing or 1) if bits.flag(self.spacing) else 0
+        )
+
+
 @dataclass(frozen=True)
 class Tile(ABC):
     """Up to `TILE_POINTS` points that decode on their own. Each mode is a subclass, with parameters of its own."""
@@ -52,6 +70,11 @@ class Tile(ABC):
     bounds: tuple[Triple, Triple] | None = None  # a box around the decoded points, if they are all finite
     checksums: tuple[int, ...] = ()  # of its decoded values: the points', then all its fields' or each one's
     findings: tuple[Finding, ...] = ()
+    placement: Placement = Placement()  # noqa: RUF009 (it is read-only)
+
+    @property
+    def has_overview(self) -> bool:
+        return bool(self.overview or self.placement.spacing)
 
     @abstractmethod
     def code_parameters(self, bits: Bits) -> Self:
@@ -88,6 +111,12 @@ class Header:
     @property
     def points(self) -> int:
         return sum(tile.points for tile in self.tiles)
+
+    @property
+    def groups(self) -> list[range]:
+        """The numbers of the tiles that decode together. Most are alone."""
+        starts = [index for index, tile in enumerate(self.tiles) if not (index and tile.placement.joins)]
+        return list(map(range, starts, [*starts[1:], len(self.tiles)]))
 
     @property
     def spreads_points(self) -> bool:

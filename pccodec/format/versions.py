@@ -10,6 +10,7 @@ from pccodec.format import version1
 from pccodec.format.bits import Bits, require, require_known
 from pccodec.format.findings import code_findings
 from pccodec.format.header import (
+    GROUP_POINTS,
     MOST_COLUMNS,
     NEWEST_WEIGHT_SET,
     ONE,
@@ -23,8 +24,8 @@ from pccodec.format.header import (
 from pccodec.format.modes import CellsTile, OctreeTile, ScanTile, ShapeTile, SplatsTile
 
 _OBJECT_POINTS, _SURVEY_METADATA_BYTES = 8192, 128
-# In place of a mode's code, so that an object, which has neither, is not charged for saying so.
-_FINDINGS, _CHECKSUMS = 12, 13
+# In place of a mode's code, so that an object, which has none of these, is not charged for saying so.
+_PLACEMENT, _FINDINGS, _CHECKSUMS = 11, 12, 13
 
 
 class Version(NamedTuple):
@@ -94,13 +95,18 @@ def code_header(bits: Bits, header: Header, with_bounds: bool) -> Header:
     tiles = bits.each(count, partial(_code_tile, bits, version, bounded_from), header.tiles, version.modes[0]())
     require(coded.type in ("f4", "f8") or not any(tile.needs_floats for tile in tiles), "lossy points must be floats")
     require(not coded.exact_fields or all(tile.keeps_points for tile in tiles), "a tile is lossy")
-    return replace(coded, tiles=tiles, version=header.version, weight_set=weight_set)
+    coded = replace(coded, tiles=tiles, version=header.version, weight_set=weight_set)
+    require(all(sum(tiles[x].points for x in group) <= GROUP_POINTS for group in coded.groups), "a group is too large")
+    return coded
 
 
 def _code_tile(bits: Bits, version: Version, bounded_from: float, tile: Tile) -> Tile:
     own, checksums, findings = version.modes.index(type(tile)), tile.checksums, tile.findings
     after_checksums = _FINDINGS if findings else own
-    index = version.code_mode(bits, _CHECKSUMS if tile.checksums else after_checksums)
+    placement, after_placement = tile.placement, _CHECKSUMS if tile.checksums else after_checksums
+    index = version.code_mode(bits, _PLACEMENT if any(placement) else after_placement)
+    if index == _PLACEMENT and version.has_checksums:
+        placement, index = placement.code(bits), version.code_mode(bits, after_placement)
     if index == _CHECKSUMS and version.has_checksums:
         count = 1 + bits.natural(1, max(len(tile.checksums) - 1, 0))
         require(count <= 1 + MOST_COLUMNS, "a tile has too many checksums")
@@ -117,4 +123,5 @@ def _code_tile(bits: Bits, version: Version, bounded_from: float, tile: Tile) ->
     if points >= bounded_from and bits.flag(tile.bounds):
         low, high = (tuple(map(bits.real, corner)) for corner in tile.bounds or (ZERO, ZERO))
         coded = replace(coded, bounds=(low, high))
-    return replace(coded, checksums=checksums, findings=findings)
+    require(not any(placement) or (coded.keeps_points and not coded.overview), "a tile cannot have a placement")
+    return replace(coded, checksums=checksums, findings=findings, placement=placement)

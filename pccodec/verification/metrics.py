@@ -14,10 +14,10 @@ from pccodec.cloud.metadata import Metadata
 from pccodec.cloud.packed_splats import unpacked
 from pccodec.cloud.points import PointCloud
 from pccodec.cloud.scans import has_position
+from pccodec.codecs.ground import ground_units
 from pccodec.codecs.splats.gaussians import ROTATION, splat_names
 from pccodec.collection.batch.inputs import source_of
 from pccodec.decoder.decoding import decode_source, gathered
-from pccodec.encoder.ground import ground_units
 from pccodec.errors import InputError, naming, positive
 from pccodec.format.file import open_vpc
 from pccodec.format.header import ONE, Header

@@ -33,6 +33,7 @@ def test_the_head_and_the_sizes_of_the_parts(path):
         for (name, layout), field in zip(expected.get("fields", []), info["fields"], strict=True)
     ]
     sizes = [sum(len(tile.parts[at]) for tile in plain.tiles) for at in range(3 + len(plain.fields))]
+    sizes[0] += sum(tile.runs_size for tile in plain.tiles)
     parts = [info["parts"][part] for part in ("metadata", "geometry", "latents", "overviews")]
     assert [len(plain.metadata), *sizes] == parts + [field["bytes"] for field in info["fields"]]
 

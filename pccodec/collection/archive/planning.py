@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from pccodec.cloud.field_patterns import chosen_fields, matched
 from pccodec.collection.archive.companions import find_companions
 from pccodec.collection.archive.examining import Examined, examine
 from pccodec.collection.archive.lookalikes import doubtful_tables
@@ -12,7 +13,6 @@ from pccodec.collection.batch.inputs import Input, usual_points
 from pccodec.collection.folders import Listing, has_suffix, is_hidden, some_of
 from pccodec.collection.recording import KEY_EVERY
 from pccodec.encoder.encoding import Request
-from pccodec.encoder.field_patterns import chosen_fields, matched
 from pccodec.errors import InputError
 from pccodec.format.names import numbered
 from pccodec.io import column_names

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from pccodec.cloud.field_patterns import chosen_fields, matched
 from pccodec.cloud.metadata import Metadata
 from pccodec.cloud.metadata_bytes import pack_metadata
 from pccodec.cloud.points import PointCloud
 from pccodec.cloud.values import Values
 from pccodec.decoder.decoding import Selection, decode_source, gathered
 from pccodec.encoder.encoding import Encoded, Request, encode_source
-from pccodec.encoder.field_patterns import chosen_fields, matched
 from pccodec.errors import InputError
 from pccodec.format.bits import require
 from pccodec.format.file import EncodedFile, VpcFile

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from pccodec.cloud.field_patterns import chosen_fields
 from pccodec.cloud.points import PointCloud, is_finite
 from pccodec.collection.recording.cloud_messages import ENCODINGS, LARGEST_MESSAGE, CloudMessage, parse, serialise
 from pccodec.collection.recording.point_layout import AXES, PointLayout, whole_cloud_values
 from pccodec.encoder.encoding import Request
-from pccodec.encoder.field_patterns import chosen_fields
 from pccodec.errors import CorruptStreamError, InputError
 from pccodec.format.bits import require
 

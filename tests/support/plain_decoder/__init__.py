@@ -40,6 +40,14 @@ def _tile_arrays(cloud, tile):
     return read_octree(tile, parts, cloud.type, fields) if tile.mode == "octree" else [tile_points(tile, cloud.type)]
 
 
+def _row_keys(tile):
+    if not tile.runs:
+        return [0] * tile.points
+    planes = np.frombuffer(zlib.decompress(tile.runs), np.uint8).reshape(8, -1)
+    gaps, lengths = 256 ** np.arange(4) @ planes[:4], 256 ** np.arange(4) @ planes[4:] + 1
+    return gaps.cumsum().repeat(lengths)
+
+
 @np.errstate(all="ignore")
 def cloud_arrays(cloud):
     """The points of a cloud of version 2 or 3, and then any exact fields. The frames of a group must come in turn."""
@@ -52,5 +60,7 @@ def cloud_arrays(cloud):
         assert all(zlib.crc32(data) == expected for data, expected in zip(covered, tile.checksums) if data)
     if not cloud.ordered and sum(tile.points for tile in cloud.tiles) <= 32768:
         tiles = [[each[np.argsort(np.arange(len(each)) * 0x9E3779B9 % 2**32)] for each in tile] for tile in tiles]
-    arrays = list(map(np.concatenate, zip(*tiles)))
+    groups = np.cumsum([not tile.joins for tile in cloud.tiles]).repeat([tile.points for tile in cloud.tiles])
+    order = np.lexsort([[key for tile in cloud.tiles for key in _row_keys(tile)], groups])
+    arrays = [np.concatenate(each)[order] for each in zip(*tiles)]
     return [arrays[0] / cloud.units, *arrays[1:]] if cloud.units else arrays

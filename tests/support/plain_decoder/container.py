@@ -73,7 +73,9 @@ def read_file(data):
     cloud.tiles = [read_tile(bits, cloud, segmented) for _ in range(cloud.tile_count)]
 
     each, fields = 3 + len(cloud.fields), [True] * len(cloud.fields)
-    present = [flag for t in cloud.tiles for flag in [t.mode != "shape", t.prefix > 0, t.overview > 0, *fields]]
+    present = [
+        flag for t in cloud.tiles for flag in [t.mode != "shape", t.prefix > 0, t.overview + t.spacing > 0, *fields]
+    ]
     last = -1 if segmented or not any(present) else max(i for i, flag in enumerate(present) if flag)
     sizes = [None if i == last else bits.natural(6) if flag else 0 for i, flag in enumerate(present)]
     assert bits.u(-bits.at % 8) == 0
@@ -86,6 +88,7 @@ def read_file(data):
     cloud.metadata = parts[0]
     for i, tile in enumerate(cloud.tiles):
         tile.parts = parts[1 + i * each : 1 + (i + 1) * each]
+        tile.runs, tile.parts[0] = tile.parts[0][: tile.runs_size], tile.parts[0][tile.runs_size :]
     return cloud
 
 
@@ -125,6 +128,10 @@ def read_options(bits, cloud):
 
 def read_tile(bits, cloud, segmented):
     code, checksums = bits.u(2) if cloud.version == 1 else bits.natural(1), []
+    footprint, runs_size, joins, spacing = 0, 0, 0, 0
+    if code == 11 and cloud.version > 2:
+        footprint, runs_size, joins = bits.u() and bits.u(256), bits.natural(6), bits.u()
+        spacing, code = bits.u() and bits.positive(), bits.natural(1)
     if code == 13 and cloud.version > 2:
         checksums, code = [bits.u(32) for _ in range(bits.natural(1) + 1)], bits.natural(1)
     if code == 12 and cloud.version > 2:
@@ -133,6 +140,7 @@ def read_tile(bits, cloud, segmented):
         code = bits.natural(1)
     mode = MODES[min(cloud.version, 2)][code]
     tile = SimpleNamespace(version=cloud.version, mode=mode, offset=[0.0] * 3, grade=0, prefix=0, overview=0)
+    tile.footprint, tile.runs_size, tile.joins, tile.spacing = footprint, runs_size, joins, spacing
     tile.checksums, n = checksums, bits.u(5)
     tile.points = 2**n + (bits.u(n) if bits.u() else 0)
     if tile.mode == "cells":

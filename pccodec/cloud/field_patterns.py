@@ -1,4 +1,4 @@
-"""Which fields `keep` and `drop` choose."""
+"""Which fields a list of names and wildcards chooses."""
 
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
