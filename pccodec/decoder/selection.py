@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pccodec.cloud.field_patterns import matched
+from pccodec.cloud.field_patterns import chosen_fields
 from pccodec.cloud.metadata import Metadata
 from pccodec.cloud.points import PointCloud
 from pccodec.cloud.scans import blanked, invalid_states
@@ -55,8 +55,7 @@ class Selection:
         """The fields that are wanted, in the file's order. The coordinates always come, and may be named too."""
         if self.fields is None:
             return [] if self.bpp else list(names)
-        chosen = matched(names, [name for name in self.fields if name in names or name.lower() not in ("x", "y", "z")])
-        return [name for name in names if name in chosen]
+        return chosen_fields(names, [x for x in self.fields if x in names or x.lower() not in ("x", "y", "z")], None)
 
     def template_from(self, cloud: PointCloud) -> PointCloud:
         """The types, the fields and the metadata of what is wanted of this cloud."""

@@ -148,7 +148,7 @@ BINARY = "binary_little_endian"
         (ply("element vertex 0\nproperty float x\nproperty float y\n", b""), "no z"),
         (ply(f"element point 0\n{XYZ}", b""), "no vertex"),
         (b"solid cube\n", "format is unknown"),
-        (b"LASF" + bytes(300), r"as a \.las or \.laz file"),
+        (b"ASTM-E57" + bytes(300), r"as a \.e57 file"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
