@@ -30,9 +30,10 @@ def test_the_same_bytes_come_back(stations):
     assert pccodec.verify(pccodec.encode(stations), against=stations) == "byte for byte"
 
 
-@pytest.mark.parametrize("options", [{"drop": ["rgb"]}, {"geometry_only": True}], ids=str)
+@pytest.mark.parametrize("options", [{"max_error": 0.001}, {"drop": ["rgb"]}, {"geometry_only": True}], ids=str)
 def test_changed_points_keep_their_places(stations, tmp_path, options):
-    io.write(tmp_path / "out.ptx", pccodec.decode(pccodec.encode(stations, **options)))
+    pccodec.verify(coded := pccodec.encode(stations, **options), against=stations)
+    io.write(tmp_path / "out.ptx", pccodec.decode(coded))
     back, original = io.read(tmp_path / "out.ptx"), io.read(stations)
     np.testing.assert_allclose(back.xyz, original.xyz, rtol=0, atol=options.get("max_error", 0))
     assert back.metadata.scan_grids == (((8, 1),) if "geometry_only" in options else ((2, 2), (1, 4)))
