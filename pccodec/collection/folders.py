@@ -1,15 +1,17 @@
 """What is in a folder."""
 
 import os
+import posixpath
 import stat
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from pccodec.encoder.left_out import names_fields
 from pccodec.errors import InputError
+from pccodec.format.entries import FILE, FOLDER, LINK, PERMISSIONS, FolderEntry, empty_folders
 from pccodec.io import READ_SUFFIXES
 
 _MOST_NAMED = 8
@@ -18,13 +20,20 @@ _MOST_NAMED = 8
 @dataclass
 class Listing:
     files: dict[str, str] = field(default_factory=dict)  # paths, by their names within the folder
-    folders: list[str] = field(default_factory=list)  # the empty ones
+    entries: dict[str, FolderEntry] = field(default_factory=dict)  # of those, and of the folders and links
     excluded: list[str] = field(default_factory=list)
     passed_over: list[str] = field(default_factory=list)  # what no archive can hold, each with the reason
+    output: str = ""  # the name of what is being written, if it lies in the folder
+
+    @property
+    def folders(self) -> list[str]:
+        """The empty ones."""
+        return empty_folders(self.entries)
 
     @property
     def notes(self) -> list[str]:
-        notes = [f"passed over {', '.join(self.passed_over)}"] if self.passed_over else []
+        passed_over = self.passed_over + [f"{self.output} (the archive itself)"] * bool(self.output)
+        notes = [f"passed over {', '.join(passed_over)}"] * bool(passed_over)
         return notes + [f"excluded {some_of(self.excluded)}"] * bool(self.excluded)
 
 
@@ -41,76 +50,122 @@ def tallied(notes: Iterable[str]) -> list[str]:
 
 
 def has_suffix(name: str, suffixes: Sequence[str] = READ_SUFFIXES) -> bool:
-    return PurePosixPath(name).suffix.lower() in suffixes
+    return posixpath.splitext(name)[1].lower() in suffixes
 
 
 def is_hidden(name: str) -> bool:
     return name.startswith(".") or "/." in name
 
 
-def list_inputs(
-    sources: Iterable[str | os.PathLike[str]], exclude: str | Iterable[str] = (), archive: object = None
-) -> Listing:
-    """Files under their own names, and what folders hold at any depth, in order of name. Links are followed.
+def matches(name: str, patterns: Iterable[str]) -> bool:
+    """Whether a pattern names it or a folder above it. A folder's `name` ends in /, as may a pattern for folders."""
+    bare = name.removesuffix("/")
+    forms = [bare, f"/{bare}", bare.rpartition("/")[2]]
+    forms += [f"{form}/" for form in forms if name != bare]
+    own = (pattern.removeprefix("./") for pattern in patterns)
+    if any(form == pattern or fnmatchcase(form, pattern) for pattern in own for form in forms):
+        return True
+    return "/" in bare and matches(bare.rpartition("/")[0] + "/", patterns)
 
-    `archive` may be the path of the archive itself, which is no part of a folder that it lies in.
+
+def patterns_in(given: str | Iterable[str] | None) -> list[str]:
+    return [given] if isinstance(given, str) else list(given or ())
+
+
+def list_inputs(
+    sources: Iterable[str | os.PathLike[str]],
+    exclude: str | Iterable[str] = (),
+    output: object = None,
+    *,
+    keep_links: bool = False,
+) -> Listing:
+    """Files under their own names, and what folders hold at any depth, in order of name.
+
+    Links are followed. With `keep_links`, only those are that would otherwise leave data behind: the others, which
+    lead nowhere, to a folder above them, or to something else that is listed, are listed as links.
+    `output` may be the path of what is being written, which is no part of a folder that it lies in.
     """
-    walk = _Walk([exclude] if isinstance(exclude, str) else list(exclude or ()), archive)
+    walk = _Walk(patterns_in(exclude), output, keep_links)
     for source in dict.fromkeys(os.fspath(each) for each in sources):
         try:
-            if stat.S_ISDIR(Path(source).stat().st_mode):  # which refuses one that is not there
+            if stat.S_ISDIR((status := Path(source).stat()).st_mode):  # which refuses one that is not there
                 walk.add_folder(source)
-            elif not walk.excludes(Path(source).name, is_folder=False):
-                walk.add_file(Path(source).name, source)
+            elif not walk.excludes(Path(source).name):
+                walk.add(Path(source).name, source, _entry(FILE, status))
         except OSError as error:
             raise InputError(f"{error.filename}: {error.strerror}") from error
     return walk.listing
 
 
+def _entry(kind: str, status: os.stat_result, link: str = "") -> FolderEntry:
+    return FolderEntry(kind, status.st_mode & PERMISSIONS, status.st_mtime_ns, link)
+
+
 class _Walk:
-    def __init__(self, patterns: Sequence[str], archive: object) -> None:
-        self._archive = Path(archive).resolve() if isinstance(archive, str | os.PathLike) else None
-        self.listing, self._patterns = Listing(), [pattern.removeprefix("./") for pattern in patterns]
+    def __init__(self, patterns: Sequence[str], output: object, keep_links: bool) -> None:
+        self._output = Path(output).resolve() if isinstance(output, str | os.PathLike) else None
+        self.listing, self._patterns, self._keep_links = Listing(), patterns, keep_links
 
-    def excludes(self, name: str, *, is_folder: bool) -> bool:
-        """A pattern is held against the whole name and its last step. One that ends in / is for folders only."""
-        forms = [name, f"/{name}", name.rpartition("/")[2]]
-        forms += [f"{form}/" for form in forms if is_folder]
-        if any(form == pattern or fnmatchcase(form, pattern) for pattern in self._patterns for form in forms):
-            self.listing.excluded.append(name + "/" * is_folder)
-            return True
-        return False
+    def excludes(self, name: str) -> bool:
+        if is_excluded := bool(self._patterns) and matches(name, self._patterns):
+            self.listing.excluded.append(name)
+        return is_excluded
 
-    def add_file(self, name: str, path: str) -> None:
-        if self.listing.files.setdefault(name, path) != path:
+    def add(self, name: str, path: str, entry: FolderEntry) -> None:
+        earlier = self.listing.entries.setdefault(name, entry)
+        if (earlier.kind, earlier.link) != (entry.kind, entry.link) or (
+            entry.kind == FILE and self.listing.files.setdefault(name, path) != path
+        ):
             raise InputError(f"two files are called {name!r}")
 
     def add_folder(self, root: str) -> None:
-        found: list[tuple[str, str]] = []
-        waiting: list[tuple[str, str, tuple[Path, ...]]] = [("", root, (Path(root).resolve(),))]
+        found: list[tuple[str, str, FolderEntry]] = []
+        waiting: list[tuple[str, str, tuple[Path, ...]]] = [("", str(Path(root)), (Path(root).resolve(),))]
         while waiting:
             prefix, folder, chain = waiting.pop()
-            before = len(found) + len(waiting)
-            for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-                name, path = prefix + entry.name, Path(entry.path)
-                is_folder = path.is_dir()
-                if self.excludes(name, is_folder=is_folder):
+            output = self._output.name if self._output and self._output.parent == chain[-1] else None
+            for each in sorted(os.scandir(folder), key=lambda each: each.name):
+                name, path = prefix + each.name, each.path.removeprefix("./")
+                probe = Path(path) if each.is_symlink() else each  # a path takes a circle of links for a broken one
+                if self.excludes(name + "/" * probe.is_dir()):
                     continue
-                if chain[-1] / entry.name == self._archive:
-                    self.listing.passed_over.append(f"{name} (the archive itself)")
-                elif path.is_file():
-                    found.append((name, str(path)))
-                elif not is_folder:
-                    reason = "not a regular file" if path.exists() else "a broken link"
-                    self.listing.passed_over.append(f"{name} ({reason})")
-                elif (real := path.resolve()) in chain or (entry.is_symlink() and _holds_any(real, chain)):
+                real = Path(path).resolve() if probe.is_dir() else None
+                is_loop = real in chain or (real and each.is_symlink() and _holds_any(real, chain))
+                if each.name == output:
+                    self.listing.output = name
+                elif each.is_symlink() and self._keep_links and (is_loop or self._loses_nothing(root, name)):
+                    found.append((name, path, _entry(LINK, each.stat(follow_symlinks=False), _spelling(path))))
+                elif probe.is_file():
+                    found.append((name, path, _entry(FILE, each.stat())))
+                elif is_loop:
                     self.listing.passed_over.append(f"{name} (a link to a folder that holds it)")
+                elif real:
+                    found.append((name, path, _entry(FOLDER, each.stat())))
+                    waiting.append((f"{name}/", path, (*chain, real)))
                 else:
-                    waiting.append((f"{name}/", entry.path, (*chain, real)))
-            if prefix and len(found) + len(waiting) == before and prefix[:-1] not in self.listing.folders:
-                self.listing.folders.append(prefix[:-1])
-        for name, file in sorted(found):
-            self.add_file(name, file)
+                    reason = "not a regular file" if Path(path).exists() else "a broken link"
+                    self.listing.passed_over.append(f"{name} ({reason})")
+        for own in sorted(found):
+            self.add(*own)
+
+    def _loses_nothing(self, root: str, name: str) -> bool:
+        """Whether a link is broken, or will lead to the same thing in a copy of the folder."""
+        if not (link := Path(root, name)).exists():
+            return True
+        inner = led_to(name, _spelling(link))
+        if inner is None or matches(inner + "/" * link.is_dir(), self._patterns):
+            return False
+        return Path(root, inner).exists() and Path(root, inner).samefile(link)
+
+
+def _spelling(link: str | Path) -> str:
+    return os.readlink(link)  # noqa: PTH115 (a Path would tidy it)
+
+
+def led_to(name: str, link: str) -> str | None:
+    """The name that a link called `name` points to, unless that is outside the folder."""
+    inner = posixpath.normpath(posixpath.join(posixpath.dirname(name), link))
+    return None if inner.partition("/")[0] in ("", "..") else inner
 
 
 def _holds_any(folder: Path, others: Iterable[Path]) -> bool:

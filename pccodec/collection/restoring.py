@@ -1,7 +1,6 @@
 """From a file of many clouds back to its folder or its bag."""
 
 import os
-import stat
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, cast
@@ -12,12 +11,11 @@ from pccodec.collection.reading import Reader
 from pccodec.collection.recording.reading import RecordingReader
 from pccodec.collection.region import clouds_within, near
 from pccodec.collection.same_bytes import checksum_of, write_cloud
-from pccodec.collection.targets import make_folder, refuse_clashes, refuse_targets
+from pccodec.collection.targets import Destination, refuse_clashes
 from pccodec.decoder.decoding import EVERYTHING, Selection
 from pccodec.errors import InputError
-from pccodec.format.names import numbered
+from pccodec.format.entries import FOLDER, LINK, FolderEntry
 from pccodec.io import READ_SUFFIXES, Source
-from pccodec.io.atomic import replacing
 from pccodec.work.tasks import PathLike
 
 _ANY_CLOUD = ".npy"  # the format that holds every type of field
@@ -68,69 +66,65 @@ def _restore_bag(reader: RecordingReader, target: PathLike, options: RestoreOpti
 def _restore_box(reader: Reader, folder: Path, options: RestoreOptions) -> Restored:
     names = {index: reader.file_name(index, options.suffix) for index in near(reader, options.selection)}
     refuse_clashes(names.values())
-    refuse_targets(folder, names.values(), options.overwrite, options.origin)
-    make_folder(folder)
+    destination = Destination(folder, dict.fromkeys(names.values(), FolderEntry()), options.overwrite, options.origin)
     counts, notes = [], []
     for index, cloud in clouds_within(reader, options.selection):
         counts.append(len(cloud))
-        notes += restore_cloud(Source.of(cloud), folder / names[index], options.overwrite, options.ascii)[1]
+        notes += _write_cloud(Source.of(cloud), destination, names[index], options.ascii)[1]
+    destination.finish()
     return Restored(sum(counts), f"from {len(counts):,} of {len(reader):,} clouds", tallied(notes))
+
+
+def restored_entries(reader: Reader, suffix: str = ".ply") -> tuple[dict[int, str], dict[str, FolderEntry]]:
+    """The name of each cloud that is not a stored file, and all that the restored folder holds."""
+    catalogue = reader.catalogue
+    names = {at: reader.file_name(at, suffix) for at in range(len(reader)) if at not in catalogue.clouds}
+    links = [name for name, entry in catalogue.entries.items() if entry.kind == LINK]
+    folders = [name for name, entry in catalogue.entries.items() if entry.kind == FOLDER]
+    refuse_clashes([*names.values(), *catalogue.files, *links], folders)
+    return names, dict.fromkeys(names.values(), FolderEntry()) | dict(catalogue.entries)
 
 
 def _restore_all(reader: Reader, folder: Path, options: RestoreOptions) -> Restored:
     reader.check()
-    catalogue = reader.catalogue
-    names = {at: reader.file_name(at, options.suffix) for at in range(len(reader)) if at not in catalogue.clouds}
-    targets = [*names.values(), *catalogue.files]
-    refuse_clashes([*targets, *(f"{name}/" for name in catalogue.folders)])
-    refuse_targets(folder, targets, options.overwrite, options.origin)
-    for name in ["", *numbered(catalogue.folders, plain=os.name == "nt")]:
-        make_folder(folder / name)
+    catalogue, (names, entries) = reader.catalogue, restored_entries(reader, options.suffix)
+    destination = Destination(folder, entries, options.overwrite, options.origin)
     notes: list[str] = []
     inexact: list[str] = []
 
     def files_written() -> Iterator[None]:
         for (index, name), source in zip(names.items(), reader.sources(names)):
-            as_text = options.ascii or index in catalogue.ascii
-            written, own = restore_cloud(source, folder / name, options.overwrite, as_text)
+            written, own = _write_cloud(source, destination, name, options.ascii or index in catalogue.ascii)
             notes.extend(own)
-            if catalogue.checksums and checksum_of(written) != catalogue.checksums[index]:
+            if index in catalogue.checksums and checksum_of(written) != catalogue.checksums[index]:
                 inexact.append(name)
             yield
         for name in catalogue.files:
-            restore_file(reader, name, folder / name, options.overwrite)
+            with destination.file(name) as file:
+                file.writelines(reader.stored_file(name))
             yield
 
-    reader.progress("restoring", 0, len(targets))
+    reader.progress("restoring", 0, count := len(names) + len(catalogue.files))
     for done, _ in enumerate(files_written(), 1):
-        reader.progress("restoring", done, len(targets))
+        reader.progress("restoring", done, count)
+    destination.finish()
     notes = [*tallied(notes), *[f"the same points, but not byte for byte: {some_of(inexact)}"] * bool(inexact)]
     return Restored(reader.points, catalogue.describe(len(reader)), notes)
 
 
-def restore_cloud(source: Source, target: Path, overwrite: bool, ascii: bool) -> tuple[Path, list[str]]:
+def _write_cloud(source: Source, destination: Destination, name: str, ascii: bool) -> tuple[Path, list[str]]:
     """Where it went, and the writer's notes. A cloud that its name's format cannot hold gets a second suffix."""
-    make_folder(target.parent)
     refusal = None
     try:
-        with replacing(target, overwrite=overwrite) as file:
+        with destination.file(name) as file:
             try:
-                return target, write_cloud(file, target.name, source, ascii)
+                return destination.folder / name, write_cloud(file, name, source, ascii)
             except InputError as error:
                 refusal = error
                 raise
     except InputError:
         if refusal is None:
             raise
-    other = target.with_name(target.name + _ANY_CLOUD)
-    with replacing(other, overwrite=overwrite) as file:
-        return other, [f"{_ANY_CLOUD} added to the name ({refusal})", *write_cloud(file, other.name, source)]
-
-
-def restore_file(reader: Reader, name: str, target: Path, overwrite: bool) -> None:
-    make_folder(target.parent)
-    with replacing(target, overwrite=overwrite) as file:
-        file.writelines(reader.stored_file(name))
-        if reader.catalogue.files[name].is_executable and hasattr(os, "fchmod"):
-            mode = stat.S_IMODE(os.fstat(file.fileno()).st_mode)
-            os.fchmod(file.fileno(), mode | (mode & 0o444) >> 2)  # for whoever may read it
+    with destination.file(name, _ANY_CLOUD) as file:
+        notes = [f"{_ANY_CLOUD} added to the name ({refusal})", *write_cloud(file, name + _ANY_CLOUD, source)]
+    return destination.folder / (name + _ANY_CLOUD), notes

@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from pccodec.errors import CorruptStreamError, InputError
+from pccodec.format.entries import FOLDER, FolderEntry, empty_folders
 from pccodec.format.names import MOST_NAME_BYTES, numbered
 from pccodec.format.stored import compress, decompress
 
@@ -17,7 +18,6 @@ _ALWAYS_ALLOWED = 1 << 24
 class StoredFile(NamedTuple):
     start: int  # among the stored bytes
     size: int
-    is_executable: bool = False
 
 
 class StoredCloud(NamedTuple):
@@ -30,9 +30,9 @@ class StoredCloud(NamedTuple):
 @dataclass(frozen=True)
 class Catalogue:
     files: Mapping[str, StoredFile] = field(default_factory=dict)
-    folders: tuple[str, ...] = ()  # the empty ones
+    entries: Mapping[str, FolderEntry] = field(default_factory=dict)  # of files, folders and links
     clouds: Mapping[int, StoredCloud] = field(default_factory=dict)
-    checksums: tuple[int, ...] = ()  # the CRC-32 of each cloud's file, if all come back byte for byte
+    checksums: Mapping[int, int] = field(default_factory=dict)  # CRC-32s of the clouds that come back byte for byte
     ascii: frozenset[int] = frozenset()  # the clouds that were text PLY or PCD
     columns: tuple[str, ...] = ()  # that the clouds' files were read with
     groups: tuple[range, ...] = ()  # of frames: a key frame and those that follow it, in order
@@ -50,10 +50,10 @@ class Catalogue:
 
     def to_bytes(self) -> bytes:
         stated = {
-            "files": [[name, file.size, file.is_executable] for name, file in self.files.items()],
-            "folders": self.folders,
+            "files": [[name, file.size, self.entries[name].mode == 0o777] for name, file in self.files.items()],
+            "folders": empty_folders(self.entries),
             "clouds": [[index, *cloud] for index, cloud in self.clouds.items()],
-            "checksums": self.checksums,
+            "checksums": list(self.checksums.values()),
             "ascii": sorted(self.ascii),
             "groups": [[group.start, len(group)] for group in self.groups],
             "columns": self.columns if self.clouds else (),
@@ -80,12 +80,14 @@ def unpack_catalogue(packed: bytes, clouds: int, stored_bytes: int) -> Catalogue
 
 def _checked(stated: dict[str, Any], count: int, stored_bytes: int) -> Catalogue:
     files, end = {}, 0
+    entries = dict.fromkeys(stated.get("folders", ()), FolderEntry(FOLDER))
     numbered([*(name for name, _, _ in stated.get("files", ())), *stated.get("folders", ())])
     for name, size, is_executable in stated.get("files", ()):
-        files[name] = StoredFile(end, _below(stored_bytes + 1, size), bool(is_executable))
+        files[name] = StoredFile(end, _below(stored_bytes + 1, size))
+        entries[name] = FolderEntry(mode=0o777 if is_executable else 0o666)
         end += size
     clouds = {_below(count, at): StoredCloud(name, _below(1 << 63, n)) for at, name, n in stated.get("clouds", ())}
-    checksums = tuple(_below(1 << 32, checksum) for checksum in stated.get("checksums", ()))
+    checksums = {at: _below(1 << 32, checksum) for at, checksum in enumerate(stated.get("checksums", ()))}
     if end != stored_bytes or len(checksums) not in (0, count) or any(x.name not in files for x in clouds.values()):
         raise ValueError("it does not match the head")
     ascii = frozenset(_below(count, index) for index in stated.get("ascii", ()))
@@ -93,7 +95,7 @@ def _checked(stated: dict[str, Any], count: int, stored_bytes: int) -> Catalogue
     groups = tuple(range(_below(count, at), at + _below(count - at + 1, n)) for at, n in stated.get("groups", ()))
     if any(a.stop > b.start for a, b in pairwise(groups)) or any(len(group) < 2 for group in groups):
         raise ValueError("its groups of frames overlap or are too short")
-    return Catalogue(files, tuple(stated.get("folders", ())), clouds, checksums, ascii, columns, groups)
+    return Catalogue(files, entries, clouds, checksums, ascii, columns, groups)
 
 
 def _below(limit: int, value: object) -> int:

@@ -20,6 +20,7 @@ from pccodec.decoder.decoding import Selection, decode_source
 from pccodec.encoder.budget import budget_of
 from pccodec.errors import InputError, MismatchError
 from pccodec.format.archive import ArchiveFile
+from pccodec.format.entries import empty_folders
 from pccodec.format.file import VpcFile, open_vpc
 from pccodec.format.opening import CollectionFile
 from pccodec.format.recording import RecordingFile
@@ -94,7 +95,7 @@ def _check_many(reader: Reader, path: object, against: Against, work: Work) -> s
             for index, x in enumerate(against.original)
         }
     names = _cloud_names(reader, list(given), bool(listing.files))
-    held = {*names, *catalogue.files, *(f"{folder}/" for folder in catalogue.folders)}
+    held = {*names, *catalogue.files, *(f"{folder}/" for folder in empty_folders(catalogue.entries))}
     there = [*given, *(f"{folder}/" for folder in listing.folders if not reader.is_recorded)]
     stored = [name for name in catalogue.files if name in given]
     differences = [f"{name}: its bytes differ" for name in stored if not _is_file_of(given[name], reader, name)]

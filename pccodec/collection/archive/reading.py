@@ -65,7 +65,7 @@ class BlockReader(Reader):
         return latest[1], place
 
     def stored_pieces(self, name: str) -> Iterator[bytes]:
-        return self.file.stored.pieces(*self.catalogue.files[name][:2])
+        return self.file.stored.pieces(*self.catalogue.files[name])
 
     def check(self) -> None:
         self.refuse_beyond(LEAST_BYTES * len(self))
@@ -73,7 +73,7 @@ class BlockReader(Reader):
         # Stored once, but restored with every cloud that has it.
         unpacked = len(pickle.dumps(unpack_metadata(metadata, min(self.limit, MAX_UNPACKED_BYTES))))
         points = sum(cloud.points for cloud in catalogue.clouds.values())
-        size = self.file.head.stored_bytes + LEAST_BYTES * (len(catalogue.other_files) + len(catalogue.folders))
+        size = self.file.head.stored_bytes + LEAST_BYTES * (len(catalogue.entries) - len(catalogue.clouds))
         self.refuse_beyond(size)
         self.file.check_stored()
         for number in range(len(self.file.head.counts)):

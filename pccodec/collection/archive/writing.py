@@ -23,6 +23,7 @@ from pccodec.errors import BudgetError, InputError
 from pccodec.format import stored
 from pccodec.format.archive import Packed
 from pccodec.format.catalogue import Catalogue, StoredCloud, StoredFile
+from pccodec.format.entries import FOLDER, FolderEntry
 from pccodec.format.file import EncodedFile
 from pccodec.format.names import pack_names
 from pccodec.work.tasks import Work
@@ -74,7 +75,7 @@ def archive_of(
         catalogue, segments = _store(plan, spool, work)
         if plan.stored:
             coded = (member.name for member in _coded(plan.members) if names)
-            refuse_clashes([*coded, *plan.stored, *(f"{name}/" for name in plan.folders)])
+            refuse_clashes([*coded, *plan.stored], plan.folders)
         packed_catalogue, notes = catalogue.to_bytes(), []
 
         if request.bpp:
@@ -110,9 +111,13 @@ def _store(plan: ArchivePlan, spool: _Spool, work: Work) -> tuple[Catalogue, lis
     members = list(enumerate(plan.members))
     catalogue = Catalogue(
         files,
-        tuple(plan.folders),
+        {
+            name: FolderEntry(mode=0o777 if Path(x).stat().st_mode & stat.S_IXUSR else 0o666)
+            for name, x in plan.stored.items()
+        }
+        | dict.fromkeys(plan.folders, FolderEntry(FOLDER)),
         {at: StoredCloud(x.name, x.found.points) for at, x in members if x.found.must_be_stored},
-        tuple(member.found.checksum for member in plan.members if plan.is_exact),
+        {at: member.found.checksum for at, member in members if plan.is_exact},
         frozenset(at for at, member in members if member.found.is_ascii),
         tuple(plan.columns),
     )
@@ -130,7 +135,7 @@ def _segments(paths: Mapping[str, str], files: dict[str, StoredFile]) -> Iterato
             while len(waiting) >= stored.SEGMENT_BYTES:
                 yield bytes(waiting[: stored.SEGMENT_BYTES])
                 del waiting[: stored.SEGMENT_BYTES]
-        files[name] = StoredFile(start, end - start, bool(Path(path).stat().st_mode & stat.S_IXUSR))
+        files[name] = StoredFile(start, end - start)
     if waiting:
         yield bytes(waiting)
 
