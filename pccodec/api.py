@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import nullcontext
-from dataclasses import replace
 from itertools import groupby, repeat
 from numbers import Integral
 from operator import itemgetter
@@ -14,14 +13,16 @@ from pathlib import Path
 from typing import Any
 
 from pccodec.cloud.points import PointCloud
-from pccodec.collection.archive.planning import plan_clouds, plan_files
-from pccodec.collection.archive.writing import archive_of
+from pccodec.collection.archive.planning import ArchiveOptions, plan_clouds, plan_files
+from pccodec.collection.archive.shards import bytes_in, write_shards
+from pccodec.collection.archive.tables import KEPT_EXACTLY
+from pccodec.collection.archive.writing import write_archive
 from pccodec.collection.bags import bag_format, refuse_for_bag
 from pccodec.collection.batch.decoding import decode_files
 from pccodec.collection.batch.encoding import encode_inputs
 from pccodec.collection.batch.inputs import Input, source_of
-from pccodec.collection.folders import list_inputs
-from pccodec.collection.opening import reader_for
+from pccodec.collection.folders import list_inputs, patterns_in
+from pccodec.collection.opening import Origin, Streams, open_any
 from pccodec.collection.recording import KEY_EVERY
 from pccodec.collection.recording.frames import checked_key_every
 from pccodec.collection.region import joined_within, pieces_within
@@ -30,7 +31,6 @@ from pccodec.encoder.encoding import Request, encode_source
 from pccodec.encoder.left_out import warn_of_fields
 from pccodec.errors import InputError, naming, positive
 from pccodec.format.file import Stream, VpcFile, open_vpc
-from pccodec.format.opening import open_either
 from pccodec.format.virtual import refuse_replacing_virtual
 from pccodec.io.atomic import replacing
 from pccodec.verification.against import Against, check, check_budget
@@ -121,9 +121,10 @@ def decode(
     """
     selection, work = Selection(box, bpp, salvage, max_bytes, fields, resolution), work_on(device, weights, executor)
     with naming(data):
-        file = open_either(data) if selection.is_partial and not (bpp or salvage) else open_vpc(data)
+        may_be_many = selection.is_partial and not (bpp or salvage)
+        file = open_any(Origin.of(data), work, max_bytes) if may_be_many else open_vpc(data)
         if not isinstance(file, VpcFile):
-            return gathered(joined_within(reader_for(file, work, max_bytes), selection))
+            return gathered(joined_within(file, selection))
         source, missing = decode_lazily(file, work, selection)
         if missing:
             warnings.warn(f"the file is damaged: {'; '.join(missing)}", stacklevel=2)
@@ -150,12 +151,12 @@ def chunks(
         raise InputError(f"`size` must be a whole number of points above 0, not {size!r}")
     selection = Selection(box, max_bytes=max_bytes, fields=fields, resolution=resolution)
     with naming(data):
-        file, work = open_either(data), work_on(device, weights, executor)
+        file = open_any(Origin.of(data), work := work_on(device, weights, executor), max_bytes)
         pieces: Iterator[tuple[int, PointCloud]]
         if isinstance(file, VpcFile):
             pieces = zip(repeat(0), decode_lazily(file, work, selection).source.chunks(size))
         else:
-            pieces = pieces_within(reader_for(file, work, max_bytes), selection)
+            pieces = pieces_within(file, selection)
 
     def regrouped() -> Iterator[PointCloud]:
         with naming(data):
@@ -208,14 +209,16 @@ def _several(items: Any) -> Iterable[Any]:
 
 
 def encode_archive(
-    clouds: PathLike | Mapping[str, Any] | Iterable[Any],
+    source: PathLike | Mapping[str, Any] | Iterable[Any],
     bpp: float | None = None,
     *,
     names: bool = True,
     exclude: str | Iterable[str] = (),
     columns: Sequence[str] | None = None,
+    clouds: str | Iterable[str] = (),
     output: PathLike | None = None,
-    key_every: int = KEY_EVERY,
+    shard_size: int | str | None = None,
+    key_every: int | None = None,
     device: object = "auto",
     weights: PathLike | None = None,
     executor: Executor | None = None,
@@ -223,39 +226,46 @@ def encode_archive(
 ) -> bytes:
     """Compress many clouds into one file, for `Archive` to read. The other options are those of `encode`.
 
-    `clouds` is a folder, a ROS bag, a mapping from names to clouds, or a sequence, whose clouds have no names.
-    Of a sensor's consecutive frames, one in `key_every` decodes alone, and the others need those back to it.
+    `source` is a folder, a ROS bag, a mapping from names to clouds, or a sequence, whose clouds have no names.
+    With `key_every`, one in so many of a sensor's consecutive frames decodes alone, and the others need those back to
+    it. Without it, a folder's frames are independent unless that costs over a tenth more.
+    No lossy option moves a table that is not known to be a cloud. `clouds` has patterns for those that are.
     A folder's other files are stored exactly, unless they match `exclude`. `bpp` counts the clouds and their names.
     With `output`, the archive replaces the file at that path and is never held in memory, and b"" is returned.
+    With `shard_size` too, such as "1G", `output` is a folder of shards, and only what they lack is coded.
     """
     request, work = Request(bpp, **options), work_on(device, weights, executor)
-    if isinstance(clouds, str | os.PathLike):
-        if bag_format(clouds):
-            refuse_for_bag(exclude, names)
-            return _encode_bag(clouds, request, key_every, output, work)
-        _refuse_replacing(output, [clouds])
-        listing = list_inputs([clouds], exclude, output)
-        if listing.passed_over:
-            warnings.warn(f"{clouds}: {listing.notes[0]}", stacklevel=2)
-        plan = plan_files(listing, request, names, columns, work)
-    elif exclude:
-        raise InputError("`exclude` is for folders")
+    key_every = None if key_every is None else checked_key_every(key_every)
+    wanted = ArchiveOptions(request, columns, patterns_in(exclude), patterns_in(clouds), names, key_every)
+    path = source if isinstance(source, str | os.PathLike) else None
+    if path is not None and bag_format(path):
+        refuse_for_bag(exclude or clouds or shard_size, names)
+        return _encode_bag(path, request, key_every or KEY_EVERY, output, work)
+    if path is None and (exclude or clouds or shard_size is not None):
+        raise InputError("`exclude`, `clouds` and `shard_size` are for folders")
+    held = io.BytesIO()
+    if path is not None and shard_size is not None:
+        if output is None:
+            raise InputError("`shard_size` needs a folder for `output`")
+        written = write_shards([path], Path(output), wanted._replace(shard_size=bytes_in(shard_size)), False, work)
     else:
-        plan = plan_clouds(_several(clouds), request, names, columns)
-        _refuse_replacing(output, (member.input.cloud for member in plan.members))
-    plan = replace(plan, key_every=checked_key_every(key_every))
-    if output is None:
-        with archive_of(plan, request, work) as written:
-            warn_of_fields(written.notes)
-            return b"".join(written.packed.pieces())
-    with replacing(output, overwrite=True) as file, archive_of(plan, request, work, Path(output).parent) as written:
-        warn_of_fields(written.notes)
-        file.writelines(written.packed.pieces())
-    return b""
+        if path is not None:
+            _refuse_replacing(output, [path])
+            plan = plan_files(list_inputs([path], exclude, output, keep_links=True), wanted, work)
+        else:
+            plan = plan_clouds(_several(source), wanted)
+            _refuse_replacing(output, (candidate.input.cloud for candidate in plan.candidates))
+        with nullcontext(held) if output is None else replacing(output, overwrite=True) as file:
+            written = write_archive(plan, file.write, work)
+    warn_of_fields(written.notes)
+    for note in written.notes:
+        if note.startswith(("passed over", KEPT_EXACTLY)):
+            warnings.warn(f"{path}: {note}", stacklevel=2)
+    return held.getvalue()
 
 
 def verify(
-    data: Stream,
+    data: Streams,
     *,
     against: Any = None,
     bpp: float | None = None,
@@ -268,6 +278,7 @@ def verify(
 ) -> str | None:
     """Raise unless a .vpc file of any kind is whole and decodes. `quick` checks only its lengths and checksums.
 
+    A list or a folder of shards counts as one archive.
     `against` is what it was made from, with the `exclude` and `columns` given then. `MismatchError` is raised unless
     the file keeps its promise for that; what holds is returned in words. `bpp` is a budget that it must fit.
     """
@@ -275,7 +286,7 @@ def verify(
         raise InputError("choose one of `quick` and `against`")
     work, original = work_on(device, weights), Against(against, exclude, columns, max_bytes)
     with naming(data):
-        file = open_either(data)
+        file = open_any(Origin.of(data), work, max_bytes)
         if bpp is not None:
             check_budget(file, positive("bpp", bpp))
         return check(file, data, original, quick, work)

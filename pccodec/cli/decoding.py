@@ -11,12 +11,11 @@ from pccodec.cli.decoded_cloud import DecodeOptions, decode_file, decode_one, re
 from pccodec.cli.many import Conversion, Job, convert_all, jobs_for
 from pccodec.cli.streams import PIPE, derived_name, is_folder, shown, vpc_input
 from pccodec.cli.unarchiving import Unarchiving, restored_suffix
-from pccodec.collection.opening import reader_for
+from pccodec.collection.opening import Origin, open_any, shards_in
 from pccodec.collection.targets import make_folder
 from pccodec.errors import InputError, PccodecError, naming
 from pccodec.format.file import VpcFile, open_vpc
 from pccodec.format.header import Header
-from pccodec.format.opening import open_either
 from pccodec.work.tasks import Work
 
 
@@ -25,13 +24,13 @@ def decode_all(
 ) -> int:
     source = sources[0]
     refuse_unknown_suffix(f"a{wanted.suffix or ''}", "--format")
-    if len(sources) > 1 or (source != PIPE and Path(source).is_dir()):
+    if len(sources) > 1 or (source != PIPE and Path(source).is_dir() and not shards_in(source)):
         return _decode_many(sources, target, wanted, force, work, report)
     with naming(shown(source, "standard input")):
-        file = open_either(vpc_input(source))
+        selection = wanted.selection
+        file = open_any(Origin.of(vpc_input(source)), work, selection.max_bytes, wanted.topic, selection.salvage)
         if not isinstance(file, VpcFile):
-            reader = reader_for(file, work, wanted.selection.max_bytes, wanted.topic)
-            return Unarchiving(reader, source, wanted, force, report).to(target)
+            return Unarchiving(file, source, wanted, force, report).to(target)
         if wanted.topic is not None:
             raise InputError("--topic is for the recording of a bag")
         if wanted.cloud is not None:
@@ -73,8 +72,8 @@ def _decode_many(
 def _ending_of_collection(path: str, work: Work) -> str:
     """Of the name that an archive or a recording is restored to. Empty for any other file."""
     with suppress(PccodecError):
-        if Path(path).is_file() and not isinstance(file := open_either(path), VpcFile):
-            return restored_suffix(reader_for(file, work, None)) or "/"
+        if Path(path).is_file() and not isinstance(file := open_any(Origin.of(path), work, None), VpcFile):
+            return restored_suffix(file) or "/"
     return ""
 
 

@@ -26,15 +26,18 @@ from pccodec.collection.recording import KEY_EVERY
 @options.field_share
 @options.columns
 @options.exclude
+@click.option(
+    "--clouds", multiple=True, metavar="PATTERN", help="A folder's tables that are clouds, and so may be moved."
+)
 @click.option("--no-names", is_flag=True, help="Leave the clouds' names out of an archive.")
 @click.option(
     "--key-every",
     type=click.IntRange(1),
-    default=KEY_EVERY,
-    show_default=True,
     metavar="N",
-    help="Of consecutive frames in a bag or an archive, one in N decodes alone.",
+    help="Of consecutive frames in a bag or an archive, one in N decodes alone."
+    f"  [default: {KEY_EVERY}; in an archive 1, unless {KEY_EVERY} saves over 10%]",
 )
+@click.option("--shard-size", metavar="SIZE", help="Write archives of up to SIZE, such as 1G, in a folder. It resumes.")
 @options.jobs
 @options.scheduler
 @options.device
@@ -46,8 +49,10 @@ def encode(
     target: str | None,
     columns: list[str] | None,
     exclude: tuple[str, ...],
+    clouds: tuple[str, ...],
     no_names: bool,
-    key_every: int,
+    key_every: int | None,
+    shard_size: str | None,
     jobs: int | None,
     scheduler: str | None,
     device: str,
@@ -64,10 +69,13 @@ def encode(
     If OUT ends in /, each cloud gets a file of its own.
     """
     with Report(quiet) as report:
-        from pccodec.cli.encoding import EncodeOptions, encode_all
+        from pccodec.cli.encoding import encode_all
         from pccodec.cli.workers import working
+        from pccodec.collection.archive.planning import ArchiveOptions
+        from pccodec.collection.archive.shards import bytes_in
         from pccodec.encoder.encoding import Request
 
-        wanted = EncodeOptions(Request(**asked), columns, exclude, not no_names, key_every)
+        size = None if shard_size is None else bytes_in(shard_size)
+        wanted = ArchiveOptions(Request(**asked), columns, exclude, clouds, not no_names, key_every, size)
         with working(device, weights, jobs, scheduler, report) as work:
             return encode_all(sources, target, wanted, force, work, report)

@@ -11,9 +11,9 @@ from tempfile import TemporaryFile
 from typing import BinaryIO, NamedTuple
 
 from pccodec.cli import stamps
-from pccodec.cli.console import Done, Report
+from pccodec.cli.console import Done, Report, with_flags
 from pccodec.cli.streams import PIPE, derived_name, output
-from pccodec.collection.archive.lookalikes import NotACloudError
+from pccodec.collection.archive.tables import KEPT_EXACTLY, NotACloudError
 from pccodec.collection.bags import BAG_SUFFIXES, bag_format, with_bags_whole
 from pccodec.collection.folders import has_suffix, is_hidden, list_inputs, some_of
 from pccodec.collection.same_bytes import holds, pieces_in
@@ -27,6 +27,8 @@ class Job(NamedTuple):
     source: str
     target: str
     name: str = ""  # within the folder that it was found in, if it was not given itself
+    is_table: bool = False  # which a lossy option may move only if it is shown to be a cloud
+    keeps_order: bool = False  # for labels or faces in another file
 
 
 class Conversion(NamedTuple):
@@ -85,19 +87,22 @@ def convert_all(
     for message in clashes.values():
         report.complain(message)
     ready, written, failed = [job for job in jobs if job not in clashes], 0, len(clashes)
+    tables = []
     report.progress("files", 0, len(ready))
     for count, (job, result) in enumerate(zip(ready, _results(ready, conversion, force, work)), 1):
         try:
             done = result()
         except NotACloudError as error:
-            report.say(f"{job.source}: passed over, since {error}; name it on its own to encode it")
+            report.say(f"{job.source}: passed over, since {error}")
         except Exception as error:  # whatever one file does, the others go on
             report.complain(_explained(error, job, work))
             failed += 1
         else:
             written += done is not None
+            tables += [job.name] * bool(done and KEPT_EXACTLY in done.notes)
             report.say(done.line(*job[:2]) if done else f"{job.source} -> {job.target}: skipped, already done")
         report.progress("files", count, len(ready))
+    notes = [*[with_flags(f"{KEPT_EXACTLY}: {some_of(tables)}")] * bool(tables), *notes]
     report.say("; ".join([f"{written:,} written, {len(jobs) - written - failed:,} skipped, {failed:,} failed", *notes]))
     return int(failed > 0)
 
@@ -107,19 +112,25 @@ def _results(
 ) -> Iterator[Callable[[], Done | None]]:
     if len(jobs) == 1:  # then the workers, if any, take its tiles
         return iter([partial(_convert, jobs[0], conversion, force, replace(work, progress=None))])
-    sent = (Job(work.path_for_tasks(job.source), work.path_for_tasks(job.target), job.name) for job in jobs)
+    sent = (
+        job._replace(source=work.path_for_tasks(job.source), target=work.path_for_tasks(job.target)) for job in jobs
+    )
     return work.outcomes(_convert, ((job, conversion, force, work.alone()) for job in sent))
 
 
 def _convert(job: Job, conversion: Conversion, force: bool, work: Work) -> Done | None:
     """The worker itself looks for a finished output, since a cluster may run a task twice."""
-    options = f"{conversion.options} {work.networks.fingerprint} {Path(job.source).suffixes}".encode(errors="replace")
+    options = f"{conversion.options} {work.networks.fingerprint} {Path(job.source).suffixes} {job[3:]}".encode(
+        errors="replace"
+    )
     origin = stamps.digest(job.source, options) if Path(job.source).is_file() else None  # a pipe is read only once
     if origin and not force and Path(job.target).is_file():
         refuse_replacing_virtual(job.target)
         if not _is_done(job, origin, conversion, work):
             raise InputError(f"{job.target}: already exists, from another input or other options; use -f to replace it")
         return None
+    if Path(job.target).is_symlink():
+        raise InputError(f"{job.target}: a link is in the way of this file")
     make_folder(Path(job.target).parent)
     with output(job.target, job.source, force) as file:
         done = conversion.write(job, file, work)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pccodec.cli.console import Report
-from pccodec.cli.decoded_cloud import DecodeOptions, decode_one, format_name
+from pccodec.cli.decoded_cloud import DAMAGED, DecodeOptions, decode_one, format_name
 from pccodec.cli.many import Job
 from pccodec.cli.streams import PIPE, derived_name, is_folder, output
 from pccodec.collection.folders import has_suffix
@@ -15,7 +15,6 @@ from pccodec.collection.same_bytes import write_cloud
 from pccodec.collection.targets import make_folder
 from pccodec.decoder.decoding import Selection
 from pccodec.errors import InputError
-from pccodec.format.file import open_vpc
 from pccodec.io import COPC_SUFFIX, suffix_of
 
 
@@ -34,11 +33,17 @@ class Unarchiving:
 
     def to(self, target: str | None) -> int:
         """Returns the exit status."""
+        status = self._write(target)
+        if self.reader.damage:
+            self.report.complain(f"{self.source}: the file is damaged: {'; '.join(self.reader.damage)}")
+        return DAMAGED if self.reader.damage else status
+
+    def _write(self, target: str | None) -> int:
         reader, wanted, selection = self.reader, self.wanted, self.wanted.selection
         kind = "a recording" if reader.is_recorded else "an archive"
         if wanted.cloud is not None:
             return self._one(wanted.cloud, target)
-        if selection.bpp or selection.salvage:
+        if selection.bpp or (selection.salvage and (reader.is_recorded or selection.is_partial)):
             raise InputError(f"it is {kind}; --bpp and --salvage need one of its clouds, chosen with --cloud")
         if reader.bag and (selection.is_partial or wanted.suffix or wanted.ascii):
             raise InputError("it holds a bag; --box, --format and the like are for its clouds, chosen with --topic")
@@ -53,6 +58,8 @@ class Unarchiving:
             raise InputError("it is an archive; name a folder with -o, or one of its clouds with --cloud")
         if not reader.is_recorded and wanted.suffix:
             raise InputError("it is an archive, whose clouds keep the formats of their names; leave out --format")
+        if Path(target).resolve() == Path(self.source).resolve():
+            raise InputError("name a folder for its files with -o")
         options = RestoreOptions(self.force, self.source, selection, wanted.suffix or ".ply", wanted.ascii)
         points, summary, notes = restore(reader, target, options)
         self.report.summarise(self.source, target, points, reader.size, [summary, *notes, *reader.notes])
@@ -69,8 +76,8 @@ class Unarchiving:
     def _one(self, key: str, target: str | None) -> int:
         """A name wins over an index that is spelled alike."""
         reader, catalogue, wanted = self.reader, self.reader.catalogue, self.wanted
-        if key in reader.other_files:
-            return self._stored(key, self._place(key, target), 0)
+        if reader.resolved(key) in reader.other_files:
+            return self._stored(reader.resolved(key), self._place(key, target), 0)
         index = reader.index(int(key) if key.isdecimal() and key not in reader.indices else key)
         stored = catalogue.clouds.get(index)
         name = reader.file_name(index, wanted.suffix_for(reader.header))
@@ -79,7 +86,7 @@ class Unarchiving:
         if stored and is_same_format and not wanted.ascii and replace(wanted.selection, max_bytes=None) == Selection():
             return self._stored(name, target, stored.points)
         wanted = wanted._replace(ascii=wanted.ascii or (is_same_format and index in catalogue.ascii))
-        coded = open_vpc(reader.cloud_file(index))
+        coded = reader.opened(index)
         return decode_one(coded, Job(self.source, target), wanted, self.force, reader.work, self.report)
 
     def _place(self, name: str, target: str | None) -> str:
@@ -87,6 +94,8 @@ class Unarchiving:
             return target
         make_folder(Path(target or "."))
         place = str(Path(target or ".", Path(name).name))
+        if Path(place).is_symlink():
+            raise InputError(f"{place}: a link is in the way of this file")
         return f"./{place}" if place == PIPE else place
 
     def _stored(self, name: str, target: str, points: int) -> int:

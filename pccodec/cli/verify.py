@@ -26,18 +26,24 @@ from pccodec.errors import InputError, PccodecError, naming
 def verify(sources: tuple[str, ...], against: str | None, quiet: bool, **asked: Any) -> int:
     """Check that .vpc files and archives are whole and decode, and with --against that the original can be deleted.
 
-    FILES may be a folder of .vpc files. Nothing is written.
+    FILES may be a folder of .vpc files, or shards. Nothing is written.
     """
     from pccodec import api
+    from pccodec.collection.opening import shards_in
 
-    pairs, problems = _pairs(sources, against, asked["exclude"])
+    is_one = len(sources) == 1 and bool(shards_in(sources[0]))
+    are_shards = len(sources) > 1 and against is not None and all(map(_is_archive, sources))
+    problems: list[str]
+    pairs, problems = ({sources[0] if is_one else f"{len(sources):,} shards": against}, [])
+    if not (is_one or are_shards):
+        pairs, problems = _pairs(sources, against, asked["exclude"])
     for problem in problems:
         complain(problem)
     status = int(bool(problems))
     for source, original in pairs.items():
         try:
             with naming(shown(source, "standard input")):
-                verdict = api.verify(vpc_input(source), against=original, **asked)
+                verdict = api.verify(list(sources) if are_shards else vpc_input(source), against=original, **asked)
         except PccodecError as error:
             complain(str(error))
             status = 1
@@ -76,6 +82,15 @@ def _pairs(
     if uncovered := [name for name, path in files.items() if path not in paired]:
         problems.append(f"{against}: no .vpc file holds {some_of(uncovered)}")
     return pairs, problems
+
+
+def _is_archive(source: str) -> bool:
+    from pccodec.format.describe import info
+
+    try:
+        return source != PIPE and "other_files" in info(source)
+    except PccodecError:
+        return False
 
 
 def _is_cloud(source: str) -> bool:

@@ -1,24 +1,30 @@
 """The clouds and other files of a .vpc file that holds many, whatever its layout."""
 
+import binascii
 import operator
+import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from functools import cached_property
+from io import BytesIO
 from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pccodec.cloud.points import PointCloud
 from pccodec.collection.batch.decoding import decode_files
-from pccodec.collection.folders import has_suffix
+from pccodec.collection.folders import has_suffix, led_to
 from pccodec.collection.recording.groups import DecodedFrame, GroupDecoder
+from pccodec.collection.same_bytes import write_cloud
 from pccodec.decoder.decoding import Selection, byte_limit
 from pccodec.encoder.encoding import Request, encode_source
 from pccodec.errors import CorruptStreamError, InputError, UnsupportedError
 from pccodec.format.bits import require
 from pccodec.format.bounds import EVERYWHERE, Bounds
 from pccodec.format.catalogue import Catalogue
-from pccodec.format.file import EncodedFile
+from pccodec.format.entries import FolderEntry, folders_above
+from pccodec.format.file import EncodedFile, VpcFile, open_vpc
 from pccodec.format.frame import CodedFrame
 from pccodec.format.header import Header
 from pccodec.io import Source, open_cloud, suffix_of
@@ -26,6 +32,8 @@ from pccodec.io.atomic import replacing
 from pccodec.work.tasks import Work
 
 LEAST_BYTES = 1 << 14  # that a cloud counts for, since even an empty one takes time and becomes a file
+NOT_THE_SAME_BYTES = "the same points, but not byte for byte"  # as when a later lazrs compresses them differently
+_MOST_LINKS = 40  # in one name, as on Linux
 
 
 class UnknownNameError(InputError, KeyError):
@@ -42,6 +50,9 @@ class Reader(ABC):
     bag = ""  # the kind of bag that it is restored as, if any
     is_recorded = False  # then its names and the clouds' times are ours, not the originals'
     notes: Sequence[str] = ()  # on the file as a whole
+    damage: Sequence[str] = ()  # what salvage found on opening it
+    replaced: Sequence[str | int] = ()  # the files of earlier shards that it has anew
+    is_salvaged = False  # then a file that is damaged is passed over, and named
 
     def __init__(self, header: Header, size: int, work: Work, max_bytes: int | None) -> None:
         """`header` has the promise that all its clouds keep."""
@@ -63,29 +74,40 @@ class Reader(ABC):
         """Of the clouds by their names, in order. Empty if they have none."""
 
     @abstractmethod
-    def lineage(self, index: int) -> Sequence[int]:
-        """The frames from its key frame to itself. Empty for a cloud that is in no group."""
-
-    @abstractmethod
-    def frame(self, index: int, before: EncodedFile | None) -> CodedFrame: ...
-
-    @abstractmethod
     def check(self) -> None:
         """Before decoding everything: it is whole, and stays within the limit."""
 
     def own_file(self, index: int) -> bytes:
-        """Of a cloud that is coded alone."""
+        """Of a cloud that is not stored. A frame's may need those before it."""
         raise NotImplementedError
 
     def stored_pieces(self, name: str) -> Iterator[bytes]:
         """Of one of the catalogue's files."""
         raise NotImplementedError
 
+    def frame(self, index: int, before: EncodedFile | None) -> CodedFrame:
+        return CodedFrame(open_vpc(self.own_file(index)).read_whole())
+
+    def lineage(self, index: int) -> Sequence[int]:
+        """The frames from its key frame to itself. Empty for a cloud that is in no group."""
+        groups = self.catalogue.groups
+        at = bisect_right(groups, index, key=lambda group: group.start)
+        return range(groups[at - 1].start, index + 1) if at and index in groups[at - 1] else range(0)
+
+    def opened(self, index: int) -> VpcFile:
+        """For a caller that may need only some of its tiles."""
+        return open_vpc(self.cloud_file(index))
+
     def track(self, index: int) -> int:
         return 0
 
     def bounds(self, index: int) -> Bounds:
         return EVERYWHERE
+
+    @property
+    def rated_bytes(self) -> int:
+        """Those that a rate counts."""
+        return self.size
 
     @cached_property
     def catalogue(self) -> Catalogue:
@@ -99,11 +121,20 @@ class Reader(ABC):
     def other_files(self) -> dict[str, None]:
         return dict.fromkeys(self.catalogue.other_files)
 
+    def resolved(self, name: str) -> str:
+        """With any links in it followed."""
+        for _ in range(0 if name in self.indices else _MOST_LINKS):
+            above = sorted(folders_above([f"{name}/"]))
+            if not (link := next((x for x in above if self.catalogue.entries.get(x, FolderEntry()).link), None)):
+                break
+            name = f"{led_to(link, self.catalogue.entries[link].link) or '/'}{name[len(link) :]}".removeprefix("./")
+        return name
+
     def index(self, key: int | str) -> int:
         if isinstance(key, str):
-            if key not in self.indices:
+            if (name := self.resolved(key)) not in self.indices:
                 raise UnknownNameError(f"no cloud is called {key!r}" if self.names else "its clouds have no names")
-            return self.indices[key]
+            return self.indices[name]
         if not -len(self) <= operator.index(key) < len(self):
             raise UnknownIndexError(f"there is no cloud {key}; they are numbered from 0 to {len(self) - 1}")
         return operator.index(key) % len(self)
@@ -130,7 +161,7 @@ class Reader(ABC):
             return encode_source(Source.of(self._stored_cloud(index)), Request(), self.work).file.to_bytes()
         return self._groups.file(index) if self.is_frame(index) else self.own_file(index)
 
-    def sources(self, indices: Iterable[int]) -> Iterator[Source]:
+    def sources(self, indices: Iterable[int]) -> Generator[Source]:
         stored = self.catalogue.clouds
         for (is_stored, is_frame), run in groupby(indices, lambda index: (index in stored, self.is_frame(index))):
             if is_stored:
@@ -147,14 +178,28 @@ class Reader(ABC):
         self.refuse_beyond(self.catalogue.files[name].size)
         return self.stored_pieces(name)
 
+    def read(self, key: int | str) -> bytes:
+        """A file as it is restored."""
+        if isinstance(key, str) and (name := self.resolved(key)) in self.catalogue.files:
+            return b"".join(self.stored_file(name))
+        if (index := self.index(key)) in self.catalogue.clouds:
+            return self.read(self.file_name(index))
+        write_cloud(
+            file := BytesIO(), self.file_name(index), next(self.sources([index])), index in self.catalogue.ascii
+        )
+        data = file.getvalue()
+        if index in self.catalogue.checksums and binascii.crc32(data) != self.catalogue.checksums[index]:
+            warnings.warn(f"{self.label(index)}: {NOT_THE_SAME_BYTES}", stacklevel=3)
+        return data
+
     def _stored_cloud(self, index: int) -> PointCloud:
-        name, points = self.catalogue.clouds[index]
+        name, points, columns = self.catalogue.clouds[index]
         with TemporaryDirectory() as folder:  # readers take paths
             path = Path(folder, f"cloud{suffix_of(name) if has_suffix(name) else ''}")
             with replacing(path, overwrite=False) as file:
                 file.writelines(self.stored_file(name))
             try:
-                source = open_cloud(path, columns=self.catalogue.columns or None)
+                source = open_cloud(path, columns=columns or None)
                 require(source.count == points, "a stored cloud has another count of points")
                 self.refuse_beyond(points * 12)
                 return source.read()

@@ -14,7 +14,6 @@ from pccodec.decoder.decoding import Selection, counted, decode_lazily
 from pccodec.encoder.tiles import describe_fields
 from pccodec.errors import InputError, naming
 from pccodec.format.bounds import Bounds
-from pccodec.format.file import open_vpc
 from pccodec.format.header import TILE_POINTS
 from pccodec.io import Source
 
@@ -49,7 +48,7 @@ def _selected(reader: Reader, indices: Sequence[int], selection: Selection) -> I
             if index in whole:
                 yield index, selection.applied_to(next(sources))
             else:
-                yield index, decode_lazily(open_vpc(reader.own_file(index)), reader.work, selection).source
+                yield index, decode_lazily(reader.opened(index), reader.work, selection).source
 
 
 def _may_touch(bounds: Bounds, selection: Selection) -> bool:

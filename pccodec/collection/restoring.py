@@ -1,19 +1,19 @@
 """From a file of many clouds back to its folder or its bag."""
 
 import os
-from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple, cast
 
 from pccodec.collection.bags import BAG_SUFFIXES
 from pccodec.collection.folders import has_suffix, some_of, tallied
-from pccodec.collection.reading import Reader
+from pccodec.collection.reading import LEAST_BYTES, NOT_THE_SAME_BYTES, Reader
 from pccodec.collection.recording.reading import RecordingReader
 from pccodec.collection.region import clouds_within, near
 from pccodec.collection.same_bytes import checksum_of, write_cloud
 from pccodec.collection.targets import Destination, refuse_clashes
 from pccodec.decoder.decoding import EVERYTHING, Selection
-from pccodec.errors import InputError
+from pccodec.errors import CorruptStreamError, InputError
 from pccodec.format.entries import FOLDER, LINK, FolderEntry
 from pccodec.io import READ_SUFFIXES, Source
 from pccodec.work.tasks import PathLike
@@ -86,30 +86,44 @@ def restored_entries(reader: Reader, suffix: str = ".ply") -> tuple[dict[int, st
 
 
 def _restore_all(reader: Reader, folder: Path, options: RestoreOptions) -> Restored:
-    reader.check()
     catalogue, (names, entries) = reader.catalogue, restored_entries(reader, options.suffix)
+    if reader.is_salvaged:
+        reader.refuse_beyond(
+            LEAST_BYTES * len(entries) + 12 * reader.points + sum(x.size for x in catalogue.files.values())
+        )
+    else:
+        reader.check()
     destination = Destination(folder, entries, options.overwrite, options.origin)
-    notes: list[str] = []
-    inexact: list[str] = []
+    sources, notes, inexact, lost = reader.sources(names), list[str](), list[str](), list[str]()
 
-    def files_written() -> Iterator[None]:
-        for (index, name), source in zip(names.items(), reader.sources(names)):
-            written, own = _write_cloud(source, destination, name, options.ascii or index in catalogue.ascii)
-            notes.extend(own)
-            if index in catalogue.checksums and checksum_of(written) != catalogue.checksums[index]:
-                inexact.append(name)
-            yield
-        for name in catalogue.files:
+    def write(name: str, index: int | None) -> None:
+        if index is None:
             with destination.file(name) as file:
                 file.writelines(reader.stored_file(name))
-            yield
+            return
+        source = next(reader.sources([index]) if reader.is_salvaged else sources)  # an error ends a generator
+        written, own = _write_cloud(source, destination, name, options.ascii or index in catalogue.ascii)
+        notes.extend(own)
+        if index in catalogue.checksums and checksum_of(written) != catalogue.checksums[index]:
+            inexact.append(name)
 
-    reader.progress("restoring", 0, count := len(names) + len(catalogue.files))
-    for done, _ in enumerate(files_written(), 1):
-        reader.progress("restoring", done, count)
+    files = {name: index for index, name in names.items()} | dict.fromkeys(catalogue.files)
+    reader.progress("restoring", 0, len(files))
+    with closing(sources):
+        for done, (name, index) in enumerate(files.items(), 1):
+            try:
+                write(name, index)
+            except CorruptStreamError:
+                if not reader.is_salvaged:
+                    raise
+                lost.append(name)
+            reader.progress("restoring", done, len(files))
     destination.finish()
-    notes = [*tallied(notes), *[f"the same points, but not byte for byte: {some_of(inexact)}"] * bool(inexact)]
-    return Restored(reader.points, catalogue.describe(len(reader)), notes)
+    if lost:
+        reader.damage = [*reader.damage, f"lost: {', '.join(lost)}"]
+    notes = [*tallied(notes), *[f"{NOT_THE_SAME_BYTES}: {some_of(inexact)}"] * bool(inexact)]
+    summary = f"{len(files) - len(lost):,} files" if reader.damage else catalogue.describe(len(reader))
+    return Restored(reader.points, summary, notes)
 
 
 def _write_cloud(source: Source, destination: Destination, name: str, ascii: bool) -> tuple[Path, list[str]]:

@@ -4,6 +4,9 @@ import binascii
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial
+from io import BytesIO
+from itertools import islice
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import BinaryIO
@@ -14,7 +17,9 @@ from pccodec.io import Source, suffix_of, write_chunks
 from pccodec.io.outgoing import LAID_OUT_ANEW
 
 _PIECE_BYTES = 1 << 20
-_ASCII = re.compile(rb"^(format|DATA)[ \t]+ascii", re.MULTILINE)
+_IN_MEMORY = 1 << 28  # bytes of a file that is rebuilt there
+_FORM = re.compile(rb"(?:^|.*\r)(?:format|DATA)[ \t]+(ascii)?")
+_HEAD_BYTES, _MOST_HEAD_LINES = 512, 1024
 
 
 def pieces_in(file: BinaryIO) -> Iterator[bytes]:
@@ -22,10 +27,10 @@ def pieces_in(file: BinaryIO) -> Iterator[bytes]:
     return iter(partial(file.read, _PIECE_BYTES), b"")
 
 
-def pieces_of(path: str | Path) -> Iterator[bytes]:
+def pieces_of(path: str | Path, size: int = _PIECE_BYTES) -> Iterator[bytes]:
     try:
         with Path(path).open("rb") as file:
-            yield from iter(partial(file.read, _PIECE_BYTES), b"")
+            yield from iter(partial(file.read, size), b"")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
 
@@ -53,12 +58,25 @@ def write_cloud(file: BinaryIO, name: str, source: Source, ascii: bool = False) 
 
 def is_ascii(path: str) -> bool:
     """Whether a PLY or PCD file is of the text form."""
-    return suffix_of(path) in (".ply", ".pcd") and bool(_ASCII.search(next(pieces_of(path), b"")[: 1 << 16]))
+    if suffix_of(path) not in (".ply", ".pcd"):
+        return False
+    with Path(path).open("rb", buffering=_HEAD_BYTES) as file:
+        form = next(filter(None, map(_FORM.match, islice(file, _MOST_HEAD_LINES))), None)
+    return bool(form and form[1])
 
 
-def rebuilds(path: str, source: Source) -> bool:
-    """Whether writing `source` gives the bytes of the file at `path`. Raises if that format cannot hold it."""
-    with TemporaryFile() as file:  # some writers go back to fill in their headers
-        notes = write_cloud(file, path, source, is_ascii(path))
-        # Such bytes may be the same today, but not once the format's library has been upgraded.
-        return LAID_OUT_ANEW not in notes and holds(path, pieces_in(file))
+def rebuilt_checksum(path: str, source: Source, ascii: bool) -> int | None:
+    """The file's CRC-32, if writing `source` gives its very bytes. Raises if its format cannot hold the cloud.
+
+    Bytes that are laid out anew do not count. They may be the same today, but not once a library has been upgraded.
+    """
+    if not 0 < Path(path).stat().st_size <= _IN_MEMORY:
+        with TemporaryFile() as file:  # some writers go back to fill in their headers
+            is_lasting = LAID_OUT_ANEW not in write_cloud(file, path, source, ascii)
+            return checksum_of(path) if is_lasting and holds(path, pieces_in(file)) else None
+    if LAID_OUT_ANEW in write_cloud(rebuilt := BytesIO(), path, source, ascii):
+        return None
+    # The system still has the pages that the points were read from, so they are compared there and not read again.
+    with Path(path).open("rb") as own, mmap(own.fileno(), 0, access=ACCESS_READ) as original:
+        data = rebuilt.getvalue()
+        return binascii.crc32(data) if len(data) == len(original) and data.startswith(original) else None

@@ -1,6 +1,7 @@
 """An archive as a sequence of clouds, which torch's DataLoader takes as a Dataset."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any
@@ -8,49 +9,60 @@ from typing import Any
 import numpy as np
 
 from pccodec.cloud.points import PointCloud
-from pccodec.collection.opening import reader_for
+from pccodec.collection.opening import Origin, Streams, open_any
 from pccodec.collection.reading import Reader, UnknownNameError
 from pccodec.collection.region import clouds_within
 from pccodec.collection.restoring import RestoreOptions, restore
 from pccodec.decoder.decoding import Selection, gathered
-from pccodec.errors import naming
-from pccodec.format.file import Stream, reader_of
-from pccodec.format.opening import open_clouds
+from pccodec.errors import InputError, naming
+from pccodec.format.file import Stream
 from pccodec.work.tasks import PathLike, work_on
 
 
 class Archive:
-    """The clouds of an archive, given its bytes or its path: `archive[3]`, `archive["chairs/a.ply"]`.
+    """The clouds of an archive, or of a list or a folder of shards: `archive[3]`, `archive["chairs/a.ply"]`.
 
     Each is decoded when asked for, and passed through `transform` if there is one. No file is held open.
     The device is the CPU unless you say otherwise, since a DataLoader's forked workers cannot use CUDA.
     A recording's clouds are its frames: all of them, or those of one `topic`.
+    With `salvage`, a damaged archive gives what is intact, and a warning says what is not.
     """
 
     def __init__(
         self,
-        data: Stream,
+        data: Streams,
         transform: Callable[[PointCloud], Any] | None = None,
         *,
         topic: str | None = None,
+        salvage: bool = False,
         max_bytes: int | None = None,
         device: object = "cpu",
         weights: PathLike | None = None,
         executor: Executor | None = None,
     ) -> None:
         self._data, self.transform = data if isinstance(data, str | os.PathLike) else b"", transform
-        self._options: dict[str, Any] = {"topic": topic, "max_bytes": max_bytes, "device": device, "weights": weights}
+        self._options: dict[str, Any] = {"topic": topic, "max_bytes": max_bytes, "salvage": salvage}
+        self._networks = device, weights
         with naming(data):
-            self._origin, size = reader_of(data)
-            file, work = open_clouds(self._origin, size), work_on(device, weights, executor)
-            self._reader = reader_for(file, work, max_bytes, topic)
+            self._origin = Origin.of(data)
+            self._reader = self._open(executor)
+        for said in [f"the file is damaged: {'; '.join(self._reader.damage)}"] * bool(
+            self._reader.damage
+        ) + self._origin.notes:
+            warnings.warn(said, stacklevel=2)
+
+    def _open(self, executor: Executor | None) -> Reader:
+        reader = open_any(self._origin, work_on(*self._networks, executor), **self._options)
+        if not isinstance(reader, Reader):
+            raise InputError("it holds a single cloud, not an archive; use pccodec.decode")
+        return reader
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_reader"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        Archive.__init__(self, state["_origin"], **state["_options"])  # a worker opens it anew
         vars(self).update(state)
+        self._reader = self._open(None)  # a worker opens it anew
 
     @property
     def names(self) -> Sequence[str] | None:
@@ -67,7 +79,7 @@ class Archive:
         return len(self._reader)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._reader.indices
+        return isinstance(name, str) and self._reader.resolved(name) in self._reader.indices
 
     def __getitem__(self, key: int | str) -> Any:
         return self.batch([key])[0]
@@ -90,6 +102,11 @@ class Archive:
         default_collate_fn_map.setdefault(PointCloud, _collate)
         return self.batch(keys)
 
+    def read(self, name: int | str) -> bytes:
+        """Any file's bytes: the original's, unless a lossy option changed it."""
+        with naming(self._data):
+            return self._reader.read(name)
+
     def extract(self, key: int | str) -> bytes:
         """One cloud as a .vpc file of its own, with no further loss."""
         with naming(self._data):
@@ -103,7 +120,7 @@ class Archive:
 
     def restore(self, target: PathLike, *, overwrite: bool = False) -> list[str]:
         """Write every cloud and file under a folder, or a bag to its path. Returns notes on what changed."""
-        return restore(self._reader, target, RestoreOptions(overwrite, self._data)).notes
+        return [*restore(self._reader, target, RestoreOptions(overwrite, self._data)).notes, *self._reader.damage]
 
     def _clouds(self, indices: Iterable[int]) -> Iterator[Any]:
         with naming(self._data):
@@ -119,10 +136,10 @@ class _Files(Mapping[str, bytes]):
         self._reader, self._origin, self._names = reader, origin, reader.other_files
 
     def __getitem__(self, name: str) -> bytes:
-        if name not in self._names:
-            raise UnknownNameError(f"no file besides the clouds is called {name!r}")
+        if (own := self._reader.resolved(name)) not in self._names and own not in self._reader.indices:
+            raise UnknownNameError(f"no file is called {name!r}")
         with naming(self._origin):
-            return b"".join(self._reader.stored_file(name))
+            return self._reader.read(name)
 
     def __contains__(self, name: object) -> bool:
         return name in self._names

@@ -1,4 +1,4 @@
-"""A .vpc file of many clouds: a head, blocks of clouds, and any other files. formats/archive.md has every bit."""
+"""An archive of blocks, whose clouds share a head to save bytes. formats/archive.md has every bit."""
 
 import struct
 from bisect import bisect_right
@@ -11,7 +11,7 @@ from pccodec.format.bits import Bits, require
 from pccodec.format.blocks import BLOCK_CLOUDS, Block, Shared, code_shared, read_block
 from pccodec.format.bounds import Bounds
 from pccodec.format.catalogue import Catalogue, unpack_catalogue
-from pccodec.format.envelope import LazyPart, Opened, ReadAt, seal, sealed_size, unseal
+from pccodec.format.envelope import Opened, ReadAt, seal, unseal
 from pccodec.format.file import Stream, reader_of
 from pccodec.format.header import Header
 from pccodec.format.kinds import code_kind
@@ -68,29 +68,31 @@ class Packed(NamedTuple):
 
     head: ArchiveHead
     names: bytes
-    blocks: Sequence[LazyPart]
+    blocks: Sequence[bytes]
     bounds: Sequence[Bounds] = ()  # around each block's points, if they are given
     catalogue: bytes = b""
-    segments: Sequence[LazyPart] = ()
+    segments: Sequence[bytes] = ()
 
-    def _parts(self) -> list[LazyPart]:
+    def _parts(self) -> list[bytes]:
         bounds = b"".join(_BOX.pack(*low, *high) for low, high in self.bounds)
         return [self.head.shared.metadata, self.names, *self.blocks, bounds, self.catalogue, *self.segments]
-
-    @property
-    def size(self) -> int:
-        return sealed_size(_layout, self.head, [len(part) for part in self._parts()])
 
     def pieces(self) -> Iterator[bytes]:
         return seal(_layout, self.head, self._parts())
 
 
+def open_envelope(read_at: ReadAt, size: int) -> Opened[ArchiveHead]:
+    return unseal(_layout, ArchiveHead.blank, read_at, size)
+
+
 class ArchiveFile:
     """An open archive. Its parts are read, and checked, only when asked for."""
 
+    damage: Sequence[str] = ()  # what salvage found
+
     def __init__(self, opened: Opened[ArchiveHead]) -> None:
-        opened.check_length()
-        self.opened, self.head = opened, opened.head
+        self.opened, self.head, self.size = opened, opened.head, opened.size
+        self.header, self.points = self.head.shared.header, self.head.points
         self._starts = list(accumulate(self.head.counts, initial=0))
         self._after_blocks = _FIRST_BLOCK + len(self.head.counts)
         first_segment = self._after_blocks + _FIRST_SEGMENT
@@ -98,7 +100,8 @@ class ArchiveFile:
 
     @classmethod
     def read_by(cls, read_at: ReadAt, size: int) -> "ArchiveFile":
-        return cls(unseal(_layout, ArchiveHead.blank, read_at, size))
+        (opened := open_envelope(read_at, size)).check_length()
+        return cls(opened)
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -106,6 +109,10 @@ class ArchiveFile:
     @cached_property
     def shared(self) -> Shared:
         return self.head.shared._replace(metadata=self.opened.part(_METADATA))
+
+    @property
+    def metadata(self) -> bytes:
+        return self.shared.metadata
 
     @cached_property
     def names(self) -> dict[str, int] | None:
@@ -130,9 +137,6 @@ class ArchiveFile:
         blocks, (bounds, *stored) = rest[: len(self.head.counts)], rest[len(self.head.counts) :]
         sizes = {"metadata": metadata, "names": names, "blocks": sum(blocks), "index": bounds, "files": sum(stored)}
         return {"header": self.opened.size - sum(sizes.values())} | sizes
-
-    def check(self) -> None:
-        self.opened.check()
 
     def check_stored(self) -> None:
         """The checksums of all that follows the blocks."""

@@ -97,7 +97,7 @@ def _code_entry(bits: Bits, shared: Shared, cloud: EncodedFile) -> tuple[Header,
     own = code_header(bits, own, with_bounds=True)
     require(own.weights is None and own.weight_set == common.weight_set, "a cloud in an archive names its own weights")
     require(not (has_fields and own.fields) and not (has_metadata and own.metadata_bytes), "a part is given twice")
-    require(_keeps_promise(own, common), "a cloud breaks the archive's promise")
+    require(keeps_promise(own, common), "a cloud breaks the archive's promise")
     header = replace(own, weights=common.weights, fields=common.fields if has_fields else own.fields)
     if _is_shape(header, header.tiles):
         return header, has_metadata, [header.metadata_bytes, *[0] * FIELDS]
@@ -105,7 +105,7 @@ def _code_entry(bits: Bits, shared: Shared, cloud: EncodedFile) -> tuple[Header,
     return header, has_metadata, code_part_sizes(bits, header, sizes, open_ended=False)
 
 
-def _keeps_promise(own: Header, common: Header) -> bool:
+def keeps_promise(own: Header, common: Header) -> bool:
     if common.promise == "rate":
         return True
     is_as_close = (own.promise, own.max_error) == (common.promise, common.max_error)

@@ -1,13 +1,13 @@
-"""What an archive of a folder holds besides its clouds' points: compressed JSON."""
+"""What an archive of a folder holds besides its clouds' points. An archive of blocks gives it as JSON."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from pccodec.errors import CorruptStreamError, InputError
-from pccodec.format.entries import FOLDER, FolderEntry, empty_folders
+from pccodec.format.entries import FOLDER, FolderEntry
 from pccodec.format.names import MOST_NAME_BYTES, numbered
 from pccodec.format.stored import compress, decompress
 
@@ -21,10 +21,11 @@ class StoredFile(NamedTuple):
 
 
 class StoredCloud(NamedTuple):
-    """A cloud whose file could not be rebuilt from its points. Its entry in its block has no tiles."""
+    """A cloud whose file could not be rebuilt from its points."""
 
     name: str  # of its stored file
     points: int
+    columns: Sequence[str] = ()  # that it is read with
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,6 @@ class Catalogue:
     clouds: Mapping[int, StoredCloud] = field(default_factory=dict)
     checksums: Mapping[int, int] = field(default_factory=dict)  # CRC-32s of the clouds that come back byte for byte
     ascii: frozenset[int] = frozenset()  # the clouds that were text PLY or PCD
-    columns: tuple[str, ...] = ()  # that the clouds' files were read with
     groups: tuple[range, ...] = ()  # of frames: a key frame and those that follow it, in order
 
     @property
@@ -48,22 +48,23 @@ class Catalogue:
             others
         )
 
-    def to_bytes(self) -> bytes:
-        stated = {
-            "files": [[name, file.size, self.entries[name].mode == 0o777] for name, file in self.files.items()],
-            "folders": empty_folders(self.entries),
-            "clouds": [[index, *cloud] for index, cloud in self.clouds.items()],
-            "checksums": list(self.checksums.values()),
-            "ascii": sorted(self.ascii),
-            "groups": [[group.start, len(group)] for group in self.groups],
-            "columns": self.columns if self.clouds else (),
-        }
-        if not any(stated.values()):
-            return b""
-        text = json.dumps({key: value for key, value in stated.items() if value}, separators=(",", ":")).encode()
-        if len(text) > _limit(packed := compress(text)):
-            raise InputError("the folder has too many files for one archive; make one of each subfolder")
-        return packed
+
+def groups_of(followers: Iterable[int]) -> tuple[range, ...]:
+    """Given, in order, the frames that follow the one before."""
+    groups: list[range] = []
+    for at in followers:
+        groups.append(range(groups.pop().start if groups and groups[-1].stop == at else at - 1, at + 1))
+    return tuple(groups)
+
+
+def pack_listing(text: bytes) -> bytes:
+    if len(text) > _limit(packed := compress(text)):
+        raise InputError("the folder has too many files for one archive; use `shard_size`")
+    return packed
+
+
+def unpack_listing(packed: bytes, what: str) -> bytes:
+    return decompress(packed, _limit(packed), what)
 
 
 def _limit(packed: bytes) -> int:
@@ -72,7 +73,7 @@ def _limit(packed: bytes) -> int:
 
 def unpack_catalogue(packed: bytes, clouds: int, stored_bytes: int) -> Catalogue:
     try:
-        stated = json.loads(decompress(packed, _limit(packed), "the archive's catalogue")) if packed else {}
+        stated = json.loads(unpack_listing(packed, "the archive's catalogue")) if packed else {}
         return _checked(stated, clouds, stored_bytes)
     except (ValueError, TypeError, AttributeError, RecursionError) as error:
         raise CorruptStreamError(f"the archive's catalogue is invalid: {error}") from error
@@ -83,22 +84,24 @@ def _checked(stated: dict[str, Any], count: int, stored_bytes: int) -> Catalogue
     entries = dict.fromkeys(stated.get("folders", ()), FolderEntry(FOLDER))
     numbered([*(name for name, _, _ in stated.get("files", ())), *stated.get("folders", ())])
     for name, size, is_executable in stated.get("files", ()):
-        files[name] = StoredFile(end, _below(stored_bytes + 1, size))
+        files[name] = StoredFile(end, below(stored_bytes + 1, size))
         entries[name] = FolderEntry(mode=0o777 if is_executable else 0o666)
         end += size
-    clouds = {_below(count, at): StoredCloud(name, _below(1 << 63, n)) for at, name, n in stated.get("clouds", ())}
-    checksums = {at: _below(1 << 32, checksum) for at, checksum in enumerate(stated.get("checksums", ()))}
+    columns = tuple(map(str, stated.get("columns", ())))
+    clouds = {
+        below(count, at): StoredCloud(name, below(1 << 63, n), columns) for at, name, n in stated.get("clouds", ())
+    }
+    checksums = {at: below(1 << 32, checksum) for at, checksum in enumerate(stated.get("checksums", ()))}
     if end != stored_bytes or len(checksums) not in (0, count) or any(x.name not in files for x in clouds.values()):
         raise ValueError("it does not match the head")
-    ascii = frozenset(_below(count, index) for index in stated.get("ascii", ()))
-    columns = tuple(map(str, stated.get("columns", ())))
-    groups = tuple(range(_below(count, at), at + _below(count - at + 1, n)) for at, n in stated.get("groups", ()))
+    ascii = frozenset(below(count, index) for index in stated.get("ascii", ()))
+    groups = tuple(range(below(count, at), at + below(count - at + 1, n)) for at, n in stated.get("groups", ()))
     if any(a.stop > b.start for a, b in pairwise(groups)) or any(len(group) < 2 for group in groups):
         raise ValueError("its groups of frames overlap or are too short")
-    return Catalogue(files, entries, clouds, checksums, ascii, columns, groups)
+    return Catalogue(files, entries, clouds, checksums, ascii, groups)
 
 
-def _below(limit: int, value: object) -> int:
+def below(limit: int, value: object) -> int:
     if type(value) is not int or not 0 <= value < limit:
         raise ValueError(f"{value!r:.40} is out of range")
     return value

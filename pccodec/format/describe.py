@@ -12,6 +12,7 @@ from pccodec.format.bounds import Bounds, bounds_of, enclosing
 from pccodec.format.file import FIELDS, Stream, VpcFile
 from pccodec.format.findings import in_words
 from pccodec.format.header import Field, Header
+from pccodec.format.members import MemberFile
 from pccodec.format.opening import open_either
 from pccodec.format.recording import RecordingFile
 from pccodec.format.segments import KEY_FRAME, NO_TIME, RECORDS, Label
@@ -36,8 +37,7 @@ def info(data: Stream, *, names: bool = False) -> dict[str, Any]:
             return _cloud(file)
         if isinstance(file, RecordingFile):
             return _recording(file) | ({"names": file.frame_names()} if names else {})
-        listed = {"names": file.names and list(file.names), "files": file.catalogue.other_files} if names else {}
-        return _archive(file) | listed
+        return _archive(file, names)
 
 
 def _either(header: Header, points: int, size: int) -> dict[str, Any]:
@@ -89,19 +89,20 @@ def _cloud(file: VpcFile) -> dict[str, Any]:
     }
 
 
-def _archive(file: ArchiveFile) -> dict[str, Any]:
-    """The coordinates' type and system, and the fields, are those that most of its clouds have."""
-    header, size = file.head.shared.header, file.opened.size
-    catalogue, parts = file.catalogue, file.part_sizes
-    return _either(header, file.head.points, size) | {
-        "clouds": len(file),
-        "named": parts["names"] > 0,
+def _archive(file: ArchiveFile | MemberFile, names: bool) -> dict[str, Any]:
+    """The coordinates' type and system, and the fields, are those of its first cloud or of most."""
+    clouds, catalogue = (isinstance(file, MemberFile) and file.pool) or file, file.catalogue
+    listed = {"names": list(clouds.names) if clouds.names else None, "files": catalogue.other_files} if names else {}
+    return _either(clouds.header, clouds.points, file.size) | {
+        "clouds": len(clouds),
+        "named": bool(clouds.names),
         "other_files": len(catalogue.other_files),
-        "byte_for_byte": len(catalogue.checksums) == len(file) and header.version > 1,
-        "bounds": _corners(enclosing(file.bounds)),
-        "crs": summarise_metadata(file.shared.metadata)["crs"],
-        "fields": [_field(field) for field in header.fields],
-        "parts": parts,
+        "byte_for_byte": len({*catalogue.checksums, *catalogue.clouds}) == len(clouds) and file.header.version > 1,
+        "bounds": _corners(enclosing(clouds.bounds)),
+        "crs": summarise_metadata(clouds.metadata)["crs"],
+        "fields": [_field(field) for field in clouds.header.fields],
+        "parts": file.part_sizes,
+        **listed,
     }
 
 

@@ -4,8 +4,8 @@ from pccodec.errors import InputError
 from pccodec.format.bits import Bits, require_known
 from pccodec.format.header import ARCHIVE
 
-RECORDING, PACKET = "a recording", "a packet of a stream"
-KINDS = ("an archive", RECORDING, PACKET)  # in the order of their codes
+RECORDING, PACKET, MEMBERS = "a recording", "a packet of a stream", "an archive of members"
+KINDS = ("an archive", RECORDING, PACKET, MEMBERS)  # in the order of their codes
 
 
 class OtherKindError(InputError):
@@ -24,6 +24,6 @@ def code_kind(bits: Bits, version: int, kind: str) -> None:
     if bits.fixed(3, ARCHIVE) != ARCHIVE:
         raise InputError(f"it holds a single cloud, not {kind}; use pccodec.decode")
     code = bits.natural(0, KINDS.index(kind)) if version > 1 else 0
-    require_known(code < len(KINDS), "a kind of container")
+    require_known(code < len(KINDS) and (version > 2 or KINDS[code] != MEMBERS), "a kind of container")
     if KINDS[code] != kind:
         raise OtherKindError(f"it is {KINDS[code]}, not {kind}", KINDS[code])

@@ -5,10 +5,11 @@ from pccodec.format.archive import ArchiveFile
 from pccodec.format.envelope import ReadAt
 from pccodec.format.file import Stream, VpcFile, reader_of
 from pccodec.format.header import IsArchiveError
-from pccodec.format.kinds import RECORDING, OtherKindError
+from pccodec.format.kinds import MEMBERS, RECORDING, OtherKindError
+from pccodec.format.members import MemberFile
 from pccodec.format.recording import RecordingFile
 
-CollectionFile = ArchiveFile | RecordingFile
+CollectionFile = ArchiveFile | MemberFile | RecordingFile
 
 
 def open_either(stream: Stream) -> VpcFile | CollectionFile:
@@ -24,6 +25,8 @@ def open_clouds(read_at: ReadAt, size: int) -> CollectionFile:
     try:
         return ArchiveFile.read_by(read_at, size)
     except OtherKindError as error:
+        if error.kind == MEMBERS:
+            return MemberFile.read_by(read_at, size)
         if error.kind != RECORDING:
             raise InputError(f"it is {error.kind}, which only pccodec.StreamDecoder reads") from None
     return RecordingFile.read_by(read_at, size)

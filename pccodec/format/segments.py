@@ -3,7 +3,7 @@
 import binascii
 import re
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from pccodec.errors import CorruptStreamError, InputError
@@ -90,6 +90,10 @@ def last_segment(read_at: ReadAt, start: int, size: int, *kinds: int) -> Segment
     if label is None or label.kind not in kinds or Segment(label, at).end != size - _POINTER:
         raise CorruptStreamError(f"it does not end with its index; {_DAMAGED}")
     return Segment(label, at)
+
+
+def packed_labels(labels: Iterable[Label]) -> bytes:
+    return b"".join(_LABEL.pack(*label) for label in labels)
 
 
 def labelled(labels: bytes | bytearray, start: int) -> Iterator[Segment]:

@@ -4,6 +4,7 @@ import os
 from collections import Counter, deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -11,19 +12,16 @@ from pccodec.cloud.points import PointCloud
 from pccodec.cloud.values import Values
 from pccodec.collection.batch.inputs import Input, usual_points
 from pccodec.collection.folders import Listing, has_suffix, is_hidden, list_inputs, some_of
-from pccodec.collection.opening import reader_for
 from pccodec.collection.reading import Reader
 from pccodec.collection.recording.groups import DecodedFrame
 from pccodec.collection.recording.reading import RecordingReader
-from pccodec.collection.same_bytes import holds
+from pccodec.collection.restoring import restored_entries
+from pccodec.collection.same_bytes import holds, is_ascii
 from pccodec.decoder.decoding import Selection, decode_source
 from pccodec.encoder.budget import budget_of
 from pccodec.errors import InputError, MismatchError
-from pccodec.format.archive import ArchiveFile
-from pccodec.format.entries import empty_folders
+from pccodec.format.entries import FolderEntry, empty_folders
 from pccodec.format.file import VpcFile, open_vpc
-from pccodec.format.opening import CollectionFile
-from pccodec.format.recording import RecordingFile
 from pccodec.io import Source
 from pccodec.verification.cloud import BYTE_FOR_BYTE, check_cloud
 from pccodec.verification.recordings import check_bag, promise_kept
@@ -37,24 +35,22 @@ class Against(NamedTuple):
     max_bytes: int | None = None
 
 
-def check_budget(file: VpcFile | CollectionFile, bpp: float) -> None:
-    if isinstance(file, RecordingFile):  # its other messages come on top
-        size, points = file.frame_bytes, file.points
+def check_budget(file: VpcFile | Reader, bpp: float) -> None:
+    if isinstance(file, VpcFile):
+        size, points = file.opened.size, file.header.points
     else:
-        size, points = file.opened.size, file.header.points if isinstance(file, VpcFile) else file.head.points
-    if isinstance(file, ArchiveFile) and (parts := file.part_sizes)["files"]:  # they may come on top, and so its head
-        size -= parts["files"] + parts["header"]
+        size, points = file.rated_bytes, file.points
     if points and size > budget_of(bpp, points):
         raise MismatchError(f"it takes {8 * size / points:.4g} bpp, which is over {bpp:g}")
 
 
-def check(file: VpcFile | CollectionFile, path: object, against: Against, quick: bool, work: Work) -> str | None:
+def check(file: VpcFile | Reader, path: object, against: Against, quick: bool, work: Work) -> str | None:
     """Raises unless it is whole, decodes, and keeps its promise for the original if there is one."""
     if isinstance(file, VpcFile):
         file.opened.check()
         return None if quick else _check_file(file, against, work)
-    file.check()
-    reader = reader_for(file, work, against.max_bytes)
+    if (reader := file).is_recorded:
+        cast(RecordingReader, reader).file.check()
     reader.check()
     if reader.bag and not quick:
         return check_bag(cast(RecordingReader, reader), against.original)
@@ -63,7 +59,11 @@ def check(file: VpcFile | CollectionFile, path: object, against: Against, quick:
     if not quick:
         deque((piece for name in reader.catalogue.files for piece in reader.stored_file(name)), 0)
         deque((chunk for source in reader.sources(range(len(reader))) for chunk in source.chunks(1 << 62)), 0)
-    return "; ".join([f"{len(reader):,} frames", *reader.notes]) if reader.notes else None
+    return (
+        "; ".join([f"{len(reader):,} {'frames' if reader.is_recorded else 'clouds'}", *reader.notes])
+        if reader.notes
+        else None
+    )
 
 
 def _check_file(file: VpcFile, against: Against, work: Work) -> str | None:
@@ -81,34 +81,31 @@ def _check_file(file: VpcFile, against: Against, work: Work) -> str | None:
 
 def _check_many(reader: Reader, path: object, against: Against, work: Work) -> str:
     """`path` is the archive's own, which may lie in the folder. Every difference is found before any is raised."""
-    catalogue, listing = reader.catalogue, Listing()
-    if isinstance(against.original, str | os.PathLike):
-        listing = list_inputs([against.original], against.exclude, path)
-        given: dict[str, Any] = {
-            name: x for name, x in listing.files.items() if _is_cloud(name) or not reader.is_recorded
-        }
-    elif isinstance(against.original, Mapping):
-        given = dict(against.original)
-    else:
-        given = {
-            reader.label(index) if index < len(reader) else f"cloud {index}": x
-            for index, x in enumerate(against.original)
-        }
-    names = _cloud_names(reader, list(given), bool(listing.files))
-    held = {*names, *catalogue.files, *(f"{folder}/" for folder in empty_folders(catalogue.entries))}
-    there = [*given, *(f"{folder}/" for folder in listing.folders if not reader.is_recorded)]
+    given, listing = _originals(reader, path, against)
+    catalogue, names = reader.catalogue, _cloud_names(reader, list(given), bool(listing.files))
+    if listing.files:
+        restored_entries(reader)  # refuses names that could not all be restored
+    held = {*names, *catalogue.files, *_empty_folders_and_links(catalogue.entries, names)}
+    there = [*given, *_empty_folders_and_links(listing.entries, ()), *listing.passed_over]
     stored = [name for name in catalogue.files if name in given]
     differences = [f"{name}: its bytes differ" for name in stored if not _is_file_of(given[name], reader, name)]
-    coded = [(index, name) for index, name in enumerate(names) if name in given and index not in catalogue.clouds]
-    inputs = [Input.of(given[name], name, against.columns or catalogue.columns or None) for _, name in coded]
-    alone, is_exact = work.alone(), bool(catalogue.checksums and listing.files)
-    frames = reader.frames([at for at, _ in coded if reader.is_frame(at)])
-    clouds = (next(frames) if reader.is_frame(at) else reader.cloud_file(at) for at, _ in coded)
+    coded = {index: name for index, name in enumerate(names) if name in given and index not in catalogue.clouds}
+    columns = next((cloud.columns for cloud in catalogue.clouds.values()), None)
+    inputs = [Input.of(given[name], name, against.columns or columns or None) for name in coded.values()]
+    frames, alone = reader.frames(filter(reader.is_frame, coded)), work.alone()
     tasks = (
-        (cloud, input, is_exact, reader.is_recorded, against.max_bytes, alone) for cloud, input in zip(clouds, inputs)
+        (
+            next(frames) if reader.is_frame(at) else reader.cloud_file(at),
+            input,
+            at in catalogue.ascii if at in catalogue.checksums and listing.files else None,
+            reader.is_recorded,
+            against.max_bytes,
+            alone,
+        )
+        for at, input in zip(coded, inputs)
     )
     results = list(work.for_files(usual_points(inputs)).map("verifying", _verdict, tasks, len(coded)))
-    differences += [f"{name}: {said}" for (_, name), (is_kept, said) in zip(coded, results) if not is_kept]
+    differences += [f"{name}: {said}" for name, (is_kept, said) in zip(coded.values(), results) if not is_kept]
     problems = {
         "not in the archive": [name for name in there if name not in held],
         "not in the original": sorted(held.difference(there)),
@@ -119,6 +116,25 @@ def _check_many(reader: Reader, path: object, against: Against, work: Work) -> s
     if reader.is_recorded:
         return promise_kept(cast(RecordingReader, reader), len(reader))
     return "; ".join([*_tally([said for _, said in results] + [BYTE_FOR_BYTE] * len(stored), reader), *listing.notes])
+
+
+def _originals(reader: Reader, path: object, against: Against) -> tuple[dict[str, Any], Listing]:
+    """By name. Before version 3, every link was followed."""
+    if isinstance(against.original, Mapping):
+        return dict(against.original), Listing()
+    if not isinstance(against.original, str | os.PathLike):
+        labels = (reader.label(at) if at < len(reader) else f"cloud {at}" for at in count())
+        return dict(zip(labels, against.original)), Listing()
+    keep_links = reader.header.version > 2 and not reader.is_recorded
+    listing = list_inputs([against.original], against.exclude, path, keep_links=keep_links)
+    if reader.is_recorded:  # which holds only frames
+        listing = Listing({name: path for name, path in listing.files.items() if _is_cloud(name)})
+    return dict(listing.files), listing
+
+
+def _empty_folders_and_links(entries: Mapping[str, FolderEntry], clouds: Iterable[str]) -> list[str]:
+    links = [f"{name} -> {entry.link}" for name, entry in entries.items() if entry.link]
+    return [*(f"{name}/" for name in empty_folders(entries, clouds)), *links]
 
 
 def _cloud_names(reader: Reader, given: Sequence[str], is_folder: bool) -> list[str]:
@@ -141,9 +157,16 @@ def _is_file_of(original: Any, reader: Reader, name: str) -> bool:
 
 
 def _verdict(
-    cloud: bytes | DecodedFrame, original: Input, is_exact: bool, is_recorded: bool, max_bytes: int | None, work: Work
+    cloud: bytes | DecodedFrame,
+    original: Input,
+    exact_as_text: bool | None,
+    is_recorded: bool,
+    max_bytes: int | None,
+    work: Work,
 ) -> tuple[bool, str]:
-    """Whether the cloud keeps the promise, and what was found."""
+    """Whether the cloud keeps the promise, and what was found. `exact_as_text` is None if its bytes may change."""
+    if exact_as_text is not None and exact_as_text != is_ascii(str(original.cloud)):
+        return False, f"it would be restored as {'text' if exact_as_text else 'binary'}"
     if isinstance(cloud, DecodedFrame):
         header, decoded = cloud.header, Source.of(cloud.cloud)
     else:
@@ -155,7 +178,7 @@ def _verdict(
         said = check_cloud(decoded, header, original)
     except (MismatchError, InputError) as error:
         return False, str(error).removeprefix(f"{original.cloud}: ")
-    return said == BYTE_FOR_BYTE or not is_exact, said
+    return said == BYTE_FOR_BYTE or exact_as_text is None, said
 
 
 def _without_added_values(frame: PointCloud, given: PointCloud) -> tuple[Source, Input]:

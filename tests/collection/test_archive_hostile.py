@@ -6,10 +6,12 @@ import zlib
 from dataclasses import replace
 from functools import partial
 from itertools import islice
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from support import ROOT
+from support.conformance import VERSION_2
 from support.folders import catalogue_of, small_folder_archive, with_catalogue
 from support.small_files import with_checksum
 
@@ -40,6 +42,10 @@ def small_archive():
     return pccodec.encode_archive({"a": PointCloud(xyz, {"red": np.arange(5, dtype="u1")}), "b": xyz[:2]})
 
 
+def released_folder():
+    return (VERSION_2 / "valid/archive-folder-max-error.vpc").read_bytes()
+
+
 def shape_archive():
     return seal_archive(USUAL, b"", [Block([USUAL.usual(cut) for cut in (*USUAL.cuts, Cut(0, 0))], b"\x80")])
 
@@ -55,24 +61,27 @@ def flips(data):
     return (data[:at] + bytes([data[at] ^ 1 << bit]) + data[at + 1 :] for at in range(len(data)) for bit in range(8))
 
 
-@pytest.mark.parametrize(("make", "segmented"), [(small_archive, False), (small_archive, True), (shape_archive, False)])
-def test_every_truncation_and_bit_flip_is_refused(monkeypatch, make, segmented):
-    if segmented:
-        monkeypatch.setattr(envelope, "SEGMENTED_FROM", 1)
+def segmented(make):
+    """The same archive of blocks, with a checksum for each part."""
+    with patch.object(envelope, "SEGMENTED_FROM", 1):
+        data = with_catalogue(own := make(), catalogue_of(own)) if make is released_folder else make()
+    assert open_archive(data).opened.segmented
+    return data
+
+
+@pytest.mark.parametrize("make", [small_archive, shape_archive, partial(segmented, shape_archive)])
+def test_every_truncation_and_bit_flip_is_refused(make):
     data = make()
-    assert open_archive(data).opened.segmented == segmented and len(list(Archive(data))) > 1
+    assert len(list(Archive(data))) > 1
     for damaged in [*(data[:size] for size in range(len(data))), data + b"\0", *flips(data)]:
         for read in pccodec.verify, lambda data: list(Archive(data)):
             with pytest.raises((CorruptStreamError, UnsupportedError)):
                 read(damaged)
 
 
-@pytest.mark.parametrize("segmented", [False, True])
-def test_no_damaged_byte_of_a_folders_archive_is_restored(monkeypatch, tmp_path, segmented):
-    if segmented:
-        monkeypatch.setattr(envelope, "SEGMENTED_FROM", 1)
-    data = small_folder_archive(max_error=0.1)
-    assert open_archive(data).opened.segmented == segmented
+@pytest.mark.parametrize("make", [small_folder_archive, released_folder, partial(segmented, released_folder)])
+def test_no_damaged_byte_of_a_folders_archive_is_restored(tmp_path, make):
+    data = make()
     for damaged in [*(data[:size] for size in range(len(data))), *islice(flips(data), 0, None, 7)]:
         with pytest.raises((CorruptStreamError, UnsupportedError)):
             Archive(damaged).restore(tmp_path / "out")
@@ -100,7 +109,7 @@ def test_no_damaged_byte_of_a_folders_archive_is_restored(monkeypatch, tmp_path,
     ids=str,
 )
 def test_a_forged_catalogue_restores_nothing(forged, tmp_path):
-    data = small_folder_archive(max_error=0.1)
+    data = released_folder()
     stated = json.loads(catalogue_of(data))
     assert with_catalogue(data, catalogue_of(data)) == data and stated["files"][0] == ["b.xyz", 20, False]
     with pytest.raises(PccodecError):
@@ -117,7 +126,7 @@ def test_stored_files_count_towards_the_limit(tmp_path):
             read(max_bytes=1 << 20)
 
 
-@pytest.mark.parametrize("make", [small_archive, shape_archive, small_folder_archive])
+@pytest.mark.parametrize("make", [shape_archive, released_folder])
 def test_a_flip_under_a_valid_checksum_raises_only_our_errors(make):
     data, refused = make(), 0
     for body in flips(data[: -2 if len(data) < 256 else -4]):
@@ -128,7 +137,7 @@ def test_a_flip_under_a_valid_checksum_raises_only_our_errors(make):
     assert refused > 20
 
 
-def test_intact_blocks_outlive_a_damaged_one(tmp_path):
+def test_intact_clouds_outlive_a_damaged_one(tmp_path):
     clouds = np.random.default_rng(0).normal(size=(3, 2000, 3))
     data = bytearray(pccodec.encode_archive(clouds))
     data[-1000] ^= 1

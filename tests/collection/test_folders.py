@@ -5,11 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.clouds import blob, coloured
+from support.clouds import blob, coloured, ellipsoids
 from support.folders import contents, put
+from support.recordings import drive
 
 import pccodec
 from pccodec import Archive, PointCloud
+from pccodec.collection import targets
 
 RANDOM = np.random.default_rng(0)
 WALK = RANDOM.normal(size=(300, 3)).cumsum(0)
@@ -18,7 +20,7 @@ SIDE_FILES = {
     "calib.txt": "P0: 718.856 0 607.19 0\n",
     "00.txt": POSES,
     "drive.npy": WALK,
-    "drive.csv": "x,y,z\n" + "".join(f"{x:.3f},{y:.3f},{z:.3f}\n" for x, y, z in WALK),
+    "drive.csv": "0,1,2\n" + "".join(f"{x:.3f},{y:.3f},{z:.3f}\n" for x, y, z in WALK),
     "K.npy": np.eye(3) * 0.123,
     "lidar_to_camera.xyz": np.eye(4) * 0.1234,
     "dem.asc": "NCOLS 3\nNROWS 100\n" + "1.53 2.54 3.55\n" * 100,
@@ -58,21 +60,119 @@ def test_clouds_in_plain_tables_are_coded_and_restored(cli):
     put("in/d.npy", blob(300))
     assert "4 clouds, all byte for byte" in cli("encode in")[1] and cli("decode in.vpc -o out/")[0] == 0
     assert contents("out") == contents("in")
-    assert cli("encode in -f --max-error 0.05")[0] == 0
+    assert cli("encode in -f --max-error 0.05 --clouds *")[0] == 0
     assert cli("verify in.vpc --against in") == (0, "in.vpc: OK: 4 files within 0.05\n")
 
 
-def test_links_are_followed_and_what_is_passed_over_is_named(cli):
+@pytest.mark.parametrize("target", ["set.vpc", "coded/"])
+def test_a_table_moves_only_if_its_names_a_calibration_or_a_pattern_show_it_to_be_a_cloud(cli, target):
+    frame = drive(1)[0].xyz.astype("f4")
+    turn = np.arange(3000) / 50
+    tables = {
+        "named.csv": "x,y,z\n" + "".join(f"{x:.3f},{y:.3f},{z:.3f}\n" for x, y, z in WALK),
+        "records.npy": np.rec.fromarrays(blob(300).T, names="x,y,z"),
+        "frame.bin": np.c_[frame, np.zeros(len(frame), "f4")],
+        "objects/a.npy": blob(300),
+        "weights.bin": RANDOM.normal(size=8000).astype("f4") / 50,
+        "circle.npy": np.c_[np.sin(turn), np.cos(turn), 0 * turn],
+        "gps.csv": "lat,lon,alt\n" + "".join(f"{x:.3f},{y:.3f},{z:.3f}\n" for x, y, z in WALK),
+    }
+    for name, content in tables.items():
+        put(f"in/{name}", content)
+    status, said = cli(f"encode in -o {target} --max-error 0.05 --clouds objects/")
+    assert status == 0 and said.endswith("these tables to be clouds: circle.npy, gps.csv, weights.bin\n")
+    assert "unless --clouds names them" in said and cli(f"verify {target} --against in")[0] == 0
+    cli(f"decode {target} -o out/")
+    back = {name: f"out/{Path(name).with_suffix('.ply') if target == 'coded/' else name}" for name in tables}
+    moved = [x for x in tables if not np.array_equal(pccodec.read(f"in/{x}").xyz, pccodec.read(back[x]).xyz)]
+    assert moved == list(tables)[:4]
+    assert "'*.npz' names no file" in cli(f"encode in -o {target} -f --max-error 0.05 --clouds *.npz")[1]
+
+
+def test_small_tables_beside_frames_are_no_clouds_of_the_dataset(cli):
+    put("in/0.bin", np.c_[blob(9000), np.zeros(9000)].astype("f4"))
+    put("in/poses.txt", POSES[:3])
+    archive = Archive(pccodec.encode_archive("in", fast=True))
+    assert archive.names == ["0.bin"] and list(archive.files) == ["poses.txt"]
+    assert {name: archive.read(name) for name in contents("in")} == contents("in")
+
+
+def test_links_are_kept_unless_they_lead_to_data_outside(cli):
     put("in/a.ply", coloured(30))
     put("elsewhere/b.ply", coloured(40))
-    for name, target in {"more": "../elsewhere", "loop": ".", "broken": "nowhere"}.items():
+    put("in/old/c.txt", "excluded, but linked to")
+    kept = {"loop": ".", "broken": "nowhere", "same.ply": "a.ply", "itself": "itself", "again": "more"}
+    for name, target in {"more": "../elsewhere", "c.txt": "old/c.txt", **kept}.items():
         Path("in", name).symlink_to(target)
     os.mkfifo("in/pipe.ply")
-    status, said = cli("encode in -o in/set.vpc")
-    assert status == 0 and all(f"{name} (" in said for name in ("loop", "broken", "pipe.ply"))
-    assert Archive("in/set.vpc").names == ["a.ply", "more/b.ply"]
-    with pytest.warns(UserWarning, match="passed over broken"):
+    status, said = cli("encode in -o in/set.vpc --exclude old/")
+    assert status == 0 and "pipe.ply (" in said and cli("decode in/set.vpc -o out/")[0] == 0
+    assert {x.name: str(x.readlink()) for x in Path("out").iterdir() if x.is_symlink()} == kept
+    archive = Archive("in/set.vpc")
+    assert archive.names == ["a.ply", "more/b.ply"] and len(archive["loop/again/b.ply"]) == 40
+    assert archive.read("same.ply") == archive.read(0) and archive.read("c.txt") == b"excluded, but linked to"
+    assert "not in the archive: pipe.ply" in cli("verify in/set.vpc --against in --exclude old/")[1]
+    assert cli("verify in/set.vpc --against in --exclude old/ --exclude pipe.ply")[0] == 0
+    Path("in/broken").unlink()
+    assert "original: broken -> nowhere" in cli("verify in/set.vpc --against in --exclude old/")[1]
+    with pytest.warns(UserWarning, match="passed over pipe"):
         pccodec.encode_archive("in")
+
+
+@pytest.mark.parametrize("options", ["", "--bpp 60"])
+def test_permissions_and_times_come_back(cli, options):
+    modes = {"private/a.ply": 0o755, "private/key": 0o600, "private": 0o700, "void": 0o555}
+    put("in/private/a.ply", coloured(300))
+    put("in/private/key", "secret")
+    Path("in/void").mkdir()
+    for at, (name, mode) in enumerate(modes.items()):
+        Path("in", name).chmod(mode)
+        os.utime(f"in/{name}", ns=(0, 10**18 + at))
+    assert cli(f"encode in {options}")[0] == cli("decode in.vpc -o out/")[0] == cli("decode in.vpc -o out/ -f")[0] == 0
+    found = [Path("out", name).stat() for name in modes]
+    assert [(x.st_mode & 0o777, x.st_mtime_ns - 10**18) for x in found] == [*zip(modes.values(), range(4))]
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "force", "cause"),
+    [
+        ("a.txt", "../precious", "", "already exists"),
+        ("a.txt", "../absent", "", "already exists"),
+        ("sub", "..", "-f", "a link is in the way"),
+        ("sub", None, "-f", "a file is in the way"),
+        ("a.txt", "../precious", "-f", None),
+    ],
+)
+def test_nothing_is_restored_through_a_link_or_by_halves(cli, name, target, force, cause):
+    for path in "in/a.txt", "in/0.txt", "in/sub/b.txt", "precious", "out/mine":
+        put(path, path)
+    cli("encode in")
+    Path("out", name).symlink_to(target) if target else put(f"out/{name}", "")
+    before, (status, said) = contents("."), cli(f"decode in.vpc -o out/ {force}")
+    if cause:
+        assert status == 1 and cause in said and contents(".") == before
+    else:
+        assert Path("out/a.txt").read_text() == "in/a.txt" and Path("precious").read_text() == "precious"
+
+
+def test_names_that_differ_in_case_are_refused_only_where_they_would_be_one(cli, monkeypatch):
+    data = pccodec.encode_archive({"Room/a.ply": blob(9), "room/b.ply": blob(9)})
+    if not targets._folds_names(Path()):
+        assert Archive(data).restore("out") == [] and len(contents("out")) == 2
+    monkeypatch.setattr(targets, "_folds_names", lambda _: True)
+    with pytest.raises(pccodec.InputError, match="cannot tell 'Room' from 'room'"):
+        Archive(data).restore("other")
+    assert not Path("other").exists()
+
+
+def test_small_clouds_at_a_rate_are_pooled_beside_the_other_files(cli):
+    for at, xyz in enumerate(ellipsoids(3)):
+        put(f"in/{at}.npy", xyz)
+    assert cli("encode in --bpp 0.1 --clouds *.npy")[0] == 0 and Path("in.vpc").stat().st_size <= 3 * 2048 * 0.1 / 8
+    put("in/notes.md", "text")
+    assert "come on top" in cli("encode in -f --bpp 0.1 --clouds *.npy")[1] and cli("decode in.vpc -o out/")[0] == 0
+    assert contents("out").keys() == contents("in").keys() and cli("verify in.vpc --bpp 0.1")[0] == 0
+    assert [pccodec.info("in.vpc")[key] for key in ("clouds", "other_files")] == [3, 1]
 
 
 def test_exclude_takes_names_patterns_and_folders(cli):
@@ -85,13 +185,15 @@ def test_exclude_takes_names_patterns_and_folders(cli):
     assert "not in the archive: b[1].ply" in cli("verify in.vpc --against in")[1]
 
 
-def test_labels_in_a_file_of_their_own_keep_matching_their_points(cli):
+@pytest.mark.parametrize("target", ["set.vpc", "out/"])
+def test_labels_in_a_file_of_their_own_keep_matching_their_points(cli, target):
     xyz = blob(500).astype("f4")
     put("in/velodyne/000.bin", np.c_[xyz, np.zeros(500, "f4")])
     put("in/labels/000.label", np.arange(500, dtype="u4"))
-    assert cli("encode in --max-error 0.01 --any-order")[0] == 0
-    assert np.linalg.norm(Archive("in.vpc")[0].xyz - xyz, axis=1).max() <= 0.01
-    status, said = cli("encode in -f --bpp 8")
+    assert cli(f"encode in -o {target} --clouds velodyne/ --max-error 0.01 --any-order")[0] == 0
+    cloud = pccodec.decode("out/velodyne/000.vpc") if target == "out/" else Archive(target)[0]
+    assert 0 < np.linalg.norm(cloud.xyz - xyz, axis=1).max() <= 0.01
+    status, said = cli(f"encode in -o {target} --clouds velodyne/ -f --bpp 8")
     assert status == 1 and "labels/000.label refers to the points" in said
 
 
@@ -150,9 +252,9 @@ def test_any_order_spoils_no_file_that_goes_by_the_points_places(cli, other, arr
     put("in/scan.npy", blob(300))
     with Path("in", other).open("wb") as file:
         np.save(file, array)
-    assert cli("encode in --any-order --fast")[0] == 0
+    assert cli("encode in --any-order --fast --clouds scan.npy")[0] == 0
     assert np.array_equal(Archive("in.vpc")["scan.npy"].xyz, blob(300))
-    assert ("by place" in cli("encode in -f --bpp 8")[1]) == (array.dtype.kind == "i" and other.endswith(".npy"))
+    assert ("by place" in cli("encode in -f --bpp 8 --clouds scan.npy")[1]) == other.endswith(".npy")
 
 
 def test_a_tolerance_need_match_only_in_some_clouds(cli):

@@ -38,7 +38,7 @@ def small_folder_archive(**options):
 
 
 def with_catalogue(data, text):
-    """An archive with other JSON for its catalogue, and valid checksums."""
+    """An archive of blocks with other JSON for its catalogue, and valid checksums."""
     file = open_archive(data)
     _, names, *parts = map(file.opened.part, range(len(file.opened.spans)))
     blocks, segments = parts[: len(file.head.counts)], parts[len(file.head.counts) + 2 :]
@@ -47,7 +47,8 @@ def with_catalogue(data, text):
 
 
 def catalogue_of(data):
-    return zstandard.decompress(open_archive(data).catalogue.to_bytes())
+    file = open_archive(data)
+    return zstandard.decompress(file.opened.part(len(file.head.counts) + 3))
 
 
 def contents(folder):

@@ -10,7 +10,6 @@ from pccodec.collection.batch.objects import analyse_objects
 from pccodec.encoder.budget import Attempt, budget_of, lowest_rate, search_budget
 from pccodec.encoder.encoding import Encoded, Request
 from pccodec.errors import BudgetError
-from pccodec.format.file import EncodedFile
 from pccodec.models import Networks
 from pccodec.work.tasks import Work
 
@@ -24,7 +23,7 @@ def share_budget(
     inputs: Sequence[Input],
     request: Request,
     name_bytes: int,
-    size_of: Callable[[Sequence[EncodedFile]], int],
+    size_of: Callable[[Sequence[Encoded]], int],
     work: Work,
 ) -> list[Encoded]:
     """`size_of` gives the size of the archive of some files."""
@@ -41,7 +40,7 @@ def share_budget(
         """The clouds in order, and the bytes that they leave."""
         of_pool, of_others = iter(pooled), iter(alone)
         clouds = [next(of_pool if each else of_others) for each in objects]
-        return clouds, budget - size_of([cloud.file for cloud in clouds])
+        return clouds, budget - size_of(clouds)
 
     def others_within(size: float) -> Attempt[list[Encoded]]:
         rates = [8 * size * own / sum(wanted) / max(count, 1) for own, (_, count) in zip(wanted, others)]

@@ -1,108 +1,126 @@
-"""Decide what becomes of each cloud and file that is given for an archive."""
+"""What is asked of each cloud and file that is given for an archive."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from pccodec.cloud.field_patterns import chosen_fields, matched
 from pccodec.collection.archive.companions import find_companions
-from pccodec.collection.archive.examining import Examined, examine
-from pccodec.collection.archive.lookalikes import doubtful_tables
-from pccodec.collection.bags import BAG_SUFFIXES
+from pccodec.collection.archive.examining import Candidate, is_cloud, opened
+from pccodec.collection.archive.tables import TABLE_SUFFIXES
 from pccodec.collection.batch.inputs import Input, usual_points
-from pccodec.collection.folders import Listing, has_suffix, is_hidden, some_of
-from pccodec.collection.recording import KEY_EVERY
+from pccodec.collection.folders import Listing, has_suffix, is_hidden, matches, some_of
 from pccodec.encoder.encoding import Request
-from pccodec.errors import InputError
+from pccodec.errors import InputError, is_out_of_memory
 from pccodec.format.names import numbered
-from pccodec.io import column_names
+from pccodec.io import column_names, suffix_of
 from pccodec.work.tasks import Work
 
+# Tables whose suffix has under this share of the bytes, as poses beside frames have, are stored and not indexed.
+_MINOR_SHARE = 0.01
 
-class Member(NamedTuple):
-    name: str
-    input: Input
+
+class ArchiveOptions(NamedTuple):
     request: Request
-    found: Examined = Examined()
+    columns: Sequence[str] | None = None
+    exclude: Sequence[str] = ()
+    clouds: Sequence[str] = ()  # patterns for the tables that are clouds
+    names: bool = True
+    key_every: int | None = None  # None: frames are independent, unless groups pay
+    shard_size: int | None = None
 
 
 @dataclass(frozen=True)
 class ArchivePlan:
-    members: Sequence[Member]
-    has_names: bool
-    is_exact: bool = False  # every file comes back byte for byte
-    stored: Mapping[str, str] = field(default_factory=dict)  # paths by name, with those of the stored clouds
-    folders: Sequence[str] = ()
-    columns: Sequence[str] = ()
+    candidates: Sequence[Candidate]
+    options: ArchiveOptions
+    listing: Listing = field(default_factory=Listing)
     notes: Sequence[str] = ()
-    key_every: int = KEY_EVERY
 
 
-def plan_clouds(clouds: Any, request: Request, names: bool, columns: Sequence[str] | None) -> ArchivePlan:
+def plan_clouds(clouds: Any, options: ArchiveOptions) -> ArchivePlan:
     """Of a mapping from names to clouds, or a sequence of clouds."""
-    is_named = isinstance(clouds, Mapping)
-    if is_named and names:
+    options = options._replace(names=options.names and isinstance(clouds, Mapping))
+    if options.names:
         numbered(clouds, plain=True)
-    pairs = clouds.items() if is_named else ((f"cloud {index}", cloud) for index, cloud in enumerate(clouds))
-    inputs = {name: Input.of(cloud, str(name), columns) for name, cloud in pairs}
-    if not inputs:
+    pairs = clouds.items() if isinstance(clouds, Mapping) else ((f"cloud {at}", x) for at, x in enumerate(clouds))
+    candidates = [Candidate(name, Input.of(x, str(name), options.columns), options.request) for name, x in pairs]
+    if not candidates:
         raise InputError("an archive needs at least one cloud")
-    if request.keep or request.drop or request.tolerance:
-        inputs = {name: each._replace(fields=list(each.open().template.fields)) for name, each in inputs.items()}
-        _check_patterns(request, inputs.values())
-    return ArchivePlan([Member(name, each, each.suited(request)) for name, each in inputs.items()], is_named and names)
+    _check_patterns(options.request, (candidate.input for candidate in candidates))
+    return ArchivePlan(candidates, options)
 
 
 def _check_patterns(request: Request, inputs: Iterable[Input]) -> None:
-    """A pattern must mean a field of some cloud, not of each."""
-    every_field = list(dict.fromkeys(name for each in inputs for name in each.fields or ()))
-    if not request.geometry_only:
-        matched(chosen_fields(every_field, request.keep, request.drop), list(request.tolerance or ()))
+    """A pattern must mean a field of some cloud, not of each. The first cloud mostly settles it."""
+    fields: dict[str, None] = {}
+    refusal = None
+    for input in inputs if (request.keep or request.drop or request.tolerance) and not request.geometry_only else ():
+        try:
+            fields |= dict.fromkeys(input.open().template.fields)
+        except Exception:  # it will be stored, or refused in its turn
+            continue
+        try:
+            matched(chosen_fields(list(fields), request.keep, request.drop), list(request.tolerance or ()))
+            return
+        except InputError as error:
+            refusal = error
+    if refusal:
+        raise refusal
 
 
-def plan_files(
-    listing: Listing, request: Request, names: bool, columns: Sequence[str] | None, work: Work
-) -> ArchivePlan:
+def plan_files(listing: Listing, options: ArchiveOptions, work: Work) -> ArchivePlan:
     if not listing.files:
         raise InputError("there is no file to put in an archive")
-    if columns is not None:
-        columns = column_names(columns)  # refused here, or it would make every file look unreadable
-    numbered([*listing.files, *listing.folders])
-    candidates = {
-        name: Input(work.path_for_tasks(path), path, columns)
-        for name, path in listing.files.items()
-        if has_suffix(name) and not is_hidden(name)
-    }
-    is_exact = names and request.keeps_everything
-    tasks = [(name, input.cloud, columns, is_exact) for name, input in candidates.items()]
-    work = work.side_by_side(usual_points(list(candidates.values())))
-    found = dict(zip(candidates, work.map("examining", examine, tasks, len(tasks))))
-    if not request.keeps_everything:
-        shapes = {name: (each.points, len(each.fields)) for name, each in found.items() if not each.why_no_cloud}
-        found |= {name: found[name]._replace(must_be_stored=True) for name in doubtful_tables(shapes)}
-    clouds = {name: each for name, each in found.items() if not each.why_no_cloud}
-    coded = {name: each for name, each in clouds.items() if not each.must_be_stored}
-    stored = {name: path for name, path in listing.files.items() if name not in coded}
-    requests = _keeping_order(coded, stored, request)
-    inputs = {name: candidates[name]._replace(fields=each.fields) for name, each in clouds.items()}
-    if coded:
-        _check_patterns(request, inputs.values())
-    members = [Member(name, x, x.suited(requests.get(name, request)), clouds[name]) for name, x in inputs.items()]
-    notes = _notes(found, list(requests), list(stored)) + listing.notes
-    return ArchivePlan(members, names and bool(members), is_exact, stored, listing.folders, columns or (), notes)
+    numbered(listing.entries)
+    candidates, notes = candidates_in(listing.files, options, work)
+    refuse_unused(options.clouds, [candidate.name for candidate in candidates])
+    _check_patterns(options.request, (candidate.input for candidate in candidates))
+    return ArchivePlan(candidates, options, listing, notes)
 
 
-def _keeping_order(clouds: Mapping[str, Examined], others: Mapping[str, str], request: Request) -> dict[str, Request]:
-    """Milder requests for the clouds whose points are referred to by their places."""
-    has_gaps = {
-        name
-        for name, each in clouds.items()
-        if request.max_error and each.finite_points < each.points and not each.is_image
-    }
-    at_risk = {
-        name: each.points for name, each in clouds.items() if request.bpp or request.any_order or name in has_gaps
-    }
-    companions = find_companions(at_risk, others, in_doubt=not request.bpp)
+def refuse_unused(patterns: Sequence[str], names: Sequence[str]) -> None:
+    for pattern in patterns:
+        if not any(matches(name, [pattern]) for name in names):
+            raise InputError(f"`clouds`: {pattern!r} names no file that could be a cloud")
+
+
+def candidates_in(files: Mapping[str, str], options: ArchiveOptions, work: Work) -> tuple[list[Candidate], list[str]]:
+    """Those of a folder's files that may be clouds, each with what may be done to it; and notes."""
+    request = options.request
+    # Refused here, or it would make every file look unreadable.
+    columns = None if options.columns is None else column_names(options.columns)
+    paths = {name: path for name, path in files.items() if has_suffix(name) and not is_hidden(name)}
+    suffixes, totals = {name: suffix_of(name) for name in paths}, Counter[str]()
+    for name, path in paths.items():
+        totals[suffixes[name]] += Path(path).stat().st_size
+    # A table that is kept exactly needs its name, and has no share in a rate.
+    may_be_exact = not options.clouds and not request.bpp and (options.names or request.keeps_everything)
+    candidates = [
+        Candidate(
+            name,
+            Input(work.path_for_tasks(path), path, columns),
+            request,
+            is_file=True,
+            is_vouched=not has_suffix(name, TABLE_SUFFIXES) or matches(name, options.clouds),
+            may_be_exact=may_be_exact and totals[suffixes[name]] >= _MINOR_SHARE * totals.total(),
+        )
+        for name, path in paths.items()
+    ]
+    return _keeping_order(candidates, files, request, work) if request.bpp or request.any_order else (candidates, [])
+
+
+def _keeping_order(
+    candidates: list[Candidate], files: Mapping[str, str], request: Request, work: Work
+) -> tuple[list[Candidate], list[str]]:
+    """With milder requests for the clouds whose points other files refer to by their places."""
+    work = work.side_by_side(usual_points([candidate.input for candidate in candidates]))
+    counts = work.map("examining", _movable_points, ((candidate,) for candidate in candidates), len(candidates))
+    clouds = {candidate.name: count for candidate, count in zip(candidates, counts) if count is not None}
+    others = {name: path for name, path in files.items() if name not in clouds}
+    companions = find_companions(clouds, others, in_doubt=not request.bpp)
     if request.bpp and companions:
         cloud, companion = next(iter(companions.items()))
         raise InputError(
@@ -110,19 +128,22 @@ def _keeping_order(clouds: Mapping[str, Examined], others: Mapping[str, str], re
             " use `max_error`, which keeps their order, or leave such files out with `exclude`"
         )
     in_order = replace(request, any_order=False)
-    requests = {name: in_order for name, each in clouds.items() if request.any_order and each.indexes_points}
-    return requests | {name: replace(in_order, max_error=None) if name in has_gaps else in_order for name in companions}
+    candidates = [
+        each._replace(
+            is_vouched=each.name in clouds or each.is_vouched, request=in_order if each.name in companions else request
+        )
+        for each in candidates
+    ]
+    notes = [f"every point kept in its place, for labels or faces: {some_of(sorted(companions))}"]
+    return candidates, notes * bool(companions)
 
 
-def _notes(found: Mapping[str, Examined], in_order: Sequence[str], stored: Sequence[str]) -> list[str]:
-    strangers = [name for name, each in found.items() if each.why_no_cloud]
-    explained = [f"{name} ({found[name].why_no_cloud})" for name in strangers[:3]] + strangers[3:]
-    lists = {
-        "not clouds, so stored as they are": explained,
-        "clouds stored as they are": [name for name, each in found.items() if each.must_be_stored],
-        "bags stored as they are, and smaller if encoded one by one": [
-            x for x in stored if has_suffix(x, BAG_SUFFIXES)
-        ],
-        "every point kept in its place, for labels or faces": in_order,
-    }
-    return [f"{title}: {some_of(names)}" for title, names in lists.items() if names]
+def _movable_points(candidate: Candidate) -> int | None:
+    """None if no lossy option may move it."""
+    try:
+        source = opened(candidate.input)
+        return source.count if candidate.is_vouched or is_cloud(str(candidate.input.cloud), source) else None
+    except Exception as error:  # it will be stored
+        if is_out_of_memory(error):
+            raise
+        return None

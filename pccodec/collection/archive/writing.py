@@ -1,198 +1,237 @@
-"""From a plan to an archive. What is finished waits in a temporary file, since the head that sizes it comes first."""
+"""From a plan to an archive's members, in one pass."""
 
+import binascii
 import math
-import os
-import stat
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, groupby
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
-from pccodec.collection.archive.packing import Entry, pack
-from pccodec.collection.archive.planning import ArchivePlan, Member
-from pccodec.collection.archive.runs import encode_group, likely_groups
-from pccodec.collection.batch.inputs import usual_points
-from pccodec.collection.folders import some_of, tallied
+from pccodec.collection.archive.examining import Candidate, Examined, examine
+from pccodec.collection.archive.packing import pack
+from pccodec.collection.archive.planning import ArchivePlan
+from pccodec.collection.archive.runs import Coded, encode_run, likely_runs
+from pccodec.collection.archive.tables import KEPT_EXACTLY
+from pccodec.collection.bags import BAG_SUFFIXES
+from pccodec.collection.batch.inputs import Input, usual_points
+from pccodec.collection.folders import has_suffix, some_of, tallied
+from pccodec.collection.recording.frames import promised_head
 from pccodec.collection.same_bytes import pieces_of
-from pccodec.collection.targets import refuse_clashes
-from pccodec.encoder.encoding import Encoded, Request
-from pccodec.errors import BudgetError, InputError
-from pccodec.format import stored
-from pccodec.format.archive import Packed
-from pccodec.format.catalogue import Catalogue, StoredCloud, StoredFile
-from pccodec.format.entries import FOLDER, FolderEntry
+from pccodec.encoder.encoding import Encoded
+from pccodec.errors import BudgetError
+from pccodec.format import members
+from pccodec.format.bounds import EVERYWHERE, bounds_of
+from pccodec.format.entries import FOLDER, LINK, FolderEntry
 from pccodec.format.file import EncodedFile
+from pccodec.format.members import Member, MembersHead, MemberWriter, Piece, coded_pieces, stored_piece
 from pccodec.format.names import pack_names
+from pccodec.format.stored import SEGMENT_BYTES
 from pccodec.work.tasks import Work
 
 _STORED_SHARE = 0.1  # of a budget, that stored files may take from the clouds
-_SPOOL_IN_MEMORY = 1 << 25
+_WORTH_A_LABEL = 1600  # bytes of a cloud at a rate, of which its label and its line in the contents take a twentieth
+_WORTH_BOUNDS = 1 << 13  # bytes of a cloud, of which they take under 1%
+_HELD_BYTES = 1 << 26  # of stored files, which wait in memory while a budget is shared
+_MOST_EXPLAINED = 3
+
+
+class NewMember(NamedTuple):
+    member: Member
+    pieces: Iterable[Piece] = ()
+    file: EncodedFile | None = None  # if it is a coded cloud
 
 
 class WrittenArchive(NamedTuple):
-    packed: Packed
+    points: int
+    size: int
     notes: list[str]
 
 
-@dataclass(frozen=True)
-class _Spooled:
-    file: IO[bytes]
-    start: int
-    size: int
-
-    def __len__(self) -> int:
-        return self.size
-
-    def __bytes__(self) -> bytes:
-        self.file.seek(self.start)
-        return self.file.read(self.size)
+def write_archive(plan: ArchivePlan, write: Callable[[bytes], object], work: Work) -> WrittenArchive:
+    archiving = Archiving(plan, work)
+    size = archiving.write(write, archiving.members())
+    return WrittenArchive(archiving.points, size, [f"an archive of {archiving.summary}", *archiving.notes])
 
 
-class _Spool(NamedTuple):
-    file: IO[bytes]
-    folder: str
+class Archiving:
+    """It tallies what became of each file as the members pass."""
 
-    def keep(self, data: bytes) -> _Spooled:
-        try:
-            return _Spooled(self.file, self.file.seek(0, os.SEEK_END), self.file.write(data))
-        except OSError as error:
-            raise InputError(f"{self.folder}: cannot write a temporary file: {error.strerror}") from error
+    def __init__(self, plan: ArchivePlan, work: Work, may_pool: bool = True) -> None:
+        self._plan, self._work, self._may_pool = plan, work, may_pool
+        self._found: dict[str, Examined] = {}
+        self._clouds_notes: list[str] = []
+        self._own_notes: list[str] = []
+        self.points = self.clouds = 0
 
+    def head(self, first: NewMember | None) -> MembersHead:
+        header = promised_head(self._plan.options.request, self._work).header
+        if first and first.file:
+            header = replace(header, type=first.file.header.type, fields=first.file.header.fields)
+        return MembersHead(header, self._plan.options.names)
 
-@contextmanager
-def archive_of(
-    plan: ArchivePlan, request: Request, work: Work, scratch: Path | None = None
-) -> Iterator[WrittenArchive]:
-    """It can be written out until the block ends. `scratch` is the folder for the temporary file."""
-    folder = str(scratch or tempfile.gettempdir())
-    with tempfile.SpooledTemporaryFile(_SPOOL_IN_MEMORY, dir=folder) as file:
-        spool = _Spool(file, folder)
-        names = [member.name for member in plan.members] if plan.has_names else None
-        packed_names = pack_names(names) if names else b""
-        catalogue, segments = _store(plan, spool, work)
-        if plan.stored:
-            coded = (member.name for member in _coded(plan.members) if names)
-            refuse_clashes([*coded, *plan.stored], plan.folders)
-        packed_catalogue, notes = catalogue.to_bytes(), []
+    def write(self, write: Callable[[bytes], object], given: Iterable[NewMember]) -> int:
+        """Returns its size. A pool with nothing beside it is the whole archive."""
+        given = iter(given)
+        first, second = next(given, None), next(given, None) if self._plan.options.request.bpp else None
+        if first and first.member.kind == members.POOL and second is None:
+            write(data := b"".join(piece.data for piece in first.pieces))
+            return len(data)
+        writer = MemberWriter(write, self.head(first))
+        for member, pieces, _ in chain(filter(None, [first, second]), given):
+            writer.add(member, pieces)
+        writer.finish()
+        return writer.position
 
-        if request.bpp:
-            stored_size = len(packed_catalogue) + sum(map(len, segments))
-            clouds, on_top = work.run(_within_budget, plan, request, packed_names, stored_size, work)
-            notes += [f"the stored files' {stored_size:,} bytes come on top of `bpp`"] * on_top
-        else:
-            clouds = _encoded(plan, work)
-        lost: list[str] = []
-        groups: list[range] = []
-        entries = _noting_groups(_entries(plan.members, _files_of(clouds, lost)), groups)
-        packed = pack(entries, request, packed_names, work.networks, spool.keep)
-        head = packed.head._replace(stored_bytes=sum(file.size for file in catalogue.files.values()))
-        packed_catalogue = replace(catalogue, groups=tuple(groups)).to_bytes() if groups else packed_catalogue
-        packed = packed._replace(head=head, catalogue=packed_catalogue, segments=segments)
-        yield WrittenArchive(packed, [_summary(plan, request, catalogue), *notes, *tallied(lost), *plan.notes])
+    def members(self) -> Iterator[NewMember]:
+        """The clouds, then the other files, the links and the folders."""
+        if self._plan.options.request.bpp:
+            yield from self._work.run(self._within_budget)
+            return
+        for name, found, encoded in self._coded():
+            self._found[name] = found
+            if found.points is not None:
+                yield self._cloud(self.clouds, name, found, encoded)
+                self._count(found.points, encoded)
+        yield from self._others()
 
+    def _coded(self) -> Iterator[Coded]:
+        candidates, options, work = self._plan.candidates, self._plan.options, self._work
+        if len(candidates) == 1:  # then the workers take its tiles
+            return iter(encode_run(candidates, options.names, options.key_every, work))
+        alone = work.alone()
+        tasks = [(run, options.names, options.key_every, alone) for run in likely_runs(candidates, options.key_every)]
+        work = work.for_files(usual_points([candidate.input for candidate in candidates]))
+        return chain.from_iterable(work.map("encoding", encode_run, tasks, len(tasks)))
 
-def _summary(plan: ArchivePlan, request: Request, catalogue: Catalogue) -> str:
-    summary = f"an archive of {catalogue.describe(len(plan.members))}"
-    if plan.is_exact:
-        return f"{summary}, all byte for byte"
-    changed = [member.name for member in _coded(plan.members)]
-    return summary + f"; not byte for byte: {some_of(changed, 3)}" * (bool(changed) and request.promise == "lossless")
+    def _count(self, points: int, encoded: Encoded | None) -> None:
+        self.clouds, self.points = self.clouds + 1, self.points + (encoded.file.points if encoded else points)
+        self._clouds_notes += encoded.notes if encoded else ()
 
+    def _cloud(self, number: int, name: str, found: Examined, encoded: Encoded | None) -> NewMember:
+        entry = self._plan.listing.entries.get(name, FolderEntry())
+        if encoded is None:
+            columns = self._plan.candidates[0].input.columns or ()
+            stored = Member(members.STORED, name, entry, points=found.points, columns=columns, bounds=found.bounds)
+            return next(self._stored([stored]))
+        file, has_names = encoded.file, self._plan.options.names
+        flags = members.EXACT * (found.checksum is not None) | members.FOLLOWS * file.header.follows
+        flags |= members.ASCII * (found.is_ascii and has_names)
+        data = file.to_bytes()
+        bounds = bounds_of(file.contents()[0]) if len(data) >= _WORTH_BOUNDS else EVERYWHERE
+        member = Member(members.CLOUD, name if has_names else number, entry, flags, bounds=bounds)
+        return NewMember(member, coded_pieces(data, file.points, found.checksum or 0), file)
 
-def _store(plan: ArchivePlan, spool: _Spool, work: Work) -> tuple[Catalogue, list[_Spooled]]:
-    files: dict[str, StoredFile] = {}
-    tasks = ((segment,) for segment in _segments(plan.stored, files))
-    count = math.ceil(sum(Path(path).stat().st_size for path in plan.stored.values()) / stored.SEGMENT_BYTES)
-    here = replace(work, executor=None).side_by_side(math.inf)
-    segments = [spool.keep(packed) for packed in here.map("storing", stored.compress, tasks, count)]
-    members = list(enumerate(plan.members))
-    catalogue = Catalogue(
-        files,
-        {
-            name: FolderEntry(mode=0o777 if Path(x).stat().st_mode & stat.S_IXUSR else 0o666)
-            for name, x in plan.stored.items()
+    def _other_files(self) -> list[str]:
+        return [x for x in self._plan.listing.files if x not in self._found or self._found[x].points is None]
+
+    def _others(self, folders: Iterable[str] | None = None) -> Iterator[NewMember]:
+        entries = self._plan.listing.entries
+        yield from self._stored([Member(members.STORED, name, entries[name]) for name in self._other_files()])
+        yield from (NewMember(Member(members.SYMLINK, name, x)) for name, x in entries.items() if x.kind == LINK)
+        folders = (name for name, entry in entries.items() if entry.kind == FOLDER) if folders is None else folders
+        yield from (NewMember(Member(members.SUBFOLDER, name, entries[name])) for name in folders)
+
+    def _stored(self, files: Sequence[Member]) -> Iterator[NewMember]:
+        """Each one's pieces must be taken before the next is."""
+
+        def tasks() -> Iterator[tuple[int, bytes, int]]:
+            for at, member in enumerate(files):
+                checksum = 0
+                for count, data in enumerate(
+                    chain(pieces_of(self._plan.listing.files[str(member.name)], SEGMENT_BYTES), [b""])
+                ):
+                    if data or not count:
+                        yield at, data, (checksum := binascii.crc32(data, checksum))
+
+        here = replace(self._work, executor=None, progress=None).side_by_side(math.inf)
+        for at, own in groupby(here.map("storing", _packed, tasks(), 0), lambda pair: pair[0]):
+            yield NewMember(files[at], (piece for _, piece in own))
+
+    def _within_budget(self) -> Iterable[NewMember]:
+        from pccodec.collection.archive.budget import share_budget  # imports torch, which other promises may not need
+
+        candidates, options, work = self._plan.candidates, self._plan.options, self._work
+        tasks = ((candidate, options.names) for candidate in candidates)
+        inputs: dict[str, Input] = {}
+        for candidate, (found, fields) in zip(candidates, work.map("examining", _examined, tasks, len(candidates))):
+            self._found[candidate.name] = found if found.request else found._replace(points=None)
+            inputs |= {candidate.name: candidate.input._replace(fields=fields)} if found.request else {}
+        points = sum(self._found[name].points or 0 for name in inputs)
+        budget = (options.request.bpp or 0) * points / 8
+        is_pooled = self._may_pool and bool(inputs) and (budget < _WORTH_A_LABEL * len(inputs) or not options.names)
+        names = pack_names(list(inputs)) if is_pooled and options.names else b""
+
+        def clouds(files: Sequence[Encoded]) -> list[NewMember]:
+            if not is_pooled:
+                return [self._cloud(at, name, self._found[name], x) for at, (name, x) in enumerate(zip(inputs, files))]
+            packed = pack([each.file for each in files], names, work.networks)
+            return [NewMember(Member(members.POOL, 0), coded_pieces(b"".join(packed.pieces()), 0))]
+
+        def share(counted: Sequence[NewMember]) -> list[Encoded]:
+            def size_of(files: Sequence[Encoded]) -> int:
+                return self.write(len, [*clouds(files), *counted])
+
+            return share_budget(list(inputs.values()), options.request, len(names), size_of, work) if inputs else []
+
+        others: Iterable[NewMember] = self._others(self._plan.listing.folders if is_pooled else None)
+        files, size = None, sum(Path(self._plan.listing.files[name]).stat().st_size for name in self._other_files())
+        if size <= _HELD_BYTES:
+            others = [each._replace(pieces=list(each.pieces)) for each in others]
+            size = self.write(len, others) if others else 0
+            try:
+                files = share(others) if size <= _STORED_SHARE * budget else None
+            except BudgetError:
+                if not others:
+                    raise
+        if files is None:
+            files = share([])
+            self._own_notes.append("the stored files come on top of `bpp`")
+        for encoded in files:
+            self._count(0, encoded)
+        if is_pooled and self._plan.listing.files:
+            self._own_notes.append("the clouds' times and permissions left out to fit `bpp`")
+        return chain(clouds(files), others)
+
+    @property
+    def summary(self) -> str:
+        others = len(self._other_files())
+        said = f"{self.clouds:,} cloud{'s' * (self.clouds != 1)}"
+        said += f" and {others:,} other file{'s' * (others > 1)}" * bool(others)
+        changed = [name for name, found in self._found.items() if found.request and found.checksum is None]
+        if self._plan.listing.entries and not changed:
+            return f"{said}, all byte for byte"
+        is_expected = self._plan.options.request.promise != "lossless"
+        return said if is_expected else f"{said}; not byte for byte: {some_of(changed, _MOST_EXPLAINED)}"
+
+    @property
+    def notes(self) -> list[str]:
+        found, listing = self._found.items(), self._plan.listing
+        strangers = [(name, each.why_no_cloud) for name, each in found if each.why_no_cloud]
+        lists = {
+            KEPT_EXACTLY: [name for name, each in found if each.is_doubtful],
+            "not clouds, so stored as they are": [
+                f"{name} ({why})" if at < _MOST_EXPLAINED else name for at, (name, why) in enumerate(strangers)
+            ],
+            "clouds stored as they are": [
+                name
+                for name, each in found
+                if not (each.request or each.is_doubtful) and each.bounds != Examined().bounds
+            ],
+            "bags stored as they are, and smaller if encoded one by one": [
+                name for name in listing.files if has_suffix(name, BAG_SUFFIXES)
+            ],
+            "links kept as links": [name for name, entry in listing.entries.items() if entry.kind == LINK],
         }
-        | dict.fromkeys(plan.folders, FolderEntry(FOLDER)),
-        {at: StoredCloud(x.name, x.found.points) for at, x in members if x.found.must_be_stored},
-        {at: member.found.checksum for at, member in members if plan.is_exact},
-        frozenset(at for at, member in members if member.found.is_ascii),
-        tuple(plan.columns),
-    )
-    return catalogue, segments
+        own = [f"{title}: {some_of(names)}" for title, names in lists.items() if names]
+        return [*self._own_notes, *tallied(self._clouds_notes), *own, *self._plan.notes, *listing.notes]
 
 
-def _segments(paths: Mapping[str, str], files: dict[str, StoredFile]) -> Iterator[bytes]:
-    """Adds to `files` where each one lies, by the bytes that were read, since a log may still be growing."""
-    waiting, end = bytearray(), 0
-    for name, path in paths.items():
-        start = end
-        for piece in pieces_of(path):
-            waiting += piece
-            end += len(piece)
-            while len(waiting) >= stored.SEGMENT_BYTES:
-                yield bytes(waiting[: stored.SEGMENT_BYTES])
-                del waiting[: stored.SEGMENT_BYTES]
-        files[name] = StoredFile(start, end - start)
-    if waiting:
-        yield bytes(waiting)
+def _packed(at: int, data: bytes, checksum: int) -> tuple[int, Piece]:
+    return at, stored_piece(data, checksum) if data else Piece(b"")
 
 
-def _coded(members: Sequence[Member]) -> list[Member]:
-    return [member for member in members if not member.found.must_be_stored]
-
-
-def _encoded(plan: ArchivePlan, work: Work) -> Iterable[Encoded]:
-    if len(coded := _coded(plan.members)) == 1:  # then the workers take its tiles
-        return [coded[0].input.encode_on(coded[0].request, work)]
-    groups = likely_groups(plan.members, plan.key_every)
-    tasks = [([member.input for member in group], group[0].request, work.alone()) for group in groups]
-    work = work.for_files(usual_points([member.input for member in coded]))
-    return chain.from_iterable(work.map("encoding", encode_group, tasks, len(tasks)))
-
-
-def _noting_groups(entries: Iterable[Entry], groups: list[range]) -> Iterator[Entry]:
-    for index, entry in enumerate(entries):
-        if entry.file.header.follows:
-            start = groups.pop().start if groups and groups[-1].stop == index else index - 1
-            groups.append(range(start, index + 1))
-        yield entry
-
-
-def _files_of(clouds: Iterable[Encoded], notes: list[str]) -> Iterator[EncodedFile]:
-    for cloud in clouds:
-        notes += cloud.notes
-        yield cloud.file
-
-
-def _entries(members: Sequence[Member], files: Iterable[EncodedFile]) -> Iterator[Entry]:
-    """`files` has one for each member that is not stored."""
-    files = iter(files)
-    for _, _, _, found in members:
-        yield Entry.stored(found.points, found.bounds) if found.must_be_stored else Entry.of(next(files))
-
-
-def _within_budget(
-    plan: ArchivePlan, request: Request, names: bytes, stored_size: int, work: Work
-) -> tuple[Iterable[Encoded], bool]:
-    """The coded clouds, and whether the stored files are too large to be paid for from their budget."""
-    from pccodec.collection.archive.budget import share_budget  # imports torch, which the other promises may not need
-
-    def share(room_for_files: int) -> list[Encoded]:
-        def size_of(files: Sequence[EncodedFile]) -> int:
-            return pack(_entries(plan.members, files), request, names, work.networks).size + room_for_files
-
-        return share_budget([member.input for member in coded], request, len(names), size_of, work) if coded else []
-
-    coded = _coded(plan.members)
-    if not stored_size:
-        return share(0), False
-    room = stored_size + 16 + 12 * (len(plan.members) // 64 + 4)  # with more of the head, and a checksum for each part
-    if room <= _STORED_SHARE * (request.bpp or 0) * sum(member.found.finite_points for member in coded) / 8:
-        try:
-            return share(room), False
-        except BudgetError:
-            pass
-    return share(0), True
+def _examined(candidate: Candidate, has_names: bool) -> tuple[Examined, list[str]]:
+    """With its fields."""
+    found, source = examine(candidate, has_names)
+    return found, list(source.template.fields) if source else []

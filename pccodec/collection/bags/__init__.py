@@ -45,4 +45,6 @@ def storage(format: str) -> ModuleType:
 
 def refuse_for_bag(exclude: object, names: bool) -> None:
     if exclude or not names:
-        raise InputError("a bag is kept whole; `exclude` and `names=False` are for other folders")
+        raise InputError(
+            "a bag is kept whole; `exclude`, `clouds`, `shard_size` and `names=False` are for other folders"
+        )

@@ -32,6 +32,10 @@ class RecordingReader(Reader):
     def points(self) -> int:
         return sum(self.file.frames[number].label.amount for number in self.numbers)
 
+    @property
+    def rated_bytes(self) -> int:
+        return self.file.frame_bytes  # its other messages come on top
+
     @cached_property
     def indices(self) -> dict[str, int]:
         names = self.file.frame_names()
