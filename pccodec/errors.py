@@ -5,7 +5,8 @@ import math
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 from numbers import Real
 
 # How torch, C++, the loader of libraries and the starter of threads say it.
@@ -49,6 +50,20 @@ class OutOfSequenceError(CorruptStreamError):
 
 class UnsupportedError(PccodecError):
     """The request is valid, but needs a newer release, other weights, an extra or a device that is not here."""
+
+
+def is_installed(library: str) -> bool:
+    with suppress(ImportError):
+        return find_spec(library) is not None
+    return False
+
+
+def require_installed(job: str, *libraries: str) -> None:
+    """For torch and constriction, which a lean install leaves out."""
+    if missing := [library for library in libraries if not is_installed(library)]:
+        raise UnsupportedError(
+            f"{job} needs {' and '.join(missing)}, which this install lacks: pip install {' '.join(missing)}"
+        )
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -11,6 +11,7 @@ import click
 from pccodec import __version__
 from pccodec.cli.address_space import guard_imports
 from pccodec.cli.compare import compare
+from pccodec.cli.compile import compile_ahead
 from pccodec.cli.console import complain
 from pccodec.cli.decode import decode
 from pccodec.cli.encode import encode
@@ -25,7 +26,7 @@ from pccodec.errors import PccodecError, is_out_of_memory
 
 
 @click.group(
-    commands=[encode, decode, info, truncate, compare, sweep, view, verify, train],
+    commands=[encode, decode, info, truncate, compare, sweep, view, verify, train, compile_ahead],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="pccodec")

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from pccodec.errors import require_installed
 from pccodec.training.settings import LOSSES, NETWORKS, PAPER_A, PAPER_B, PRESETS, Limit, Settings
 
 _PATH = click.Path(path_type=Path)
@@ -67,6 +68,7 @@ def train(
     settings = Settings(**choices)
     limit = Limit(_DEFAULT_MINUTES if minutes is None and steps is None else minutes, steps)
 
+    require_installed("training", "torch")
     from tqdm import tqdm
 
     from pccodec.training import loop

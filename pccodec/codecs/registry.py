@@ -3,12 +3,15 @@
 from typing import Any
 
 from pccodec.codecs.codec import TileCodec
+from pccodec.errors import require_installed
 from pccodec.format import modes, version1
 from pccodec.format.header import Tile
 
 
 def codec_of(tile: Tile) -> TileCodec[Any]:
     """Each is imported on first use, since some need torch and the others do not."""
+    if isinstance(tile, modes.CellsTile | modes.ShapeTile):
+        require_installed("a file that was coded at a rate", "torch", "constriction")
     match tile:
         case modes.ScanTile():
             from pccodec.codecs.scan.tile import ScanCodec

@@ -21,7 +21,7 @@ from pccodec.encoder.strays import with_strays_merged
 from pccodec.encoder.tiles import describe_fields
 from pccodec.encoder.tiling import fits_in_memory, regions, spooled
 from pccodec.encoder.tolerance import checked_tolerances, las_scalings, snapped, tolerances_of
-from pccodec.errors import InputError, positive
+from pccodec.errors import InputError, positive, require_installed
 from pccodec.format.file import EncodedFile
 from pccodec.format.header import LONGEST_TEXT, MOST_COLUMNS, ONE, TILE_POINTS, Header
 from pccodec.io import Source
@@ -62,6 +62,8 @@ class Request:
             )
         if self.fast and self.bpp:
             raise InputError("`fast` is for `lossless` and `max_error`; `bpp` needs the networks")
+        if self.bpp:
+            require_installed("`bpp`", "torch", "constriction")
         if self.geometry_only and self.keep:
             raise InputError("choose one of `geometry_only` and `keep`")
         if not positive("field_share", self.field_share) < 1:

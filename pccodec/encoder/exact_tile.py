@@ -15,6 +15,7 @@ from pccodec.codecs.scan.model import Options
 from pccodec.encoder.octree.encoding import Limits, encode_octree
 from pccodec.encoder.overview import encode_overview
 from pccodec.encoder.scan.encoding import CodedScan, encode_scan
+from pccodec.errors import is_installed
 from pccodec.format.file import CodedTile
 from pccodec.format.modes import ScanTile
 from pccodec.models import Networks
@@ -58,7 +59,7 @@ class ExactEncoder(NamedTuple):
 
     def _octree_may_win(self, scan: CodedScan) -> bool:
         """Against a sensor's frame, it can only on a coarse grid with no order to restore."""
-        if self.options.fast or self.memory:
+        if self.options.fast or self.memory or not is_installed("constriction"):
             return False
         if not isinstance(scan.fit, GriddedFit):
             return bool(scan.fit and self.options.max_error and not self.options.keep_order)

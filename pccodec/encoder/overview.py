@@ -8,6 +8,7 @@ from pccodec.codecs.overview import code_cells
 from pccodec.encoder.scan.columns.grid_search import tame_limit
 from pccodec.entropy.bulk.coder import BulkEncoder
 from pccodec.entropy.bulk.integers import code_list
+from pccodec.errors import is_installed
 from pccodec.format import header
 from pccodec.spatial import morton
 
@@ -18,8 +19,8 @@ _LARGEST = 1e300  # so that no extent overflows
 
 
 def needs_overviews(points: int) -> bool:
-    """A cloud of one tile is quick to decode whole."""
-    return points > header.TILE_POINTS
+    """A cloud of one tile is quick to decode whole. A lean install lacks their coder."""
+    return points > header.TILE_POINTS and is_installed("constriction")
 
 
 @np.errstate(invalid="ignore")

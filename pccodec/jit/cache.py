@@ -51,7 +51,7 @@ class _DiskCache(caching.NullCache):
         return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        if (folder := _writable_folder()) is None or data.library.has_dynamic_globals:  # addresses of this process
+        if (folder := writable_folder()) is None or data.library.has_dynamic_globals:  # addresses of this process
             return
         name, sources = _identity(self._function, sig, data.codegen)
         code, partial = serialize.dumps(data._reduce()), folder / f"{name}.{os.getpid()}.{threading.get_ident()}"
@@ -87,7 +87,7 @@ def _folders() -> Iterator[Path]:
         yield Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pccodec")
 
 
-def _writable_folder() -> Path | None:
+def writable_folder() -> Path | None:
     for folder in _folders():
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
@@ -101,7 +101,7 @@ def _announce() -> None:
     if sys.stderr is not None and sys.stderr.isatty():
         how_often = (
             "which happens once and takes a few seconds"
-            if _writable_folder()
+            if writable_folder()
             else "as every run will until NUMBA_CACHE_DIR names a folder that may be written to"
         )
         print(f"pccodec: compiling for this machine, {how_often}", file=sys.stderr)

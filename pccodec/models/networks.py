@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import safetensors.numpy
 
-from pccodec.errors import InputError, UnsupportedError
+from pccodec.errors import InputError, UnsupportedError, require_installed
 from pccodec.format.header import NEWEST_WEIGHT_SET
 from pccodec.models.fallback import automatic_device, falling_back
 
@@ -47,6 +47,7 @@ class Networks:
 
     @cached_property
     def _named_device(self) -> "torch.device":
+        require_installed(f"the device {self.device_name!r}", "torch")
         import torch
 
         from pccodec.models.self_test import matches_the_cpu
@@ -111,6 +112,7 @@ def _shared_occupancy_network(weights: Path | None, fingerprint: int | None) -> 
 
     if weights is None:
         return OccupancyNetwork(safetensors.numpy.load_file(Path(__file__).parent / "weights" / "scaffold.safetensors"))
+    require_installed("`weights`", "torch")
     from pccodec.models.storage import load_network, serialise
 
     return OccupancyNetwork(safetensors.numpy.load(serialise({"scaffold": load_network("scaffold", weights)})))

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from pccodec.codecs.latents import Latents
 from pccodec.entropy.bulk.coder import BulkDecoder
+from pccodec.errors import require_installed
 from pccodec.format.archive import ArchiveHead, Packed
 from pccodec.format.blocks import BLOCK_CLOUDS, Block, Shared, block_bytes, is_shape
 from pccodec.format.bounds import EVERYWHERE, bounds_of, enclosing
@@ -84,6 +85,7 @@ class Unpacked:
         if not is_shape(cloud):
             return cloud.to_bytes()
         if not self._latents:
+            require_installed("an archive that was coded at a rate", "torch", "constriction")
             from pccodec.codecs.shape import read_shapes
 
             tiles = {at: each.tiles[0].tile for at, each in enumerate(self.block.clouds) if is_shape(each)}

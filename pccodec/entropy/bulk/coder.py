@@ -5,19 +5,26 @@ them, so one function that takes a `BulkCoder` describes a stream for both direc
 """
 
 from abc import ABC, abstractmethod
+from functools import cache
 from typing import Any
 
-import constriction
 import numpy as np
 
-from pccodec.errors import CorruptStreamError
+from pccodec.errors import CorruptStreamError, require_installed
 
 PRECISION = 24
 TOTAL = 1 << PRECISION
 _PIECE = 16  # raw bits a symbol
 
-_CATEGORICAL = constriction.stream.model.Categorical(perfect=False)
-_UNIFORM = constriction.stream.model.Uniform()
+
+@cache
+def _constriction() -> tuple[Any, Any, Any]:
+    """Its range coders and two models. Most exact files need none, so it is imported on first use."""
+    require_installed("this file", "constriction")
+    import constriction
+
+    stream = constriction.stream
+    return stream.queue, stream.model.Categorical(perfect=False), stream.model.Uniform()
 
 
 def normalise(masses: np.ndarray) -> np.ndarray:
@@ -34,6 +41,9 @@ def normalise(masses: np.ndarray) -> np.ndarray:
 
 
 class BulkCoder(ABC):
+    def __init__(self) -> None:
+        self._queue, self._categorical, self._uniform = _constriction()
+
     @abstractmethod
     def _code(self, model: Any, parameters: np.ndarray, values: np.ndarray | None) -> np.ndarray: ...
 
@@ -41,13 +51,13 @@ class BulkCoder(ABC):
         """One symbol for each row of `normalise`d weights."""
         if not len(weights):
             return np.zeros(0, np.int32)
-        return self._code(_CATEGORICAL, np.ascontiguousarray(weights), values)
+        return self._code(self._categorical, np.ascontiguousarray(weights), values)
 
     def uniform(self, sizes: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
         """One value below each size, which is at most 2**24. A size of 1 costs nothing."""
         coded, open_ = np.zeros(len(sizes), np.int32), np.flatnonzero(sizes > 1)
         if len(open_):
-            coded[open_] = self._code(_UNIFORM, sizes[open_].astype(np.int32), pick(values, open_))
+            coded[open_] = self._code(self._uniform, sizes[open_].astype(np.int32), pick(values, open_))
         return coded
 
     def bits(self, widths: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
@@ -57,7 +67,7 @@ class BulkCoder(ABC):
             at = np.flatnonzero(widths > shift)
             sizes = 1 << np.minimum(widths[at] - shift, _PIECE).astype(np.int32)
             piece = None if values is None else (values[at] >> shift).astype(np.int32) & (sizes - 1)
-            coded[at] |= self._code(_UNIFORM, sizes, piece).astype(np.uint64) << shift
+            coded[at] |= self._code(self._uniform, sizes, piece).astype(np.uint64) << shift
         return coded
 
     def number(self, size: int, value: int | None = None) -> int:
@@ -72,7 +82,8 @@ def pick(values: Any, index: Any) -> Any:
 
 class BulkEncoder(BulkCoder):
     def __init__(self) -> None:
-        self._coder = constriction.stream.queue.RangeEncoder()
+        super().__init__()
+        self._coder = self._queue.RangeEncoder()
 
     def _code(self, model: Any, parameters: np.ndarray, values: np.ndarray | None) -> np.ndarray:
         symbols = np.ascontiguousarray(values, np.int32)
@@ -100,8 +111,9 @@ class BulkEncoder(BulkCoder):
 
 class BulkDecoder(BulkCoder):
     def __init__(self, data: bytes) -> None:
+        super().__init__()
         padded = np.frombuffer(bytes(data) + bytes(8 + -len(data) % 4), ">u4")
-        self._coder = constriction.stream.queue.RangeDecoder(padded.astype(np.uint32))
+        self._coder = self._queue.RangeDecoder(padded.astype(np.uint32))
         self._bits_left = 8.01 * len(data) + 64
 
     def _code(self, model: Any, parameters: np.ndarray, values: np.ndarray | None) -> np.ndarray:
@@ -110,7 +122,7 @@ class BulkDecoder(BulkCoder):
         except AssertionError as error:  # constriction's word for a value outside every interval
             raise CorruptStreamError("a coded stream is invalid") from error
         # The coder would read zeros past the end for ever, so a few bytes could ask for minutes of work.
-        if model is _UNIFORM:
+        if model is self._uniform:
             self._bits_left -= float(np.log2(parameters, dtype=np.float32).sum())
         else:
             weights = parameters.take(np.arange(0, parameters.size, parameters.shape[1]) + symbols)

@@ -1,0 +1,42 @@
+"""Write the small clouds that `pccodec compile` codes. Run it with a released pccodec, whose files always decode."""
+
+from pathlib import Path
+
+import numpy as np
+from support import scanners
+from support.clouds import coloured, ellipsoids
+from support.splats import scene
+from support.surveys import survey
+
+import pccodec
+from pccodec import PointCloud
+
+FOLDER = Path(__file__).parents[1] / "pccodec/cli/samples"
+
+
+def samples():
+    random = np.random.default_rng(0)
+    kitti = scanners.spinning("exact", step=0.002, fields=False, dtype=np.float64).xyz
+    yield "corrected", scanners.corrected_for_motion(kitti)
+    yield "object", ellipsoids(1)[0]
+    yield "shuffled", random.permutation(kitti[::2]).astype(np.float32)
+    ball, nearly_sorted = coloured(1000), random.integers(0, 256, (1000, 3))
+    yield "coloured", PointCloud(ball.xyz, ball.fields | {"normals": ball.xyz.astype(np.float64).round(1)})
+    yield (
+        "nearly-sorted",
+        nearly_sorted[np.argsort(nearly_sorted @ [1 << 16, 1 << 8, 1] * random.normal(1, 1e-3, 1000))],
+    )
+    yield "splats", scene(64)
+    yield "survey", survey(3000)
+    yield "solid-state", scanners.solid_state(3000)
+    for number in range(2):
+        yield f"driving.{number}", scanners.driving(0.5 * number, 16)
+        yield f"by-firing.{number}", scanners.spinning("polar", by_ring=False, dual=True, beams=8, seed=number)
+        yield f"organised.{number}", scanners.spinning(blanks="nan", beams=8, strays=20, seed=number)
+        yield f"depth.{number}", scanners.depth_image(seed=number)
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
+    for name, cloud in samples():
+        (FOLDER / f"{name}.vpc").write_bytes(pccodec.encode(cloud))
