@@ -1,5 +1,7 @@
 """`pccodec decode`"""
 
+from decimal import Decimal
+
 import click
 
 from pccodec.cli import options
@@ -27,11 +29,13 @@ from pccodec.cli.console import Report
 @click.option(
     "--bpp", type=float, metavar="B", help="A quick, coarse preview of the geometry, from about B bits a point."
 )
-@click.option(
-    "--salvage", is_flag=True, help="Write what is intact of a damaged large file; exit with 3 if any is not."
-)
+@click.option("--salvage", is_flag=True, help="Write what is intact of a damaged file; exit with 3 if any is not.")
 @click.option("--cloud", metavar="NAME|INDEX", help="Only this cloud, or other file, of an archive.")
-@click.option("--topic", metavar="NAME", help="Only the clouds of this topic of a bag, each as a file.")
+@click.option(
+    "--topic", multiple=True, metavar="NAME", help="Only these topics of a bag. One's clouds can fill a folder/."
+)
+@click.option("--start", callback=options.seconds, metavar="SECONDS", help="From this time since a recording began.")
+@click.option("--end", callback=options.seconds, metavar="SECONDS", help="Until just before this one.")
 @options.max_bytes
 @options.jobs
 @options.scheduler
@@ -50,7 +54,9 @@ def decode(
     bpp: float | None,
     salvage: bool,
     cloud: str | None,
-    topic: str | None,
+    topic: tuple[str, ...],
+    start: Decimal | None,
+    end: Decimal | None,
     max_bytes: int | None,
     jobs: int | None,
     scheduler: str | None,
@@ -66,6 +72,7 @@ def decode(
         from pccodec.decoder.decoding import Selection
 
         suffix = format and f".{format.lower().lstrip('.')}"
-        wanted = DecodeOptions(Selection(box, bpp, salvage, max_bytes, fields, resolution), ascii, cloud, suffix, topic)
+        selection = Selection(box, bpp, salvage, max_bytes, fields, resolution)
+        wanted = DecodeOptions(selection, ascii, cloud, suffix, topic, start, end)
         with working(device, weights, jobs, scheduler, report) as work:
             return decode_all(sources, target, wanted, force, work, report)

@@ -1,6 +1,8 @@
 """What `pccodec decode` does with one cloud."""
 
 import time
+from collections.abc import Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -23,7 +25,13 @@ class DecodeOptions(NamedTuple):
     ascii: bool
     cloud: str | None  # of an archive
     suffix: str | None
-    topic: str | None
+    topics: Sequence[str]
+    start: Decimal | None  # in seconds
+    end: Decimal | None
+
+    @property
+    def is_clip(self) -> bool:
+        return bool(self.topics) or self.start is not None or self.end is not None
 
     def suffix_for(self, header: Header) -> str:
         """PLY, unless it cannot hold the cloud."""

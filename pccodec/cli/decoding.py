@@ -11,7 +11,9 @@ from pccodec.cli.decoded_cloud import DecodeOptions, decode_file, decode_one, re
 from pccodec.cli.many import Conversion, Job, convert_all, jobs_for
 from pccodec.cli.streams import PIPE, derived_name, is_folder, shown, vpc_input
 from pccodec.cli.unarchiving import Unarchiving, restored_suffix
+from pccodec.collection.bags.excerpts import clip_in_seconds, excerpt
 from pccodec.collection.opening import Origin, open_any, shards_in
+from pccodec.collection.restoring import names_a_folder
 from pccodec.collection.targets import make_folder
 from pccodec.errors import InputError, PccodecError, naming
 from pccodec.format.file import VpcFile, open_vpc
@@ -28,11 +30,13 @@ def decode_all(
         return _decode_many(sources, target, wanted, force, work, report)
     with naming(shown(source, "standard input")):
         selection = wanted.selection
-        file = open_any(Origin.of(vpc_input(source)), work, selection.max_bytes, wanted.topic, selection.salvage)
+        file = open_any(Origin.of(vpc_input(source)), work, selection.max_bytes, salvage=selection.salvage)
         if not isinstance(file, VpcFile):
-            return Unarchiving(file, source, wanted, force, report).to(target)
-        if wanted.topic is not None:
-            raise InputError("--topic is for the recording of a bag")
+            are_clouds = wanted.cloud is not None or selection.is_partial or names_a_folder(target or ".")
+            reader = excerpt(file, clip_in_seconds(file, wanted.topics, wanted.start, wanted.end), are_clouds)
+            return Unarchiving(reader, source, wanted, force, report).to(target)
+        if wanted.is_clip:
+            raise InputError("--topic, --start and --end are for recordings")
         if wanted.cloud is not None:
             raise InputError("--cloud is for archives, and this is a single cloud")
     if target and is_folder(target):
@@ -44,8 +48,8 @@ def decode_all(
 def _decode_many(
     sources: Sequence[str], folder: str | None, wanted: DecodeOptions, force: bool, work: Work, report: Report
 ) -> int:
-    if wanted.selection.salvage or wanted.cloud is not None or wanted.topic is not None:
-        raise InputError("--salvage, --cloud and --topic take one input")
+    if wanted.selection.salvage or wanted.cloud is not None or wanted.is_clip:
+        raise InputError("--salvage, --cloud, --topic, --start and --end take one input")
     if folder and not is_folder(folder):
         raise InputError(f"{folder}: several inputs need a folder; end its name with /")
 

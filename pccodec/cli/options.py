@@ -1,5 +1,7 @@
 """Options that several commands share."""
 
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
 from typing import TYPE_CHECKING
 
 import click
@@ -12,6 +14,14 @@ if TYPE_CHECKING:
 
 def numbers(context: click.Context, option: click.Parameter, text: str | None) -> list[float] | None:
     return None if text is None else [click.FLOAT(value, option, context) for value in text.split(",")]
+
+
+def seconds(context: click.Context, option: click.Parameter, text: str | None) -> Decimal | None:
+    """Exactly, since a float cannot hold a time since 1970 in nanoseconds."""
+    with suppress(InvalidOperation):
+        if text is None or 0 <= Decimal(text) < 2**34:
+            return None if text is None else Decimal(text)
+    raise click.BadParameter(f"{text!r} is not a number of seconds from 0 up")
 
 
 def names(context: click.Context, option: click.Parameter, text: str | None) -> list[str] | None:

@@ -43,7 +43,7 @@ class Unarchiving:
         kind = "a recording" if reader.is_recorded else "an archive"
         if wanted.cloud is not None:
             return self._one(wanted.cloud, target)
-        if selection.bpp or (selection.salvage and (reader.is_recorded or selection.is_partial)):
+        if selection.bpp or (selection.salvage and selection.is_partial):
             raise InputError(f"it is {kind}; --bpp and --salvage need one of its clouds, chosen with --cloud")
         if reader.bag and (selection.is_partial or wanted.suffix or wanted.ascii):
             raise InputError("it holds a bag; --box, --format and the like are for its clouds, chosen with --topic")

@@ -15,6 +15,7 @@ from pccodec.format.archive_salvage import salvaged_archive
 from pccodec.format.file import Stream, VpcFile, reader_of
 from pccodec.format.opening import CollectionFile, open_either
 from pccodec.format.recording import RecordingFile
+from pccodec.format.recording_salvage import salvaged_recording
 from pccodec.format.sources import ByteSource
 from pccodec.work.tasks import Work
 
@@ -63,7 +64,8 @@ def open_any(
     for path, source in origin.files:
         try:
             with naming(path):
-                salvaged = salvaged_archive(source, source.size) if salvage else None
+                found = (rescue(source, source.size) for rescue in (salvaged_recording, salvaged_archive) if salvage)
+                salvaged = next((each for each in found if each is not None), None)
                 file = open_either(source) if salvaged is None else salvaged
                 if path is not None and isinstance(file, VpcFile | RecordingFile):
                     raise InputError("it is not an archive, and only archives can be read as one")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 from pccodec.collection.bags import BAG_SUFFIXES
+from pccodec.collection.bags.restoring import restore_bag
 from pccodec.collection.folders import has_suffix, some_of, tallied
 from pccodec.collection.reading import LEAST_BYTES, NOT_THE_SAME_BYTES, Reader
 from pccodec.collection.recording.reading import RecordingReader
@@ -50,17 +51,18 @@ def restore(reader: Reader, target: PathLike, options: RestoreOptions) -> Restor
 
 
 def _restore_bag(reader: RecordingReader, target: PathLike, options: RestoreOptions) -> Restored:
-    from pccodec.collection.bags.restoring import restore_bag  # needs the `ros` extra
-
     if not (names_a_folder(target) or has_suffix(Path(target).name, BAG_SUFFIXES)):
         raise InputError(
             f"it holds a bag, so {target} must be an .mcap, .bag or .db3 file or a folder;"
             " for its clouds, choose a `topic` and name a folder"
         )
     format = "folder" if names_a_folder(target) else Path(target).suffix.lower()[1:]
-    messages = sum(topic.messages for topic in reader.file.topics)
-    notes = restore_bag(reader, Path(target), format, options.overwrite, options.origin)
-    return Restored(reader.points, f"{messages:,} message{'s' * (messages != 1)}", notes)
+    messages, points, notes, frames = restore_bag(reader, Path(target), format, options.overwrite, options.origin)
+    if frames:
+        folder = Path(target).with_name(f"{Path(target).stem}_frames")
+        _restore_all(RecordingReader(reader.file, reader.work, reader.limit, numbers=frames), folder, options)
+        notes.append(f"{len(frames):,} frames whose messages are lost are in {folder}")
+    return Restored(points, f"{messages:,} message{'s' * (messages != 1)}", notes)
 
 
 def _restore_box(reader: Reader, folder: Path, options: RestoreOptions) -> Restored:

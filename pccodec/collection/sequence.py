@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from pccodec.cloud.points import PointCloud
+from pccodec.collection.bags.excerpts import LoggedMessage, checked_clip, excerpt, messages
 from pccodec.collection.opening import Origin, Streams, open_any
 from pccodec.collection.reading import Reader, UnknownNameError
 from pccodec.collection.region import clouds_within
-from pccodec.collection.restoring import RestoreOptions, restore
+from pccodec.collection.restoring import RestoreOptions, names_a_folder, restore
 from pccodec.decoder.decoding import Selection, gathered
 from pccodec.errors import InputError, naming
 from pccodec.format.file import Stream
@@ -118,9 +119,29 @@ class Archive:
             found = clouds_within(self._reader, Selection(box, max_bytes=self._options["max_bytes"]))
             return {self.names[index] if self.names else index: cloud for index, cloud in found}
 
-    def restore(self, target: PathLike, *, overwrite: bool = False) -> list[str]:
-        """Write every cloud and file under a folder, or a bag to its path. Returns notes on what changed."""
-        return [*restore(self._reader, target, RestoreOptions(overwrite, self._data)).notes, *self._reader.damage]
+    def messages(
+        self, topics: str | Iterable[str] | None = None, start: int | None = None, end: int | None = None
+    ) -> Iterator[LoggedMessage]:
+        """A bag's, in order of time, from `start` until before `end`, which are log times in nanoseconds."""
+        with naming(self._data):
+            return messages(self._reader, checked_clip(topics, start, end), self._data)
+
+    def restore(
+        self,
+        target: PathLike,
+        *,
+        overwrite: bool = False,
+        topics: str | Iterable[str] | None = None,
+        start: int | None = None,
+        end: int | None = None,
+    ) -> list[str]:
+        """Write every cloud and file under a folder, or a bag to its path. Returns notes on what changed.
+
+        `topics`, `start` and `end` are as for `messages`, and make it a clip.
+        """
+        clip = checked_clip(topics, start, end)
+        reader = excerpt(self._reader, clip, may_be_clouds=topics is None and names_a_folder(target))
+        return [*restore(reader, target, RestoreOptions(overwrite, self._data)).notes, *reader.damage]
 
     def _clouds(self, indices: Iterable[int]) -> Iterator[Any]:
         with naming(self._data):

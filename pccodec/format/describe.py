@@ -15,7 +15,7 @@ from pccodec.format.header import Field, Header
 from pccodec.format.members import MemberFile
 from pccodec.format.opening import open_either
 from pccodec.format.recording import RecordingFile
-from pccodec.format.segments import KEY_FRAME, NO_TIME, RECORDS, Label
+from pccodec.format.segments import BLOCK, KEY_FRAME, NO_TIME, RECORDS, Label
 
 _KINDS = {"f": "float", "i": "int", "u": "uint"}
 
@@ -121,7 +121,7 @@ def _recording(file: RecordingFile) -> dict[str, Any]:
     ]
     logged = [time for topic in file.topics if topic.messages for time in (topic.start, topic.end)]
     times = logged or [label.time for label, _ in file.frames if label.time != NO_TIME]
-    parts = {"clouds": file.frame_bytes, "records": sum(label.size for label, _ in file.of_kind(RECORDS))}
+    parts = {"clouds": file.frame_bytes, "records": sum(label.size for label, _ in file.of_kind(RECORDS, BLOCK))}
     is_loose = header.promise == "lossless" and file.head.has_tolerances
     return _either(header, file.points, size) | {
         **({"promise": "tolerance"} if is_loose else {}),

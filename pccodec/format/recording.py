@@ -4,8 +4,8 @@ import json
 import re
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence, Set
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from pccodec.errors import CorruptStreamError, InputError
@@ -15,16 +15,8 @@ from pccodec.format.file import EncodedFile
 from pccodec.format.frame import CodedFrame, read_frame
 from pccodec.format.header import Header
 from pccodec.format.kinds import RECORDING, code_kind
-from pccodec.format.segments import (
-    FRAME,
-    KEY_FRAME,
-    NO_TIME,
-    RECORDS,
-    SUMMARY,
-    Segment,
-    indexed_segments,
-    surviving_segments,
-)
+from pccodec.format.pages import Page, known, latest_in, pages_of
+from pccodec.format.segments import BLOCK, FRAME, KEY_FRAME, NO_TIME, SUMMARY, Label, Segment, surviving_segments
 from pccodec.format.stored import compress, decompress
 from pccodec.format.versions import code_header
 
@@ -82,23 +74,57 @@ def summary_bytes(topics: Sequence[Topic]) -> bytes:
     return compress(text)
 
 
-class RecordingFile:
-    """An open recording. Segments are read, and checked, only when asked for."""
+class Damage(NamedTuple):
+    """Of a file that was opened for salvage."""
 
-    def __init__(self, opened: Opened[RecordingHead]) -> None:
-        self.opened, self.head = opened, opened.head
-        listing = indexed_segments if self.head.closed else surviving_segments
-        self.segments = list(listing(opened.read_at, opened.spans[0].start, opened.size))
-        require_known(all(label.kind <= SUMMARY for label, _ in self.segments), "a kind of segment")
-        require(self.head.bag or not self.of_kind(RECORDS, SUMMARY), "only a bag has records")
-        in_file_order = self.of_kind(KEY_FRAME, FRAME)
-        self.frames = sorted(in_file_order, key=lambda frame: frame.label.number)
-        require(all(x.label.number == at for at, x in enumerate(self.frames)), "the frames are not numbered in turn")
-        self._groups = _groups(in_file_order)  # for each frame, the numbers of all in its group
+    notes: Sequence[str] = ()
+    lost: Sequence[Segment] = ()  # damaged, or frames that follow one that is
+    gaps: Sequence[int] = ()  # where even the labels are missing
+
+    @property
+    def loses_segments(self) -> bool:
+        return bool(self.lost or self.gaps)
+
+
+class _Grouped(NamedTuple):
+    segment: Segment
+    group: list[int]  # the numbers of all its frames
+
+
+def open_head(read_at: ReadAt, size: int) -> Opened[RecordingHead]:
+    return unseal(_layout, lambda version: RecordingHead(Header(version=version)), read_at, size)
+
+
+class RecordingFile:
+    """An open recording. Pages of its index and segments are read, and checked, only when asked for."""
+
+    def __init__(self, opened: Opened[RecordingHead], pages: list[Page], damage: Damage) -> None:
+        self.opened, self.head, self._pages, self.damage = opened, opened.head, pages, damage
+        self._frames_in = cache(lambda page: _groups(page.segments()))
 
     @classmethod
     def read_by(cls, read_at: ReadAt, size: int) -> "RecordingFile":
-        return cls(unseal(_layout, lambda version: RecordingHead(Header(version=version)), read_at, size))
+        start = (opened := open_head(read_at, size)).spans[0].start
+        if opened.head.closed:
+            return cls(opened, pages_of(read_at, start, size), Damage())
+        segments = known(list(surviving_segments(read_at, start, size)))
+        return cls(opened, [Page(lambda: segments)], Damage())
+
+    @cached_property
+    def segments(self) -> list[Segment]:
+        segments = [segment for page in self._pages for segment in page.segments()]
+        require(self.head.bag or all(x.kind in (KEY_FRAME, FRAME) for x, _ in segments), "only a bag has records")
+        return segments
+
+    @cached_property
+    def frames(self) -> list[Segment]:
+        """By their numbers."""
+        frames = sorted(self.of_kind(KEY_FRAME, FRAME), key=lambda frame: frame.label.number)
+        in_turn = all(x.label.number == at for at, x in enumerate(frames))
+        if not self.damage.loses_segments:
+            require(in_turn, "the frames are not numbered in turn")
+            require(not self.head.bag or all(x.track < len(self.topics) for x, _ in frames), "a frame has no topic")
+        return frames
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -114,24 +140,51 @@ class RecordingFile:
     def of_kind(self, *kinds: int) -> list[Segment]:
         return [segment for segment in self.segments if segment.label.kind in kinds]
 
+    def at_end(self, kind: int) -> list[Segment]:
+        """The summary or the definitions."""
+        return [segment for segment in self._pages[-1].segments() if segment.label.kind == kind]
+
+    def blocks(self, tracks: Set[int], start: int, end: int, *, backwards: bool = False) -> Iterator[Segment]:
+        """Those on these tracks that may have a message logged from `start` until before `end`, in file order."""
+        mask, step = sum(1 << track for track in tracks), -1 if backwards else 1
+        for segments, reach in self._pages[::step]:
+            if reach.tracks & mask and reach.earliest < end and reach.latest >= start:
+                own = (x for x in segments()[::step] if x.label.kind == BLOCK and x.label.track in tracks)
+                yield from (x for x in own if x.label.time < end and latest_in(x.label) >= start)
+
     def payload(self, segment: Segment) -> bytes:
         return segment.payload(self.opened.read_at)
 
     def check(self) -> None:
-        """Every checksum."""
+        """Every checksum, and that the frames form groups."""
         for segment in self.segments:
             self.payload(segment)
+        for label, _ in self.frames:
+            self._grouped(label.number)
+
+    def _grouped(self, number: int) -> _Grouped:
+        for page in self._pages:
+            if page.reach.first_frame <= number <= page.reach.last_frame and number in self._frames_in(page):
+                return self._frames_in(page)[number]
+        raise CorruptStreamError("the recording has more hollow messages than frames")
 
     def lineage(self, number: int) -> list[int]:
         """The frames of its group, from the key frame to itself."""
-        return self._groups[number][: bisect_right(self._groups[number], number)]
+        group = self._grouped(number).group
+        return group[: bisect_right(group, number)]
+
+    def frame_label(self, number: int) -> Label:
+        return self._grouped(number).segment.label
 
     def track(self, number: int) -> int:
-        return self.frames[number].label.track
+        return self.frame_label(number).track
+
+    def label(self, number: int) -> str:
+        return f"frame {number}"
 
     def frame(self, number: int, before: EncodedFile | None) -> CodedFrame:
         """`before` is the file of the frame before in its group, if there is one."""
-        segment = self.frames[number]
+        segment = self._grouped(number).segment
         frame = read_frame(self.payload(segment), self.head.version, before)
         require(frame.file.points == segment.label.amount, "a frame's label has another count of points")
         header, promised = frame.file.header, self.head.header
@@ -147,16 +200,17 @@ class RecordingFile:
         counts, names = Counter[str](), []
         folders = ["/".join(re.findall(r"[\w-]+", x.name, re.ASCII))[:200].strip("/") or "_" for x in self.topics]
         for label, _ in self.frames:
-            folder = f"{folders[label.track]}/" if folders else ""
-            names.append(f"{folder}{counts[folder]:06}" + f"_{time_text(label.time)}" * (label.time != NO_TIME))
+            folder = f"{folders[label.track] if label.track < len(folders) else label.track}/" if self.head.bag else ""
+            time = f"_{time_text(label.time)}" * (label.time != NO_TIME)
+            names.append(f"{folder}{counts[folder] if folder else label.number:06}{time}")
             counts[folder] += 1
         return names
 
     @cached_property
     def topics(self) -> list[Topic]:
-        """A bag's. A frame's track is the place of its topic here."""
-        summaries = self.of_kind(SUMMARY)
-        require(len(summaries) == bool(self.head.bag), "a bag must have one summary")
+        """A bag's, unless its summary is lost. A frame's track is the place of its topic here."""
+        summaries = self.at_end(SUMMARY)
+        require(len(summaries) == bool(self.head.bag) or self.damage.loses_segments, "a bag must have one summary")
         if not summaries:
             return []
         text = decompress(self.payload(summaries[0]), _LONGEST_SUMMARY, "the summary")
@@ -166,18 +220,18 @@ class RecordingFile:
             raise CorruptStreamError(f"the summary is damaged: {error}") from error
         require(all(list(map(type, x)) == [str, str, int, int, int] for x in topics), "a topic is not well formed")
         require(all(abs(number) <= 1 << 63 for x in topics for number in x[2:]), "a topic's times are out of range")
-        require(all(frame.label.track < len(topics) for frame in self.frames), "a frame has no topic")
         return topics
 
 
-def _groups(frames: Sequence[Segment]) -> dict[int, list[int]]:
-    groups: dict[int, list[int]] = {}
+def _groups(segments: Sequence[Segment]) -> dict[int, _Grouped]:
+    groups: dict[int, _Grouped] = {}
     latest: dict[int, list[int]] = {}  # on each track
-    for label, _ in frames:
-        require(label.track in latest or label.kind == KEY_FRAME, "a track does not start with a key frame")
-        require(label.number > latest.get(label.track, [-1])[-1], "a track's frames are out of order")
-        if label.kind == KEY_FRAME:
-            latest[label.track] = []
-        latest[label.track].append(label.number)
-        groups[label.number] = latest[label.track]
+    for segment in (x for x in segments if x.label.kind in (KEY_FRAME, FRAME)):
+        kind, track, number, *_ = segment.label
+        require(track in latest or kind == KEY_FRAME, "a track does not start with a key frame")
+        require(number > latest.get(track, [-1])[-1], "a track's frames are out of order")
+        if kind == KEY_FRAME:
+            latest[track] = []
+        latest[track].append(number)
+        groups[number] = _Grouped(segment, latest[track])
     return groups

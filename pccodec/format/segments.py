@@ -3,7 +3,7 @@
 import binascii
 import re
 import struct
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from pccodec.errors import CorruptStreamError, InputError
@@ -12,20 +12,21 @@ from pccodec.format.envelope import ReadAt
 from pccodec.format.mending import Mender
 from pccodec.format.stored import compress, decompress
 
-KEY_FRAME, FRAME, RECORDS, SUMMARY, INDEX = range(5)
+KEY_FRAME, FRAME, RECORDS, SUMMARY, INDEX, BLOCK, DEFINITIONS, PAGES = range(8)
 NO_TIME = -(1 << 63)
 _LABEL = struct.Struct(">BHIIqI")
 _CHECKED_LABEL = _LABEL.size + 4
 _POINTER = 8  # bytes at the end of a closed file, which say where its index starts
 _LIKE_A_LABEL = re.compile(rb"[\0-\x1f](?=.{18}(?!\0{4}))", re.DOTALL)  # a kind below 32, and a size above 0
+_WORTH_A_READ, _LONGEST_READ, _MOST_TOGETHER = 1 << 15, 1 << 20, 1 << 10  # bytes between two, bytes, and segments
 _SEARCHED = 1 << 20  # bytes at a time
 _DAMAGED = "the file is damaged or cut short"
 
 
 class Label(NamedTuple):
     kind: int
-    track: int = 0  # a frame follows the one before it on its track
-    number: int = 0  # of a frame among all frames
+    track: int = 0  # a frame follows the one before it on its track; a block's is its messages' connection
+    number: int = 0  # of a frame among all frames, or the milliseconds that a block spans
     amount: int = 0  # a frame's points, or the bytes that records unpack to
     time: int = NO_TIME  # in nanoseconds
     size: int = 0  # of the payload
@@ -40,11 +41,28 @@ class Segment(NamedTuple):
         return self.start + _CHECKED_LABEL + self.label.size + 4
 
     def payload(self, read_at: ReadAt) -> bytes:
-        data = read_at(self.start, self.end - self.start)
+        return self.checked(read_at(self.start, self.end - self.start))
+
+    def checked(self, data: bytes) -> bytes:
+        """The payload, from all its bytes."""
         payload = data[_CHECKED_LABEL:-4]
         if len(payload) != self.label.size or _label_in(data) != self.label or _crc(payload) != data[-4:]:
             raise CorruptStreamError(f"the segment at byte {self.start:,} fails its checksum; {_DAMAGED}")
         return payload
+
+
+def payloads(read_at: ReadAt, segments: Sequence[Segment]) -> Iterator[bytes]:
+    """Neighbours are read together, since each read may be a request."""
+    start, data = 0, b""
+    for at, segment in enumerate(segments):
+        if not start <= segment.start <= segment.end <= start + len(data):
+            start, end = segment.start, segment.end
+            for later in segments[at + 1 : at + _MOST_TOGETHER]:
+                if not start <= later.start <= end + _WORTH_A_READ or later.end > start + _LONGEST_READ:
+                    break
+                end = max(end, later.end)
+            data = read_at(start, end - start)
+        yield segment.checked(data[segment.start - start : segment.end - start])
 
 
 def _crc(data: bytes) -> bytes:

@@ -53,7 +53,7 @@ def check(file: VpcFile | Reader, path: object, against: Against, quick: bool, w
         cast(RecordingReader, reader).file.check()
     reader.check()
     if reader.bag and not quick:
-        return check_bag(cast(RecordingReader, reader), against.original)
+        return check_bag(cast(RecordingReader, reader), against.original, path)
     if against.original is not None:
         return _check_many(reader, path, against, work)
     if not quick:

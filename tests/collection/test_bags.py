@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import sqlite3
 import sys
@@ -18,7 +19,7 @@ from support.recordings import drive, same_cloud
 import pccodec
 from pccodec import Archive, InputError, MismatchError, UnsupportedError
 from pccodec.cli import run
-from pccodec.collection.bags import encoding
+from pccodec.collection.bags import encoding, ros1_files
 from pccodec.collection.recording import groups
 
 WRITERS = {
@@ -200,13 +201,13 @@ def test_groups_go_to_an_executor_and_the_bytes_are_the_same(recorded):
 
     with Counting(2) as pool:
         assert pccodec.encode_archive(recorded[0], key_every=2, fast=True, executor=pool) == recorded[1]
-        assert pool.tasks == 5  # four groups and a block
+        assert pool.tasks == 5  # four groups and a window of blocks
         Archive(recorded[1], executor=pool).restore("a.mcap")
         assert pool.tasks == 9 and messages_in("a.mcap") == traffic()
 
 
 def test_memory_does_not_grow_with_the_bags_length(monkeypatch):
-    monkeypatch.setattr(encoding, "BLOCK_BYTES", 1 << 16)
+    monkeypatch.setattr(encoding, "WINDOW_BYTES", 1 << 16)
     random, cloud = np.random.default_rng(0), traffic(frames=1)[0]
 
     def peak(count):
@@ -250,7 +251,7 @@ def test_verify_finds_a_bag_that_differs(recorded, change, complaint):
 def test_verify_finds_an_attachment_and_a_point_that_differ():
     data = pccodec.encode(bags.write_mcap("a.mcap", traffic(frames=1), enable_crcs=False), max_error=0.01, fast=True)
     assert pccodec.verify(data, against="a.mcap") == "1 message byte for byte, 2 clouds within 0.01"
-    Path("b.mcap").write_bytes(Path("a.mcap").read_bytes().replace(b"beams: 16", b"beams: 32"))
+    Path("b.mcap").write_bytes(re.sub(rb"(?s)beams: 16(..)....", rb"beams: 32\1\0\0\0\0", Path("a.mcap").read_bytes()))
     with pytest.raises(MismatchError, match=r"attachment 'calibration\.yaml'"):
         pccodec.verify(data, against="b.mcap")
     moved = records_of(drive(1, columns=64)[0])
@@ -268,7 +269,7 @@ def test_nothing_is_overwritten_and_wrong_targets_are_named(recorded, capsys):
         ("-o", "a.ply"): "choose a --topic",
         ("-o", "a.bag"): "a ROS 1 bag cannot hold",
         ("-o", "-"): "pipe",
-        ("--topic", "/rear", "-o", "b.mcap"): "must be a folder",
+        ("--topic", "/rear", "-o", "b.ply"): "must be an .mcap",
     }
     for words, complaint in refusals.items():
         assert run(["decode", "a.vpc", *words]) == 1 and complaint in capsys.readouterr().err
@@ -307,3 +308,58 @@ def test_without_the_extra_frames_still_open_and_the_error_names_it(recorded, mo
     assert len(Archive(recorded[1])[0]) > 900
     with pytest.raises(UnsupportedError, match=r"pccodec\[ros\]"):
         pccodec.encode(recorded[0])
+
+
+def test_a_folder_keeps_its_links_empty_folders_modes_and_times():
+    path = WRITERS["sqlite"](Path("in"))
+    for name in "elsewhere", "in/empty":
+        Path(name).mkdir()
+    Path("elsewhere/lidar.yaml").write_text("pose: 1")
+    (path / "calibration").symlink_to("../elsewhere")
+    (path / "latest").symlink_to("in.db3")
+    (path / "play.sh").touch(0o750)
+    Archive(data := pccodec.encode(path, fast=True)).restore("far/out")
+    out = Path("far/out")
+    assert (out / "calibration/lidar.yaml").read_text() == "pose: 1" and (out / "latest").readlink() == Path("in.db3")
+    for name in "empty", "play.sh", "in.db3":
+        ours, theirs = (out / name).stat(), (path / name).stat()
+        assert (ours.st_mode, ours.st_mtime_ns) == (theirs.st_mode, theirs.st_mtime_ns)
+    pccodec.verify(data, against=path)
+    (path / "more").mkdir()
+    (path / "play.sh").chmod(0o640)
+    with pytest.raises(MismatchError, match=r"more is not in the recording, play\.sh differs in whether"):
+        pccodec.verify(data, against=path)
+
+
+def test_an_sqlite_bag_keeps_its_views_and_gets_standard_definitions_as_mcap():
+    path = WRITERS["sqlite"](Path("in")) / "in.db3"
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript("DROP TABLE message_definitions; DROP TABLE schema; CREATE VIEW few AS SELECT 7")
+    archive = Archive(pccodec.encode(path, fast=True))
+    assert archive.restore("a.db3") == archive.restore("a.mcap") == []
+    with closing(sqlite3.connect("a.db3")) as database:
+        assert database.execute("SELECT * FROM few").fetchall() == [(7,)]
+    schema = bags.mcap_contents("a.mcap")[0][0][0]
+    assert schema.encoding == "ros2msg" and b"MSG: sensor_msgs/PointField" in schema.data
+
+
+def test_an_attachments_checksum_is_checked_and_a_private_record_is_kept():
+    whole = bags.write_mcap("a.mcap", traffic(frames=1), use_chunking=False).read_bytes()
+    Path("b.mcap").write_bytes(whole.replace(b"beams: 16", b"beams: 32"))
+    with pytest.raises(InputError, match=r"calibration\.yaml' fails its checksum"):
+        pccodec.encode("b.mcap", fast=True)
+    private, start = b"\x80" + (4).to_bytes(8, "little") + b"mine", 17 + int.from_bytes(whole[9:17], "little")
+    Path("c.mcap").write_bytes(whole[:start] + private + whole[start:])
+    Archive(pccodec.encode("c.mcap", fast=True)).restore("out.mcap")
+    assert private in Path("out.mcap").read_bytes() and messages_in("out.mcap") == traffic(frames=1)
+
+
+@pytest.mark.parametrize("fault", ["a message", "the index"])
+def test_verify_finds_what_the_writer_leaves_out(fault, monkeypatch):
+    data, write = pccodec.encode(WRITERS["plain.bag"](Path("a.bag")), fast=True), ros1_files.write
+    if fault == "a message":
+        monkeypatch.setattr(ros1_files, "write", lambda path, part, records: write(path, part, list(records)[:-1]))
+    else:
+        monkeypatch.setattr(ros1_files, "sorted", lambda entries: entries[:1] * len(entries), raising=False)
+    with pytest.raises(MismatchError, match="more than 11" if fault == "a message" else "index does not list"):
+        pccodec.verify(data, against="a.bag")

@@ -25,6 +25,10 @@ from pccodec.format.segments import FRAME, KEY_FRAME
 LIMIT = 1 << 20
 
 
+def released(kind):
+    return (VERSION_2 / f"frames/bag-{kind}.vpc").read_bytes()
+
+
 @pytest.mark.parametrize("kind", ["mcap", "bag", "folder"])
 def test_any_changed_byte_gives_a_result_or_an_error_of_ours(kind):
     data, random = small_recording(kind), np.random.default_rng(0)
@@ -47,13 +51,14 @@ def test_any_changed_byte_gives_a_result_or_an_error_of_ours(kind):
 )
 def test_labels_must_agree_with_their_frames(place, change, complaint):
     segments = segments_of(small_recording())
+    place += next(at for at, (label, _) in enumerate(segments) if label.kind == KEY_FRAME)
     segments[place] = segments[place][0]._replace(**change), segments[place][1]
     with pytest.raises(CorruptStreamError, match=complaint):
         pccodec.verify(with_segments(small_recording(), segments))
 
 
 def test_an_unknown_kind_of_segment_is_newer_and_a_vast_claim_is_refused():
-    first, *rest = segments_of(small_recording())
+    first, *rest = sorted(segments_of(small_recording()), key=lambda segment: segment[0].kind)
     with pytest.raises(UnsupportedError, match="newer"):
         pccodec.info(with_segments(small_recording(), [(first[0]._replace(kind=9), b""), first, *rest]))
     with pytest.raises(UnsupportedError, match="max_bytes"):
@@ -65,9 +70,9 @@ def test_each_frame_needs_exactly_one_message():
         return next(record for record in records if isinstance(record, HollowMessage))
 
     with pytest.raises(CorruptStreamError, match="more hollow messages"):
-        pccodec.verify(with_records(small_recording(), lambda records: [*records, hollow(records)]))
+        pccodec.verify(with_records(released("ros1"), lambda records: [*records, hollow(records)]))
     with pytest.raises(CorruptStreamError, match="has no message"):
-        pccodec.verify(with_records(small_recording(), lambda all: [x for x in all if x is not hollow(all)]))
+        pccodec.verify(with_records(released("ros1"), lambda all: [x for x in all if x is not hollow(all)]))
 
 
 @pytest.mark.parametrize(
@@ -80,7 +85,7 @@ def test_each_frame_needs_exactly_one_message():
 def test_nothing_is_written_outside_the_folder(change, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(pccodec.InputError, match=r"relative path|not a word"):
-        pccodec.Archive(with_records(small_recording("folder"), change)).restore("out")
+        pccodec.Archive(with_records(released("folder"), change)).restore("out")
     assert not list(tmp_path.iterdir())
 
 

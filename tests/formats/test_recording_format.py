@@ -3,12 +3,16 @@
 import pytest
 
 pytest.importorskip("rosbags")
+from support import bags
 from support.conformance import assert_same_arrays, digest
 from support.plain_decoder import cloud_arrays
 from support.plain_decoder import recording as plain
 from support.recording_conformance import FOLDER, check, expectations
+from support.recordings import drive
 
 import pccodec
+from pccodec.collection.bags import encoding
+from pccodec.format import pages
 
 EXPECTED = {line["files"][0]: line for line in expectations()}
 
@@ -43,3 +47,19 @@ def test_the_specification_gives_the_same_frames_and_messages(name):
         assert list(map(digest, messages)) == EXPECTED[name].get("messages", [])
     for ours, theirs in zip(records, EXPECTED[name].get("records", [])):
         assert ours[1:-1] == theirs[1 : len(ours) - 1]
+
+
+def test_the_specification_gives_a_new_bags_messages(tmp_path, monkeypatch):
+    monkeypatch.setattr(encoding, "WINDOW_BYTES", 500)
+    monkeypatch.setattr(pages, "PAGE_LABELS", 3)
+    messages = [
+        *bags.traffic(frames=2, columns=8),
+        ("/livox", bags.LIVOX, bags.START, bags.livox_message(drive(1)[0][:9])),
+    ]
+    data = pccodec.encode(bags.write_mcap(tmp_path / "a.mcap", messages))
+    (frames, records), clouds = plain.read_recording(data), list(pccodec.Archive(data))
+    assert [sum(tile.points for tile in frame.tiles) for frame in frames] == list(map(len, clouds))
+    found = [
+        (x[2], plain.fill(x[-1], (c := clouds.pop(0)).xyz, c.fields) if x[0] else x[-1]) for x in records if x[0] < 2
+    ]
+    assert found == [message[2:] for message in messages]

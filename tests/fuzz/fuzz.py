@@ -169,6 +169,28 @@ def recorded_bag(data):
     forged_recordings.use_recording(file, 4 * MAX_BYTES)
 
 
+@cache
+def new_segments():
+    files = [forged_recordings.paged_recording(), forged_recordings.small_recording("folder")]
+    return [(x, at, own) for x in files for at, (_, own) in enumerate(forged_recordings.segments_of(x))]
+
+
+def block(data):
+    forged_recordings.use_recording(forged_recordings.with_payload(*picked(new_segments(), data)), 4 * MAX_BYTES)
+
+
+def recording(data):
+    """Its head, labels and index."""
+    file = forged_recordings.with_checksums(data, forged_recordings.paged_recording())
+    with suppress(pccodec.PccodecError):
+        forged_recordings.salvage_recording(file[: len(data)], 4 * MAX_BYTES)
+    forged_recordings.use_recording(file, 4 * MAX_BYTES)
+
+
+def damaged_recording(data):
+    forged_recordings.salvage_recording(data, 4 * MAX_BYTES)
+
+
 def bag(data):
     """A bag that is accepted must be in its recording."""
     path = Path(SCRATCH.name, "a.bag" if data.startswith(b"#") else "a.mcap")
@@ -211,6 +233,9 @@ TARGETS = {
     packet_head: lambda: map(without_checksum, conformance_files("frames/packet*-0")),
     frame: lambda: seeds_of(segments("frames/recorder*")),
     recorded_bag: lambda: seeds_of(segments("frames/bag-[fmr][oc]*")),
+    block: lambda: seeds_of(new_segments()),
+    recording: lambda: [forged_recordings.paged_recording()],
+    damaged_recording: lambda: [forged_recordings.paged_recording(), *conformance_files("frames/bag-[fr]o*")],
     bag: bag_seeds,
     ply: ply_seeds,
 }

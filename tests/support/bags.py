@@ -7,13 +7,23 @@ from mcap.reader import NonSeekingReader, make_reader
 from mcap.writer import CompressionType
 from mcap.writer import Writer as McapWriter
 from rosbags import rosbag1, rosbag2
-from rosbags.typesys import Stores, get_typestore
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from support.recordings import drive
 
 from pccodec import PointCloud
 
 STORES = {1: get_typestore(Stores.ROS1_NOETIC), 2: get_typestore(Stores.ROS2_HUMBLE)}
 CLOUD, TEXT = "sensor_msgs/msg/PointCloud2", "std_msgs/msg/String"
+LIVOX = "livox_ros_driver2/msg/CustomMsg"
+for store in STORES.values():
+    for name, text in {
+        "CustomPoint": "uint32 offset_time;float32 x;float32 y;float32 z;uint8 reflectivity;uint8 tag;uint8 line",
+        "CustomMsg": "std_msgs/Header header;uint64 timebase;uint32 point_num;uint8 lidar_id;uint8[3] rsvd;"
+        "CustomPoint[] points",
+    }.items():
+        store.register(get_types_from_msg(text.replace(";", "\n"), f"livox_ros_driver2/msg/{name}"))
+LATCHED = """- {history: 3, depth: 0, reliability: 1, durability: 1, deadline: {sec: 0, nsec: 0}, liveliness: 1,
+   lifespan: {sec: 0, nsec: 0}, liveliness_lease_duration: {sec: 0, nsec: 0}, avoid_ros_namespace_conventions: false}"""
 DATATYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"]
 START = 1_700_000_000 * 10**9
 
@@ -122,7 +132,16 @@ def odd_messages():
     return clouds, others
 
 
-def write_mcap(path, messages, ros=2, compression="ZSTD", **options):
+def livox_message(cloud, ros=2, *, time=START, little_endian=True):
+    """A serialised CustomMsg."""
+    types, stamp = STORES[ros].types, STORES[ros].types["builtin_interfaces/msg/Time"](*divmod(time, 10**9))
+    point = types[LIVOX.replace("Msg", "Point")]
+    points = [point(at * 40, *xyz, at % 200, 16, at % 6) for at, xyz in enumerate(cloud.xyz.tolist())]
+    header = types["std_msgs/msg/Header"](*[7] * (ros == 1), stamp, "livox_frame"[: 5 + len(cloud) % 7])
+    return serialised(types[LIVOX](header, time, len(points), 3, np.arange(3, dtype="u1"), points), ros, little_endian)
+
+
+def write_mcap(path, messages, ros=2, compression="ZSTD", latched=(), **options):
     with Path(path).open("wb") as file:
         writer, channels = McapWriter(file, 1 << 15, compression=CompressionType[compression], **options), {}
         writer.start(f"ros{ros}", "tests")
@@ -131,7 +150,8 @@ def write_mcap(path, messages, ros=2, compression="ZSTD", **options):
             if topic not in channels:
                 text = STORES[ros].generate_msgdef(kind, ros_version=ros)[0].encode()
                 schema = writer.register_schema(kind.replace("/msg/", "/") if ros == 1 else kind, f"ros{ros}msg", text)
-                channels[topic] = writer.register_channel(topic, "ros1" if ros == 1 else "cdr", schema, {"k": topic})
+                said = {"k": topic} | ({"offered_qos_profiles": LATCHED} if topic in latched else {})
+                channels[topic] = writer.register_channel(topic, "ros1" if ros == 1 else "cdr", schema, said)
             writer.add_message(channels[topic], time, data, time - 3, number)
         writer.add_attachment(1, 2, "calibration.yaml", "text/yaml", b"beams: 16\n\xff")
         writer.finish()

@@ -8,7 +8,7 @@ from support.conformance import VERSION_2, digest, record_of, records
 
 import pccodec
 from pccodec.collection.bags.records import Message
-from pccodec.collection.bags.restoring import stored_records
+from pccodec.collection.bags.stored import stored_records
 from pccodec.collection.recording.reading import RecordingReader
 from pccodec.format.file import reader_of
 from pccodec.format.recording import RecordingFile

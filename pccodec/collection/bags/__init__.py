@@ -15,7 +15,7 @@ FOLDER_KEY = "rosbag2_bagfile_information"
 
 
 def bag_format(path: object) -> str | None:
-    """One of `container.recording.BAG_FORMATS`, or None if this is not the path of a bag."""
+    """One of `format.recording.BAG_FORMATS`, or None if this is not the path of a bag."""
     if not isinstance(path, str | os.PathLike):
         return None
     with suppress(OSError):  # whoever reads it next will say why it cannot be read

@@ -1,9 +1,9 @@
-"""Consecutive records as one segment, sorted by channel so that the compressor sees like beside like."""
+"""Records as one segment: their numbers in columns, then their data, so that the compressor sees like beside like."""
 
 import json
-from collections.abc import Sequence
-from itertools import accumulate, pairwise
-from typing import Any, cast, get_origin
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple, cast, get_origin
 
 import numpy as np
 import zstandard
@@ -14,56 +14,77 @@ from pccodec.errors import CorruptStreamError, InputError
 from pccodec.format.bits import require, require_known
 from pccodec.format.stored import decompress
 
-MOST_RECORDS, BLOCK_BYTES = 1 << 16, 1 << 23  # a block ends when it reaches either
+MOST_RECORDS = 1 << 16
 _KINDS: tuple[Any, ...] = (
     Message, HollowMessage, records.Part, records.Schema, records.Channel,
-    records.Attachment, records.Properties, records.Table, records.FilePiece,
+    records.Attachment, records.Properties, records.Table, records.FilePiece, records.PrivateRecord, records.FolderName,
 )  # fmt: skip
 _CODES = {kind: code for code, kind in enumerate(_KINDS)}
-_COLUMNS = 6  # the kind, a message's four numbers, and the size
+_KIND, _CHANNEL, _LOG_TIME, _PUBLISH_TIME, _SEQUENCE, _SIZE, _POSITION, _FRAME = range(8)  # the columns
 _LONGEST_JSON = 1 << 24  # parsed, it can take over 20 times as much
-_LARGEST_BLOCK = LARGEST_RECORD + 8 * BLOCK_BYTES
-
-Row = tuple[int, int, int, int, int, bytes]
+_LARGEST_BLOCK = LARGEST_RECORD + (1 << 26)
 
 
-def row_of(record: Record) -> Row:
+class Row(NamedTuple):
+    numbers: tuple[int, ...]  # one for each column
+    data: bytes
+
+
+def row_of(record: Record, *place: int) -> Row:
+    """`place` is its position in the bag and its frame, for the blocks that have those columns."""
     if isinstance(record, Message):
-        return _CODES[type(record)], *record
+        return Row((_CODES[type(record)], *record[:-1], len(record.data), *place), record.data)
     *described, data = record if record._fields[-1] == "data" else (*record, b"")
     text = json.dumps(described, separators=(",", ":")).encode()
     if len(text) > _LONGEST_JSON:
         raise InputError(f"its {type(record).__name__.lower()} record has more than {_LONGEST_JSON:,} bytes of text")
-    return _CODES[type(record)], 0, 0, 0, 0, b"\n".join([text, cast(bytes, data)])
+    data = b"\n".join([text, cast(bytes, data)])
+    return Row((_CODES[type(record)], 0, 0, 0, 0, len(data), *place), data)
+
+
+def _rising(table: np.ndarray) -> list[int]:
+    """The columns that are stored as differences."""
+    return [_LOG_TIME, _SEQUENCE, *range(_POSITION, len(table))]
 
 
 def pack_block(rows: Sequence[Row], fast: bool) -> tuple[bytes, int]:
     """The block, and the bytes that it unpacks to."""
-    table = np.array([(*row[:-1], len(row[-1])) for row in rows], "<i8").T.copy()
-    order = np.argsort(table[1], kind="stable")
-    table[3] -= table[2]
-    table[2:] = table[2:, order]
-    table[[2, 4]] = np.diff(table[[2, 4]], prepend=0)
-    planes = table.view(np.uint8).reshape(_COLUMNS, -1, 8).transpose(0, 2, 1)
-    plain = b"".join([len(rows).to_bytes(4), planes.tobytes(), *(rows[at][-1] for at in order.tolist())])
-    return zstandard.compress(plain, 3 if fast else 9), len(plain)
+    table = np.array([row.numbers for row in rows], "<i8").T.copy()
+    order = np.argsort(table[_CHANNEL], kind="stable")
+    table[_PUBLISH_TIME] -= table[_LOG_TIME]
+    table[_LOG_TIME:] = table[_LOG_TIME:, order]
+    table[_rising(table)] = np.diff(table[_rising(table)], prepend=0)
+    planes = table.view(np.uint8).reshape(len(table), -1, 8).transpose(0, 2, 1)
+    plain = b"".join([len(rows).to_bytes(4), planes.tobytes(), *(rows[at].data for at in order.tolist())])
+    # Salvage may mend a segment by its CRC, which then no longer vouches for it.
+    return zstandard.ZstdCompressor(3 if fast else 9, write_checksum=True).compress(plain), len(plain)
 
 
 def unpack_block(data: bytes, size: int) -> list[Record]:
+    return _unpacked(data, size, _SIZE + 1)[0]
+
+
+def unpack_placed(data: bytes, size: int) -> Iterator[tuple[int, int, Record]]:
+    """Each record with its position in the bag and its frame."""
+    found, (positions, frames) = _unpacked(data, size, _FRAME + 1)
+    return zip(positions, frames, found)
+
+
+def _unpacked(data: bytes, size: int, columns: int) -> tuple[list[Record], list[list[int]]]:
     plain = decompress(data, min(size, _LARGEST_BLOCK), "a block of records")
     count = int.from_bytes(plain[:4])
-    start = 4 + 8 * _COLUMNS * count
+    start = 4 + 8 * columns * count
     require(0 < count <= MOST_RECORDS and start <= len(plain) == size, "a block of records has the wrong size")
-    planes = np.frombuffer(plain, np.uint8, start - 4, 4).reshape(_COLUMNS, 8, count)
+    planes = np.frombuffer(plain, np.uint8, start - 4, 4).reshape(columns, 8, count)
     table = planes.transpose(0, 2, 1).copy().view("<i8")[..., 0]
-    order = np.argsort(table[1], kind="stable")
-    ends = list(accumulate(table[5].tolist(), initial=start))
-    require(table[5].min() >= 0 and ends[-1] == size, "a block's records do not fill it")
-    table[[2, 4]] = table[[2, 4]].cumsum(1)
-    table[3] += table[2]
-    table[:2] = table[:2, order]
-    ordered = [_record(*row, plain[low:high]) for row, (low, high) in zip(table[:5].T.tolist(), pairwise(ends))]
-    return [ordered[at] for at in np.argsort(order).tolist()]
+    ends = list(accumulate(table[_SIZE].tolist(), initial=start))
+    require(table[_SIZE].min() >= 0 and ends[-1] == size, "a block's records do not fill it")
+    table[_rising(table)] = table[_rising(table)].cumsum(1)
+    table[_PUBLISH_TIME] += table[_LOG_TIME]
+    places = np.argsort(np.argsort(table[_CHANNEL], kind="stable"))
+    table[_LOG_TIME:] = table[_LOG_TIME:, places]
+    rows = zip(table[:_SIZE].T.tolist(), places.tolist())
+    return [_record(*row, plain[ends[at] : ends[at + 1]]) for row, at in rows], table[_POSITION:].tolist()
 
 
 def _record(code: int, *row: Any) -> Record:

@@ -1,23 +1,28 @@
 """A bag's records as another kind of bag needs them. Messages keep their bytes, so ROS 1 stays ROS 1."""
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import count
 
-from pccodec.collection.bags import FOLDER_METADATA
 from pccodec.collection.bags.records import (
     Attachment,
     Channel,
-    FilePiece,
     Message,
+    PrivateRecord,
     Properties,
     Record,
     Schema,
     Table,
 )
-from pccodec.collection.bags.topics import NO_SCHEMA, Topics
+from pccodec.collection.bags.topics import Topics
 from pccodec.errors import InputError
 
 _ENCODINGS = {"bag": ("ros1", "a ROS 1 bag"), "db3": ("cdr", "a ROS 2 bag")}
+_ONLY_IN_MCAP: dict[type, str] = {
+    Attachment: "attachments",
+    Properties: "metadata records",
+    PrivateRecord: "private records",
+}
 _SQLITE_TABLES = {  # of its schema 4. Each starts with its key.
     "schema": "schema_version:INTEGER ros_distro:TEXT",
     "metadata": "id:INTEGER metadata_version:INTEGER metadata:TEXT",
@@ -29,34 +34,27 @@ _SQLITE_TABLES = {  # of its schema 4. Each starts with its key.
 }
 
 
-def converted(records: Iterable[Record], target: str, notes: set[str]) -> Iterator[Record]:
+def converted(records: Iterable[Record], distro: str, target: str, notes: set[str]) -> Iterator[Record]:
     """For one file of the format `target`. What it cannot hold is added to `notes`."""
-    merged = _merged(records, target, notes)
+    merged = _merged(records, target)
     if target == "db3":
         return _for_sqlite(_plain(merged, notes))
-    return _for_ros1(_plain(merged, notes)) if target == "bag" else _for_mcap(merged, notes)
+    return _for_ros1(_plain(merged, notes)) if target == "bag" else _for_mcap(merged, distro, notes)
 
 
-def _merged(records: Iterable[Record], target: str, notes: set[str]) -> Iterator[Record]:
+def _merged(records: Iterable[Record], target: str) -> Iterator[Record]:
     """The schemas and channels that a folder's files repeat are given once, and all are numbered anew."""
-    topics, schemas, channels, numbers = Topics(), {NO_SCHEMA[1:]: 0}, dict[object, int](), dict[int, int]()
+    topics, schemas, channels = Topics(), 0, 0
     for record in records:
         topics.see(record)
         if isinstance(record, Message):
-            yield record._replace(channel=numbers[record.channel])
+            yield Message(topics.channels[record.channel].channel.id, *record[1:])
         elif isinstance(record, Channel):
             refuse_other_encoding(record, target)
-            schema = topics.schemas[record.schema]
-            if schema[1:] not in schemas:
-                yield schema._replace(id=schemas.setdefault(schema[1:], len(schemas)))
-            channel = record._replace(schema=schemas[schema[1:]])
-            identity = *channel[1:4], *sorted(channel.metadata.items())
-            if identity not in channels:
-                yield channel._replace(id=channels.setdefault(identity, len(channels) + 1))
-            numbers[record.id] = channels[identity]
-        elif isinstance(record, FilePiece) and record.name != FOLDER_METADATA:
-            notes.add("the folder's other files")
-        elif isinstance(record, Attachment | Properties):
+            channel, schema, _ = topics.channels[record.id]
+            yield from [schema] * (schema.id > schemas) + [channel] * (channel.id > channels)
+            schemas, channels = max(schemas, schema.id), max(channels, channel.id)
+        elif isinstance(record, Attachment | Properties | PrivateRecord):
             yield record
 
 
@@ -68,18 +66,32 @@ def refuse_other_encoding(channel: Record, target: str) -> None:
         )
 
 
-def _for_mcap(records: Iterable[Record], notes: set[str]) -> Iterator[Record]:
+def _for_mcap(records: Iterable[Record], distro: str, notes: set[str]) -> Iterator[Record]:
     for record in records:
-        if isinstance(record, Schema) and not record.encoding:
-            notes.add("message definitions (the bag has none)")
+        if isinstance(record, Schema) and not record.data and record.encoding in ("", "unknown"):
+            if definition := _standard_definition(record.name, distro):
+                record = record._replace(encoding="ros2msg", data=definition)
+            else:
+                notes.add(f"the definition of {record.name} (the bag has none)")
         yield record
+
+
+def _standard_definition(name: str, distro: str) -> bytes:
+    """SQLite bags have none before Iron. If one does not name its release, those that it may be from must agree."""
+    from rosbags.typesys import Stores, get_typestore
+
+    named = [store for store in Stores if store.name == f"ROS2_{distro.upper()}"]
+    stores = map(get_typestore, named or [Stores.ROS2_FOXY, Stores.ROS2_GALACTIC, Stores.ROS2_HUMBLE])
+    texts = [store.generate_msgdef(name, ros_version=2)[0] for store in stores if name in store.types]
+    layouts = {re.sub(r"(?m)^\S+ \w+=.*\n", "", text) for text in texts}  # constants may come and go
+    return texts[-1].encode() if len(layouts) == 1 else b""
 
 
 def _plain(records: Iterable[Record], notes: set[str]) -> Iterator[Record]:
     """Without what only MCAP holds."""
     for record in records:
-        if isinstance(record, Attachment | Properties):
-            notes.add("attachments" if isinstance(record, Attachment) else "metadata records")
+        if type(record) in _ONLY_IN_MCAP:
+            notes.add(_ONLY_IN_MCAP[type(record)])
             continue
         if isinstance(record, Message) and record.publish_time != record.log_time:
             notes.add("publish times")

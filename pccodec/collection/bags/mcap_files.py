@@ -20,6 +20,7 @@ from pccodec.collection.bags.records import (
     Channel,
     Message,
     Part,
+    PrivateRecord,
     Properties,
     Record,
     Schema,
@@ -30,7 +31,7 @@ from pccodec.errors import InputError
 
 _START, _MESSAGE = struct.Struct("<BQ"), struct.Struct("<HIqq")
 _COMPRESSIONS = {"": CompressionType.NONE, "lz4": CompressionType.LZ4, "zstd": CompressionType.ZSTD}
-_UNSIGNED = (1 << 64) - 1
+_UNSIGNED, _LAST_OPCODE = (1 << 64) - 1, int(max(Opcode))
 
 
 def read(path: Path, name: str, notes: list[str]) -> Iterator[Record]:
@@ -47,8 +48,6 @@ def read(path: Path, name: str, notes: list[str]) -> Iterator[Record]:
                     seen.add((type(record), record.id))
                 if record is not None:
                     yield record
-                elif opcode > max(Opcode):
-                    notes.append("private MCAP record left out")
     except (EOFError, McapError) as error:
         raise InputError("the MCAP file is cut short or damaged; `mcap recover` may mend it") from error
     except (struct.error, UnicodeError, OverflowError, RuntimeError, zstandard.ZstdError) as error:
@@ -127,10 +126,19 @@ def _record(opcode: int, body: bytes) -> Record | None:
             own = mcap.Channel.read(_stream(body))
             return Channel(own.id, own.schema_id, own.topic, own.message_encoding, own.metadata)
         case Opcode.ATTACHMENT:
-            return Attachment(**vars(mcap.Attachment.read(_stream(body))))
+            return _attachment(body)
         case Opcode.METADATA:
             return Properties(*vars(mcap.Metadata.read(_stream(body))).values())
-    return None
+    return PrivateRecord(opcode, body) if opcode > _LAST_OPCODE else None
+
+
+def _attachment(body: bytes) -> Attachment:
+    """The library passes over its checksum, which is often the only one that it has."""
+    attachment = Attachment(**vars(mcap.Attachment.read(stream := _stream(body))))
+    end = stream.count - 4
+    if int.from_bytes(body[end : end + 4], "little") not in (0, zlib.crc32(body[:end])):
+        raise InputError(f"the attachment {attachment.name!r:.200} fails its checksum")
+    return attachment
 
 
 def write(path: Path, part: Part, records: Iterable[Record]) -> None:
@@ -151,4 +159,6 @@ def write(path: Path, part: Part, records: Iterable[Record]) -> None:
                     writer.add_attachment(**record._asdict())
                 case Properties(name, values):
                     writer.add_metadata(name, values)
+                case PrivateRecord(opcode, data):  # the writer holds no part of a record, and asks the file for offsets
+                    file.write(_START.pack(opcode, len(data)) + data)
         writer.finish()

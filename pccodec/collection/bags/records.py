@@ -5,6 +5,7 @@ from typing import Any, BinaryIO, NamedTuple
 from pccodec.errors import InputError
 
 LARGEST_RECORD = 1 << 30
+PIECE_BYTES = 1 << 22
 
 
 class Message(NamedTuple):
@@ -18,7 +19,7 @@ class Message(NamedTuple):
 
 
 class HollowMessage(Message):
-    """A PointCloud2 whose points are the recording's next frame. `data` is the rest of it."""
+    """One whose points are a frame of the recording. `data` is the rest of it."""
 
     __slots__ = ()
 
@@ -61,12 +62,30 @@ class Properties(NamedTuple):
     values: dict[str, str]
 
 
+class PrivateRecord(NamedTuple):
+    """One that MCAP leaves to applications, or that its later versions define."""
+
+    opcode: int
+    data: bytes
+
+
 class Table(NamedTuple):
     """Rows of an SQLite bag's table. Those of `messages` come as messages instead."""
 
     name: str
     columns: list[Any]  # each one's name, type, whether it is NOT NULL, and place in the primary key
     rows: list[Any]
+
+
+class FolderName(NamedTuple):
+    """A file, folder or link in a bag's folder, as `FolderEntry` describes it."""
+
+    name: str
+    kind: str
+    mode: int
+    time: int
+    link: str
+    size: int  # of its pieces together, or -1 if it has none
 
 
 class FilePiece(NamedTuple):
@@ -76,7 +95,19 @@ class FilePiece(NamedTuple):
     data: bytes
 
 
-Record = Message | HollowMessage | Part | Schema | Channel | Attachment | Properties | Table | FilePiece
+Record = (
+    Message
+    | HollowMessage
+    | Part
+    | Schema
+    | Channel
+    | Attachment
+    | Properties
+    | PrivateRecord
+    | Table
+    | FolderName
+    | FilePiece
+)
 
 
 def refuse_large(size: int) -> None:

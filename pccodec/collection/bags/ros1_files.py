@@ -7,8 +7,9 @@ So only its record headers are used here, and the file is walked in order.
 import bz2
 import io
 import struct
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -22,6 +23,9 @@ from pccodec.errors import InputError
 
 _MAGIC = b"#ROSBAG V2.0\n"
 _HEADER_BYTES, _CHUNK_BYTES = 4096, 768 << 10
+_HELD_BYTES = 1 << 25  # of chunks that a late message can still join: some forty times rosbag's own
+_MESSAGE, _ENTRY = struct.Struct("<21sI9sIII"), struct.Struct("<III")  # a message's header and size; its index entry
+_OPENING = b"&\0\0\0\4\0\0\0op=\2\t\0\0\0conn="
 _COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     "none": bytes,
     "bz2": bz2.compress,
@@ -108,40 +112,74 @@ def _put(file: BinaryIO, op: RecordType, data: bytes, **fields: bytes) -> None:
     file.write(data)
 
 
+@dataclass
+class _Chunk:
+    records: list[Message | bytes] = field(default_factory=list)  # a connection's is serialised already
+    size: int = 0
+    latest: dict[int, int] = field(default_factory=dict)  # time, on each connection
+
+
 class _Chunks:
+    """rosbag joins the chunks' indexes without sorting, so none may end where a connection's times run backwards."""
+
     def __init__(self, file: BinaryIO, compression: str) -> None:
         self._file, self._compression = file, compression
-        self.open, self.infos, self.count = io.BytesIO(), io.BytesIO(), 0
-        self._entries: dict[int, list[tuple[int, int]]] = defaultdict(list)  # each connection's times and offsets
+        self.infos, self.count = io.BytesIO(), 0
+        self._held, self._latest = deque([_Chunk()]), dict[int, int]()
 
-    def add(self, message: Message) -> None:
-        self._entries[message.channel].append((message.log_time, self.open.tell()))
-        time = writer.serialize_time(message.log_time)
-        _put(self.open, RecordType.MSGDATA, message.data, conn=_U32(message.channel), time=time)
-        if self.open.tell() > _CHUNK_BYTES:
-            self.close()
+    def add(self, record: Message | bytes) -> None:
+        if self._held[-1].size > _CHUNK_BYTES:
+            self._held.append(_Chunk())
+            while sum(chunk.size for chunk in self._held) > _HELD_BYTES:
+                self._write(self._held.popleft())
+        if isinstance(record, Message):
+            number, time = record.channel, record.log_time
+            if time < self._latest.get(number, time):
+                self._join(number, time)
+            else:
+                self._latest[number] = time
+            self._held[-1].latest[number] = max(time, self._held[-1].latest.get(number, time))
+        self._held[-1].records.append(record)
+        self._held[-1].size += len(record.data) + _MESSAGE.size if isinstance(record, Message) else len(record)
+
+    def _join(self, number: int, time: int) -> None:
+        """Every chunk from the first with a later message on the connection."""
+        later = [at for at, chunk in enumerate(self._held) if chunk.latest.get(number, time) > time]
+        while later and len(self._held) > later[0] + 1:
+            last, joined = self._held.pop(), self._held[-1]
+            joined.records += last.records
+            joined.size += last.size
+            joined.latest |= {key: max(own, joined.latest.get(key, own)) for key, own in last.latest.items()}
 
     def close(self) -> None:
-        if not (plain := self.open.getvalue()):
-            return
-        position, packed = self._file.tell(), _COMPRESSORS[self._compression](plain)
-        _put(self._file, RecordType.CHUNK, packed, compression=self._compression.encode(), size=_U32(len(plain)))
-        for number, own in self._entries.items():
-            index = b"".join(writer.serialize_time(time) + _U32(offset) for time, offset in own)
+        for chunk in self._held:
+            if chunk.records:
+                self._write(chunk)
+
+    def _write(self, chunk: _Chunk) -> None:
+        plain, entries = io.BytesIO(), defaultdict(list)  # each connection's times and offsets
+        for record in chunk.records:
+            if isinstance(record, Message):
+                entries[record.channel].append((time := divmod(record.log_time, 10**9), plain.tell()))
+                plain.write(_MESSAGE.pack(_OPENING, record.channel, b"\r\0\0\0time=", *time, len(record.data)))
+            plain.write(record.data if isinstance(record, Message) else record)
+        position, packed = self._file.tell(), _COMPRESSORS[self._compression](plain.getvalue())
+        _put(self._file, RecordType.CHUNK, packed, compression=self._compression.encode(), size=_U32(plain.tell()))
+        for number, own in entries.items():
+            index = b"".join(_ENTRY.pack(*time, offset) for time, offset in sorted(own))
             _put(self._file, RecordType.IDXDATA, index, ver=_U32(1), conn=_U32(number), count=_U32(len(own)))
-        times = [time for own in self._entries.values() for time, _ in own] or [0]
+        times = [time for own in entries.values() for time, _ in own] or [(0, 0)]
         _put(
             self.infos,
             RecordType.CHUNK_INFO,
-            b"".join(_U32(number) + _U32(len(own)) for number, own in self._entries.items()),
+            b"".join(_U32(number) + _U32(len(own)) for number, own in entries.items()),
             ver=_U32(1),
             chunk_pos=_U64(position),
-            start_time=writer.serialize_time(min(times)),
-            end_time=writer.serialize_time(max(times)),
-            count=_U32(len(self._entries)),
+            start_time=struct.pack("<II", *min(times)),
+            end_time=struct.pack("<II", *max(times)),
+            count=_U32(len(entries)),
         )
-        self.open, self.count = io.BytesIO(), self.count + 1
-        self._entries.clear()
+        self.count += 1
 
 
 def _connection_record(channel: Channel, schema: Schema) -> bytes:
@@ -171,7 +209,7 @@ def write(path: Path, part: Part, records: Iterable[Record]) -> None:
                 schemas[record.id] = record
             elif isinstance(record, Channel):
                 connections.append(_connection_record(record, schemas[record.schema]))
-                chunks.open.write(connections[-1])
+                chunks.add(connections[-1])
         chunks.close()
         index = file.tell()
         file.writelines([*connections, chunks.infos.getvalue()])

@@ -13,25 +13,50 @@ import zstandard
 from ruamel.yaml import YAML, YAMLError
 
 from pccodec.collection.bags import FOLDER_KEY, FOLDER_METADATA, storage
-from pccodec.collection.bags.records import LARGEST_RECORD, FilePiece, Message, Part, Record, refuse_large
+from pccodec.collection.bags.records import (
+    LARGEST_RECORD,
+    PIECE_BYTES,
+    FilePiece,
+    FolderName,
+    Message,
+    Part,
+    Record,
+    refuse_large,
+)
 from pccodec.collection.bags.topics import Topics
+from pccodec.collection.folders import list_inputs
 from pccodec.errors import InputError, naming
+from pccodec.format.entries import FILE
 from pccodec.format.names import numbered
 
 _FORMATS = {"sqlite3": "db3", "mcap": "mcap"}
-_PIECE_BYTES = 1 << 22
-_SQLITE_WORKING_FILES = ("-wal", "-shm")  # what they hold is read with the database
+SQLITE_WORKING_FILES = ("-wal", "-shm")  # what they hold is read with the database
 
 
 def read(path: Path, name: str, notes: list[str]) -> Iterator[Record]:
+    parts, listing = part_names(path), list_inputs([path], ".pccodec-*.part", keep_links=True)  # that is the output
+    notes += [f"passed over {each}" for each in listing.passed_over]
+    working = {f"{part}{end}" for part in parts for end in SQLITE_WORKING_FILES}
+    for own, (kind, mode, time, link) in listing.entries.items():
+        if own in parts or kind != FILE:
+            yield FolderName(own, kind, mode, time or 0, link, -1)
+        elif own not in working:
+            with Path(listing.files[own]).open("rb") as file:
+                yield FolderName(own, kind, mode, time or 0, link, size := os.fstat(file.fileno()).st_size)
+                for start in range(0, size or 1, PIECE_BYTES):
+                    if len(piece := file.read(wanted := min(PIECE_BYTES, size - start))) < wanted:
+                        raise InputError(f"{own}: it changed while it was being read")
+                    yield FilePiece(own, piece)
+    yield from read_parts(path, name, notes)
+
+
+def part_names(folder: Path) -> list[str]:
+    """Of its files of messages."""
+    return _listed(folder)[1]
+
+
+def read_parts(path: Path, name: str, notes: list[str]) -> Iterator[Record]:
     format, files, mode = _listed(path)
-    known = {f"{file}{end}" for file in files for end in ("", *_SQLITE_WORKING_FILES)}
-    for other in _all_files(path, notes):
-        if other not in known:
-            with (path / other).open("rb") as file:
-                yield FilePiece(other, file.read(_PIECE_BYTES))
-                while piece := file.read(_PIECE_BYTES):
-                    yield FilePiece(other, piece)
     for own in files:
         with naming(own):
             try:
@@ -52,20 +77,6 @@ def _listed(folder: Path) -> tuple[str, list[str], str]:
     if kind not in _FORMATS:
         raise InputError(f"its storage is {kind!r:.40}, not sqlite3 or mcap")
     return _FORMATS[kind], list(dict.fromkeys(files)), mode if mode in ("file", "message") else ""
-
-
-def _all_files(folder: Path, notes: list[str]) -> Iterator[str]:
-    def refuse(error: OSError) -> None:
-        raise error
-
-    for parent, folders, files in os.walk(folder, onerror=refuse):
-        folders.sort()
-        notes += ["link to a folder left out" for name in folders if Path(parent, name).is_symlink()]
-        for path in (Path(parent, name) for name in sorted(files)):
-            if not path.is_file():
-                notes.append("broken link or special file left out")
-            elif not path.match(".pccodec-*.part"):  # the output, if it is being written here
-                yield path.relative_to(folder).as_posix()
 
 
 def _read_part(folder: Path, name: str, format: str, mode: str, notes: list[str]) -> Iterator[Record]:
@@ -106,7 +117,7 @@ def write(folder: Path, part: Part, records: Iterable[Record]) -> None:
 
 
 def _described(seen: Topics) -> list[dict[str, Any]]:
-    channels = {track: seen.channels[number] for number, track in seen.tracks.items()}
+    channels = {connection.track: connection.channel for connection in seen.connections}
     return [
         {
             "topic_metadata": {

@@ -13,6 +13,8 @@ from pccodec.errors import InputError
 MESSAGE_COLUMNS = ["id", "topic_id", "timestamp", "data"]
 _ROWS = 256  # in one record
 _TYPE = re.compile(r"\w*")  # a stored file must not be able to run SQL of its own
+_STATEMENTS = "sqlite_master"  # a `Table` of those that define indexes, views and triggers
+_DEFINITION = re.compile(r"CREATE (UNIQUE INDEX|INDEX|VIEW|TRIGGER) ")  # as SQLite spells them
 
 
 def read(path: Path, name: str, notes: list[str]) -> Iterator[Record]:
@@ -21,8 +23,7 @@ def read(path: Path, name: str, notes: list[str]) -> Iterator[Record]:
     options = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
     try:
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?{options}", uri=True)) as database:
-            yield Part(name, "db3", {})
-            yield from _read(database)
+            yield from _read(database, name)
     except (sqlite3.Error, LookupError) as error:
         raise InputError(f"not a whole ROS 2 SQLite bag: {error}") from error
 
@@ -31,12 +32,18 @@ def _quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def _read(database: sqlite3.Connection) -> Iterator[Record]:
+def _read(database: sqlite3.Connection, file_name: str) -> Iterator[Record]:
     listing = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite!_%' ESCAPE '!'"
     described = 'SELECT name, type, "notnull", pk FROM pragma_table_info(?)'
     tables = {name: database.execute(described, [name]).fetchall() for (name,) in database.execute(listing).fetchall()}
     if [column[0] for column in tables.get("messages", ())] != MESSAGE_COLUMNS or "topics" not in tables:
         raise InputError("not a ROS 2 SQLite bag: it lacks the usual tables of messages and topics")
+    has_distro = "ros_distro" in [column[0] for column in tables.get("schema", ())]
+    distro = has_distro and database.execute("SELECT max(ros_distro) FROM schema").fetchone()[0]
+    yield Part(file_name, "db3", {"distro": str(distro)} if distro else {})
+    query = "SELECT sql FROM sqlite_master WHERE type != 'table' AND sql NOT NULL AND name != 'timestamp_idx'"
+    if statements := database.execute(query).fetchall():
+        yield Table(_STATEMENTS, [], list(map(list, statements)))
     for name, columns in tables.items():
         columns = [[column, _TYPE.findall(kind)[0], *rest] for column, kind, *rest in columns]
         yield Table(name, columns, [])
@@ -81,13 +88,20 @@ def write(path: Path, part: Part, records: Iterable[Record]) -> None:
     try:
         with closing(sqlite3.connect(path)) as database:
             database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")  # it is only a draft yet
+            statements = []
             for record in records:
                 if isinstance(record, Message):
                     row = record.sequence, record.channel, record.log_time, record.data
                     database.execute("INSERT INTO messages VALUES (?, ?, ?, ?)", row)
+                elif isinstance(record, Table) and record.name == _STATEMENTS:
+                    statements += record.rows
                 elif isinstance(record, Table):
                     _create(database, record)
             database.execute("CREATE INDEX timestamp_idx ON messages (timestamp ASC)")
+            for (statement,) in statements:  # last, so that no trigger fires
+                if not _DEFINITION.match(statement):
+                    raise ValueError("a statement defines no index, view or trigger")
+                database.execute(statement)
             database.commit()
     except sqlite3.Error as error:
         raise InputError(f"cannot write an SQLite bag: {error}") from error

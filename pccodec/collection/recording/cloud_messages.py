@@ -46,10 +46,10 @@ class _Cursor:
         self.seconds = "i" if self.is_cdr else "I"
 
     def gap(self, code: str) -> int:
-        return -self.at % 4 if self.is_cdr and code != "B" else 0
+        return (4 - self.at) % struct.calcsize(code) if self.is_cdr else 0
 
 
-class _MessageReader(_Cursor):
+class MessageReader(_Cursor):
     def __init__(self, data: bytes, encoding: str) -> None:
         super().__init__(encoding, data[:4])
         self._data = data
@@ -67,7 +67,7 @@ class _MessageReader(_Cursor):
 
 def parse(data: bytes, encoding: str, *, hollow: bool = False) -> tuple[CloudMessage, int]:
     """The message, and where its data starts. A `hollow` one has had those bytes cut out."""
-    reader = _MessageReader(data, encoding)
+    reader = MessageReader(data, encoding)
     number = reader.number
     try:
         stamp, frame_id, height, width = (number(reader.seconds), number()), reader.text(), number(), number()
@@ -85,6 +85,7 @@ def parse(data: bytes, encoding: str, *, hollow: bool = False) -> tuple[CloudMes
 
 
 def serialise(message: CloudMessage, data: bytes | bytearray) -> bytes:
+    """With nothing after `is_dense`."""
     cursor, pieces = _Cursor(message.encoding, message.opening), [message.opening]
 
     def put(*values: tuple[str, int] | bytes) -> None:

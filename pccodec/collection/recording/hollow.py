@@ -1,15 +1,32 @@
-"""A PointCloud2 as a frame and a hollow message, and back."""
+"""A message that holds a cloud as a frame and a hollow message, and back."""
 
+import struct
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from pccodec.cloud.field_patterns import chosen_fields
 from pccodec.cloud.points import PointCloud, is_finite
-from pccodec.collection.recording.cloud_messages import ENCODINGS, LARGEST_MESSAGE, CloudMessage, parse, serialise
+from pccodec.collection.recording.cloud_messages import (
+    ENCODINGS,
+    LARGEST_MESSAGE,
+    CloudMessage,
+    PointField,
+    parse,
+    serialise,
+)
+from pccodec.collection.recording.message_types import Located, Locator
 from pccodec.collection.recording.point_layout import AXES, PointLayout, whole_cloud_values
 from pccodec.encoder.encoding import Request
+from pccodec.encoder.left_out import left_out_notes
 from pccodec.errors import CorruptStreamError, InputError
 from pccodec.format.bits import require
+from pccodec.format.header import Field, Header
+
+_OTHER_TYPE = len(ENCODINGS)  # a hollow message's first byte, if a PointCloud2 only describes its points
+_PLACE = struct.Struct(">II")  # where they start in that message, and their bytes there
 
 
 class Split(NamedTuple):
@@ -17,32 +34,47 @@ class Split(NamedTuple):
     hollow: bytes
     request: Request  # for its frame
     field_names: list[str]  # as the original message has them
+    notes: list[str]
 
 
-def split(serialised: bytes, encoding: str, request: Request) -> Split:
+def field_name(field: PointField) -> str:
+    return field.name.decode(errors="replace")
+
+
+def field_names(fields: Sequence[PointField]) -> list[str]:
+    """Those that `keep` and `drop` choose among. PCL calls padding "_"."""
+    return [name for name in dict.fromkeys(map(field_name, fields)) if name not in (*AXES, "_")]
+
+
+def split(serialised: bytes, locate: Locator, request: Request) -> Split:
     """Raises `InputError` for a message that does not hold a cloud."""
-    message, start = parse(serialised, encoding)
-    layout, end = PointLayout(message), start + message.data_size
-    data = memoryview(serialised)[start:end]
-    cloud = layout.cloud(data, whole_cloud_values(message))
-    names = list(dict.fromkeys(x.field.name.decode() for x in layout.columns if x.name not in AXES))
-    kept, own = _kept(names, request), _request_for(cloud, request)
-    if kept == names and not (own.bpp or own.any_order):
-        rest, padding = serialised[:start] + serialised[end:], layout.padding(data)
-    else:
-        cloud, reduced = _reduced(cloud, layout, kept, own)
-        rest, padding = serialise(reduced, b""), _reduced_padding(layout, data, reduced) if len(cloud) else b""
-    if own.max_error and not own.any_order and not cloud.metadata.image_size and not is_finite(cloud.xyz).all():
-        cloud.metadata = replace(cloud.metadata, image_size=(len(cloud), 1))  # which keeps the empty rows
+    located, notes = locate(serialised), list[str]()
+    layout, names = PointLayout(located.message), field_names(located.message.fields)
+    cloud = layout.cloud(located.data, whole_cloud_values(located.message))
+    chosen, own = request.for_fields(names), _request_for(cloud, request)
+    kept = [] if chosen.geometry_only else chosen_fields(names, chosen.keep, chosen.drop)
+
+    def change(message: CloudMessage, data: bytes | bytearray) -> None:
+        nonlocal serialised, located, layout, cloud
+        located = locate(serialised := located.rewritten(message, data))
+        layout = PointLayout(located.message._replace(fields=message.fields))  # some types cannot lose a field
+        cloud = layout.cloud(located.data, whole_cloud_values(message))
+
+    if kept != names:
+        fields = [x for x in located.message.fields if field_name(x) in (*AXES, *kept, "_")]
+        change(*_with_only(fields, layout, located, keeps_padding=request.keep is None and not request.geometry_only))
+    if own.bpp:  # its points are new, so only columns can go with them
+        fields = list(dict.fromkeys(column.field for column in layout.columns))
+        others = field_names([x for x in layout.message.fields if x not in fields])
+        notes = left_out_notes(Header(fields=tuple(map(Field, others))), Header())
+        change(*_with_only(fields, layout, located, keeps_padding=False))
+    if own.any_order and layout.has_varying_padding(located.data):  # which may be a field that is no column
+        own = replace(own, any_order=False)
+    if own.bpp or (own.any_order and own.max_error):
+        change(*_with_rows(is_finite(cloud.xyz), layout, located))
     if own.bpp and request.keep is not None:
         own = replace(own, keep=list(cloud.fields))  # so that the rate must carry them
-    hollow = b"".join([bytes([ENCODINGS.index(encoding)]), len(rest).to_bytes(4), rest, padding])
-    return Split(cloud, hollow, own.for_fields(list(cloud.fields)), names)
-
-
-def _kept(names: list[str], request: Request) -> list[str]:
-    own = request.for_fields(names)
-    return [] if own.geometry_only else chosen_fields(names, own.keep, own.drop)
+    return Split(cloud, _hollow(serialised, located, layout), own.for_fields(list(cloud.fields)), names, notes)
 
 
 def _request_for(cloud: PointCloud, request: Request) -> Request:
@@ -53,40 +85,61 @@ def _request_for(cloud: PointCloud, request: Request) -> Request:
     return replace(request, keep=None, drop=None, geometry_only=False, any_order=any_order)
 
 
-def _reduced(
-    cloud: PointCloud, layout: PointLayout, kept: list[str], request: Request
-) -> tuple[PointCloud, CloudMessage]:
-    """With only the `kept` fields, and the shape that its points will have. They keep their offsets and step."""
-    columns = [x for x in layout.columns if x.name in AXES or x.field.name.decode() in kept]
-    fields = {x.name: cloud.fields[x.name] for x in columns if x.name not in AXES}
-    cloud, message = PointCloud(cloud.xyz, fields, cloud.metadata), layout.message
-    if request.bpp or (request.any_order and request.max_error):
-        cloud = cloud.rows(is_finite(cloud.xyz), cloud.metadata.for_moved_points())
-        message = message._replace(height=1, width=len(cloud), is_dense=1)
-    row_step = message.width * message.point_step if len(cloud) else 0
-    described = tuple(dict.fromkeys(column.field for column in columns))
-    return cloud, message._replace(fields=described, row_step=row_step, data_size=row_step * message.height)
+def _with_only(
+    fields: list[PointField], layout: PointLayout, located: Located, *, keeps_padding: bool
+) -> tuple[CloudMessage, bytearray]:
+    """The others become zeros. Padding that all points share always stays, such as the 1.0 that PCL puts after z."""
+    points = layout.point_bytes(data := bytearray(located.data))
+    erased = layout.covered(x for x in layout.message.fields if x not in fields)
+    if layout.points:
+        if not keeps_padding:
+            erased |= (points != points[0, 0]).any((0, 1))
+        points[..., erased & ~layout.covered(x for x in fields if x.name != b"_")] = 0
+    return layout.message._replace(fields=tuple(fields)), data
 
 
-def _reduced_padding(layout: PointLayout, data: memoryview, reduced: CloudMessage) -> bytes:
-    """What every point had alike, such as the 1.0 that PCL puts after z. Fields that are left out become zeros."""
-    point = layout.common_padding(data)
-    return PointLayout(reduced._replace(height=1, width=1, row_step=len(point), data_size=len(point))).padding(point)
+def _with_rows(wanted: np.ndarray, layout: PointLayout, located: Located) -> tuple[CloudMessage, bytes]:
+    points = layout.point_bytes(located.data)
+    data = points[wanted.reshape(points.shape[:2])].tobytes()
+    shape = {"height": 1, "width": int(wanted.sum()), "row_step": len(data), "data_size": len(data), "is_dense": 1}
+    return layout.message._replace(**shape), data  # type: ignore[arg-type]
+
+
+def _hollow(serialised: bytes, located: Located, layout: PointLayout) -> bytes:
+    message, rest = layout.message, serialised[: located.start] + serialised[located.end :]
+    if not message.encoding:
+        description = serialise(message._replace(encoding="ros1", opening=bytes(4), stamp=(0, 0), frame_id=b""), b"")
+        rest = description + _PLACE.pack(located.start, located.end - located.start) + rest
+    code = ENCODINGS.index(message.encoding) if message.encoding else _OTHER_TYPE
+    return b"".join([bytes([code]), len(rest).to_bytes(4), rest, layout.padding(located.data)])
+
+
+def described_by(hollow: bytes) -> tuple[CloudMessage, int, int]:
+    """With where its data belongs, and where its padding starts."""
+    end = 5 + int.from_bytes(hollow[1:5])
+    require(end <= len(hollow) and hollow[0] <= _OTHER_TYPE, "a hollow message is not well formed")
+    try:
+        message, start = parse(hollow[5:end], (*ENCODINGS, "ros1")[hollow[0]], hollow=True)
+    except InputError as error:
+        raise CorruptStreamError(f"a hollow message is damaged: {error}") from error
+    return message, 5 + start, end
 
 
 def filled(hollow: bytes, cloud: PointCloud, limit: int) -> bytes:
     """The whole message, if it has at most `limit` bytes of data."""
-    end = 5 + int.from_bytes(hollow[1:5])
-    require(end <= len(hollow) and hollow[0] < len(ENCODINGS), "a hollow message is not well formed")
-    rest = hollow[5:end]
+    message, start, end = described_by(hollow)
+    require(message.data_size <= min(limit, LARGEST_MESSAGE), "a message claims too many bytes")
     try:
-        message, start = parse(rest, ENCODINGS[hollow[0]], hollow=True)
-        require(message.data_size <= min(limit, LARGEST_MESSAGE), "a message claims too many bytes")
         layout = PointLayout(message)
-        data = layout.data(cloud, hollow[end:])
-        if len(cloud.fields) + len(AXES) < len(layout.columns):  # a rate left out what it could not carry
-            held = dict.fromkeys(x.field for x in layout.columns if x.name in AXES or x.name in cloud.fields)
-            return serialise(message._replace(fields=tuple(held)), data)
-        return b"".join([rest[:start], data, rest[start:]])
     except InputError as error:
         raise CorruptStreamError(f"a hollow message is damaged: {error}") from error
+    data, after = layout.data(cloud, hollow[end:]), hollow[start + 1 : end]  # after `is_dense`
+    if hollow[0] == _OTHER_TYPE:
+        require(len(after) >= _PLACE.size, "a hollow message is not well formed")
+        (place, size), rest = _PLACE.unpack_from(after), after[_PLACE.size :]
+        require(place <= len(rest) and size <= len(data), "a hollow message is not well formed")
+        return b"".join([rest[:place], memoryview(data)[:size], rest[place:]])
+    if len(cloud.fields) + len(AXES) < len(layout.columns):  # a rate left out what it could not carry
+        held = dict.fromkeys(x.field for x in layout.columns if x.name in AXES or x.name in cloud.fields)
+        return serialise(message._replace(fields=tuple(held)), data) + after
+    return b"".join([hollow[5:start], data, hollow[start:end]])

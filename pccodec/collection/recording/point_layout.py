@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,9 +37,8 @@ def _columns_of(field: PointField, big_endian: bool) -> list[MessageColumn]:
         return []
     name, dtype = field.name.decode(), np.dtype("<>"[big_endian] + DATATYPES[field.datatype])
     if name not in ("rgb", "rgba") or dtype.itemsize != 4 or field.length > 1:
-        return [
-            MessageColumn(name, field.offset, dtype, max(field.length, 1), field)
-        ]  # some drivers leave the count at 0
+        length = max(field.length, 1)  # some drivers leave the count at 0
+        return [MessageColumn(name, field.offset, dtype, length, field)]
     channels = list(_COLOUR_BYTES.items())[: len(name)]
     return [
         MessageColumn(own, field.offset + (3 - at if big_endian else at), np.dtype("u1"), 1, field)
@@ -90,7 +90,7 @@ class PointLayout:
         runs = zip([0, *(end for _, end in spans)], [*(start for start, _ in spans), self._step])
         return [(at, self._view(data, at, np.dtype(f"V{end - at}"))) for at, end in runs if at < end and self.points]
 
-    def _margins(self, data: Any) -> tuple[np.ndarray, np.ndarray]:
+    def margins(self, data: Any) -> tuple[np.ndarray, np.ndarray]:
         """The bytes after each row's points, and those after the last row."""
         flat, height = np.frombuffer(data, np.uint8), self._shape[0]
         end = height * self._row_step
@@ -119,15 +119,25 @@ class PointLayout:
                 pieces += [b"\0", first]
             else:
                 pieces += [b"\1", np.frombuffer(plain, np.uint8).reshape(self.points, -1).T.tobytes()]
-        return b"".join([*pieces, *(margin.tobytes() for margin in self._margins(data))])
+        return b"".join([*pieces, *(margin.tobytes() for margin in self.margins(data))])
 
-    def common_padding(self, data: Any) -> bytearray:
-        """A point that has each run of padding which all points share, and zeros elsewhere."""
-        point = bytearray(self._step)
-        for offset, gap in self._gaps(data):
-            if gap.tobytes() == (first := gap[0, 0].tobytes()) * self.points:
-                point[offset : offset + len(first)] = first
-        return point
+    def point_bytes(self, data: Any) -> np.ndarray:
+        """A view: rows, their points, and each one's bytes."""
+        return self._view(data, 0, np.dtype("u1"), self._step)
+
+    def covered(self, fields: Iterable[PointField]) -> np.ndarray:
+        """Which bytes of a point these fields of the message have. One of an unknown type runs up to the next."""
+        mask = np.zeros(self._step if self.points else 0, bool)
+        for _, offset, datatype, length in fields:
+            if datatype in DATATYPES:
+                end = offset + np.dtype(DATATYPES[datatype]).itemsize * max(length, 1)
+            else:
+                end = min((x.offset for x in self.message.fields if x.offset > offset), default=self._step)
+            mask[offset:end] = True
+        return mask
+
+    def has_varying_padding(self, data: Any) -> bool:
+        return any(gap.tobytes() != gap[0, 0].tobytes() * self.points for _, gap in self._gaps(data))
 
     def data(self, cloud: PointCloud, padding: bytes) -> bytearray:
         """The inverse of `cloud` and `padding`. A column that the cloud lacks is all zeros."""
@@ -151,7 +161,7 @@ class PointLayout:
             require(len(planes) == count * gap.itemsize, "a message's padding ends early")
             values = planes.reshape(-1, count).T.copy().view(gap.dtype)
             gap[...] = values.reshape(gap.shape) if count > 1 else values
-        ends, tail = self._margins(data)
+        ends, tail = self.margins(data)
         require(len(rest) == ends.size + tail.size, "a message's padding has the wrong size")
         ends[...], tail[...] = rest[: ends.size].reshape(ends.shape), rest[ends.size :]
 

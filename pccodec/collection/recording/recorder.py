@@ -13,6 +13,7 @@ from pccodec.collection.recording.frames import promised_head
 from pccodec.collection.recording.streams import Sender, cloud_with
 from pccodec.encoder.encoding import Request
 from pccodec.errors import InputError
+from pccodec.format.pages import finish
 from pccodec.format.segments import FRAME, KEY_FRAME, NO_TIME, Label, SegmentWriter
 from pccodec.format.virtual import refuse_replacing_virtual
 from pccodec.work.tasks import PathLike, work_on
@@ -67,7 +68,7 @@ class Recorder:
         if self._file.closed:
             return
         with self._sender.lock, self._file:
-            self._segments.finish()
+            finish(self._segments, len(self._head.to_bytes()))
             if self._file.seekable():
                 with suppress(OSError):  # a device has nothing to flush
                     os.fsync(self._file.fileno())  # or a power cut could leave the head promising an index in vain

@@ -21,6 +21,7 @@ from pccodec.collection.recording.frames import (
     encode_frame,
 )
 from pccodec.collection.recording.hollow import filled, split
+from pccodec.collection.recording.message_types import POINT_CLOUD_2, locator
 from pccodec.decoder.decoding import Selection, byte_limit
 from pccodec.encoder.encoding import Request
 from pccodec.encoder.left_out import warn_of_fields
@@ -93,12 +94,20 @@ class StreamEncoder:
         cloud = cloud_with(cloud, values)
         return self._packet(cloud, self._sender.request_for(list(cloud.fields)), key_frame, b"")
 
-    def encode_message(self, message: Any, *, ros: int = 2, key_frame: bool = False) -> bytes:
-        """The next packet, from the bytes of a serialised PointCloud2 of ROS 1 or 2. See `decode_message`."""
+    def encode_message(
+        self, message: Any, *, ros: int = 2, type: str = POINT_CLOUD_2, key_frame: bool = False
+    ) -> bytes:
+        """The next packet, from the bytes of a serialised message of ROS 1 or 2. See `decode_message`.
+
+        Its `type` may also be Livox's, such as "livox_ros_driver2/CustomMsg", or Protobuf's "foxglove.PointCloud".
+        """
         if ros not in (1, 2):
             raise InputError(f"`ros` must be 1 or 2, not {ros!r}")
+        if not (locate := locator(str(type), ENCODINGS[ros - 1] if "/" in str(type) else "protobuf")):
+            raise InputError(f"`type` must be PointCloud2, Livox's CustomMsg or foxglove.PointCloud, not {type!r}")
         request = self._sender.request
-        cloud, hollow, own, names = split(_bytes_of(message, "a serialised message"), ENCODINGS[ros - 1], request)
+        cloud, hollow, own, names, notes = split(_bytes_of(message, "a serialised message"), locate, request)
+        warn_of_fields(notes)
         if not self._sender.count:
             check_patterns(names, list(cloud.fields), request)
         return self._packet(cloud, own, key_frame, compress(hollow))
@@ -126,7 +135,7 @@ class StreamDecoder:
         return self._cloud(*self._opened(packet))
 
     def decode_message(self, packet: Any) -> bytes:
-        """The serialised PointCloud2 that `encode_message` was given: byte for byte, unless an option changed it."""
+        """The serialised message that `encode_message` was given: byte for byte, unless an option changed it."""
         opened, limit = self._opened(packet)
         if not opened.message:
             raise InputError("the packet holds a cloud, but no message; use `decode`, or send with `encode_message`")

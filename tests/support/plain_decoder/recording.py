@@ -4,6 +4,7 @@ import json
 import re
 import struct
 import zlib
+from itertools import accumulate
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,7 +18,8 @@ DATATYPES = [None, "i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u8", "
 def read_head(data, kind):
     """The bits of the head after its kind, and whether the file is segmented."""
     bits = Bits(data)
-    assert (bits.u(12), bits.u(4)) == (0xB9C, 2)
+    assert bits.u(12) == 0xB9C
+    bits.version = bits.u(4)
     if segmented := bits.u():
         assert bits.u(7) == 0
         bits.data = checked(data[: bits.u(32) + 4], 4)
@@ -27,14 +29,14 @@ def read_head(data, kind):
     return bits, segmented
 
 
-def read_header(bits):
-    cloud = read_cloud(bits, 2)
-    cloud.version, cloud.weight_set = 2, bits.natural(0)
+def read_header(bits, version):
+    cloud = read_cloud(bits, version)
+    cloud.version, cloud.weight_set = version, bits.natural(0)
     cloud.tiles = [read_tile(bits, cloud, False) for _ in range(cloud.tile_count)]
     return cloud
 
 
-def read_frame(data, before):
+def read_frame(data, before, version):
     """A cloud as `read_file` gives it, with its time. `before` is None for a key frame."""
     bits = Bits(data)
     kind = bits.u(2)
@@ -42,7 +44,7 @@ def read_frame(data, before):
     if before and bits.u():
         assert bits.u(-bits.at % 8) == 0 and bits.at == 8 * len(data)
         return SimpleNamespace(**vars(before) | {"time": time, "repeats": True})
-    same_metadata, cloud = before and bits.u(), read_header(bits)
+    same_metadata, cloud = before and bits.u(), read_header(bits, version)
     assert bool(cloud.follows) == bool(before)
     cloud.before, cloud.time, cloud.repeats = before, time, False
     cloud.fields = before.fields if before else cloud.fields
@@ -72,51 +74,79 @@ def read_packets(packets):
             body = checked(data[-frame_size - 4 :], 4)
         else:
             message, body = bits.data[start : start + size], bits.data[start + size :]
-        frame, digest = read_frame(body, frame if follows else None), zlib.crc32(body, digest if follows else 0)
+        frame = read_frame(body, frame if follows else None, bits.version)
+        digest = zlib.crc32(body, digest if follows else 0)
         yield frame, zstandard.decompress(message) if size else None
 
 
 def read_recording(data):
     """The frames by their numbers, and the records."""
     bits, _ = read_head(data, 1)
-    closed, _, _, _ = bits.u(), bits.natural(2), read_header(bits), bits.u()
-    at, labels, frames, latest, records = len(bits.data) + 4, b"", {}, {}, []
+    closed, _, _, _ = bits.u(), bits.natural(2), read_header(bits, bits.version), bits.u()
+    at, labels, frames, latest, records, indexes = len(bits.data) + 4, {}, {}, {}, {}, []
     while at + 27 <= len(data) and any(data[at:]):
         kind, track, number, amount, _, size = struct.unpack(">BHIIqI", label := checked(data[at : at + 27], 4))
         if at + 31 + size > len(data):
             break
         payload = checked(data[at + 27 : at + 31 + size], 4)
-        if kind == 4:
-            assert zstandard.decompress(payload) == labels and data[at + 31 + size :] == at.to_bytes(8)
-            return [frames[number] for number in range(len(frames))], records
         if kind < 2:
-            frames[number] = latest[track] = read_frame(payload, latest[track] if kind else None)
+            frames[number] = latest[track] = read_frame(payload, latest[track] if kind else None, bits.version)
             assert sum(tile.points for tile in frames[number].tiles) == amount
-        records += read_records(zstandard.decompress(payload)) if kind == 2 else []
-        at, labels = at + 31 + size, labels + label
-    assert not closed
-    return [frames[number] for number in range(len(frames))], records
+        elif kind in (2, 5):
+            own = read_records(zstandard.decompress(payload), 6 if kind == 2 else 8)
+            records |= dict(enumerate(own, len(records))) if kind == 2 else {x[0]: x[2:] for x in own}
+        elif kind == 4:
+            indexes.append(payload)
+        elif kind == 7:
+            check_pages(zstandard.decompress(payload), indexes, labels)
+        labels |= {} if kind in (4, 7) else {at: label}
+        last, at = at, at + 31 + size
+    if closed:
+        assert b"".join(map(zstandard.decompress, indexes)) == b"".join(labels.values()) and data[at:] == last.to_bytes(
+            8
+        )
+    return [frames[number] for number in range(len(frames))], [records[at] for at in range(len(records))]
+
+
+def check_pages(table, indexes, labels):
+    starts = list(labels)
+    for index in indexes:
+        page = list(struct.iter_unpack(">BHIIqI", zstandard.decompress(index)))
+        *row, width = struct.unpack_from(">QIqqIIH", table)
+        blocks, numbers = [x for x in page if x[0] == 5 and x[1]], [x[2] for x in page if x[0] < 2]
+        times = (
+            min((x[4] for x in blocks), default=2**63 - 1),
+            max((x[4] + x[2] * 10**6 for x in blocks), default=-(2**63)),
+        )
+        assert row == [starts[0], len(index), *times, min(numbers, default=2**32 - 1), max(numbers, default=0)]
+        assert int.from_bytes(table[38 : 38 + width]) == sum({1 << x[1] for x in blocks})
+        table, starts = table[38 + width :], starts[len(page) :]
+    assert not table
 
 
 def wrapped(number):
     return (number + 2**63) % 2**64 - 2**63
 
 
-def read_records(block):
-    """Each is its kind, and then a message's four numbers and data, or another record's array and bytes."""
+def read_records(block, width):
+    """Each is its kind, and then a message's four numbers and data, or another record's array and bytes.
+
+    With a `width` of 8 columns, its position and frame come first.
+    """
     n = int.from_bytes(block[:4])
-    kinds, channels, steps, delays, increments, sizes = (
+    kinds, channels, steps, delays, increments, sizes, *more = (
         [int.from_bytes(block[start + row : start + 8 * n : n], "little", signed=True) for row in range(n)]
-        for start in range(4, 4 + 48 * n, 8 * n)
+        for start in range(4, 4 + 8 * width * n, 8 * n)
     )
-    records, at, time, sequence = {}, 4 + 48 * n, 0, 0
+    records, at, time, sequence, more = {}, 4 + 8 * width * n, 0, 0, [list(accumulate(x)) for x in more]
     for place, row in enumerate(sorted(range(n), key=channels.__getitem__)):
         time, sequence, data = time + steps[place], sequence + increments[place], block[at : (at := at + sizes[place])]
+        records[row] = [*(column[place] for column in more), kinds[row]]
         if kinds[row] < 2:
-            records[row] = [kinds[row], channels[row], *map(wrapped, [time, time + delays[place], sequence]), data]
+            records[row] += [channels[row], *map(wrapped, [time, time + delays[place], sequence]), data]
         else:
             text, _, data = data.partition(b"\n")
-            records[row] = [kinds[row], *json.loads(text), data]
+            records[row] += [*json.loads(text), data]
     assert at == len(block)
     return [records[row] for row in range(n)]
 
@@ -158,7 +188,7 @@ def columns_of(fields, big_endian, step):
 def fill(hollow, xyz, values):
     """For a frame that has every column."""
     end = 5 + int.from_bytes(hollow[1:5])
-    rest, padding, cursor = hollow[5:end], hollow[end:], Cursor(hollow[5:end], hollow[0])
+    rest, padding, cursor = hollow[5:end], hollow[end:], Cursor(hollow[5:end], hollow[0] == 1)
     number = cursor.number
     _, _, _, height, width = number(), number(), cursor.text(), number(), number()
     fields = [(cursor.text(), number(), number(1), number()) for _ in range(number())]
@@ -177,4 +207,7 @@ def fill(hollow, xyz, values):
     for row in points.reshape(height, -1) if count else ():
         data, padding = data + row.tobytes() + padding[:margin], padding[margin:]
     assert len(data + padding) == size
+    if hollow[0] == 2:
+        (offset, length), other = struct.unpack_from(">II", rest, cursor.at + 1), rest[cursor.at + 9 :]
+        return other[:offset] + (data + padding)[:length] + other[offset:]
     return rest[: cursor.at] + data + padding + rest[cursor.at :]
