@@ -31,7 +31,7 @@ from pccodec.models import Networks
 from pccodec.work.tasks import Work
 
 _ALWAYS_ALLOWED, _GREATEST_EXPANSION = 1 << 30, 1 << 17
-_COARSER_BY = 1.3  # than the resolution, that an overview may be and still give points at about that spacing
+_COARSER_BY = 1.35  # than the resolution, that an overview may be and still give points at about that spacing
 _HELD_BYTES = 1 << 27
 
 

@@ -14,8 +14,8 @@ from pccodec.format.file import EncodedFile
 from pccodec.spatial.thinning import Thinning
 from pccodec.work.tasks import Work
 
-# Sparse points cost about three times as much, so this adds 1.3%. It serves requests of up to one point in a hundred.
-FIRST_SHARE = 1 / 200
+# Sparse points cost about three times as much, so this adds 1.5%. It serves requests of up to one point in a hundred.
+FIRST_SHARE = 1 / 170
 _NEXT_SHARE = 1 / 16  # of each level, that the next one has
 _FEWEST_SHARE = 1 / 64  # of the largest tile: a level with fewer points is quick enough to need no next one
 _SPARE = 4  # times the points wanted are gathered, since later flight lines over the same ground will add few
