@@ -6,6 +6,7 @@ import numpy as np
 
 from pccodec.jit.compiling import compiled
 
+_BLOCK = 1 << 14  # rows at a time, so that the table grows with the cubes and not with the points
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -18,6 +19,10 @@ class Thinning:
 
     def rows(self, xyz: np.ndarray) -> np.ndarray:
         """Of the points whose cubes are new."""
+        starts = range(0, len(xyz) or 1, _BLOCK)
+        return np.concatenate([start + self._block_rows(xyz[start : start + _BLOCK]) for start in starts])
+
+    def _block_rows(self, xyz: np.ndarray) -> np.ndarray:
         if 2 * (self._cubes + len(xyz)) >= len(self._table):
             known, self._table = (
                 self._table[self._table != 0],

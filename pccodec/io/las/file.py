@@ -1,8 +1,9 @@
 """Reading LAS and LAZ."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import repeat
+from itertools import cycle, islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -37,16 +38,22 @@ def open_file(path: Path) -> Source:
         room = header["point_size"] - las_points.row_type(dimensions).itemsize
         dimensions += las_points.extra_dimensions(dimensions, las_points.descriptors_in(kept), room)
         metadata = replace(metadata, verbatim=block.original(file, records, metadata).verbatim())
-    row, grid = las_points.row_type(dimensions), (header["scale"], header["offset"])
 
-    def cloud_of(raw: np.ndarray) -> PointCloud:
-        return PointCloud(*las_points.values_in(raw.reshape(-1).view(row), dimensions, grid), metadata)
+    def cloud_of(blocks: Iterable[np.ndarray], count: int) -> PointCloud:
+        grid = header["scale"], header["offset"]
+        return PointCloud(*las_points.values_in(blocks, count, dimensions, grid), metadata)
 
     def chunks(size: int) -> Iterator[PointCloud]:
+        """A chunk's records are never all held, since fresh memory costs more than taking them apart."""
+        size = min(size, block.count) or 1
+        cuts = [min(las_points.BLOCK, size - start) for start in range(0, size, las_points.BLOCK)]
+        blocks = regrouped(block.records(), cycle(cuts))
         with plain_errors("the points are damaged or cut short"):
-            yield from map(cloud_of, block.records(size))
+            for start in range(0, block.count, size):
+                yield cloud_of(islice(blocks, len(cuts)), min(size, block.count - start))
+            deque(blocks, 0)  # the last chunk of a LAZ file is checked for more points
 
-    return Source(block.count, cloud_of(np.empty(0, np.uint8)), chunks)
+    return Source(block.count, cloud_of([], 0), chunks)
 
 
 class _PointData:
@@ -81,13 +88,13 @@ class _PointData:
             start = max(start, placed.end)
         return found + loose_bytes(file, start, self._path.stat().st_size - self._table.trailing, extended=True)
 
-    def records(self, size: int) -> Iterator[np.ndarray]:
+    def records(self) -> Iterator[np.ndarray]:
         if not self._compression:
-            yield from read_records(self._path, self._start, np.dtype(("u1", (self._width,))), self.count, size)
+            yield from read_records(self._path, self._start, np.dtype(("u1", (self._width,))), self.count)
             return
         with self._path.open("rb") as file:
             file.seek(self._start)
-            yield from regrouped(laz.decompress(file, self._header, self._compression, self._chunks), repeat(size))
+            yield from laz.decompress(file, self._header, self._compression, self._chunks)
 
     def original(self, file: BinaryIO, records: list[PlacedRecord], metadata: Metadata) -> Original:
         file.seek(0)

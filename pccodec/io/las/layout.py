@@ -1,6 +1,6 @@
 """Where a cloud's coordinates and fields go in a LAS file."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from pccodec.io.las.points import BLOCK, Dimension
 
 _LARGEST_INTEGER = 2**31 - 2
 _MOST_DECIMALS = 9
+_RECORDS_AT_ONCE = 1 << 16  # which then stay in the cache until they are written
 
 
 class LasLayout:
@@ -139,7 +140,12 @@ class LasLayout:
             columns[dimension.column] = exactly(values, dimension.stored.base, name)
         return columns
 
-    def records_of(self, chunk: PointCloud) -> np.ndarray:
+    def records_of(self, chunks: Iterable[PointCloud]) -> Iterator[np.ndarray]:
+        for chunk in chunks:
+            for start in range(0, len(chunk), _RECORDS_AT_ONCE):
+                yield self._records_of(chunk.rows(slice(start, start + _RECORDS_AT_ONCE), chunk.metadata))
+
+    def _records_of(self, chunk: PointCloud) -> np.ndarray:
         records, columns = np.zeros(len(chunk), self.row), self._stored_columns(chunk)
         for start in range(0, len(chunk), BLOCK):
             block = records[start : start + BLOCK]

@@ -136,17 +136,18 @@ def _coordinates(steps: np.ndarray, scale: float, offset: float) -> np.ndarray:
     return values
 
 
-def values_in(records: np.ndarray, dimensions: list[Dimension], grid: tuple) -> tuple[np.ndarray, Columns]:
-    """The coordinates and the fields."""
-    row = records.dtype
-    columns = {name: np.empty(len(records), row[name]) for name in (row.names or ())[3:]}
-    xyz = np.empty((len(records), 3))
-    for start in range(0, len(records), BLOCK):
-        block = records[start : start + BLOCK]
+def values_in(
+    blocks: Iterable[np.ndarray], count: int, dimensions: list[Dimension], grid: tuple
+) -> tuple[np.ndarray, Columns]:
+    """The coordinates and the fields of `count` records, which come as matrices of bytes."""
+    row, start = row_type(dimensions), 0
+    columns, xyz = {name: np.empty(count, row[name]) for name in (row.names or ())[3:]}, np.empty((count, 3))
+    for raw in blocks:
+        block, rows, start = raw.reshape(-1).view(row), slice(start, start + len(raw)), start + len(raw)
         for axis, (name, scale, offset) in enumerate(zip("XYZ", *grid)):
-            xyz[start : start + BLOCK, axis] = _coordinates(block[name], scale, offset)
+            xyz[rows, axis] = _coordinates(block[name], scale, offset)
         for name, values in columns.items():
-            values[start : start + BLOCK] = block[name]
+            values[rows] = block[name]
     fields = {}
     for dimension in dimensions:
         values = columns[dimension.column]

@@ -33,7 +33,7 @@ def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
     with _rewritable(file) as draft, plain_errors("LAS cannot hold this cloud"):
         points = fit_for_copc(points) if needs_copc and has_header else points
         layout = LasLayout(points.template, islice(points.preview(), 1 if has_header else None))
-        original, records = _original(points, layout), map(layout.records_of, points)
+        original, records = _original(points, layout), layout.records_of(points)
         if needs_copc:
             writer = _write_copc(draft, layout, original, copc.Records(records))
         else:
