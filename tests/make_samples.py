@@ -18,6 +18,7 @@ def samples():
     random = np.random.default_rng(0)
     kitti = scanners.spinning("exact", step=0.002, fields=False, dtype=np.float64).xyz
     yield "corrected", scanners.corrected_for_motion(kitti)
+    yield "two-sensors", np.r_[scanners.mounted(scanners.depth_image()), scanners.spinning(beams=8).xyz]
     yield "object", ellipsoids(1)[0]
     yield "shuffled", random.permutation(kitti[::2]).astype(np.float32)
     ball, nearly_sorted = coloured(1000), random.integers(0, 256, (1000, 3))

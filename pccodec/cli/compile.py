@@ -49,7 +49,7 @@ def _use_every_way(frames: list["PointCloud"]) -> None:
     from pccodec.verification.metrics import compare
 
     for request in _EXACT:
-        compare(frames[0], decode(encode(frames[0], **request)))
+        compare(frames[0], decode(encode(frames[0], **request), resolution=1e-3))
         sender, receiver = StreamEncoder(**request), StreamDecoder()
         for frame in frames if len(frames) > 1 else ():
             receiver.decode(sender.encode(frame))
