@@ -59,7 +59,7 @@ class Sampler:
 
 def with_overview(file: EncodedFile, sampler: Sampler, encoder: ExactEncoder, work: Work) -> EncodedFile:
     """`sampler` has seen all the file's points."""
-    if (sample := sampler.finish()) is None:
+    if (sample := sampler.finish()) is None or 2 * len(sample) > file.points:
         return file
     # With a memory it codes only scans. An octree would gain little here, and make a quick look import torch.
     unordered = encoder._replace(options=replace(encoder.options, keep_order=False))

@@ -144,12 +144,13 @@ class VpcFile:
         return self.header.tiles[0].placement.spacing if self.header.tiles else 0.0
 
     def overview(self) -> "VpcFile":
-        """Its own checksums cover whatever is read of it."""
+        """Its own checksums cover whatever is read of it. It must be smaller, which limits how deep overviews nest."""
         start, size = self.opened.spans[self.part_numbers(0)[OVERVIEW]]
         file = VpcFile.read_by(lambda at, count: self.opened.read_at(start + at, max(min(count, size - at), 0)), size)
         file.opened.check_length()
         kind_of = attrgetter("promise", "type", "fields", "units", "follows")
         require(kind_of(file.header) == kind_of(self.header), "its overview is of another kind of cloud")
+        require(0 < 2 * file.header.points <= self.header.points, "its overview has no points or too many")
         return file
 
 

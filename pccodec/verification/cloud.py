@@ -13,7 +13,7 @@ from pccodec.collection.batch.inputs import Input
 from pccodec.collection.same_bytes import holds, is_ascii, pieces_of, write_cloud
 from pccodec.errors import InputError, MismatchError
 from pccodec.format.header import Header
-from pccodec.io import READ_SUFFIXES, Source, open_cloud, suffix_of
+from pccodec.io import COPC_SUFFIX, READ_SUFFIXES, Source, open_cloud, suffix_of
 from pccodec.verification.contents import check_contents
 from pccodec.verification.records import check_any_order, check_by_pairing, check_in_order, comparable
 from pccodec.verification.resemblance import check_resemblance
@@ -36,10 +36,11 @@ def check_cloud(decoded: Source, header: Header, original: Input) -> str:
     path, is_text = Path(original.cloud), is_ascii(original.cloud)
     is_whole = header.promise == "lossless" and header.ordered and not (header.fields_left_out or header.tolerances)
     with TemporaryDirectory() as folder:
-        restored = Path(folder, f"restored{suffix_of(path)}")
+        suffix = suffix_of(path).replace(COPC_SUFFIX, ".laz")  # a new octree would reorder the same records
+        restored = Path(folder, f"restored{suffix}")
         try:
             with restored.open("w+b") as file:
-                write_cloud(file, path.name if suffix_of(path).endswith(READ_SUFFIXES) else "", decoded, is_text)
+                write_cloud(file, restored.name if suffix.endswith(READ_SUFFIXES) else "", decoded, is_text)
         except InputError as error:
             _compared(original.open(), decoded, decoded, header)  # a difference says more than the refusal
             raise MismatchError(f"it cannot be decoded to the original's format: {error}") from error

@@ -91,3 +91,12 @@ def test_in_any_order_it_costs_what_the_flight_does(tmp_path, monkeypatch):
     cloud = io.read(path)
     flight = cloud[np.lexsort([cloud.fields["return_number"], cloud.fields["gps_time"]])]
     assert len(pccodec.encode(cloud, any_order=True)) < 1.01 * len(pccodec.encode(flight))
+
+
+def test_within_an_error_it_verifies_and_keeps_matching_its_labels(cli, tmp_path):
+    (tmp_path / "in").mkdir()
+    io.write(path := tmp_path / "in/a.copc.laz", cloud := survey(2000))
+    assert "within 0.1" in pccodec.verify(pccodec.encode(path, max_error=0.1), against=path)
+    np.arange(len(cloud), dtype="u4").tofile("in/a.label")
+    assert cli("encode in -o set.vpc --max-error 0.1")[0] == cli("decode set.vpc -o out/")[0] == 0
+    assert np.array_equal(io.read("out/a.copc.laz").fields["gps_time"], io.read(path).fields["gps_time"])

@@ -15,7 +15,7 @@ from pccodec.collection.folders import Listing, has_suffix, is_hidden, matches, 
 from pccodec.encoder.encoding import Request
 from pccodec.errors import InputError, is_out_of_memory
 from pccodec.format.names import numbered
-from pccodec.io import column_names, suffix_of
+from pccodec.io import COPC_SUFFIX, column_names, suffix_of
 from pccodec.work.tasks import Work
 
 # Tables whose suffix has under this share of the bytes, as poses beside frames have, are stored and not indexed.
@@ -109,7 +109,9 @@ def candidates_in(files: Mapping[str, str], options: ArchiveOptions, work: Work)
         )
         for name, path in paths.items()
     ]
-    return _keeping_order(candidates, files, request, work) if request.bpp or request.any_order else (candidates, [])
+    is_sorted_anew = not request.keeps_everything and COPC_SUFFIX in map(suffix_of, paths)
+    may_reorder = request.bpp or request.any_order or is_sorted_anew
+    return _keeping_order(candidates, files, request, work) if may_reorder else (candidates, [])
 
 
 def _keeping_order(
@@ -127,10 +129,15 @@ def _keeping_order(
             f"{companion} refers to the points of {cloud} by place, and would not match those that `bpp` gives back;"
             " use `max_error`, which keeps their order, or leave such files out with `exclude`"
         )
-    in_order = replace(request, any_order=False)
+
+    def in_order(name: str) -> Request:
+        """A COPC file keeps its order only with its own octree, and that only with its own points."""
+        return Request(fast=request.fast) if suffix_of(name) == COPC_SUFFIX else replace(request, any_order=False)
+
     candidates = [
         each._replace(
-            is_vouched=each.name in clouds or each.is_vouched, request=in_order if each.name in companions else request
+            is_vouched=each.name in clouds or each.is_vouched,
+            request=in_order(each.name) if each.name in companions else request,
         )
         for each in candidates
     ]
