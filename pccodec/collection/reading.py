@@ -16,7 +16,7 @@ from pccodec.cloud.points import PointCloud
 from pccodec.collection.batch.decoding import decode_files
 from pccodec.collection.folders import has_suffix, led_to
 from pccodec.collection.recording.groups import DecodedFrame, GroupDecoder
-from pccodec.collection.same_bytes import write_cloud
+from pccodec.collection.same_bytes import restore_cloud
 from pccodec.decoder.decoding import Selection, byte_limit
 from pccodec.encoder.encoding import Request, encode_source
 from pccodec.errors import CorruptStreamError, InputError, UnsupportedError
@@ -184,7 +184,7 @@ class Reader(ABC):
             return b"".join(self.stored_file(name))
         if (index := self.index(key)) in self.catalogue.clouds:
             return self.read(self.file_name(index))
-        write_cloud(
+        restore_cloud(
             file := BytesIO(), self.file_name(index), next(self.sources([index])), index in self.catalogue.ascii
         )
         data = file.getvalue()

@@ -11,7 +11,7 @@ from pccodec.collection.folders import has_suffix, some_of, tallied
 from pccodec.collection.reading import LEAST_BYTES, NOT_THE_SAME_BYTES, Reader
 from pccodec.collection.recording.reading import RecordingReader
 from pccodec.collection.region import clouds_within, near
-from pccodec.collection.same_bytes import checksum_of, write_cloud
+from pccodec.collection.same_bytes import checksum_of, restore_cloud, write_cloud
 from pccodec.collection.targets import Destination, refuse_clashes
 from pccodec.decoder.decoding import EVERYTHING, Selection
 from pccodec.errors import CorruptStreamError, InputError
@@ -134,7 +134,7 @@ def _write_cloud(source: Source, destination: Destination, name: str, ascii: boo
     try:
         with destination.file(name) as file:
             try:
-                return destination.folder / name, write_cloud(file, name, source, ascii)
+                return destination.folder / name, restore_cloud(file, name, source, ascii)
             except InputError as error:
                 refusal = error
                 raise

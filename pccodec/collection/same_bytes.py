@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 from pccodec.errors import InputError
 from pccodec.format.header import TILE_POINTS
-from pccodec.io import Source, suffix_of, write_chunks
+from pccodec.io import COPC_SUFFIX, Source, suffix_of, write_chunks
 from pccodec.io.outgoing import LAID_OUT_ANEW
 
 _PIECE_BYTES = 1 << 20
@@ -56,6 +56,12 @@ def write_cloud(file: BinaryIO, name: str, source: Source, ascii: bool = False) 
     return write_chunks(file, suffix_of(name), source.template, source.count, source.chunks(TILE_POINTS), ascii=ascii)
 
 
+def restore_cloud(file: BinaryIO, name: str, source: Source, ascii: bool = False) -> list[str]:
+    """Under its own name. A LAZ file whose name only claimed that it is COPC comes back as it was."""
+    is_original = suffix_of(name) == COPC_SUFFIX and source.template.metadata.verbatim.format == "las"
+    return write_cloud(file, "a.laz" if is_original else name, source, ascii)
+
+
 def is_ascii(path: str) -> bool:
     """Whether a PLY or PCD file is of the text form."""
     if suffix_of(path) not in (".ply", ".pcd"):
@@ -72,9 +78,9 @@ def rebuilt_checksum(path: str, source: Source, ascii: bool) -> int | None:
     """
     if not 0 < Path(path).stat().st_size <= _IN_MEMORY:
         with TemporaryFile() as file:  # some writers go back to fill in their headers
-            is_lasting = LAID_OUT_ANEW not in write_cloud(file, path, source, ascii)
+            is_lasting = LAID_OUT_ANEW not in restore_cloud(file, path, source, ascii)
             return checksum_of(path) if is_lasting and holds(path, pieces_in(file)) else None
-    if LAID_OUT_ANEW in write_cloud(rebuilt := BytesIO(), path, source, ascii):
+    if LAID_OUT_ANEW in restore_cloud(rebuilt := BytesIO(), path, source, ascii):
         return None
     # The system still has the pages that the points were read from, so they are compared there and not read again.
     with Path(path).open("rb") as own, mmap(own.fileno(), 0, access=ACCESS_READ) as original:

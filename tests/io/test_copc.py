@@ -100,3 +100,10 @@ def test_within_an_error_it_verifies_and_keeps_matching_its_labels(cli, tmp_path
     np.arange(len(cloud), dtype="u4").tofile("in/a.label")
     assert cli("encode in -o set.vpc --max-error 0.1")[0] == cli("decode set.vpc -o out/")[0] == 0
     assert np.array_equal(io.read("out/a.copc.laz").fields["gps_time"], io.read(path).fields["gps_time"])
+
+
+def test_an_archive_restores_plain_laz_that_was_only_called_copc(tmp_path):
+    (tmp_path / "in").mkdir()
+    path = as_las(tmp_path / "a.laz", survey(200)).rename(tmp_path / "in/a.copc.laz")
+    archive = pccodec.Archive(pccodec.encode_archive(tmp_path / "in"))
+    assert archive.read("a.copc.laz") == path.read_bytes() and pccodec.info(archive.extract(0))["points"] > 200

@@ -50,7 +50,7 @@ class Octree:
         """The original file's own, if it has a sound one."""
         records, back = original.parsed()[1], b"".join(original.gaps)
         at = back.find(record_bytes(_HIERARCHY)[2:20]) - 2  # its user and its number
-        if not records or records[0].record[:2] != ("copc", 1) or len(records[0].record.data) != _INFO.size or at < 0:
+        if not has_info(original) or at < 0:
             return None
         pages = back[at + len(record_bytes(_HIERARCHY)) :][: int.from_bytes(back[at + 20 : at + 28], "little")]
         entries = _ENTRY.iter_unpack(pages[: len(pages) - len(pages) % _ENTRY.size])
@@ -85,6 +85,11 @@ class Octree:
     def info(self, hierarchy: tuple[int, int], times: tuple[float, float]) -> LasRecord:
         data = _INFO.pack(*self.centre, self.half_side, self.spacing, *hierarchy, *times)
         return LasRecord("copc", 1, "COPC info", False, data)
+
+
+def has_info(original: Original) -> bool:
+    """Whether it begins as COPC does."""
+    return any(x.record[:2] == ("copc", 1) and len(x.record.data) == _INFO.size for x in original.parsed()[1][:1])
 
 
 class Records:

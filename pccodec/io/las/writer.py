@@ -60,7 +60,7 @@ def _rewritable(file: BinaryIO) -> Iterator[BinaryIO]:
 
 def _write_copc(file: BinaryIO, layout: LasLayout, original: Original | None, records: copc.Records) -> "_Writer":
     """In the original's octree if that holds the points, since it keeps their order; otherwise in a new one."""
-    if original and copc.Octree.of(original):
+    if original and copc.has_info(original):
         writer = _Writer(file, layout, original, compress=True)
         writer.write(records)
         if writer.is_indexed:

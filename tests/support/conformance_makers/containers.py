@@ -12,6 +12,7 @@ from support.clouds import assorted, blob, coloured, ellipsoids, voxels
 from support.folders import put, small_folder_archive
 from support.patching import small_tiles
 from support.small_files import KINDS, small_file
+from support.surveys import survey
 
 import pccodec
 from pccodec import PointCloud
@@ -91,6 +92,12 @@ def _tiles():
         xyz = voxels(6)
         yield "segmented-exact", pccodec.encode(np.vstack([xyz, np.full((210, 3), np.nan, "f4")])), box, preview
         yield "segmented-any-order", pccodec.encode(xyz.astype("i2"), any_order=True), box, preview
+    with small_tiles(512), patch.object(envelope, "SEGMENTED_FROM", 0):
+        flight = survey(1200)
+        flight, box = PointCloud(flight.xyz, {"gps_time": flight.fields["gps_time"]}), [636_990, 0, 637_010, 9e6]
+        shuffled = flight[np.arange(1200) * 7 % 1200]
+        yield "placed-groups", pccodec.encode(shuffled), {"box": box}, {"resolution": 50}, preview
+        yield "placed-runs", pccodec.encode(flight, max_error=0.1), {"box": box, "fields": []}
     weights = bundled("cells", weight_set=0)
     yield "custom-weights", pccodec.encode(blob(1500), 2, weights=weights)
     yield "archive-custom-weights", pccodec.encode_archive([blob(1500), blob(900)], 2, weights=weights)
