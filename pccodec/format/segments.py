@@ -128,12 +128,6 @@ def listed_by(index: bytes, start: int, end: int) -> list[Segment]:
     return segments
 
 
-def indexed_segments(read_at: ReadAt, start: int, size: int) -> list[Segment]:
-    """Those of a closed file, from `start` to the index."""
-    index = last_segment(read_at, start, size, INDEX)
-    return listed_by(index.payload(read_at), start, index.start)
-
-
 def surviving_segments(read_at: ReadAt, start: int, size: int) -> Iterator[Segment]:
     """Those of a file that was not closed. Only its last may be unfinished, and is left out."""
     while start + _CHECKED_LABEL <= size:

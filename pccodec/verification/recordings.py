@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pccodec.collection.bags import bag_format, storage
+from pccodec.collection.bags import bag_format
 from pccodec.collection.bags.encoding import bag_records
 from pccodec.collection.bags.records import Channel, Message, Part, Record, Schema
+from pccodec.collection.bags.storage import storage
 from pccodec.collection.bags.stored import StoredBag, stored_records
 from pccodec.collection.bags.topics import Connection, Topics
 from pccodec.collection.bags.writing import write_bag

@@ -71,11 +71,12 @@ def test_a_rate_names_the_fields_that_it_cannot_carry():
         round_trip(noisy(NO_COLUMNS["a name that is not ASCII"])[1], bpp=60, drop=["ring"])
 
 
-def test_a_rewritten_message_has_the_padding_that_it_declares():
+@pytest.mark.parametrize("declared", [0, 3])
+def test_a_rewritten_message_has_the_padding_that_it_had(declared):
     plain = message_of(records_of(drive(1)[0]))
-    padded = plain[:3] + b"\3" + plain[4:] + bytes(3)
+    padded = plain[:3] + bytes([declared]) + plain[4:] + bytes(3)
     restored = StreamDecoder().decode_message(StreamEncoder(drop=["t"], fast=True).encode_message(padded))
-    assert len(padded) % 4 == len(restored) % 4 == 0 and restored[3] == 3
+    assert len(padded) % 4 == len(restored) % 4 == 0 and restored[3] == declared
     assert "t" not in points_in(restored[:-3])[1].dtype.names
 
 

@@ -3,11 +3,9 @@
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 
-from pccodec.errors import InputError, UnsupportedError
+from pccodec.errors import InputError
 
 BAG_SUFFIXES = (".mcap", ".bag", ".db3")
 FOLDER_METADATA = "metadata.yaml"
@@ -32,15 +30,6 @@ def with_bags_whole(files: Mapping[str, str]) -> dict[str, str]:
     bags = {name.rpartition("/")[0]: str(path.parent) for name, path in marked if bag_format(path.parent)}
     inside = tuple(f"{name}/" for name in bags)
     return {name: path for name, path in {**files, **bags}.items() if not name.startswith(inside)}
-
-
-def storage(format: str) -> ModuleType:
-    """The module with `read(path, name, notes)` and `write(path, part, records)` for one kind of file."""
-    name = {"mcap": "mcap_files", "bag": "ros1_files", "db3": "sqlite_files", "folder": "ros2_folders"}[format]
-    try:
-        return import_module(f"pccodec.collection.bags.{name}")
-    except ModuleNotFoundError as error:
-        raise UnsupportedError(f"bags need {error.name}: pip install 'pccodec[ros]'") from error
 
 
 def refuse_for_bag(exclude: object, names: bool) -> None:

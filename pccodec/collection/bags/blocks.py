@@ -1,7 +1,7 @@
 """Records as one segment: their numbers in columns, then their data, so that the compressor sees like beside like."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple, cast, get_origin
 
@@ -64,10 +64,10 @@ def unpack_block(data: bytes, size: int) -> list[Record]:
     return _unpacked(data, size, _SIZE + 1)[0]
 
 
-def unpack_placed(data: bytes, size: int) -> Iterator[tuple[int, int, Record]]:
-    """Each record with its position in the bag and its frame."""
+def unpack_placed(data: bytes, size: int) -> tuple[list[Record], list[int], list[int]]:
+    """With their positions in the bag, and their frames."""
     found, (positions, frames) = _unpacked(data, size, _FRAME + 1)
-    return zip(positions, frames, found)
+    return found, positions, frames
 
 
 def _unpacked(data: bytes, size: int, columns: int) -> tuple[list[Record], list[list[int]]]:
@@ -83,11 +83,12 @@ def _unpacked(data: bytes, size: int, columns: int) -> tuple[list[Record], list[
     table[_PUBLISH_TIME] += table[_LOG_TIME]
     places = np.argsort(np.argsort(table[_CHANNEL], kind="stable"))
     table[_LOG_TIME:] = table[_LOG_TIME:, places]
-    rows = zip(table[:_SIZE].T.tolist(), places.tolist())
-    return [_record(*row, plain[ends[at] : ends[at + 1]]) for row, at in rows], table[_POSITION:].tolist()
+    rows = zip(*table[_CHANNEL:_SIZE].tolist(), [plain[ends[at] : ends[at + 1]] for at in places.tolist()])
+    found = map(_record, table[_KIND].tolist(), rows) if table[_KIND].any() else map(Message._make, rows)
+    return list(found), table[_POSITION:].tolist()
 
 
-def _record(code: int, *row: Any) -> Record:
+def _record(code: int, row: tuple[Any, ...]) -> Record:
     require_known(0 <= code < len(_KINDS), "a kind of record")
     kind = _KINDS[code]
     if issubclass(kind, Message):

@@ -9,9 +9,10 @@ from sys import intern
 from typing import Any, NamedTuple
 
 from pccodec.cloud.points import PointCloud
-from pccodec.collection.bags import bag_format, storage
+from pccodec.collection.bags import bag_format
 from pccodec.collection.bags.blocks import MOST_RECORDS, Row, pack_block, row_of
 from pccodec.collection.bags.records import Channel, HollowMessage, Message, Record, refuse_large
+from pccodec.collection.bags.storage import storage
 from pccodec.collection.bags.topics import Connection, Definitions, Topics
 from pccodec.collection.folders import tallied
 from pccodec.collection.recording.frames import (

@@ -148,9 +148,11 @@ def write(path: Path, part: Part, records: Iterable[Record]) -> None:
         schemas, channels = {0: 0}, dict[int, int]()  # the writer numbers them itself
         for record in records:
             match record:
-                case Message(channel, log_time, publish_time, sequence, data):
-                    times = {"log_time": log_time & _UNSIGNED, "publish_time": publish_time & _UNSIGNED}
-                    writer.add_message(channels[channel], data=data, sequence=sequence, **times)
+                case Message():  # a pattern with its fields takes as long as writing it
+                    channel, log_time, publish_time, sequence, data = record
+                    writer.add_message(
+                        channels[channel], log_time & _UNSIGNED, data, publish_time & _UNSIGNED, sequence
+                    )
                 case Schema(id, name, encoding, data):
                     schemas[id] = writer.register_schema(name, encoding, data)
                 case Channel(id, schema, topic, encoding, metadata):

@@ -12,7 +12,7 @@ from typing import Any
 import zstandard
 from ruamel.yaml import YAML, YAMLError
 
-from pccodec.collection.bags import FOLDER_KEY, FOLDER_METADATA, storage
+from pccodec.collection.bags import FOLDER_KEY, FOLDER_METADATA, mcap_files, sqlite_files
 from pccodec.collection.bags.records import (
     LARGEST_RECORD,
     PIECE_BYTES,
@@ -29,7 +29,7 @@ from pccodec.errors import InputError, naming
 from pccodec.format.entries import FILE
 from pccodec.format.names import numbered
 
-_FORMATS = {"sqlite3": "db3", "mcap": "mcap"}
+_FORMATS, _FILES = {"sqlite3": "db3", "mcap": "mcap"}, {"db3": sqlite_files, "mcap": mcap_files}
 SQLITE_WORKING_FILES = ("-wal", "-shm")  # what they hold is read with the database
 
 
@@ -85,7 +85,7 @@ def _read_part(folder: Path, name: str, format: str, mode: str, notes: list[str]
         if mode == "file":
             with zstandard.open(folder / name) as packed, (path := Path(scratch, "part")).open("wb") as plain:
                 shutil.copyfileobj(packed, plain)
-        for record in storage(format).read(path, name, notes):
+        for record in _FILES[format].read(path, name, notes):
             if isinstance(record, Part):
                 record = record._replace(settings=record.settings | {"zstd": mode})
             elif isinstance(record, Message) and mode == "message":
@@ -108,10 +108,10 @@ def write(folder: Path, part: Part, records: Iterable[Record]) -> None:
     if path.exists():
         raise InputError(f"two of its files are called {part.name!r}")
     if mode != "file":
-        storage(part.format).write(path, part, records)
+        _FILES[part.format].write(path, part, records)
         return
     with TemporaryDirectory(dir=folder) as scratch, path.open("xb") as packed:
-        storage(part.format).write(draft := Path(scratch, "part"), part, records)
+        _FILES[part.format].write(draft := Path(scratch, "part"), part, records)
         with draft.open("rb") as plain:
             zstandard.ZstdCompressor().copy_stream(plain, packed, size=draft.stat().st_size)
 

@@ -5,7 +5,7 @@ import re
 from bisect import bisect
 from collections.abc import Iterable, Iterator, Sequence, Set
 from functools import cached_property
-from itertools import count
+from itertools import count, repeat
 from typing import NamedTuple, cast
 
 from pccodec.collection.bags import FOLDER_METADATA
@@ -42,7 +42,7 @@ def _merged(runs: Iterable[tuple[tuple[int, int], Iterable[Entry]]]) -> Iterator
     heap: list[tuple[int, int, int, Entry]] = []
     ties = count()
     for bound, entries in runs:
-        while heap and heap[0][:2] < bound:
+        while heap and heap[0] < bound:
             yield heapq.heappop(heap)[-1]
         for entry in entries:
             heapq.heappush(heap, (entry.time, entry.position, next(ties), entry))
@@ -87,12 +87,12 @@ class StoredBag:
 
     def _runs(self, blocks: Sequence[Segment], *, by_time: bool) -> Iterator[tuple[tuple[int, int], list[Entry]]]:
         for (label, _), payload in self._read(blocks):
-            placed = list(unpack_placed(payload, label.amount))
-            times = [x.log_time for *_, x in placed if isinstance(x, Message)]
+            placed, positions, frames = unpack_placed(payload, label.amount)
+            times = [x.log_time for x in placed if isinstance(x, Message)]
             is_labelled = label[:-1] == block_label(label.track, label.amount, times or [NO_TIME])[:-1]
             require(is_labelled and len(times) == len(placed) * bool(label.track), "a block is not as its label says")
             keys = times if by_time else [0] * len(placed)
-            entries = [Entry(key, at, frame, label.track, x) for key, (at, frame, x) in zip(keys, placed)]
+            entries = list(map(Entry._make, zip(keys, positions, frames, repeat(label.track), placed)))
             yield (min(keys), entries[0].position), entries
 
     def in_order(self, topics: Topics) -> Iterator[Entry]:

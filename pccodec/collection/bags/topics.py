@@ -39,7 +39,11 @@ class Topics:
             if record.channel not in self.channels:
                 raise InputError(f"the bag is damaged: a message is on channel {record.channel}, which is not defined")
             tally, time = self._tallies[self.channels[record.channel].track], record.log_time
-            tally[:] = (tally[0] + 1, min(tally[1], time), max(tally[2], time)) if tally[0] else (1, time, time)
+            if time < tally[1] or not tally[0]:
+                tally[1] = time
+            if time > tally[2] or not tally[0]:
+                tally[2] = time
+            tally[0] += 1
         elif isinstance(record, Part):
             self.schemas, self.channels, self.first_part = {0: NO_SCHEMA}, {}, self.first_part or record
         elif isinstance(record, Schema):

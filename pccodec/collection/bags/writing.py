@@ -7,9 +7,10 @@ from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from pccodec.collection.bags import FOLDER_METADATA, storage
+from pccodec.collection.bags import FOLDER_METADATA
 from pccodec.collection.bags.converting import converted, refuse_other_encoding
 from pccodec.collection.bags.records import FilePiece, FolderName, Part, Record
+from pccodec.collection.bags.storage import storage
 from pccodec.collection.bags.topics import Topics
 from pccodec.collection.targets import Destination, make_folder
 from pccodec.errors import CorruptStreamError, InputError, PccodecError
@@ -83,7 +84,7 @@ class _Draft:
 
     def _without_other_files(self, records: Iterable[Record], *, are_written: bool) -> Iterator[Record]:
         for record in records:
-            if not isinstance(record, FolderName | FilePiece):
+            if not isinstance(record, (FolderName, FilePiece)):
                 yield record
             elif not are_written:
                 if record.name != FOLDER_METADATA and (isinstance(record, FilePiece) or record.kind != FILE):

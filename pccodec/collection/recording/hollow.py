@@ -56,6 +56,8 @@ def split(serialised: bytes, locate: Locator, request: Request) -> Split:
 
     def change(message: CloudMessage, data: bytes | bytearray) -> None:
         nonlocal serialised, located, layout, cloud
+        if message == layout.message and data == bytes(located.data):
+            return  # serialising anew would lose whatever is in CDR's alignment
         located = locate(serialised := located.rewritten(message, data))
         layout = PointLayout(located.message._replace(fields=message.fields))  # some types cannot lose a field
         cloud = layout.cloud(located.data, whole_cloud_values(message))

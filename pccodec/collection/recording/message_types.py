@@ -46,10 +46,10 @@ def locator(type_name: str, encoding: str, definition: bytes = b"") -> Locator |
     return _foxglove if (type_name, encoding) == ("foxglove.PointCloud", "protobuf") else None
 
 
-def _padded(serialised: bytes, encoding: str) -> bytes:
-    """If the lowest two bits of CDR's options counted the zeros at its end, they do so again."""
+def _padded(serialised: bytes, encoding: str, after: bytes) -> bytes:
+    """With what came `after` the original. If the lowest two bits of CDR's options counted that, they count anew."""
     if encoding != "cdr" or not serialised[3] & 3:
-        return serialised
+        return serialised + after
     zeros = -len(serialised) % 4
     return b"".join([serialised[:3], bytes([serialised[3] & ~3 | zeros]), serialised[4:], bytes(zeros)])
 
@@ -57,7 +57,11 @@ def _padded(serialised: bytes, encoding: str) -> bytes:
 def _point_cloud_2(encoding: str, serialised: bytes) -> Located:
     message, start = parse(serialised, encoding)
     end = start + message.data_size
-    return Located(message, memoryview(serialised)[start:end], start, end, lambda *x: _padded(serialise(*x), encoding))
+
+    def rewritten(message: CloudMessage, data: bytes | bytearray) -> bytes:
+        return _padded(serialise(message, data), encoding, serialised[end + 1 :])
+
+    return Located(message, memoryview(serialised)[start:end], start, end, rewritten)
 
 
 def _one_row(
@@ -83,7 +87,8 @@ def _livox(encoding: str, serialised: bytes) -> Located:
     def rewritten(message: CloudMessage, data: bytes | bytearray) -> bytes:
         counts = [struct.pack(f"{reader.order}I", stated if message.width == count else message.width)]
         counts += [serialised[start - 8 : start - 4], struct.pack(f"{reader.order}I", message.width)]
-        return _padded(b"".join([serialised[: start - 12], *counts, data[: len(data) - reader.is_cdr]]), encoding)
+        whole = b"".join([serialised[: start - 12], *counts, data[: len(data) - reader.is_cdr]])
+        return _padded(whole, encoding, serialised[end:])
 
     message = _one_row(stamp, frame_id, _LIVOX_FIELDS, step, count * step, reader.order == ">")
     return Located(message, serialised[start:end] + like_the_others, start, end, rewritten)
