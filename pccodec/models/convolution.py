@@ -7,7 +7,8 @@ from llvmlite import ir
 
 from pccodec.jit.compiling import compiled
 from pccodec.jit.vectors import BIT, I32, I64, U8, FlatArray, Lanes, constant, vectorised
-from pccodec.models.dense import Dense, Total, as_codes, loop, packed
+from pccodec.models.dense import Dense, as_codes, packed
+from pccodec.models.products import IS_WIDE, RAISED, Total, loop
 
 
 class Convolution:
@@ -28,29 +29,35 @@ class Convolution:
 
 
 def _hearing(outputs: int) -> Any:
-    """The step for one row. The number of outputs is fixed, so that all their sums stay in registers."""
+    """The step for one row. The number of outputs is fixed, so that the sums of a pass stay in registers."""
 
     @vectorised()
     def hear(
         weight: FlatArray, messages: FlatArray, cells: Lanes, words: Lanes, neighbours: FlatArray, sums: FlatArray,
         out: FlatArray, row: Lanes,
     ) -> None:  # fmt: skip
-        builder, columns = row.builder, range(0, outputs, 16)
+        builder, passes = row.builder, 1 if IS_WIDE or outputs == 64 else 2
         heard = FlatArray(builder, builder.bitcast(messages.pointer, I32.as_pointer()))
         is_present = neighbours.load(27, 27 * row) < cells.to(I32)
-        waiting = Total(Lanes(builder, builder.zext(builder.bitcast(is_present.value, ir.IntType(27)), I64)))
-        totals, excess = [Total(sums.load(16, row * outputs + x)) for x in columns], Total(constant(row, [0] * 16, I32))
-        with loop(is_present.count()):
-            offset = Lanes(builder, builder.cttz(waiting.lanes.value, BIT(1)))
-            waiting.lanes &= waiting.lanes - 1
-            start = neighbours[27 * row + offset].to(I64) * words
-            with loop(words) as word:
-                codes = heard[start + word].spread(16)
-                excess.add_products(constant(row, [-128] * 64, U8), codes)
-                for column, total in zip(columns, totals):
-                    total.add_products(weight.load(64, 4 * ((offset * words + word) * outputs + column)), codes)
-        for column, total in zip(columns, totals):
-            out.store(as_codes(total.lanes - excess.lanes, 0), row * outputs + column)
+        with loop(constant(row, passes, I64)) as part:
+            columns = [part * (outputs // passes) + column for column in range(0, outputs // passes, 16)]
+            waiting = Total(Lanes(builder, builder.zext(builder.bitcast(is_present.value, ir.IntType(27)), I64)))
+            totals, excess = (
+                [Total(sums.load(16, row * outputs + x)) for x in columns],
+                Total(constant(row, [0] * 16, I32)),
+            )
+            with loop(is_present.count()):
+                offset = Lanes(builder, builder.cttz(waiting.lanes.value, BIT(1)))
+                waiting.lanes &= waiting.lanes - 1
+                start = neighbours[27 * row + offset].to(I64) * words
+                with loop(words) as word:
+                    codes = heard[start + word].spread(16)
+                    if RAISED:
+                        excess.add_products(constant(row, [-128] * 64, U8), codes)
+                    for column, total in zip(columns, totals):
+                        total.add_products(weight.load(64, 4 * ((offset * words + word) * outputs + column)), codes)
+            for column, total in zip(columns, totals):
+                out.store(as_codes(total.lanes - excess.lanes, 0), row * outputs + column)
 
     return hear
 

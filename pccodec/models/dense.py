@@ -1,24 +1,20 @@
 """An 8-bit layer as compiled code for the CPU. It gives the integers of `exact.Linear`, without torch's cost a call."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils
-from numba.core.registry import cpu_target
 
 from pccodec.entropy.serial.range_coder import aligned_zeros
 from pccodec.jit.compiling import compiled
 from pccodec.jit.vectors import I32, U8, FlatArray, Lanes, constant, vectorised
+from pccodec.models.products import IS_WIDE, RAISED, Total, loop
 
-_ROWS, _COLUMNS = 4, 32  # of the sums that stay in registers
-_I16, _VNNI = ir.IntType(16), "llvm.x86.avx512.vpdpbusd.512"
+_ROWS, _COLUMNS = 4 if IS_WIDE else 2, 32  # of the sums that stay in registers
 
 
 def packed(weight: np.ndarray, columns: int) -> np.ndarray:
-    """Weights as x86's dot product wants them: raised by 128, four inputs to a lane, `columns` outputs at a time."""
-    unsigned = np.pad(np.ascontiguousarray(weight), ((0, -len(weight) % columns), (0, 0))).view(np.uint8) ^ 128
+    """Weights as x86's dot product wants them: `RAISED`, four inputs to a lane, `columns` outputs at a time."""
+    unsigned = np.pad(np.ascontiguousarray(weight), ((0, -len(weight) % columns), (0, 0))).view(np.uint8) ^ RAISED
     panels = aligned_zeros(unsigned.size, unsigned.dtype)
     panels[:] = unsigned.reshape(-1, columns, weight.shape[1] // 4, 4).transpose(0, 2, 1, 3).ravel()
     return panels
@@ -58,65 +54,32 @@ def _round(codes: np.ndarray, sums: np.ndarray) -> None:
         codes[at] = min(max(np.int32(sums[at] + 64) >> 7, -127), 127)
 
 
-class Total:
-    """A value that a loop changes."""
-
-    def __init__(self, initial: Lanes) -> None:
-        self._builder, self._slot = initial.builder, cgutils.alloca_once_value(initial.builder, initial.value)
-
-    @property
-    def lanes(self) -> Lanes:
-        return Lanes(self._builder, self._builder.load(self._slot))
-
-    @lanes.setter
-    def lanes(self, value: Lanes) -> None:
-        self._builder.store(value.value, self._slot)
-
-    def add_products(self, unsigned: Lanes, signed: Lanes) -> None:
-        """Each has 64 bytes, four to a sum."""
-        builder, total = self._builder, self.lanes
-        if "+avx512vnni" in cpu_target.target_context.codegen().magic_tuple()[2]:
-            kind = total.value.type
-            dot = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * 3), _VNNI)
-            total = Lanes(
-                builder, builder.call(dot, [total.value, builder.bitcast(unsigned.value, kind), signed.value])
-            )
-        else:  # other processors multiply 16-bit pairs and add neighbours, which LLVM recognises in this form
-            u, s = (Lanes(builder, builder.bitcast(x.value, ir.VectorType(_I16, 32))) for x in (unsigned, signed))
-            for first, second in ((u & 255, s << 8 >> 8), (u >> 8 & 255, s >> 8)):
-                products = first.to(I32) * second.to(I32)
-                total += products[::2] + products[1::2]
-        self.lanes = total
-
-
 def as_codes(sums: Lanes, lowest: Lanes | int) -> Lanes:
     return (sums + 64 >> 7).clip(lowest, 127).to(U8)
 
 
-@contextmanager
-def loop(count: Lanes) -> Iterator[Lanes]:
-    with cgutils.for_range(count.builder, count.value) as counter:
-        yield Lanes(count.builder, counter.index)
+def _excesses(words: FlatArray, rows: list[Lanes], inputs: Lanes) -> list[Any]:
+    """The weights are 128 too high, so each sum is too high by 128 times that of its row."""
+    excess = [Total(constant(inputs, [0] * 16, I32)) for _ in rows]
+    with loop(inputs >> 6) as piece:
+        for row, total in zip(rows, excess):
+            total.add_products(constant(inputs, [-128] * 64, U8), words.load(16, (row * inputs >> 2) + piece * 16))
+    with loop(inputs >> 2 & 15) as word:
+        for row, total in zip(rows, excess):
+            last_words = words[((row + 1) * inputs >> 2) - 1 - word].spread(16)
+            total.add_products(constant(inputs, [-128] * 4 + [0] * 60, U8), last_words)
+    return [total.lanes.fold() for total in excess]
 
 
 @vectorised()
-def _four_rows(
+def _some_rows(
     x: FlatArray, first: Lanes, last: Lanes, inputs: Lanes, weight: FlatArray, bias: FlatArray, lowest: Lanes,
     out: FlatArray, outputs: Lanes,
 ) -> None:  # fmt: skip
     """Rows from `first` on; any beyond `last` repeat it. An int8 `out` gets codes, and an int32 one gets sums."""
     builder, rows = x.builder, [(first + row).at_most(last) for row in range(_ROWS)]
     words = FlatArray(builder, builder.bitcast(x.pointer, I32.as_pointer()))
-    # The weights are 128 too high, so each sum is too high by 128 times that of its row.
-    excess = [Total(constant(x, [0] * 16, I32)) for _ in rows]
-    with loop(inputs >> 6) as piece:
-        for row, total in zip(rows, excess):
-            total.add_products(constant(x, [-128] * 64, U8), words.load(16, (row * inputs >> 2) + piece * 16))
-    with loop(inputs >> 2 & 15) as word:
-        for row, total in zip(rows, excess):
-            last_words = words[((row + 1) * inputs >> 2) - 1 - word].spread(16)
-            total.add_products(constant(x, [-128] * 4 + [0] * 60, U8), last_words)
-    offsets = [total.lanes.fold() for total in excess]
+    offsets = _excesses(words, rows, inputs) if RAISED else [0] * _ROWS
     with loop(outputs / _COLUMNS) as panel:
         columns = [panel * _COLUMNS + half for half in range(0, _COLUMNS, 16)]
         totals = [[Total(bias.load(16, column) - offset) for column in columns] for offset in offsets]
@@ -135,4 +98,4 @@ def _four_rows(
 def _multiply(x: np.ndarray, weight: np.ndarray, bias: np.ndarray, lowest: int, out: np.ndarray) -> None:
     """`x` times the packed weights, plus the bias: as sums, or as codes from `lowest` up."""
     for first in range(0, len(x), _ROWS):
-        _four_rows(x, first, len(x) - 1, x.shape[1], weight, bias, lowest, out, len(bias))
+        _some_rows(x, first, len(x) - 1, x.shape[1], weight, bias, lowest, out, len(bias))

@@ -5,7 +5,7 @@ from numba import types
 
 from pccodec.jit.compiling import compiled
 from pccodec.jit.vectors import F32, I32, I64, FlatArray, Lanes, constant, vectorised
-from pccodec.models.dense import Total, loop
+from pccodec.models.products import Total, loop
 
 _LANES = 32
 

@@ -16,6 +16,7 @@ from pccodec.jit.compiling import compiled, inner
 from pccodec.jit.maths import exp2, quotient
 from pccodec.jit.vectors import F32, I32, I64, FlatArray, Lanes, constant, gather, vectorised
 from pccodec.models.occupancy import GIVEN, WIDTH, OccupancyNetwork
+from pccodec.models.products import Total, loop
 from pccodec.models.surroundings import Surroundings
 
 _BITS_A_SUM = np.float32(1477 / 2**21)  # the network's sums are 2048ths of a nat
@@ -79,9 +80,11 @@ def _by_class(terms: FlatArray, layer: Any, feature: int, start: int) -> Lanes:
 
 
 def _predict(layer: Any, terms: FlatArray, width: int, lowest: Lanes) -> None:
-    sums = [layer.weights.load(16, 16 * row) * layer.x[row] for row in range(4)]
-    for row in range(4, width):
-        sums[row % 4] += layer.weights.load(16, 16 * row) * layer.x[row]
+    totals = [Total(layer.weights.load(16, 16 * row) * layer.x[row]) for row in range(4)]
+    with loop(constant(lowest, width // 4 - 1, I64)) as step:  # unrolled, it would take far longer to compile
+        for row, partial in enumerate(totals, 4):
+            partial.lanes += layer.weights.load(16, 16 * (4 * step + row)) * layer.x[4 * step + row]
+    sums = [partial.lanes for partial in totals]
     trusted = []
     for feature in range(FEATURES):
         layer.terms.store(own := _by_class(terms, layer, feature, 0), 16 * feature)
@@ -157,7 +160,7 @@ def _learn_layer(layer: Any, symbol: Lanes, width: int) -> None:
     layer.lessons.store(lessons)
     layer.bias.store(layer.bias.load(16) + change * (4 - (step * mean).fold()))
     layer.x.store(step)
-    for row in range(width):
+    with loop(constant(symbol, width, I64)) as row:
         layer.weights.store(layer.weights.load(16, 16 * row) + change * layer.x[row], 16 * row)
 
 
