@@ -74,19 +74,29 @@ def test_a_table_moves_only_if_its_names_a_calibration_or_a_pattern_show_it_to_b
         "frame.bin": np.c_[frame, np.zeros(len(frame), "f4")],
         "objects/a.npy": blob(300),
         "weights.bin": RANDOM.normal(size=8000).astype("f4") / 50,
-        "circle.npy": np.c_[np.sin(turn), np.cos(turn), 0 * turn],
+        "spiral.npy": np.c_[np.sin(turn), np.cos(turn), 0 * turn + 0.3] * turn[:, None],
+        "relu.npy": RANDOM.normal(size=(9000, 3)).clip(0).astype("f4"),
         "gps.csv": "lat,lon,alt\n" + "".join(f"{x:.3f},{y:.3f},{z:.3f}\n" for x, y, z in WALK),
     }
     for name, content in tables.items():
         put(f"in/{name}", content)
     status, said = cli(f"encode in -o {target} --max-error 0.05 --clouds objects/")
-    assert status == 0 and said.endswith("these tables to be clouds: circle.npy, gps.csv, weights.bin\n")
+    assert status == 0 and said.endswith("these tables to be clouds: gps.csv, relu.npy, spiral.npy, weights.bin\n")
     assert "unless --clouds names them" in said and cli(f"verify {target} --against in")[0] == 0
     cli(f"decode {target} -o out/")
     back = {name: f"out/{Path(name).with_suffix('.ply') if target == 'coded/' else name}" for name in tables}
     moved = [x for x in tables if not np.array_equal(pccodec.read(f"in/{x}").xyz, pccodec.read(back[x]).xyz)]
     assert moved == list(tables)[:4]
     assert "'*.npz' names no file" in cli(f"encode in -o {target} -f --max-error 0.05 --clouds *.npz")[1]
+
+
+def test_a_table_among_frames_is_not_taken_for_one(cli):
+    tables = [np.c_[cloud.xyz, np.zeros(len(cloud))].astype("f4") for cloud in drive(5)]
+    tables[2] = RANDOM.normal(size=tables[2].shape).astype("f4") / 50
+    for at, table in enumerate(tables):
+        put(f"in/{at}.bin", table)
+    assert cli("encode in --max-error 0.05 --key-every 5")[1].endswith("to be clouds: 2.bin\n")
+    assert cli("verify in.vpc --against in")[1] == "in.vpc: OK: 1 file byte for byte, 4 files within 0.05\n"
 
 
 def test_small_tables_beside_frames_are_no_clouds_of_the_dataset(cli):

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from posixpath import dirname, splitext
 from typing import NamedTuple
 
+import numpy as np
+
 from pccodec.collection.archive.examining import Candidate, Examined, examine, suited
 from pccodec.collection.folders import has_suffix
 from pccodec.collection.recording import KEY_EVERY
@@ -19,7 +21,8 @@ _FEWEST_POINTS = 1000
 _SIZE_RATIO = 1.5  # that one sensor's consecutive frames stay within
 _SURVEYS = (".las", ".laz", ".e57")
 _WORTH_GROUPS = 0.1  # of the bytes. A frame in a group takes about five times as long to fetch.
-_GROUPS_IN_A_RUN, _FEWEST_RUNS = 4, 4  # a run searches afresh and codes a frame twice, but is a task for one worker
+_FINE = 1 / 256  # of a frame's reach: a bound within which a sensor's fit still tells something
+_MOST_GROUPS_IN_A_RUN, _FEWEST_RUNS = 4, 4  # each searches afresh and codes a frame twice, but takes one worker
 
 
 class Coded(NamedTuple):
@@ -32,7 +35,7 @@ def likely_runs(candidates: Sequence[Candidate], key_every: int | None) -> Itera
     """In order. Neighbours that look like frames, by their names and sizes, come together."""
     group = key_every or KEY_EVERY
     longest = group * -(-KEY_EVERY // group)
-    longest *= _GROUPS_IN_A_RUN if len(candidates) >= _FEWEST_RUNS * _GROUPS_IN_A_RUN * longest else 1
+    longest *= min(max(len(candidates) // (_FEWEST_RUNS * longest), 1), _MOST_GROUPS_IN_A_RUN)
     run: list[Candidate] = []
     before = 0
     for candidate in candidates:
@@ -50,41 +53,57 @@ def _are_alike(name: str, other: str) -> bool:
 
 
 def encode_run(run: Sequence[Candidate], has_names: bool, key_every: int | None, work: Work) -> list[Coded]:
-    frames, coded = _Frames(key_every, work), []
-    for candidate in run:
+    frames = _Frames(key_every, work, is_run=len(run) > 1)
+
+    def encode(candidate: Candidate) -> Coded:
         found, source = examine(candidate, has_names)
         if source is None or found.request is None:
             frames.forget()
-            coded.append(Coded(candidate.name, found, None))
-            continue
+            return Coded(candidate.name, found, None)
         with naming(candidate.input.label):
-            request = suited(found.request, source)
-            may_be_frame = len(run) > 1 and source.count <= TILE_POINTS
-            coded.append(
-                Coded(candidate.name, found, (frames.encode if may_be_frame else frames.alone)(source, request))
-            )
+            return Coded(candidate.name, found, frames.encode(source, suited(found.request, source)))
+
+    coded: list[Coded] = []
+    for candidate in run:
+        # Coding a table shows whether the sensor of the one before fits it, which saves a search for one.
+        if not (candidate.is_vouched or candidate.request.keeps_everything) and (sensor := _sensor_of(coded[-1:])):
+            if _sensor_of([hoped := encode(candidate._replace(is_vouched=True))]) == sensor:
+                coded.append(hoped)
+                continue
+            frames.forget()
+        coded.append(encode(candidate))
     return coded
+
+
+def _sensor_of(coded: Sequence[Coded]) -> list[Finding]:
+    """What was found of a frame that a lossy option moved. Within a bound as large as the points, any sensor fits."""
+    files = [each.encoded.file for each in coded if each.encoded and not each.found.is_doubtful]
+    return [
+        found
+        for file in files
+        for tile, *_ in file.tiles
+        if tile.bounds and (file.header.promise != "error" or file.header.max_error < _FINE * np.abs(tile.bounds).max())
+        for found in tile.findings
+        if is_sensors_frame([found])
+    ]
 
 
 class _Frames:
     """Each is independent, unless `key_every` is given or the second is much smaller for following the first."""
 
-    def __init__(self, key_every: int | None, work: Work) -> None:
+    def __init__(self, key_every: int | None, work: Work, is_run: bool) -> None:
         self._key_every, self._work = key_every, work
         self._past: Past | None = None
         self._request: Request | None = None
-        self._is_sensors = True  # until a cloud shows otherwise
+        self._is_sensors = is_run  # until a cloud shows otherwise
 
     def forget(self) -> None:
         self._past = None
 
-    def alone(self, source: Source, request: Request) -> Encoded:
-        self.forget()
-        return self._work.run(encode_source, source, request, self._work)
-
     def encode(self, source: Source, request: Request) -> Encoded:
-        if not self._is_sensors:
-            return self.alone(source, request)
+        if not self._is_sensors or source.count > TILE_POINTS:
+            self.forget()
+            return self._work.run(encode_source, source, request, self._work)
         cloud, past = source.read(), self._past if request == self._request else None
         is_key = not past or past.frames >= (self._key_every or 1)
         encoded, self._past = encode_after(cloud, past, request, self._work, is_key)

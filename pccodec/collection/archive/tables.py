@@ -19,7 +19,8 @@ TABLE_SUFFIXES = (*_TEXT, ".npy", ".npz", ".bin")
 KEPT_EXACTLY = "kept exactly, unless `clouds` names them, as nothing shows these tables to be clouds"
 _HEAD_BYTES = 1 << 16  # of text, in which its columns are named
 _LONG_TEXT, _LARGEST_NPZ = 1 << 24, 1 << 29  # bytes. Both are read whole, which a log or a model must not cost.
-_FLAT = 1e-3  # of its width, that a scene is at least thick. A calibration fits any circle or flat grid.
+_THIN = 1e-3  # of its width. A calibration fits any one plane or cone, as of a grid or a spiral, but no scene is one.
+_SAMPLE = 1024  # points
 
 
 class NotACloudError(InputError):
@@ -72,7 +73,8 @@ def scanner_fits(source: Source) -> bool:
     xyz = next(iter(source.chunks(TILE_POINTS)), source.template).xyz
     xyz = xyz[is_finite(xyz)]
     with np.errstate(all="ignore"):
-        if xyz.dtype.kind != "f" or not xyz.any() or not is_frame(xyz):
+        if xyz.dtype.kind != "f" or not xyz.any() or not is_frame(xyz, surely=True):
             return False
-        spreads = np.linalg.eigvalsh(np.cov(xyz[:: len(xyz) // 1024 + 1].T))
-    return bool(spreads[0] > _FLAT**2 * spreads[-1])
+        sample = xyz[xyz.any(1)][:: len(xyz) // _SAMPLE + 1].astype(np.float64)
+        spreads, slopes = np.linalg.eigvalsh(np.cov(sample.T)), sample[:, 2] / np.linalg.norm(sample, axis=1)
+    return bool(spreads[0] > _THIN**2 * spreads[-1] and slopes.std() > _THIN)

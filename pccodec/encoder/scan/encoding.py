@@ -58,10 +58,11 @@ def encode_scan(xyz: np.ndarray, fields: dict[str, np.ndarray], options: Options
     return best
 
 
-def is_frame(xyz: np.ndarray) -> bool:
+def is_frame(xyz: np.ndarray, surely: bool = False) -> bool:
     """Whether a spinning LiDAR or a depth camera made these points, as far as a quick search can tell."""
     options = Options(keep_order=False, fast=True, max_error=float(np.abs(xyz).max()) / 256)
-    return any(SEARCHES[model].fit(Points(xyz, {}), options) for model in _FRAME_MODELS)
+    fits = (SEARCHES[model].fit(Points(xyz, {}), options) for model in _FRAME_MODELS)
+    return any(fit and not (surely and fit.doubtful) for fit in fits)
 
 
 @np.errstate(all="ignore")
