@@ -34,10 +34,6 @@ def refuse_clashes(files: Iterable[str], folders: Iterable[str] = ()) -> None:
         taken.add(name)
 
 
-def refuse_targets(folder: Path, names: Iterable[str], overwrite: bool, origin: object) -> None:
-    Destination(folder, dict.fromkeys(names, FolderEntry()), overwrite, origin)
-
-
 class Destination:
     """Making one checks every name, so that a refusal leaves nothing half restored.
 

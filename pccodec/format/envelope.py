@@ -20,13 +20,6 @@ class Versioned(Protocol):
     def version(self) -> int: ...
 
 
-class LazyPart(Protocol):
-    """Bytes, or something that fetches them only when they are written."""
-
-    def __len__(self) -> int: ...
-    def __bytes__(self) -> bytes: ...
-
-
 T = TypeVar("T", bound=Versioned)
 MAGIC = 0xB9C
 SEGMENTED_FROM = 1 << 16  # bytes of parts
@@ -66,14 +59,14 @@ def sealed_size(layout: HeadLayout[T], head: T, sizes: Sequence[int]) -> int:
     return body + (4 + 4 * sum(map(bool, sizes)) if segmented else 2 if body + 2 < _SHORT else 4)
 
 
-def seal(layout: HeadLayout[T], head: T, parts: Sequence[LazyPart]) -> Iterator[bytes]:
+def seal(layout: HeadLayout[T], head: T, parts: Sequence[bytes]) -> Iterator[bytes]:
     """The file, in pieces."""
     data, segmented = _head(layout, head, [len(part) for part in parts])
     if segmented:
-        for segment in map(bytes, filter(None, [data, *parts])):
+        for segment in filter(None, [data, *parts]):
             yield from (segment, _crc32(segment))
     else:
-        body = b"".join([data, *map(bytes, parts)])
+        body = b"".join([data, *parts])
         yield body + (_crc16 if len(body) + 2 < _SHORT else _crc32)(body)
 
 

@@ -3,12 +3,15 @@
 import binascii
 import json
 import random
+import struct
 import warnings
 from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 import pytest
+import zstandard
 from support.clouds import blob, ellipsoids
 from support.conformance import VERSION_2
 from support.folders import catalogue_of, contents, put, small_folder_archive, with_catalogue
@@ -185,3 +188,23 @@ def test_forged_and_damaged_archives_raise_only_our_errors(tmp_path, rounds=150)
                 use()
                 restored += use is uses[-1]
     assert restored > rounds / 2 and {x.name for x in tmp_path.glob("*/*")} == {"out"}
+
+
+def test_the_specification_is_enough_to_unpack_members(archive):
+    data, found = archive[0], {}
+    at = int.from_bytes(data[3:7]) + 4
+    while (label := struct.unpack_from(">BHIIqI", data, at))[0] != 22:
+        kind, track, checksum, amount, time, size = label
+        description, _, piece = data[at + 27 : at + 27 + size].partition(b"\n")
+        status = (path := Path("in", name := json.loads(description)[0])).stat()
+        assert (track & 0o777, time) == (status.st_mode & 0o777, status.st_mtime_ns)
+        if kind == 16:
+            assert track >> 9 == 1 and np.array_equal(pccodec.decode(piece).xyz, np.load(path))
+        if kind == 17:
+            plain = piece and zstandard.decompress(bytes((byte - 1) % 256 for byte in piece))
+            assert (plain, amount) == (path.read_bytes(), status.st_size)
+        assert kind == 18 or checksum == binascii.crc32(path.read_bytes())
+        found[name], at = description, at + 31 + size
+    listed = zstandard.decompress(data[at + 27 : -12])
+    assert int.from_bytes(data[-8:]) == at and found.keys() == {*contents("in"), "clouds"}
+    assert listed[8 + int.from_bytes(listed[:8]) :].split(b"\n") == [b"[]", *found.values()]
