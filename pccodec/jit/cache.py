@@ -27,6 +27,7 @@ _PACKAGE_DIGEST = hashlib.sha256(b"\0".join(map(Path.read_bytes, sorted(_PACKAGE
 _TOOLS = numba.__version__, llvmlite.__version__, np.__version__
 _SETTINGS = "BOUNDSCHECK", "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE"  # those of numba's that change the code
 _CHECKSUM_BYTES = 32
+LINKS: dict[bytes, Callable[[], None]] = {}  # for each symbol that code may call, what defines it
 
 
 def keep_on_disk(dispatcher: Any) -> None:
@@ -44,6 +45,8 @@ class _DiskCache(caching.NullCache):
                 stored = (folder / name).read_bytes()
                 code = stored[_CHECKSUM_BYTES:]
                 if stored[:_CHECKSUM_BYTES] == _checksum(sources, code):
+                    for link in [link for symbol, link in list(LINKS.items()) if symbol in code]:
+                        link()
                     # Refreshing the whole context would import all that numba can compile, scipy included.
                     runtime.rtsys.initialize(target_context)
                     return compiler.CompileResult._rebuild(target_context, *pickle.loads(code))

@@ -3,6 +3,7 @@
 Compiled code allocates nothing, holds no lock and checks no bounds. It never uses fastmath or a maths library.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,7 @@ import numba
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
-from pccodec.jit.cache import keep_on_disk
+from pccodec.jit.cache import LINKS, keep_on_disk
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
@@ -29,13 +30,20 @@ def inner(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def linked(signature: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """A helper of compiled code that exists once, and that its callers reach by its address."""
+    """A helper of compiled code that exists once, and that its callers reach by its address.
+
+    It is compiled, or loaded, along with its first caller.
+    """
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         dispatcher: Any = compiled(function)
-        dispatcher.compile(signature)
-        result, symbol = dispatcher.overloads[signature.args], f"{function.__module__}.{function.__name__}"
-        llvmlite.binding.add_symbol(symbol, result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
+        symbol = f"linked.{function.__module__}.{function.__name__}"
+
+        @functools.cache
+        def link() -> None:
+            dispatcher.compile(signature)
+            result = dispatcher.overloads[signature.args]
+            llvmlite.binding.add_symbol(symbol, result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
 
         def call(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
             convention, kinds = context.call_conv, (signature.return_type, signature.args)
@@ -45,7 +53,11 @@ def linked(signature: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]
                 convention.return_status_propagate(builder, status)
             return value
 
-        caller = built_in(function, lambda _: (signature, call))
+        def define(_: tuple) -> tuple:
+            link()
+            return signature, call
+
+        LINKS[symbol.encode()], caller = link, built_in(function, define)
         caller.dispatcher = dispatcher  # owns the machine code
         return caller
 
