@@ -17,6 +17,10 @@ def codec_of(tile: Tile) -> TileCodec[Any]:
             from pccodec.codecs.scan.tile import ScanCodec
 
             return ScanCodec()
+        case modes.LanesTile():
+            from pccodec.codecs.lanes.tile import LanesCodec
+
+            return LanesCodec()
         case modes.OctreeTile():
             from pccodec.codecs.octree.codec import OctreeCodec
 

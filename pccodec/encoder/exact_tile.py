@@ -17,7 +17,7 @@ from pccodec.encoder.overview import encode_overview
 from pccodec.encoder.scan.encoding import CodedScan, encode_scan
 from pccodec.errors import is_installed
 from pccodec.format.file import CodedTile
-from pccodec.format.modes import ScanTile
+from pccodec.format.modes import LanesTile, ScanTile
 from pccodec.models import Networks
 
 _WORTH_THE_NETWORK = 0.02  # of a scan's bytes: an octree is several times as slow, so it must promise this
@@ -36,7 +36,9 @@ class ExactEncoder(NamedTuple):
     @np.errstate(all="ignore")  # NaN, overflow and wrapping are all expected
     def encode(self, cloud: PointCloud) -> CodedTile[Any]:
         scan = encode_scan(cloud.xyz, cloud.fields, replace(self.options, memory=self.memory or FrameMemory()))
-        tile = ScanTile(len(cloud), findings=scan.fit.findings if scan.fit else ())
+        needs = () if self.memory else scan.needs  # the next frame needs whatever this one learned
+        tile: Any = LanesTile(len(cloud), needs) if self.options.fast else ScanTile(len(cloud))
+        tile = replace(tile, findings=scan.fit.findings if scan.fit else ())
         coded: CodedTile[Any] = CodedTile(tile, scan.geometry, fields=tuple(scan.parts))
         xyz, order = scan.xyz, scan.order
         if self._octree_may_win(scan):

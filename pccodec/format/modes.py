@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from pccodec.format.bits import Bits, require
-from pccodec.format.header import ZERO, Tile, Triple
+from pccodec.format.header import MOST_COLUMNS, ZERO, Tile, Triple
 
 DEEPEST = 21
 LOWEST_CONTRAST, HIGHEST_CONTRAST = -4, 11
@@ -103,6 +103,19 @@ class ScanTile(Tile):
 
     def code_parameters(self, bits: Bits) -> Self:
         return self.code_overview(bits)
+
+
+@dataclass(frozen=True)
+class LanesTile(Tile):
+    """The points of a scan tile, coded for speed: 32 runs of them side by side."""
+
+    mode, keeps_points, needs_floats = "lanes", True, False
+
+    needs: tuple[int, ...] = ()  # how many of the fields before it each field needs; one that is not listed, all
+
+    def code_parameters(self, bits: Bits) -> Self:
+        require((count := bits.natural(1, len(self.needs))) <= MOST_COLUMNS, "too many fields")
+        return replace(self, needs=bits.each(count, lambda x: bits.natural(0, x), self.needs, 0)).code_overview(bits)
 
 
 @dataclass(frozen=True)

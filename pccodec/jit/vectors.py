@@ -13,7 +13,8 @@ from numba.core import cgutils
 
 from pccodec.jit.compiling import built_in
 
-F32, F64, BIT, U8, I32, I64 = ir.FloatType(), ir.DoubleType(), *(ir.IntType(width) for width in (1, 8, 32, 64))
+F32, F64 = ir.FloatType(), ir.DoubleType()
+BIT, U8, I16, I32, I64 = (ir.IntType(width) for width in (1, 8, 16, 32, 64))
 
 
 def _operator(of_floats: str | None, of_integers: str, swapped: bool = False) -> Callable[..., "Lanes"]:
@@ -47,6 +48,7 @@ class Lanes:
     __truediv__, __rtruediv__ = _operator("fdiv", "udiv"), _operator("fdiv", "udiv", swapped=True)
     __and__, __or__, __xor__ = _operator(None, "and_"), _operator(None, "or_"), _operator(None, "xor")
     __lshift__, __rshift__ = _operator(None, "shl"), _operator(None, "ashr")
+    shifted_down = _operator(None, "lshr")  # as if unsigned. No shift may be as long as its type is wide.
     __lt__, __le__, __gt__, __ge__, equals = (_comparison(sign) for sign in ("<", "<=", ">", ">=", "=="))
 
     def paired(self, other: Any) -> tuple[Any, Any]:
@@ -78,6 +80,10 @@ class Lanes:
         else:
             name = "trunc" if kind.width < self.kind.width else "zext" if self.kind.width <= 8 else "sext"
         return Lanes(self.builder, getattr(self.builder, name)(self.value, self._shaped(kind)))
+
+    def unsigned(self) -> "Lanes":
+        """A narrower integer as an int64, with zeros above it."""
+        return Lanes(self.builder, self.builder.zext(self.value, self._shaped(I64)))
 
     def view(self, kind: Any) -> "Lanes":
         return Lanes(self.builder, self.builder.bitcast(self.value, self._shaped(kind)))
@@ -162,6 +168,10 @@ class FlatArray:
         return (
             self.builder.bitcast(element, ir.VectorType(element.type.pointee, width).as_pointer()) if width else element
         )
+
+
+def memory_at(address: Lanes, kind: Any) -> FlatArray:
+    return FlatArray(address.builder, address.builder.inttoptr(address.value, kind.as_pointer()))
 
 
 def vectorised(returns: Any = types.void) -> Callable[[Callable[..., Any]], Any]:

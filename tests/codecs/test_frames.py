@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from support import conformance, plain_decoder
 from support.clouds import blob
+from support.scan_fuzzer import coding
 from support.scanners import (
     BLANKS,
     DRIVERS,
@@ -36,7 +37,9 @@ def round_trip(xyz, fields=None, bound=0.0, receiver=None, **options):
     fields, steps = fields or {}, (1.15 * bound,) * 3 if bound else None
     coded = encode_scan(xyz, fields, Options(max_error=bound, steps=steps, **options))
     templates = {name: values[:0] for name, values in fields.items()}
-    back, back_fields = decode_scan(coded.geometry, coded.parts, len(xyz), xyz.dtype, templates, receiver)
+    back, back_fields = decode_scan(
+        coded.geometry, coded.parts, len(xyz), xyz.dtype, templates, receiver, coding(**options)
+    )
     assert all(back_fields[name].tobytes() == values.tobytes() for name, values in fields.items())
     if bound:
         finite = np.isfinite(xyz).all(1)
@@ -137,7 +140,7 @@ def test_the_specification_gives_the_same_sources():
     ahead = spinning("summed", beams=8, fields=False).xyz[:, [1, 2, 0]]
     xyz = np.r_[mounted(depth_image(width=64, height=56)), ahead, blob(100).astype(np.float32)]
     cloud = pccodec.PointCloud(xyz, {"number": np.arange(len(xyz), dtype="u2") // 64})
-    data = pccodec.encode(cloud, fast=True)
+    data = pccodec.encode(cloud)
     assert "3 sources" in str(pccodec.info(data))
     conformance.assert_same_arrays(plain_decoder.cloud_arrays(plain_decoder.read_file(data)), cloud)
 
@@ -275,7 +278,9 @@ def test_a_hostile_stream_gives_points_or_an_error(seed):
         place = int(len(stream) ** random.random()) - 1  # the parameters come first
         stream[place] ^= random.integers(1, 256)
         try:
-            back, _ = decode_scan(stream.tobytes(), coded.parts, len(xyz), xyz.dtype, templates)
+            back, _ = decode_scan(
+                stream.tobytes(), coded.parts, len(xyz), xyz.dtype, templates, None, coding(**options)
+            )
         except PccodecError:
             continue
         assert back.shape == xyz.shape

@@ -15,20 +15,28 @@ from support.scanners import depth_image, spinning
 from support.surveys import survey
 
 from pccodec import PointCloud
-from pccodec.codecs.scan.codec import decode_scan
+from pccodec.codecs.lanes.tile import IN_LANES
+from pccodec.codecs.scan.codec import SERIAL, decode_scan
 from pccodec.codecs.scan.model import Options
 from pccodec.encoder.scan.encoding import encode_scan
 from pccodec.errors import CorruptStreamError, UnsupportedError
+
+
+def coding(fast=False, **_):
+    """What decodes the streams of `encode_scan` with these options."""
+    return IN_LANES if fast else SERIAL
 
 
 class Sample(NamedTuple):
     model: str
     streams: list[bytes]
     cloud: PointCloud
+    fast: bool
 
     def decoded(self, streams=None, count=None):
         geometry, *parts = streams or self.streams
-        return decode_scan(geometry, parts, count or len(self.cloud), self.cloud.xyz.dtype, dict(self.cloud[:0].fields))
+        dtype, templates = self.cloud.xyz.dtype, dict(self.cloud[:0].fields)
+        return decode_scan(geometry, parts, count or len(self.cloud), dtype, templates, None, coding(self.fast))
 
 
 def _with_every_method(xyz, random):
@@ -65,7 +73,7 @@ def samples():
     for cloud in _clouds():
         for fast in (False, True):
             scan = encode_scan(cloud.xyz, dict(cloud.fields), Options(fast=fast))
-            found.append(Sample(scan.model, [scan.geometry, *scan.parts], cloud))
+            found.append(Sample(scan.model, [scan.geometry, *scan.parts], cloud, fast))
     return found
 
 

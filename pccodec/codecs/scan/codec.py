@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,10 +40,21 @@ _CODERS: dict[int, Callable[[SerialCoder, Setup, Any], Geometry]] = {
 }
 
 
-def code_model(coder: SerialCoder, setup: Setup, model: int, fit: Any) -> Geometry:
+class Coding(NamedTuple):
+    """Where a scan tile differs from a lanes tile."""
+
+    coder: type[SerialCoder]
+    models: dict[int, Callable[[Any, Setup, Any], Geometry]]
+    decode_fields: Callable[..., dict[str, np.ndarray]]
+
+
+SERIAL = Coding(SerialCoder, _CODERS, lambda points, *others: decode_fields(checked(points), *others))
+
+
+def code_model(coder: SerialCoder, setup: Setup, model: int, fit: Any, coding: Coding = SERIAL) -> Geometry:
     """The start of a geometry stream, in either direction: the model's number, and the points in coding order."""
     coder.raw(_MODEL_BITS + 1, model << 1 | setup.fast)
-    return _CODERS[model](coder, setup, fit)
+    return coding.models[model](coder, setup, fit)
 
 
 @np.errstate(all="ignore")
@@ -54,6 +65,7 @@ def decode_scan(
     xyz_dtype: np.dtype,
     templates: dict[str, np.ndarray],
     memory: FrameMemory | None = None,
+    coding: Coding = SERIAL,
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """`templates` are empty arrays with each field's type and trailing shape. Any first few fields decode alone."""
     if len(parts) != len(templates) or not 0 < count <= MOST_ROWS:
@@ -62,15 +74,15 @@ def decode_scan(
     if len(geometry) == (size := stored_size(count, template)):
         fields = {name: restore(part, count, field) for (name, field), part in zip(templates.items(), parts)}
         return restore(geometry, count, template), fields
-    number, fast = divmod(SerialCoder.decoder(geometry).raw(_MODEL_BITS + 1), 2)
-    if number not in _CODERS:
+    number, fast = divmod(coding.coder.decoder(geometry).raw(_MODEL_BITS + 1), 2)
+    if number not in coding.models:
         raise UnsupportedError(f"scan model {number} needs a newer release of pccodec")
-    coder = SerialCoder.decoder(geometry, bool(fast))
-    points = code_model(coder, Setup(count, template.dtype, bool(fast), memory, bool(parts)), number, None)
+    coder = coding.coder.decoder(geometry, bool(fast))
+    points = code_model(coder, Setup(count, template.dtype, bool(fast), memory, bool(parts)), number, None, coding)
     rows = code_order(coder, order_cells(points.xyz), None) if code_flag(coder, None) else None
     if len(geometry) != size + 1:
         coder.finish()
-    fields = decode_fields(checked(points), parts, templates, bool(fast), memory) if parts else {}
+    fields = coding.decode_fields(points, parts, templates, bool(fast), memory) if parts else {}
     if rows is None:
         return points.xyz, fields
     return points.xyz.take(rows, 0), {name: values.take(rows, 0) for name, values in fields.items()}

@@ -59,18 +59,18 @@ class FrameMemory:
         """The network that has learned under this name. At first it is the trained one of that role, if any."""
         role = self.roles[name] = trained_as or name
         weights = trained_weights() if self._weights is None else self._weights
-        return self._learner(name, lambda: starting_net(role, weights))[0]
+        return self.learner(name, lambda: starting_net(role, weights))[0]
 
     def counts(self, name: str, values: int) -> Any:
-        return self._learner(name, lambda: new_counts(1, values))[0]
+        return self.learner(name, lambda: new_counts(1, values))[0]
 
     def tables(self, name: str, count: int) -> np.ndarray:
-        return self._learner(f"{name}/{count}", lambda: new_tables(count))
+        return self.learner(f"{name}/{count}", lambda: new_tables(count))
 
     def chances(self, name: str, count: int) -> np.ndarray:
-        return self._learner(f"{name}/{count}", lambda: np.zeros(count, np.int32))
+        return self.learner(f"{name}/{count}", lambda: np.zeros(count, np.int32))
 
-    def _learner(self, name: str, make: Callable[[], np.ndarray]) -> np.ndarray:
+    def learner(self, name: str, make: Callable[[], np.ndarray]) -> np.ndarray:
         if name not in self.kept:
             if (earlier := self.recall(name)) is None:
                 self.kept[name] = make()

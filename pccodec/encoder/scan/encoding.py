@@ -1,13 +1,13 @@
 """Encoding a scan tile: the choice of a geometry model, and its streams."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
 
-from pccodec.codecs.scan.codec import ScanModel, checked, code_model, order_cells
+from pccodec.codecs.scan.codec import SERIAL, Coding, ScanModel, checked, code_model, order_cells
 from pccodec.codecs.scan.columns.arrays import store
 from pccodec.codecs.scan.lists import code_flag
 from pccodec.codecs.scan.memory import FrameMemory
@@ -18,7 +18,6 @@ from pccodec.encoder.scan.frames import frame, picture, sources
 from pccodec.encoder.scan.gridded import fitting
 from pccodec.encoder.scan.gridded.coordinates import is_within
 from pccodec.encoder.scan.order_search import find_row_order
-from pccodec.entropy.serial.streams import SerialCoder
 
 # The module of each model's search, in the order that they are tried. Its `fit(points, options)` returns a Fit, or
 # None, quickly, for points that the model does not suit.
@@ -38,6 +37,7 @@ class CodedScan(NamedTuple):
     order: np.ndarray | None  # each decoded row's row in the input, if the order was not kept
     model: str  # "stored", or a model's name
     fit: Fit | None = None
+    needs: tuple[int, ...] = ()  # of a lanes tile
 
     @property
     def size(self) -> int:
@@ -87,11 +87,9 @@ def _encode(model: ScanModel, fit: Fit, points: Points, options: Options) -> Cod
     xyz, fields, order = points.xyz, points.fields, fit.order
     if order is not None:
         xyz, fields = xyz.take(order, 0), {name: values.take(order, 0) for name, values in fields.items()}
-    coder, setup = (
-        SerialCoder.encoder(0, options.fast),
-        Setup(len(xyz), xyz.dtype, options.fast, options.memory, bool(fields)),
-    )
-    geometry = code_model(coder, setup, model, fit)
+    coding, code_fields = _coding(options.fast)
+    coder, setup = coding.coder.encoder(), Setup(len(xyz), xyz.dtype, False, options.memory, bool(fields))
+    geometry = code_model(coder, setup, model, fit, coding)
     if not is_within(geometry.xyz, xyz, options.max_error):
         return None
     decoded = geometry.xyz
@@ -100,5 +98,15 @@ def _encode(model: ScanModel, fit: Fit, points: Points, options: Options) -> Cod
         decoded, order = decoded.take(code_order(coder, cells, find_row_order(cells, order)), 0), None
     stream = coder.finish()
     stream += b"\0" * (len(stream) == xyz.nbytes)  # that length means a stored tile
-    parts = encode_fields(checked(geometry), fields, options.fast, options.memory) if fields else []
-    return CodedScan(stream, parts, decoded, order, geometry.name, fit)
+    parts, needs = code_fields(geometry, fields, options.memory) if fields else ([], ())
+    return CodedScan(stream, parts, decoded, order, geometry.name, fit, needs)
+
+
+def _coding(fast: bool) -> tuple[Coding, Callable[..., tuple[list[bytes], tuple[int, ...]]]]:
+    """With its encoder of fields. The lanes are imported on first use, since that loads compiled code."""
+    if not fast:
+        return SERIAL, lambda points, fields, memory: (encode_fields(checked(points), fields, False, memory), ())
+    from pccodec.codecs.lanes.tile import IN_LANES
+    from pccodec.encoder import lanes
+
+    return IN_LANES, lanes.encode_fields

@@ -11,7 +11,7 @@ from numba import types
 
 from pccodec.jit.compiling import inner, linked
 from pccodec.jit.maths import quotient
-from pccodec.jit.vectors import F32, I32, I64, U8, Lanes, constant, vectorised
+from pccodec.jit.vectors import F32, I32, I64, U8, Lanes, constant, memory_at, vectorised
 
 WINDOW_BYTES, FINAL_BYTES = 7, 3
 FULL, NARROW = 1 << 56, 1 << 32  # the range stays between these
@@ -36,14 +36,13 @@ def aligned_zeros(count: int, kind: np.dtype) -> np.ndarray:
 @vectorised(types.int64)
 def _read(address: Lanes) -> Lanes:
     """The byte at an address."""
-    byte = address.builder.load(address.builder.inttoptr(address.value, U8.as_pointer()))
-    return Lanes(address.builder, byte).to(address.kind)
+    return memory_at(address, U8)[0].to(I64)
 
 
 @vectorised()
 def _write(address: Lanes, byte: Lanes) -> None:
     """Store a value's low byte at an address."""
-    address.builder.store(byte.to(U8).value, address.builder.inttoptr(address.value, U8.as_pointer()))
+    memory_at(address, U8).store(byte.to(U8))
 
 
 @linked(types.void(State))

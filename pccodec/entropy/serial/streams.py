@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -27,12 +27,12 @@ class SerialCoder:
         self._use(buffer)
 
     @classmethod
-    def encoder(cls, values: int = 0, fast: bool = False) -> "SerialCoder":
+    def encoder(cls, values: int = 0, fast: bool = False) -> Self:
         """Compiled code may then code this many values; `reserve` makes room for more."""
         return cls(np.empty(MOST_BYTES_A_VALUE * values + 64, np.uint8), False, fast)
 
     @classmethod
-    def decoder(cls, data: bytes | memoryview, fast: bool = False) -> "SerialCoder":
+    def decoder(cls, data: bytes | memoryview, fast: bool = False) -> Self:
         coder = cls(np.frombuffer(data, np.uint8), True, fast)
         coder.state["low"] = int.from_bytes(bytes(data[:WINDOW_BYTES]).ljust(WINDOW_BYTES, b"\0"), "big")
         coder.state["at"] = WINDOW_BYTES

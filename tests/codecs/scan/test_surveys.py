@@ -1,6 +1,7 @@
 import laspy
 import numpy as np
 import pytest
+from support.scan_fuzzer import coding
 from support.surveys import survey
 
 import pccodec
@@ -13,7 +14,9 @@ from pccodec.encoder.scan.encoding import encode_scan
 def coded(cloud, **options):
     """Checks that every bit comes back."""
     scan = encode_scan(cloud.xyz, dict(cloud.fields), Options(**options))
-    xyz, fields = decode_scan(scan.geometry, scan.parts, len(cloud), cloud.xyz.dtype, dict(cloud[:0].fields))
+    xyz, fields = decode_scan(
+        scan.geometry, scan.parts, len(cloud), cloud.xyz.dtype, dict(cloud[:0].fields), None, coding(**options)
+    )
     expected = cloud if scan.order is None else cloud[scan.order]
     assert xyz.tobytes() == expected.xyz.tobytes()
     assert all(fields[name].tobytes() == values.tobytes() for name, values in expected.fields.items())

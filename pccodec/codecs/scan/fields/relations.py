@@ -35,6 +35,10 @@ class Sources:
     def append(self, values: np.ndarray) -> None:
         self._columns.append(values)
 
+    def keep_last(self, start: int) -> None:
+        """Of the sources from `start` on."""
+        del self._columns[start:-1]
+
     def dtype(self, source: int) -> np.dtype:
         return np.dtype(np.float64) if source == REACH else self._columns[source].dtype
 

@@ -34,11 +34,15 @@ class Blanks:
             bits_of(xyz)[np.flatnonzero(self.which == number)] = pattern
 
 
+def code_patterns(coder: SerialCoder, dtype: np.dtype, blanks: Blanks | None) -> np.ndarray:
+    count = code_choice(coder, MOST_PATTERNS, blanks and len(blanks.patterns))
+    words = blanks.patterns.view("<u4").ravel().tolist() if blanks else [0] * (count * 3 * dtype.itemsize // 4)
+    return np.array([coder.raw(32, word) for word in words], "<u4").view(dtype).reshape(count, 3)
+
+
 def code_blanks(coder: SerialCoder, setup: Setup, near: np.ndarray, past: np.ndarray, blanks: Blanks | None) -> Blanks:
     """`past` is, for each row, 0 to 15: what the frame before had there."""
-    count = code_choice(coder, MOST_PATTERNS, blanks and len(blanks.patterns))
-    words = blanks.patterns.view("<u4").ravel().tolist() if blanks else [0] * (count * 3 * setup.dtype.itemsize // 4)
-    patterns = np.array([coder.raw(32, word) for word in words], "<u4").view(setup.dtype).reshape(count, 3)
+    count = len(patterns := code_patterns(coder, setup.dtype, blanks))
     which = blanks.which if blanks else np.zeros(setup.count, np.uint8)
     if count:
         coder.reserve(setup.count)

@@ -46,7 +46,7 @@ def code(coder: SerialCoder, setup: Setup, picture: DepthFit | None, placement: 
     if packed := code_flag(coder, picture and picture.packed):
         pixels = code_choice(coder, most_pixels(setup.count) - 1, picture and len(picture.level) - 1) + 1
     image, near = replace(setup, count=pixels), _neighbours(pixels, camera.width)
-    depths, units = _code_levels(coder, setup.count, picture and picture.levels)
+    depths, units = code_levels(coder, setup.count, picture and picture.levels)
 
     past, past_rows = _past(setup, camera.width, pixels, depths)
     blanks = code_blanks(coder, image, near, (past[:, 0] >= 0).view(np.uint8), picture and picture.blanks)
@@ -83,7 +83,7 @@ def _neighbours(pixels: int, width: int) -> np.ndarray:
     return near
 
 
-def _code_levels(coder: SerialCoder, most: int, given: Places | None) -> tuple[np.ndarray, np.ndarray]:
+def code_levels(coder: SerialCoder, most: int, given: Places | None) -> tuple[np.ndarray, np.ndarray]:
     """The depths that occur; and the same in the sensor's units, if they lie on a grid."""
     spacing = code_spacing(coder, given)
     count = code_choice(coder, most - 1, given and len(given.values) - 1) + 1

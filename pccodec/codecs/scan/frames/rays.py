@@ -53,20 +53,20 @@ def code_rays(
     ranges = np.maximum(np.abs(x), np.abs(y))
     ranges, hints = code_ranges(coder, memory.net("ray range"), near, kind, links.gaps, no_past, given and ranges)
     ranges = ranges.astype(np.int64)
-    around = _along_square(x, y, ranges)
+    around = along_square(x, y, ranges)
     code_directions(coder, memory.net("ray azimuth"), np.maximum(ranges, 1.0), PERIMETER, near, kind, like, around)
-    x, y = _from_square(around, ranges)
+    x, y = from_square(around, ranges)
     code_directions(coder, memory.net("ray elevation"), np.sqrt(x * x + y * y + 1.0), 0, near, kind, like, z)
     cells[:] = (np.stack([x, y, z]) + origin).clip(0, np.array(tops)[:, None])
     return Geometry(cells.T, near, kind, hints, [beam])
 
 
-def _along_square(x: np.ndarray, y: np.ndarray, size: np.ndarray) -> np.ndarray:
+def along_square(x: np.ndarray, y: np.ndarray, size: np.ndarray) -> np.ndarray:
     """Anticlockwise from the corner (size, -size)."""
     return np.select([x == size, y == size, x == -size], [size + y, 3 * size - x, 5 * size - y], 7 * size + x)
 
 
-def _from_square(around: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def from_square(around: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     around = around % np.maximum(PERIMETER * size, 1)
     x = np.maximum(3 * size - around, around - 7 * size).clip(-size, size)
     return x, np.minimum(around - size, 5 * size - around).clip(-size, size)

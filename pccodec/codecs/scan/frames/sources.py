@@ -52,6 +52,14 @@ def code(coder: SerialCoder, setup: Setup, given: SourcesFit | None) -> Geometry
         coder.reserve(setup.count)
         _code_labels(coder.state, setup.memory.counts("source labels", setup.count), (count - 1).bit_length(), label)
         coder.check()
+    parts, rows = code_sources(coder, setup, given, count, label, (gridded.code, depth.code, spinning.code))
+    return parts[0] if count == 1 else _merged(parts, rows, label)
+
+
+def code_sources(
+    coder: SerialCoder, setup: Setup, given: SourcesFit | None, count: int, label: np.ndarray, models: tuple[Any, ...]
+) -> tuple[list[Any], list[np.ndarray]]:
+    """Each source's geometry and rows. `models` have the code of each model, by its number."""
     rows = [np.flatnonzero(label == number) for number in range(count)]
     if sum(map(len, rows)) < setup.count or not all(map(len, rows)):
         raise CorruptStreamError("a tile's rows and its sources do not match")
@@ -59,23 +67,23 @@ def code(coder: SerialCoder, setup: Setup, given: SourcesFit | None) -> Geometry
     for number, own in enumerate(rows):
         source = given.sources[number] if given else None
         memories.append(source.memory if source else memory_of(setup.memory, number))
-        part = _code_source(coder, replace(setup, count=len(own), memory=memories[-1]), source)
+        part = _code_source(coder, replace(setup, count=len(own), memory=memories[-1]), source, models)
         if part.past is not None:
             part.past = np.append(setup.memory.recall("source rows")[number], -1).astype(np.int32).take(part.past)
         parts.append(part)
     setup.memory.keep("sources", memories)
     setup.memory.keep("source rows", rows)
-    return parts[0] if count == 1 else _merged(parts, rows, label)
+    return parts, rows
 
 
-def _code_source(coder: SerialCoder, setup: Setup, source: Source | None) -> Geometry:
+def _code_source(coder: SerialCoder, setup: Setup, source: Source | None, models: tuple[Any, ...]) -> Geometry:
     model, roll = code_choice(coder, SPINNING, source and source.model), code_choice(coder, 2, source and source.roll)
     fit = source.fit if source else None
     if model == GRIDDED:
-        part = gridded.code(coder, setup, fit)
+        part = models[model](coder, setup, fit)
     else:
         placement = code_placement(coder, fit and fit.placement)
-        part = (spinning.code if model == SPINNING else depth.code)(coder, setup, fit, placement)
+        part = models[model](coder, setup, fit, placement)
     return replace(part, xyz=np.roll(part.xyz, roll, 1)) if roll else part
 
 

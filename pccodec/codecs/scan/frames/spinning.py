@@ -39,7 +39,7 @@ class SpinningFit(Fit):
 
 def code(coder: SerialCoder, setup: Setup, frame: SpinningFit | None, placement: Placement | None = None) -> Geometry:
     check_type(setup)
-    sensor, past = _code_sensor(coder, setup, frame)
+    sensor, past = code_sensor(coder, setup, frame)
     sequence = frame and frame.sequence
     if code_flag(coder, isinstance(sequence, Rings)):
         assert not isinstance(sequence, Firings)
@@ -76,7 +76,7 @@ def code(coder: SerialCoder, setup: Setup, frame: SpinningFit | None, placement:
     return Geometry(xyz, near, kind, hints, keys, measures, past_rows, "spinning")
 
 
-def _code_sensor(coder: SerialCoder, setup: Setup, frame: SpinningFit | None) -> tuple[Calibration, Image]:
+def code_sensor(coder: SerialCoder, setup: Setup, frame: SpinningFit | None) -> tuple[Calibration, Image]:
     """The calibration, and the frame before if that had the same one."""
     known = setup.memory.recall("spinning")
     if code_flag(coder, frame and known and frame.sensor is known[0]):

@@ -101,7 +101,7 @@ def _fit(
         else ordering.find_rings(sensor, beam, tick, slack),
         blanks=blanks,
         count=count,
-        guide=find_guide(sensor, past and past[1], solution.returns, options.fast),
+        guide=find_guide(sensor, past[1] if past and not options.fast else None, solution.returns),
         unmoved=unmoved,
         motion=moves.motion if moves else None,
         placement=Placement(moves.pose) if moves and moves.pose is not None else None,

@@ -21,7 +21,7 @@ SAMPLE = 4000
 NETWORK_BITS = 1.5  # the network still gains from a predictor that is this much worse than the neighbour
 
 
-def find_guide(sensor: Calibration, past: Image | None, returns: Returns, fast: bool) -> Guide:
+def find_guide(sensor: Calibration, past: Image | None, returns: Returns) -> Guide:
     if past is None:
         return Guide()
     place, rows = place_of(sensor, past, returns.beam, returns.tick), np.full(past.rows.size, -1, np.int32)
@@ -29,7 +29,7 @@ def find_guide(sensor: Calibration, past: Image | None, returns: Returns, fast: 
     place = place[spread(len(place), SAMPLE)]
     place = place[rows[place - 1] >= 0]
     now, last, before = returns.count[rows[place]], returns.count[rows[place - 1]], past.counts.take(place)
-    if past.points and not fast and not _resembles(now, last, before, fast=True):  # or else the sensor stands
+    if past.points and not _resembles(now, last, before, standing=True):  # or else the sensor stands
         travel = find_travel(sensor, past, replace(past, rows=rows.reshape(past.rows.shape)), returns.xyz)
         if travel is not None:
             moved = warped(sensor, past, travel * MOTION_UNIT)
@@ -39,7 +39,7 @@ def find_guide(sensor: Calibration, past: Image | None, returns: Returns, fast: 
             )
             if with_warp < without:
                 return Guide(True, travel, moved)
-    return Guide(_resembles(now, last, before, fast))
+    return Guide(_resembles(now, last, before))
 
 
 def depths_resemble(levels: Places, level: np.ndarray, blanks: Blanks, options: Options) -> bool:
@@ -49,11 +49,13 @@ def depths_resemble(levels: Places, level: np.ndarray, blanks: Blanks, options: 
     pixels = spread(min(len(level), len(depth)), SAMPLE)
     pixels = pixels[(depth[pixels] != 0) & (blanks.which[pixels] == 0) & (blanks.which[pixels - 1] == 0)]
     before = np.searchsorted(np.sort(levels.coordinates(np.dtype("f8"))), depth[pixels])
-    return _resembles(level[pixels], level[pixels - 1], before, options.fast)
+    return _resembles(level[pixels], level[pixels - 1], before)
 
 
-def _resembles(now: np.ndarray, last: np.ndarray, before: np.ndarray, fast: bool) -> bool:
+def _resembles(now: np.ndarray, last: np.ndarray, before: np.ndarray, standing: bool = False) -> bool:
     now, last, before = (each[before >= 0] for each in (now, last, before))
-    if fast:
+    if standing:
         before = before + (last - before >> 1).clip(-MOST_TEMPERED, MOST_TEMPERED)
-    return len(now) > 0 and magnitude_bits(now - before) < magnitude_bits(now - last) + (0 if fast else NETWORK_BITS)
+    return len(now) > 0 and magnitude_bits(now - before) < magnitude_bits(now - last) + (
+        0 if standing else NETWORK_BITS
+    )

@@ -65,9 +65,9 @@ def fit(points: Points, options: Options) -> GriddedFit:
         blank=blank,
         blank_axes=blank_axes,
         axes=axes,
-        layout=with_weights(
-            best.layout, [x.mapping.top for x in axes], np.stack([x.indices for x in axes]), options.fast
-        ),
+        layout=best.layout
+        if options.fast
+        else with_weights(best.layout, [x.mapping.top for x in axes], np.stack([x.indices for x in axes]), False),
         width=width,
         octree_gain=best.octree_gain,
         findings=_FINDINGS.get(best.layout.way, ()),
@@ -91,7 +91,7 @@ class _Search:
         if self._time is None and not rays and self._is_shuffled():
             return self._or_scattered(_Candidate(np.inf, GriddedLayout(Way.LINES)))
         backwards = 0.0 if self._time is None else float(np.mean(np.diff(self._time.indices[self._rows]) < 0))
-        candidates = self._in_order(None, backwards < 0.1)
+        candidates = self._in_order(None, backwards < 0.1, unrivalled=not rays)
         if self._time is not None and (backwards > (0.1 if self._options.fast else 0.004) or self._is_woven()):
             candidates += self._in_order(time_order(self._time, self._echoes), True)
         if rays:
@@ -122,14 +122,14 @@ class _Search:
         ranks = self._time.indices[rows].argsort(kind="stable")
         return bool(np.mean(np.diff(ranks) != 1) > _WOVEN)
 
-    def _in_order(self, order: np.ndarray | None, timed: bool) -> list[_Candidate]:
+    def _in_order(self, order: np.ndarray | None, timed: bool, unrivalled: bool = False) -> list[_Candidate]:
         rows = self._rows if order is None else order[self._rows]
         echoes = with_channels(self._echoes, self._fields, self._cells, rows)
         time = self._time.take(rows) if self._time and timed else None
         pulses, cells = fit_pulses(echoes[rows], time), self._cells[:, rows]
         whole = Pulses(echoes, pulses.clock)
         survey = GriddedLayout(Way.SURVEY, whole, scales=find_scales(self._cells, self._step))
-        if self._options.fast and order is None and timed and (time or np.any(pulses.echoes != 0x11)):
+        if self._options.fast and unrivalled and timed and (time or np.any(pulses.echoes != 0x11)):
             return [_Candidate(0, survey)]
         rest = self._order_bits(order) + self._time_bits(rows)
         lags = self._lags if order is None else find_lags(cells, self._options.width)
@@ -166,6 +166,10 @@ class _Search:
         return replace(best, octree_gain=best.bits - (bits + rest - gain))
 
     def _trial(self, cells: np.ndarray, layout: GriddedLayout, fast: bool = True) -> float:
+        if self._options.fast:
+            from pccodec.encoder.lanes import trial_bits
+
+            return trial_bits(self._tops, cells, layout) / cells.shape[1]
         coder, cells = SerialCoder.encoder(0, fast), np.ascontiguousarray(cells)
         code_cells(coder, FrameMemory(), self._tops, cells, with_weights(layout, self._tops, cells, fast))
         return coder.bits / cells.shape[1]
@@ -183,6 +187,10 @@ class _Search:
             return 0.0
         times = self._time.indices[rows]
         waits = np.diff(times)
+        if self._options.fast and np.mean(waits < 0) > 0.1:  # the lanes have no mixture of predictors for such times
+            from pccodec.encoder.lanes import column_bits
+
+            return column_bits(times) / len(times)
         apart = [waits[4:] - waits[4 - lag : -lag] for lag in (1, 2)] + [
             times[5:] - times[5 - lag : -lag] for lag in (1, 2, 3)
         ]

@@ -1,0 +1,92 @@
+"""What the lanes mode's encoder does otherwise than the scan mode's, whose searches it shares."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pccodec.codecs.lanes.fields import DealtColumns
+from pccodec.codecs.lanes.gridded import code_cells
+from pccodec.codecs.lanes.layout import Deal, DealtGeometry, as_they_come
+from pccodec.codecs.lanes.pulses import code_pulses
+from pccodec.codecs.lanes.quantities import code_quantities
+from pccodec.codecs.scan.columns.arrays import split
+from pccodec.codecs.scan.fields.coding import ColumnPlan, Method
+from pccodec.codecs.scan.gridded.layout import GriddedLayout, Way
+from pccodec.codecs.scan.memory import FrameMemory
+from pccodec.codecs.scan.model import NEIGHBOURS, ROW, SECOND
+from pccodec.encoder.scan.fields.planning import Planner
+from pccodec.entropy.lanes.streams import LanesCoder
+
+_SELF_CONTAINED = Method.RUNS, Method.LABELS, Method.QUANTITIES, Method.RAW, Method.BYTES
+
+
+def trial_bits(tops: list[int], cells: np.ndarray, layout: GriddedLayout) -> float:
+    """What [3, n] cells take in all, without their pulses."""
+    coder, pulses = LanesCoder.encoder(), None
+    if layout.way == Way.SURVEY:
+        pulses = code_pulses(LanesCoder.encoder(), FrameMemory(), cells.shape[1], layout.pulses)
+    code_cells(coder, FrameMemory(), tops, list(np.ascontiguousarray(cells)), pulses, layout)
+    return 8 * len(coder.finish())
+
+
+def column_bits(values: np.ndarray) -> float:
+    """What int64 values take in all, as a field."""
+    code_quantities(coder := LanesCoder.encoder(), FrameMemory(), "", as_they_come(len(values)), values)
+    return 8 * len(coder.finish())
+
+
+class _Neighbours:
+    """Stands in for `Geometry.near`, at the few rows that the searches sample."""
+
+    def __init__(self, lanes: Deal) -> None:
+        self._order, self._places = lanes.order, np.empty_like(lanes.order)
+        self._places[lanes.order] = np.arange(len(lanes.order), dtype=np.int32)
+
+    def __len__(self) -> int:
+        return len(self._order)
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        near = self._order.take(self._places[rows, None] - 1 - (np.arange(NEIGHBOURS) == SECOND), mode="clip")
+        near[:, ROW] = np.maximum(rows - 1, 0)
+        return near
+
+
+class _DealtPlanner(Planner):
+    """The lanes learn their own weights. It notes the earliest field that the one in hand refers to."""
+
+    def __init__(self, columns: DealtColumns, memory: FrameMemory) -> None:
+        super().__init__(columns, True, memory)
+        self._dealt, self.earliest = columns, 0
+
+    def plan(self, values: np.ndarray, methods: tuple[Method, ...]) -> ColumnPlan:
+        plan, sources = super().plan(values, methods), [len(self._dealt.sources)]
+        if plan.method == Method.COPY:
+            sources = [plan.source]
+        elif plan.method == Method.RELATED and plan.relation:
+            sources = [plan.relation.measure, *(table.source for table in plan.relation.tables)]
+        if plan.method not in _SELF_CONTAINED and max(sources) >= self._dealt.sources.given:
+            self.earliest = 0
+        self.earliest = min([self.earliest, *(int(self._dealt.offered()[place]["field"]) for place in plan.partners)])
+        return plan
+
+    def _weighted(self, plan: ColumnPlan, indices: np.ndarray, habit: Any) -> ColumnPlan:
+        return replace(plan, partners=self._partners(indices))
+
+
+@np.errstate(all="ignore")  # NaN, overflow and wrapping are all expected
+def encode_fields(
+    points: DealtGeometry, fields: dict[str, np.ndarray], memory: FrameMemory
+) -> tuple[list[bytes], tuple[int, ...]]:
+    """Each field's stream, and how many of the fields before it that needs."""
+    near: Any = _Neighbours(points.lanes)
+    columns, parts, needs = DealtColumns(replace(points, near=near), memory), [], []
+    columns.planner = planner = _DealtPlanner(columns, memory)
+    for number, field in enumerate(fields.values()):
+        values, planner.earliest = split(field), number
+        coder = LanesCoder.encoder() if any(column.view(np.uint8).any() for column in values) else None
+        columns.code_field(coder, field, values)
+        parts.append(coder.finish() if coder else b"")
+        needs.append(number - planner.earliest)
+    columns.planner = None  # they refer to each other, which would hold the tile's arrays until a full collection
+    return parts, tuple(needs)
