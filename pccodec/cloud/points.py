@@ -186,6 +186,8 @@ def _coordinates(xyz: np.ndarray) -> np.ndarray:
 
 
 def _array(values: Any, what: str, kinds: str) -> np.ndarray:
+    if type(values) is np.ndarray and values.dtype.kind in kinds and values.dtype.isnative and values.itemsize <= 8:
+        return values  # the checks below are most of the cost of making a small cloud
     if isinstance(values, Mapping | bytes | IOBase):
         raise InputError(f"{what} must be an array, not {type(values).__name__}; for a file, give its path")
     values = without_torch(values)

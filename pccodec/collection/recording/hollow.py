@@ -1,5 +1,6 @@
 """A message that holds a cloud as a frame and a hollow message, and back."""
 
+import io
 import struct
 from collections.abc import Sequence
 from dataclasses import replace
@@ -135,13 +136,21 @@ def filled(hollow: bytes, cloud: PointCloud, limit: int) -> bytes:
         layout = PointLayout(message)
     except InputError as error:
         raise CorruptStreamError(f"a hollow message is damaged: {error}") from error
-    data, after = layout.data(cloud, hollow[end:]), hollow[start + 1 : end]  # after `is_dense`
+    before, after, size = hollow[5:start], hollow[start:end], message.data_size
     if hollow[0] == _OTHER_TYPE:
-        require(len(after) >= _PLACE.size, "a hollow message is not well formed")
-        (place, size), rest = _PLACE.unpack_from(after), after[_PLACE.size :]
-        require(place <= len(rest) and size <= len(data), "a hollow message is not well formed")
-        return b"".join([rest[:place], memoryview(data)[:size], rest[place:]])
-    if len(cloud.fields) + len(AXES) < len(layout.columns):  # a rate left out what it could not carry
+        require(len(after) > _PLACE.size, "a hollow message is not well formed")
+        (place, size), rest = _PLACE.unpack_from(after, 1), after[1 + _PLACE.size :]  # after `is_dense`
+        require(place <= len(rest) and size <= message.data_size, "a hollow message is not well formed")
+        before, after = rest[:place], rest[place:]
+    elif len(cloud.fields) + len(AXES) < len(layout.columns):  # a rate left out what it could not carry
         held = dict.fromkeys(x.field for x in layout.columns if x.name in AXES or x.name in cloud.fields)
-        return serialise(message._replace(fields=tuple(held)), data) + after
-    return b"".join([hollow[5:start], data, hollow[start:end]])
+        before = serialise(message._replace(fields=tuple(held)), b"")[:-1]
+    # BytesIO gives up its buffer as bytes with no copy, which would take as long as filling it.
+    whole = io.BytesIO(bytes(len(before) + message.data_size + len(after)))
+    whole.write(before)
+    with whole.getbuffer() as view:
+        layout.fill(view[len(before) : len(before) + message.data_size], cloud, hollow[end:])
+    whole.seek(len(before) + size)
+    whole.write(after)
+    whole.truncate()
+    return whole.getvalue()

@@ -3,6 +3,7 @@
 import re
 from bisect import bisect
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,12 +47,13 @@ def _columns_of(field: PointField, big_endian: bool) -> list[MessageColumn]:
     ]
 
 
-def _chosen_columns(message: CloudMessage) -> list[MessageColumn]:
+@lru_cache(16)  # a topic's messages all have the same
+def _chosen_columns(fields: tuple[PointField, ...], step: int, big_endian: bool) -> tuple[MessageColumn, ...]:
     """The coordinates, then each field that lies within a point and shares no byte or name with an earlier one."""
     chosen: dict[str, MessageColumn] = {}
-    taken, values = [(-1, 0), (message.point_step, 1 << 64)], 0
-    for field in sorted(message.fields, key=lambda field: field.name not in (b"x", b"y", b"z")):
-        if not (own := _columns_of(field, bool(message.is_bigendian))):
+    taken, values = [(-1, 0), (step, 1 << 64)], 0
+    for field in sorted(fields, key=lambda field: field.name not in (b"x", b"y", b"z")):
+        if not (own := _columns_of(field, big_endian)):
             continue
         span = min(column.offset for column in own), max(column.end for column in own)
         at, more = min(bisect(taken, span), len(taken) - 1), sum(column.length for column in own)
@@ -63,14 +65,15 @@ def _chosen_columns(message: CloudMessage) -> list[MessageColumn]:
     axes = [chosen.get(name) for name in AXES]
     if not all(axis and axis.length == 1 and axes[0] and axis.dtype == axes[0].dtype for axis in axes):
         raise InputError("the message has no x, y and z of one type")
-    return sorted(chosen.values(), key=lambda column: column.field.offset)
+    return tuple(sorted(chosen.values(), key=lambda column: column.field.offset))
 
 
 class PointLayout:
     """Raises `InputError` for a message whose data cannot be read as points."""
 
     def __init__(self, message: CloudMessage) -> None:
-        self.message, self.columns = message, _chosen_columns(message)
+        self.message = message
+        self.columns = _chosen_columns(message.fields, message.point_step, bool(message.is_bigendian))
         self.points, self._step = message.height * message.width, message.point_step
         self._shape = (message.height, message.width) if self.points else (0, 0)
         self._row = self._shape[1] * self._step
@@ -139,21 +142,19 @@ class PointLayout:
     def has_varying_padding(self, data: Any) -> bool:
         return any(gap.tobytes() != gap[0, 0].tobytes() * self.points for _, gap in self._gaps(data))
 
-    def data(self, cloud: PointCloud, padding: bytes) -> bytearray:
-        """The inverse of `cloud` and `padding`. A column that the cloud lacks is all zeros."""
+    def fill(self, data: Any, cloud: PointCloud, padding: bytes) -> None:
+        """The inverse of `cloud` and `padding`, into zeros. A column that the cloud lacks stays so."""
         arrays = dict(zip(AXES, cloud.xyz.T)) | cloud.fields
         columns = [column for column in self.columns if column.name in arrays]
         require(len(cloud) == self.points and len(arrays) == len(columns), "a frame does not suit its message")
-        data = bytearray(self.message.data_size)
         for name, offset, dtype, length, _ in columns:
             values = arrays[name]
             suits = values.dtype == dtype.newbyteorder("=") and values.size == self.points * length
             require(suits, "a frame does not suit its message")
             self._view(data, offset, dtype, length)[...] = values.reshape(*self._shape, length)
         self._pad(data, np.frombuffer(padding, np.uint8))
-        return data
 
-    def _pad(self, data: bytearray, rest: np.ndarray) -> None:
+    def _pad(self, data: Any, rest: np.ndarray) -> None:
         for _, gap in self._gaps(data):
             require(len(rest) and rest[0] <= 1, "a message's padding is not well formed")
             count = self.points if rest[0] else 1
