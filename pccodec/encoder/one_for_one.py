@@ -53,7 +53,7 @@ def encode_one_for_one(source: Source, head: EncodedFile, metadata: Metadata, fa
         options = replace(options, max_error=header.max_error, steps=steps, offset=offset)
         if metadata.grid is not None:
             options = replace(options, rounding=math.hypot(*metadata.grid[0] * header.units) / 2)
-    if is_large_survey(source, metadata) and not work.memory:
+    if not work.memory and is_large_survey(source, metadata):
         return _encode_survey(source, head, metadata, options, work)
     encoder = ExactEncoder(work.networks, options, needs_overviews(source.count), work.memory)
     with _pieces(source, header, TILE_POINTS - TILE_POINTS % (width or 1)) as (clouds, sizes):

@@ -124,3 +124,11 @@ def test_bad_times_and_topics_are_named_in_one_line(drive, cli):
             Archive("a.vpc").messages(**options)
     with pytest.raises(InputError, match="for bags"):
         Archive(VERSION_2 / "frames/recorder.vpc").messages()
+
+
+def test_a_recorders_frames_are_chosen_by_time_too(cli):
+    with pccodec.Recorder("r.vpc", fast=True) as recorder:
+        for at in range(4):
+            recorder.add(np.eye(3) * at, time=100 + at)
+    assert cli("decode r.vpc --start 1 --end 3 -o out/")[0] == 0
+    assert [pccodec.read(x).xyz[0, 0] for x in sorted(Path("out").iterdir())] == [1, 2]

@@ -139,7 +139,7 @@ def _is_static(connection: Connection) -> bool:
 
 def _is_latched(connection: Connection) -> bool:
     said = connection.channel.metadata
-    return said.get("latching") == "1" or bool(_TRANSIENT_LOCAL.search(said.get("offered_qos_profiles", "")))
+    return said.get("latching") in ("1", "true") or bool(_TRANSIENT_LOCAL.search(said.get("offered_qos_profiles", "")))
 
 
 def clip_records(reader: RecordingReader, clip: Clip) -> Iterator[tuple[Record, Header | None]]:
