@@ -1,6 +1,7 @@
 """A message whose cloud was coded with loss, against the original. Every byte of it is accounted for."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -29,14 +30,20 @@ def check_message(
         count, whole = PointLayout(ours.message).points, PointLayout(theirs.message)
     except InputError as error:
         raise MismatchError(f"its bytes differ, and {error}") from error
-    is_reshaped = promise.promise == "rate" or (promise.promise == "error" and not frame.ordered)
-    _check_envelope(kept, ours, original, theirs, is_reshaped)
+    # Release 2 wrote a message anew, with no padding of any kind, if it dropped a field or could reorder the points.
+    is_rewritten = promise.version == 2 and (promise.fields_left_out or not promise.ordered)
+    is_reshaped = is_rewritten or promise.promise == "rate" or (promise.promise == "error" and not frame.ordered)
+    is_padded = not is_rewritten and "keep" not in patterns
+    if ours.message == theirs.message and not is_rewritten:
+        is_alike = (kept[: ours.start], kept[ours.end :]) == (original[: theirs.start], original[theirs.end :])
+    else:
+        is_alike = _is_alike(ours, theirs, is_reshaped, is_rewritten)
+    if not is_alike:
+        raise MismatchError("it differs in more than its points")
     left_out = _left_out(ours, theirs, frame, promise, patterns)
     fields = [x for x in theirs.message.fields if field_name(x) not in left_out]
     if [x for x in fields if x not in ours.message.fields and x.name != b"_" and promise.promise != "rate"]:
         raise MismatchError(f"it lacks some of the original's fields {', '.join(field_names(fields))}")
-    # Release 2 kept padding only where nothing was dropped or reordered.
-    is_padded = "keep" not in patterns and (promise.version > 2 or (promise.ordered and not promise.fields_left_out))
     others = whole.covered(x for x in fields if x.name != b"_")
     others |= ~whole.covered(x for x in theirs.message.fields if x.name != b"_") & is_padded
     columns = PointLayout(theirs.message._replace(fields=tuple(fields))).columns
@@ -50,15 +57,17 @@ def check_message(
     return left_out
 
 
-def _check_envelope(kept: bytes, ours: Located, original: bytes, theirs: Located, is_reshaped: bool) -> None:
-    if ours.message == theirs.message:
-        is_same = (kept[: ours.start], kept[ours.end :]) == (original[: theirs.start], original[theirs.end :])
-    else:
-        free = (_SHAPE if is_reshaped else {"fields": ()}) | {"opening": ours.message.opening[:3]}  # then CDR's padding
-        is_same = ours.message._replace(**free) == theirs.message._replace(**free)  # type: ignore[arg-type]
-        is_same &= set(ours.message.fields) <= set(theirs.message.fields)
-    if not is_same:
-        raise MismatchError("it differs in more than its points")
+def _is_alike(ours: Located, theirs: Located, is_reshaped: bool, is_rewritten: bool) -> bool:
+    """In all but their points, some of the fields that describe those, and their shape if that may change."""
+    free: dict[str, Any] = _SHAPE if is_reshaped else {"fields": ()}
+    kept, given = (own.message._replace(**free) for own in (ours, theirs))
+    bare, whole = ours.rewritten(kept, b""), theirs.rewritten(given, b"")
+    is_same = bare == (whole[: len(bare)] if is_rewritten else whole) and kept[2:] == given[2:]
+    return (
+        is_same
+        and ours.message.height in (1, theirs.message.height)
+        and {*ours.message.fields} <= {*theirs.message.fields}
+    )
 
 
 def _left_out(

@@ -103,6 +103,10 @@ def test_livox_messages_stay_valid_under_loss(ros):
     message = (STORES[1].deserialize_ros1 if ros == 1 else STORES[2].deserialize_cdr)(data, LIVOX)
     finite = np.flatnonzero(np.isfinite(cloud.xyz).all(1))
     assert message.point_num == len(message.points) == len(finite) < 500 and message.timebase == START
+    later = livox_message(cloud, ros).replace(START.to_bytes(8, "little"), bytes(8))
+    recording = pccodec.encode(path, max_error=0.01, any_order=True, fast=True)
+    with pytest.raises(MismatchError, match="more than its points"):
+        pccodec.verify(recording, against=bags.write_mcap("other.mcap", [("/livox", LIVOX, START, later)], ros))
     assert sorted((x.offset_time, x.tag) for x in message.points) == [(40 * at, 0) for at in finite]
 
 

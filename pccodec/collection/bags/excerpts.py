@@ -125,7 +125,8 @@ def excerpt(reader: Reader, clip: Clip, may_be_clouds: bool) -> Reader:
         return narrowed(clip=clip)
     numbers = set(_frames(bag.between(chosen.keys(), clip.start, clip.end)))
     if not is_timed:  # those whose messages are lost too
-        numbers |= {x.number for x, _ in file.frames if x.track in {own.track for own in chosen.values()}}
+        tracks = set(map(bag.track_of, chosen.values()))
+        numbers |= {label.number for label, _ in file.frames if label.track in tracks}
     return narrowed(topic, numbers=sorted(numbers.intersection(recording.numbers)))
 
 

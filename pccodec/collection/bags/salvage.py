@@ -37,7 +37,7 @@ class SalvagedBag:
         for entry, header in bag.whole(bag.in_order(Topics())):
             record = entry.record
             if entry.connection:
-                self._saved[connections[entry.connection - 1].track] += 1
+                self._saved[bag.track_of(connections[entry.connection - 1])] += 1
                 self._used.update([entry.frame] * (header is not None))
                 self._latest = max(entry.message.log_time, self._latest)
                 yield entry.message._replace(channel=entry.connection), header

@@ -11,7 +11,7 @@ from typing import NamedTuple, cast
 from pccodec.collection.bags import FOLDER_METADATA
 from pccodec.collection.bags.blocks import unpack_block, unpack_placed
 from pccodec.collection.bags.records import FilePiece, HollowMessage, Message, Properties, Record
-from pccodec.collection.bags.topics import Definitions, Topics
+from pccodec.collection.bags.topics import Connection, Definitions, Topics
 from pccodec.collection.recording.groups import DecodedFrame
 from pccodec.collection.recording.hollow import described_by, filled
 from pccodec.collection.recording.point_layout import whole_cloud_values
@@ -64,6 +64,7 @@ class StoredBag:
     def __init__(self, reader: RecordingReader) -> None:
         self.reader, self.file, self.is_partial = reader, reader.file, reader.file.damage.loses_segments
         self._is_indexed = bool(self.file.at_end(DEFINITIONS))
+        self._tracks = {topic[:2]: track for track, topic in enumerate(self.file.topics if self.is_partial else ())}
         self._lateness = 0  # the most by which a message's time is before an earlier message's
 
     @cached_property
@@ -143,8 +144,12 @@ class StoredBag:
         return stamps
 
     def _frame_by_stamp(self, message: HollowMessage, topics: Topics) -> int:
-        track = topics.channels[message.channel].track if message.channel in topics.channels else -1
+        track = self.track_of(topics.channels[message.channel]) if message.channel in topics.channels else -1
         return self._stamps.get((track, whole_cloud_values(described_by(message.data)[0])["time"]), NO_FRAME)
+
+    def track_of(self, connection: Connection) -> int:
+        """By the summary if that is intact, since lost definitions would shift the count."""
+        return self._tracks.get((connection.channel.topic, connection.schema.name), connection.track)
 
     def between(self, connections: Set[int], start: int, end: int) -> Iterator[Entry]:
         """Their messages from `start` until before `end`, in order of time and then as in the bag."""
