@@ -21,6 +21,10 @@ def codec_of(tile: Tile) -> TileCodec[Any]:
             from pccodec.codecs.lanes.tile import LanesCodec
 
             return LanesCodec()
+        case modes.ListedTile():
+            from pccodec.codecs.listed import ListedCodec
+
+            return ListedCodec()
         case modes.OctreeTile():
             from pccodec.codecs.octree.codec import OctreeCodec
 

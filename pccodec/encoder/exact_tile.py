@@ -12,6 +12,7 @@ from pccodec.codecs.frame import Box
 from pccodec.codecs.scan.gridded.model import GriddedFit
 from pccodec.codecs.scan.memory import FrameMemory
 from pccodec.codecs.scan.model import Options
+from pccodec.encoder.listed import encode_listed
 from pccodec.encoder.octree.encoding import Limits, encode_octree
 from pccodec.encoder.overview import encode_overview
 from pccodec.encoder.scan.encoding import CodedScan, encode_scan
@@ -35,6 +36,12 @@ class ExactEncoder(NamedTuple):
 
     @np.errstate(all="ignore")  # NaN, overflow and wrapping are all expected
     def encode(self, cloud: PointCloud) -> CodedTile[Any]:
+        if self.memory or self.overviews or (listed := encode_listed(cloud, self.options)) is None:
+            return self._searched(cloud)
+        tried = [listed] if self.options.keep_order else [self._searched(cloud), listed]
+        return min(tried, key=lambda coded: sum(map(len, coded.parts)))
+
+    def _searched(self, cloud: PointCloud) -> CodedTile[Any]:
         scan = encode_scan(cloud.xyz, cloud.fields, replace(self.options, memory=self.memory or FrameMemory()))
         needs = () if self.memory else scan.needs  # the next frame needs whatever this one learned
         tile: Any = LanesTile(len(cloud), needs) if self.options.fast else ScanTile(len(cloud))

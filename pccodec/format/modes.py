@@ -119,6 +119,16 @@ class LanesTile(Tile):
 
 
 @dataclass(frozen=True)
+class ListedTile(Tile):
+    """A few points, with each column as a plain list, exactly or within an error."""
+
+    mode, keeps_points, needs_floats = "listed", True, False
+
+    def code_parameters(self, bits: Bits) -> Self:
+        return self
+
+
+@dataclass(frozen=True)
 class OctreeTile(Tile):
     """Points as a set on a grid, through the learned octree coder, exactly or within an error."""
 

@@ -21,7 +21,7 @@ from pccodec.format.header import (
     Tile,
     code_options,
 )
-from pccodec.format.modes import CellsTile, LanesTile, OctreeTile, ScanTile, ShapeTile, SplatsTile
+from pccodec.format.modes import CellsTile, LanesTile, ListedTile, OctreeTile, ScanTile, ShapeTile, SplatsTile
 
 _OBJECT_POINTS, _SURVEY_METADATA_BYTES = 8192, 128
 # In place of a mode's code, so that an object, which has none of these, is not charged for saying so.
@@ -75,7 +75,7 @@ VERSIONS = {
         modes=(CellsTile, ShapeTile, ScanTile, OctreeTile, SplatsTile),
     ),
 }
-VERSIONS[3] = VERSIONS[2]._replace(modes=(*VERSIONS[2].modes, LanesTile), has_checksums=True)
+VERSIONS[3] = VERSIONS[2]._replace(modes=(*VERSIONS[2].modes, LanesTile, ListedTile), has_checksums=True)
 
 
 def code_header(bits: Bits, header: Header, with_bounds: bool) -> Header:

@@ -12,7 +12,9 @@ from .cells import cell_positions
 from .container import read_file
 from .octree import read_octree, read_overview
 from .primitives import RangeDecoder
+from .scan.columns import listed
 from .scan.learners import Memory
+from .scan.stream import Stream
 from .scan.tile import read_scan
 from .shape import shape_points
 
@@ -32,9 +34,19 @@ def tile_points(tile, dtype):
     return xyz.clip(np.finfo(dtype).min, np.finfo(dtype).max).astype(dtype)
 
 
+def _listed_array(part, n, dtype, columns):
+    stream = Stream(part)
+    table = np.stack([listed(stream, dtype, n) for _ in range(columns or 1)], 1)
+    stream.end()
+    return table if columns else table[:, 0]
+
+
 def _tile_arrays(cloud, tile):
     is_exact = cloud.promise != "rate" or cloud.holds_everything
     parts, fields = (tile.parts[3:], cloud.fields) if is_exact else ([], [])
+    if tile.mode == "listed":
+        kinds = [(cloud.type, 3), *(field[1:] for field in fields)]
+        return [_listed_array(part, tile.points, *kind) for part, kind in zip([tile.parts[0], *parts], kinds)]
     if tile.mode == "scan":
         return read_scan(tile.parts[0], parts, tile.points, cloud.type, fields, tile.memory)
     return read_octree(tile, parts, cloud.type, fields) if tile.mode == "octree" else [tile_points(tile, cloud.type)]

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 TYPES = ["f4", "f8", "f2", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "b1", "U"]
 NAMES = ["", "red", "green", "blue", "alpha", "intensity", "nx", "ny", "nz", "label", "classification"]
 MODES = {1: ["cells", "shape", "grid", "exact"], 2: ["cells", "shape", "scan", "octree", "splats"]}
+MODES[3] = [*MODES[2], "lanes", "listed"]
 
 
 class Bits:
@@ -138,7 +139,7 @@ def read_tile(bits, cloud, segmented):
         for _ in range(bits.natural(0)):  # findings
             bits.natural(2), bits.natural(0)
         code = bits.natural(1)
-    mode = MODES[min(cloud.version, 2)][code]
+    mode = MODES[cloud.version][code]
     tile = SimpleNamespace(version=cloud.version, mode=mode, offset=[0.0] * 3, grade=0, prefix=0, overview=0)
     tile.footprint, tile.runs_size, tile.joins, tile.spacing = footprint, runs_size, joins, spacing
     tile.checksums, n = checksums, bits.u(5)
