@@ -17,6 +17,7 @@ from support.scanners import (
     mounted,
     solid_state,
     spinning,
+    swept,
 )
 
 import pccodec
@@ -136,6 +137,20 @@ def test_one_stray_does_not_spoil_a_depth_frame(blanks, stray):
     assert round_trip(xyz, bound=0.005).size < clean.size + 250
 
 
+@pytest.mark.parametrize("idles", [True, False])
+def test_a_frame_that_was_corrected_for_motion_in_a_map_is_followed_along_its_path(idles):
+    exact, bounded = round_trip(xyz := swept(idles=idles)), round_trip(xyz, bound=0.001)
+    assert bits(round_trip(xyz, fast=True)) < 20
+    assert "IN_MOTION" in kinds(exact) and bits(exact) < 16 and bits(bounded) < 9
+
+
+def test_the_specification_gives_the_same_path_and_lattice():
+    cloud = pccodec.PointCloud(swept(12, 400))
+    assert round_trip(cloud.xyz, fast=True).fit.sources[0].fit.placement.waves is not None
+    data = pccodec.encode(cloud)
+    conformance.assert_same_arrays(plain_decoder.cloud_arrays(plain_decoder.read_file(data)), cloud)
+
+
 def test_the_specification_gives_the_same_sources():
     ahead = spinning("summed", beams=8, fields=False).xyz[:, [1, 2, 0]]
     xyz = np.r_[mounted(depth_image(width=64, height=56)), ahead, blob(100).astype(np.float32)]
@@ -239,6 +254,8 @@ def any_frame(random):
         image = depth_image(pick("pcl", "ros", "realsense"), blanks=blanks, distortion=pick(0, 0.1), seed=seed)
         cloud = pccodec.PointCloud(pick(image, image, solid_state(3000, seed=seed)))
     changes = [in_millimetres, mounted, np.negative, lambda xyz: xyz * 1000, *[corrected_for_motion] * (blanks is None)]
+    if random.random() < 0.15:
+        cloud = pccodec.PointCloud(pick(swept(12, 400), np.r_[cloud.xyz, mounted(depth_image())]))
     xyz = np.ascontiguousarray(pick(*changes, *[np.copy] * 4)(cloud.xyz))
     for odd in pick((), (), (np.inf, -0.0, 1e-42, 3e38)):
         xyz[random.integers(len(xyz)), random.integers(3)] = odd

@@ -142,6 +142,22 @@ def corrected_for_motion(xyz, rotation=(0.003, -0.002, 0.02), translation=(0.9, 
     return (Rotation.from_rotvec(share * rotation).apply(raw) + share * translation).astype(f32)
 
 
+def swept(beams=16, columns=600, idles=True):
+    """As nuScenes: each firing placed by the vehicle's pose at its time, kept as float32 in a map, and brought back."""
+    random, time = np.random.default_rng(0), np.linspace(-1, 0, columns).repeat(beams)
+    firing = np.cumsum(36000 // columns + random.choice([-1, 0, 1], columns))
+    direction = _unit(-np.radians(firing / 100)[:, None], np.radians(np.linspace(-25, 10, beams))).reshape(-1, 3)
+    reach = np.rint(street(direction, random) / 0.002) * 0.002 * (random.random(len(time)) > 0.1)
+    knots = np.linspace(-1, 0, 6)
+    poses = knots[:, None] * (0.002, -0.001, 0.004, 0.02, 0.45, 0.01) + random.normal(0, 2e-5, (6, 6))
+    path = np.stack([np.interp(time, knots, each) for each in poses.T], 1)
+    xyz = Rotation.from_rotvec(path[:, :3]).apply(reach[:, None] * direction) + path[:, 3:]
+    turn, place = Rotation.from_rotvec((0.02, -0.03, 0.7)), (740, 1400, 1.8)
+    return (
+        turn.inv().apply((turn.apply(xyz) + place).astype(f32).astype(float) - place).astype(f32)[(reach > 0) | idles]
+    )
+
+
 def mounted(xyz, rotation=(0.05, -0.2, 1.0), translation=(1.2, 0.1, 1.9)):
     """In a vehicle's frame."""
     return (Rotation.from_rotvec(rotation).apply(xyz.astype(np.float64)) + translation).astype(xyz.dtype)

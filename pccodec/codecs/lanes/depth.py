@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from pccodec.codecs.lanes.last_places import code_target
+from pccodec.codecs.lanes.last_places import code_places, code_target
 from pccodec.codecs.lanes.layout import PADDING, Deal, DealtGeometry, as_they_come, dealt
 from pccodec.codecs.lanes.quantities import code_low_bits
 from pccodec.codecs.lanes.spinning import code_blanks
 from pccodec.codecs.scan.frames.camera import code_camera
 from pccodec.codecs.scan.frames.depth import DepthFit, code_levels, most_pixels
-from pccodec.codecs.scan.frames.placement import Placement
+from pccodec.codecs.scan.frames.placement import Placement, code_placed
 from pccodec.codecs.scan.frames.targets import check_type
 from pccodec.codecs.scan.lists import code_choice, code_flag
 from pccodec.codecs.scan.model import Setup
@@ -38,9 +38,8 @@ def code(
     lines = np.pad(level, (0, -pixels % camera.width)).reshape(-1, camera.width)
     depth = depths.take(lines, mode="clip")
     model = camera.points(depth, units.take(lines, mode="clip"))[:pixels]
-    xyz = code_target(
-        coder, setup, placement.applied(model) if placement else model, lanes, kind, picture and picture.target
-    )
+    model = code_placed(placement, model, None, lambda each, given: code_places(coder, setup, each, lanes, kind, given))
+    xyz = code_target(coder, setup, model, lanes, kind, picture and picture.target)
     blanks.fill(xyz)
 
     kept = np.flatnonzero(kind == 0) if packed else slice(None)

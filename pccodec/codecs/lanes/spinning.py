@@ -12,7 +12,7 @@ from pccodec.codecs.lanes.quantities import code_low_bits
 from pccodec.codecs.scan.frames.blanks import Blanks, code_patterns
 from pccodec.codecs.scan.frames.calibration import Calibration
 from pccodec.codecs.scan.frames.motion import move
-from pccodec.codecs.scan.frames.placement import Placement
+from pccodec.codecs.scan.frames.placement import Placement, code_placed, without_idles
 from pccodec.codecs.scan.frames.ranges import MOST_COUNT
 from pccodec.codecs.scan.frames.sequence import ANY_TICK, MOST_SLOTS, SLOTS_A_ROW, Firings, Rings
 from pccodec.codecs.scan.frames.spinning import SpinningFit, code_sensor
@@ -55,10 +55,13 @@ def code(
     if code_flag(coder, frame and frame.motion is not None):
         tame(model)
         move(coder.floats(6, frame and frame.motion).clip(-1e3, 1e3), model)
-    xyz = code_target(
-        coder, setup, placement.applied(model) if placement else model, lanes, kind, frame and frame.target
+    filled, coded = without_idles(placement, blanks, kind, model)
+    own = lanes if coded is kind else lanes.with_kinds(coded)
+    model = code_placed(
+        placement, model, firing, lambda each, given: code_places(coder, setup, each, own, coded, given)
     )
-    blanks.fill(xyz)
+    xyz = code_target(coder, setup, model, own, coded, frame and frame.target)
+    filled.fill(xyz)
     points = dealt("spinning", xyz, kind, lanes, trace)
     if setup.has_fields:
         points.keys, points.measures = [beam, tick, firing], [count, sensor.azimuths(beam, tick)]

@@ -7,7 +7,8 @@ import numpy as np
 
 from pccodec.codecs.scan.frames.blanks import Blanks, code_blanks
 from pccodec.codecs.scan.frames.camera import Camera, code_camera
-from pccodec.codecs.scan.frames.placement import Placement
+from pccodec.codecs.scan.frames.last_places import code_places
+from pccodec.codecs.scan.frames.placement import Placement, code_placed
 from pccodec.codecs.scan.frames.places import GRID, Places, code_spacing
 from pccodec.codecs.scan.frames.ranges import BLANK, code_ranges
 from pccodec.codecs.scan.frames.targets import Target, check_type, code_target
@@ -60,7 +61,7 @@ def code(coder: SerialCoder, setup: Setup, picture: DepthFit | None, placement: 
     lines = np.pad(level, (0, -pixels % camera.width)).reshape(-1, camera.width)
     depth = depths.take(lines)
     model = camera.points(depth, units.take(lines))[:pixels]
-    model = placement.applied(model) if placement else model
+    model = code_placed(placement, model, None, lambda each, given: code_places(coder, image, each, near, kind, given))
     xyz = code_target(coder, image, model, near, kind, picture and picture.target)
     blanks.fill(xyz)
 

@@ -33,6 +33,10 @@ class Firings:
     tick: np.ndarray
     slack: np.ndarray | None = None  # by how many ticks each row may be out, under a bound
 
+    def numbers(self) -> np.ndarray:
+        """Each row's firing."""
+        return np.concatenate([[0], np.cumsum(self.slot[1:] <= self.slot[:-1])])
+
 
 @final
 @dataclass(frozen=True)

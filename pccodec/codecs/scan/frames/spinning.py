@@ -11,7 +11,7 @@ from pccodec.codecs.scan.frames.following import Guide, code_guide, remembered
 from pccodec.codecs.scan.frames.last_places import code_places
 from pccodec.codecs.scan.frames.motion import move, posed
 from pccodec.codecs.scan.frames.neighbours import MOST_PLACES, Image, Links, empty_image, link
-from pccodec.codecs.scan.frames.placement import Placement
+from pccodec.codecs.scan.frames.placement import Placement, code_placed, without_idles
 from pccodec.codecs.scan.frames.places import Places
 from pccodec.codecs.scan.frames.ranges import BLANK, code_ranges
 from pccodec.codecs.scan.frames.sequence import Firings, Rings, code_firings, code_rings
@@ -62,10 +62,12 @@ def code(coder: SerialCoder, setup: Setup, frame: SpinningFit | None, placement:
         rows = np.flatnonzero(kind != BLANK)
         image = replace(image, points=(rows, beam.take(rows), model.take(rows, 0)))
     model = _code_moves(coder, setup, model, links, frame)
-    xyz = code_target(
-        coder, setup, placement.applied(model) if placement else model, near, kind, frame and frame.target
+    filled, coded = without_idles(placement, blanks, kind, model)
+    model = code_placed(
+        placement, model, firing, lambda each, given: code_places(coder, setup, each, near, coded, given)
     )
-    blanks.fill(xyz)
+    xyz = code_target(coder, setup, model, near, coded, frame and frame.target)
+    filled.fill(xyz)
 
     setup.memory.keep("spinning", (sensor, remembered(image, kind, count, earlier[:, 0])))
     count *= kind != BLANK

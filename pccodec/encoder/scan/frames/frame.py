@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from pccodec.codecs.scan.frames.blanks import Blanks
+from pccodec.codecs.scan.frames.blanks import MOST_PATTERNS, Blanks
 from pccodec.codecs.scan.frames.calibration import AZIMUTH, Calibration
 from pccodec.codecs.scan.frames.corrections import Bounded
 from pccodec.codecs.scan.frames.neighbours import MOST_PLACES
-from pccodec.codecs.scan.frames.placement import Placement
+from pccodec.codecs.scan.frames.placement import FINEST_PATH, Placement
 from pccodec.codecs.scan.frames.places import GRID, SINGLES, Places
 from pccodec.codecs.scan.frames.sequence import ANY_TICK, Firings
 from pccodec.codecs.scan.frames.spinning import SpinningFit
@@ -21,6 +21,8 @@ from pccodec.encoder.scan.frames.blanks import find_blanks
 from pccodec.encoder.scan.frames.calibrating import Returns, shifted
 from pccodec.encoder.scan.frames.cones import reach_of, wrapped
 from pccodec.encoder.scan.frames.guides import find_guide
+from pccodec.encoder.scan.frames.paths import by_firings, polish
+from pccodec.encoder.scan.frames.rigid import length
 from pccodec.encoder.scan.frames.sensor import (
     Goal,
     Precedent,
@@ -32,11 +34,13 @@ from pccodec.encoder.scan.frames.sensor import (
     recognise,
 )
 from pccodec.encoder.scan.frames.spacings import find_places, find_target
-from pccodec.encoder.scan.frames.unmoving import Moves
+from pccodec.encoder.scan.frames.unmoving import Moves, with_time
+from pccodec.encoder.scan.frames.waves import find_waves
 from pccodec.format.findings import Finding, Found
 
 FEWEST_POINTS = 500  # a smaller cloud cannot pay for a calibration
 FINE_TICKS, MOST_SLACK = 8192, 4  # a coarser tick is too long a turn to hide
+IDLE = 0.05  # no sensor measures so near: a row that lies there marks its place, and had no return
 SHORTEST_RUNS = 16  # on average, for rows to count as ring after ring
 
 
@@ -64,11 +68,21 @@ def _fit(
     max_error = target.max_error if isinstance(target, Bounded) else 0
     xyz = (whole if len(rows) == len(whole) else whole.take(rows, 0)).astype(np.float64)
     beam = np.full(len(whole), UNKNOWN, np.int32) if ring is None else ring.copy()
-    sweep = Sweep(moves.undo(xyz) if moves else xyz, rows, beam, moves)
+    sweep, idles = Sweep(xyz, rows, beam), False
+    if moves:
+        given = with_time(xyz)
+        idle = (length(raw := moves.undo(given)) < IDLE) & (moves.noise > 0)
+        if idles := bool(idle.any()) and len(blanks.patterns) < MOST_PATTERNS:
+            blanks = Blanks(np.pad(blanks.patterns, [(0, 1), (0, 0)]), blanks.which.copy())
+            blanks.which[rows[idle]] = len(blanks.patterns)
+            raw, given, rows = raw[~idle], given[~idle], rows[~idle]
+        sweep = Sweep(raw, rows, beam, moves, given)
     solution = _solve(sweep, Goal(places.noise, places.of == SINGLES, max_error), options, ring)
     if solution is None:
         return None
-    beam = _filled(solution.sweep.beam, rows, solution.returns.beam)
+    beam = solution.sweep.beam.copy()
+    beam[rows] = solution.returns.beam
+    beam = ordering.filled_beams(beam, rows)
     by_ring = SHORTEST_RUNS * np.count_nonzero(beam[1:] != beam[:-1]) < len(beam)
     firings = None
     if not by_ring:
@@ -84,12 +98,15 @@ def _fit(
     slack = None if any("azimuth" in name.lower() for name in points.fields) else _slack(solution)
     order = None if firings or by_ring else np.argsort(beam * (sensor.ticks + 1) + tick, kind="stable")
     count, unmoved = _padded(solution, solution.returns.count, 0), _unmoved(solution)
+    moves = solution.sweep.undone
+    placement = _placement(solution, whole, idles)
+    if order is not None and placement and (placement.path is not None or placement.waves is not None):
+        return None
     if order is not None:
         beam, tick, count, slack = beam[order], tick[order], count[order], None
         blanks = replace(blanks, which=blanks.which[order])
         target, unmoved = target.reordered(order), unmoved and unmoved.reordered(order)
     past = options.memory.recall("spinning") if solution.recalled else None
-    moves = solution.sweep.undone
     return SpinningFit(
         order=order,
         doubtful=not solution.sure or solution.loose or (order is not None and options.keep_order),
@@ -104,7 +121,7 @@ def _fit(
         guide=find_guide(sensor, past[1] if past and not options.fast else None, solution.returns),
         unmoved=unmoved,
         motion=moves.motion if moves else None,
-        placement=Placement(moves.pose) if moves and moves.pose is not None else None,
+        placement=placement,
         target=target,
     )
 
@@ -117,8 +134,31 @@ def _solve(sweep: Sweep, goal: Goal, options: Options, ring: np.ndarray | None) 
         return solution
     if (found := find_sweep(sweep, ring, options.width, follows_rings(sweep.xyz))) is None:
         return None
+    if found.undone and found.undone.path is not None and (found := by_firings(found)) is None:
+        return None
     goal, undone_since = _suited(goal, found.undone), found.undone is not sweep.undone
-    return (known and undone_since and recognise(known[0], found, goal, before)) or calibrate(found, goal)
+    if known and undone_since and (solution := recognise(known[0], found, goal, before)):
+        return solution
+    solution, moves = calibrate(found, goal), found.undone
+    if solution.sure and moves and moves.path is not None:
+        polish(solution)
+    return solution
+
+
+def _placement(solution: Solution, whole: np.ndarray, idles: bool) -> Placement | None:
+    sweep, moves = solution.sweep, solution.sweep.undone
+    if moves is None or moves.pose is None or sweep.given is None:
+        return None
+    precision = int(np.clip(10 - np.log2(solution.goal.max_error + 1e-6), 0, FINEST_PATH))  # a turn moves far points
+    placement = Placement(moves.pose, moves.path, precision, idles=idles)
+    if not (solution.sure and moves.noise) or moves.cells or moves.motion is not None or solution.goal.max_error:
+        return placement
+    errors = sweep.given[:, :3] - placement.applied(solution.returns.model(solution.sensor), sweep.given[:, 3].copy())
+    if (waves := find_waves(sweep.given[:, :3], errors, solution.returns.beam)) is None:
+        return placement
+    cells = np.ones(whole.shape, np.int64)
+    cells[:, : len(waves)] = np.rint(whole @ waves[:, :3].T + waves[:, 3])
+    return replace(placement, waves=waves, cells=cells)
 
 
 def _suited(goal: Goal, moves: Moves | None) -> Goal:
@@ -168,15 +208,6 @@ def _padded(solution: Solution, values: np.ndarray, blank: int) -> np.ndarray:
     result = np.full((count, *values.shape[1:]), blank, values.dtype)
     result[rows] = values
     return result
-
-
-def _filled(beam: np.ndarray, rows: np.ndarray, of_points: np.ndarray) -> np.ndarray:
-    """Every row's beam. A blank row whose beam is not known has that of the row before."""
-    beam = beam.copy()
-    beam[rows] = of_points
-    if beam.min() < 0:
-        beam = beam[np.maximum.accumulate(np.where(beam < 0, rows[0], np.arange(len(beam))))]
-    return beam
 
 
 def _places(sensor: Calibration, returns: Returns) -> int:

@@ -1,5 +1,8 @@
 """The steps in which a sensor counts azimuth and range, from the spectrum of the differences between its points."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 import numpy as np
 
 from pccodec.codecs.scan.frames.calibration import MOST_TICKS
@@ -10,6 +13,8 @@ PAIRS = 2000
 RANGE_BIN, RANGE_BINS = 2e-4, 1 << 15
 LONGEST_STEP = 0.05
 TIE = 0.002  # a multiple of the true frequency fits as well as it does
+
+Guess = TypeVar("Guess")
 
 
 def coherence(cycles: np.ndarray) -> float:
@@ -22,6 +27,32 @@ def phases(cycles: np.ndarray, beam: np.ndarray, beams: int) -> tuple[np.ndarray
     angle = (2 * np.pi * wrapped(cycles)).astype(np.float32)
     sums = np.bincount(beam, np.cos(angle), beams) + 1j * np.bincount(beam, np.sin(angle), beams)
     return np.angle(sums) / (2 * np.pi), float(np.abs(sums).sum() / len(cycles))
+
+
+def onto_whole_numbers(
+    start: Guess,
+    terms: Callable[[Guess], tuple[np.ndarray, np.ndarray]],
+    stepped: Callable[[Guess, np.ndarray], Guess],
+    prior: np.ndarray,
+) -> Guess | None:
+    """Parameters under which some values are whole. `terms` gives those, and how much a step lowers each.
+
+    `prior` is the covariance of their errors. Each round uses only the values that those cannot have put out by a
+    whole number, such as steps between neighbours; and what it learns lets the next round use more.
+    """
+    covariance, known, width = prior, np.linalg.inv(prior), 0.15
+    for each in range(14):
+        values, effects = terms(start)
+        errors = np.sqrt(np.einsum("ij,ij->i", effects @ covariance, effects))
+        sure = errors <= max(0.15, np.quantile(errors, 0.1))
+        off, effects = wrapped(values[sure]), effects[sure]
+        weighted = effects.T / (width**2 + off**2)
+        start = stepped(start, np.linalg.solve(weighted @ effects + known, weighted @ off))
+        covariance = np.linalg.inv(weighted @ effects / 25 + known)  # errors are not independent
+        before, width = width, max(2 * float(np.median(np.abs(off))), 0.003)
+        if each > 2 and (width > 0.4 or (sure.mean() > 0.95 and width > 0.8 * before)):
+            break
+    return start if width < 0.4 and sure.mean() > 0.9 else None
 
 
 def lagged(values: np.ndarray, beam: np.ndarray, lag: int) -> np.ndarray:

@@ -1,5 +1,7 @@
 """The pattern in a frame's order: the slots of a firing, or the runs of its rings."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pccodec.codecs.scan.frames.calibration import SINE, Calibration
@@ -16,6 +18,11 @@ def tick_steps(tick: np.ndarray, ticks: int) -> np.ndarray:
     steps = np.diff(tick) % ticks
     steps = steps[steps > 0]
     return steps[steps <= 1.6 * np.quantile(steps, 0.4, method="lower")] if len(steps) else np.ones(1, np.int32)
+
+
+def filled_beams(beam: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Every row's beam. A blank row whose beam is not known has that of the row before."""
+    return beam[np.maximum.accumulate(np.where(beam < 0, rows[0], np.arange(len(beam))))] if beam.min() < 0 else beam
 
 
 def find_firings(sensor: Calibration, beam: np.ndarray, tick: np.ndarray) -> Firings | None:
@@ -36,7 +43,8 @@ def find_firings(sensor: Calibration, beam: np.ndarray, tick: np.ndarray) -> Fir
     between = (rank[slot[0]] - np.arange((rank[slot[0]] - rank[slot[-1]] - 1) % len(order) + 1)) % len(order)
     start = between[np.abs(sensor.rays[beams[between], SINE] - sensor.rays[beams[between - 1], SINE]).argmax()]
     beams, slot = np.roll(beams, -start), ((rank - start) % len(order)).astype(np.int32).take(slot)
-    firing = np.concatenate([[0], np.cumsum(slot[1:] <= slot[:-1])])
+    firings = Firings(stride % sensor.ticks, beams, np.zeros(len(beams), np.int64), slot, tick)
+    firing = firings.numbers()
     if (firing[-1] + 1) * len(beams) > SLOTS_A_ROW * len(beam) or firing[-1] > 4 * len(marks):
         return None
     rows = spread(len(beam), 256 * len(beams))
@@ -45,7 +53,7 @@ def find_firings(sensor: Calibration, beam: np.ndarray, tick: np.ndarray) -> Fir
     weight = np.where(np.isin(firing[rows], firing[timed], kind="table"), 1, 1e-4)
     sums = np.bincount(slot[rows], weight * wrapped(tick[rows] - base, sensor.ticks), len(beams))
     offsets = np.rint(sums / (np.bincount(slot[rows], weight, len(beams)) + 1e-12)).astype(np.int64)
-    return Firings(stride % sensor.ticks, beams, offsets, slot, tick)
+    return replace(firings, offsets=offsets)
 
 
 def _slot_order(slot: np.ndarray, marks: np.ndarray, single: np.ndarray) -> np.ndarray:

@@ -8,16 +8,30 @@ from pccodec.encoder.scan.frames.beams import UNKNOWN, azimuth_of, follows_rings
 from pccodec.encoder.scan.frames.cones import fit_cones, fit_lines, nearest_cones, reach_of, spread
 from pccodec.encoder.scan.frames.rigid import cross, effects_of, length, local, pose_of, robust, solved, stepped, unit
 from pccodec.encoder.scan.frames.sensor import Sweep, find_sweep
-from pccodec.encoder.scan.frames.unmoving import FLOAT_NOISE, SAMPLE, SEAM, Moves, find_heading, onto_cones, onto_grid
+from pccodec.encoder.scan.frames.unmoving import (
+    FLOAT_NOISE,
+    KNOTS,
+    SAMPLE,
+    SEAM,
+    Moves,
+    find_heading,
+    levelled,
+    onto_cones,
+    onto_grid,
+    with_time,
+)
 from pccodec.encoder.scan.frames.viewpoint import WINDOW, Viewpoint, neighbours
 from pccodec.jit.compiling import compiled
 
 LEAST_SHARE = 0.3  # of the steps between neighbours, that must go round one axis
 TRACKS, SHORTEST_TRACK = 192, 8
 TRACK_BITS = 14
+DEGREES = 1, 3, 7  # of a path, in each round
+FEWEST_ROWS = 128
+MOST_MOTION = 6  # tolerances from the cones that a fast vehicle leaves points
 MOST_EMPTY_LINES = 64
 LEVEL_GAP = 1e-4  # of the depth: no camera tells finer ones apart
-ROUGHEST = 4  # tolerances from the cones, after which a second round of tracks will not help
+ROUGHEST = 2  # tolerances from the cones, after which a second round of tracks will not help
 
 
 def _across(ways: np.ndarray) -> np.ndarray | None:
@@ -76,34 +90,42 @@ def find_spinning(xyz: np.ndarray, view: Viewpoint) -> tuple[Moves, np.ndarray] 
     pairs, seeds = np.stack([view.rows, neighbours(xyz, view.rows, WINDOW, view.origin)]), view.rows
     if (axis := _across(unit(np.diff(unit(xyz[pairs] - view.origin), axis=0)[0]))) is None:
         return None
-    end = xyz[0 if 2 * seeds[0] < len(xyz) else -1]
+    end, by_ring = xyz[0 if 2 * seeds[0] < len(xyz) else -1], np.median(pairs[1] - pairs[0]) < 4
     moves = Moves(pose=pose_of(view.origin, end - view.origin, axis), noise=np.inf)
-    own = moves.raw(xyz, 3)[0]
-    fits = np.zeros(len(xyz), bool)
-    for each in range(3):
-        track = _tracks(own, pairs, moves.noise > 0)
-        moves = moves if each else _turned(moves, _ring_start(own, track, seeds))
-        rows, beam, beams = _sample(moves, xyz, track, seeds)
-        if len(rows) < 256:
-            return None
-        moves, misfit = onto_cones(moves, xyz[rows], beam, beams)
-        if moves.noise and moves.motion is None:
-            rows, beam, beams = _sample(moving := replace(moves, motion=np.zeros(6)), xyz, track, seeds)
-            moving, less = onto_cones(moving, xyz[rows], beam, beams)
+    # At first, only the rows that the viewpoint was seen from.
+    rows = slice(seeds[0], pairs.max() + 1)
+    timed = with_time(xyz)
+    for each, degree in enumerate(DEGREES):
+        own = moves.roughly(timed[rows])
+        track, seeds = _tracks(own, pairs - rows.start, moves.noise > 0), seeds - rows.start
+        moves = _turned(moves, _ring_start(own, track)) if by_ring and not each else moves
+        moves, misfit = _onto_tracks(replace(moves, degree=degree), timed[rows], track, seeds)
+        if moves.noise and not moves.moving and misfit < MOST_MOTION:
+            moving = replace(moves, motion=np.zeros(6)) if by_ring else replace(moves, path=np.zeros((len(KNOTS), 6)))
+            moving, less = _onto_tracks(moving, timed[rows], track, seeds)
+            if less < 0.7 * misfit:  # or perhaps that only helped the pose out of a rut
+                moves, misfit = _onto_tracks(replace(moving, motion=None, path=None), timed[rows], track, seeds)
             moves, misfit = (moving, less) if less < 0.7 * misfit else (moves, misfit)
         if not misfit < (1 if each else ROUGHEST):
             return None
-        before, fits = fits.sum(), _on_cones(own := moves.raw(xyz, 3)[0], track, moves.noise)
-        if not fits.sum() > 1.05 * before or (each and not moves.noise):
-            break
-        seeds = np.arange(*longest_run(fits)) if moves.noise else np.flatnonzero(fits)
+        rows, seeds, fits = slice(0, len(xyz)), np.arange(len(xyz)), np.ones(len(xyz), bool)
+        if moves.path is None:
+            own = moves.roughly(xyz)
+            fits = _on_cones(own, track if each else _tracks(own, pairs, moves.noise > 0), moves.noise)
+            if not fits.any() or (each and (not moves.noise or fits.mean() > 0.95)):
+                break
+            seeds = np.arange(*longest_run(fits)) if moves.noise else np.flatnonzero(fits)
     return moves, fits
 
 
-def _ring_start(own: np.ndarray, track: np.ndarray, seeds: np.ndarray) -> float:
+def _onto_tracks(moves: Moves, xyz: np.ndarray, track: np.ndarray, seeds: np.ndarray) -> tuple[Moves, float]:
+    rows, beam, beams = _sample(moves, xyz, track, seeds)
+    return onto_cones(moves, xyz[rows], beam, beams) if len(rows) > FEWEST_ROWS else (moves, np.inf)
+
+
+def _ring_start(own: np.ndarray, track: np.ndarray) -> float:
     """The azimuth at which tracks most often step one way in elevation: there one ring ends and the next starts."""
     starts = np.flatnonzero(np.bincount(track) >= SHORTEST_TRACK)
-    starts = starts[(seeds[0] <= starts) & (starts <= seeds[-1])]
     before, after = (own[each, 2] / length(own[each]) for each in (starts - 1, starts))
     degrees = np.rint(azimuth_of(own[starts]) * 360).astype(int) % 360
     votes = np.bincount(degrees, np.clip(after - before, -0.005, 0.005), 360)
@@ -121,7 +143,7 @@ def _on_cones(own: np.ndarray, track: np.ndarray, noise: float) -> np.ndarray:
 
 def on_tracks(moves: Moves, xyz: np.ndarray) -> np.ndarray:
     """Which rows keep to cones under moves that are already known."""
-    return _on_cones(own := moves.raw(xyz, 3)[0], _all_tracks(own, moves.noise > 0), moves.noise)
+    return _on_cones(own := moves.roughly(xyz), _all_tracks(own, moves.noise > 0), moves.noise)
 
 
 def longest_run(fits: np.ndarray) -> tuple[int, int]:
@@ -145,15 +167,13 @@ def on_beams(own: np.ndarray, fits: np.ndarray, noise: float) -> np.ndarray:
 
 def settled(moves: Moves, xyz: np.ndarray) -> Moves:
     """For one sensor's points: with the origin at the height of most beams', and on their grid if they had one."""
-    assert moves.pose is not None
-    track = _all_tracks(moves.raw(xyz, 3)[0], moves.noise > 0)
+    if moves.path is not None:
+        return moves
+    track = _all_tracks(moves.roughly(xyz), moves.noise > 0)
     rows, beam, beams = _sample(moves, xyz, track, spread(len(xyz), TRACKS))
     if not len(rows):
         return moves
-    moves = onto_cones(moves, xyz[rows], beam, beams)[0]
-    own = moves.raw(xyz[rows])[0]
-    height = fit_lines(reach_of(own), own[:, 2], beam, np.ones(len(own)), beams)[0]
-    moves = moves.stepped(np.r_[0, 0, 0, 0, 0, np.median(height[beam]), np.zeros(6 * (moves.motion is not None))])
+    moves = levelled(onto_cones(moves, xyz[rows], beam, beams)[0], xyz[rows], beam, beams)
     if not moves.noise or (heading := find_heading(moves, xyz)) is None:
         return moves
     return onto_grid(onto_cones(_turned(moves, heading), xyz[rows], beam, beams)[0], xyz) or moves

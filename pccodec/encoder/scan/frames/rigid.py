@@ -49,3 +49,12 @@ def robust(residuals: np.ndarray, share: float = 0.5) -> tuple[np.ndarray, float
     place = int(share * len(residuals))
     scale = float(np.partition(np.abs(residuals), place)[place]) + 1e-15
     return 1 / (1 + (residuals / (3 * scale)) ** 2) ** 2, scale
+
+
+def principal_errors(errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The deviations of [n, 3] errors, strays aside, from the least; and their directions, as columns."""
+    errors, axes = errors[:: len(errors) // 4000 | 1], np.eye(3)
+    for _ in range(3):
+        weight = robust(errors @ axes[:, 0], 0.7)[0] * robust(length(errors), 0.7)[0]
+        variances, axes = np.linalg.eigh(errors.T * weight @ errors / weight.sum())
+    return np.sqrt(np.abs(variances)), axes

@@ -39,6 +39,7 @@ class Sweep:
     rows: np.ndarray  # of the points, among the tile's
     beam: np.ndarray  # of every row of the tile
     undone: Moves | None = None
+    given: np.ndarray | None = None  # the points before that, with their time
 
 
 @final

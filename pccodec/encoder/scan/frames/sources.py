@@ -26,7 +26,7 @@ from pccodec.encoder.scan.frames.poses import (
 )
 from pccodec.encoder.scan.frames.rigid import length
 from pccodec.encoder.scan.frames.unmoving import Moves
-from pccodec.encoder.scan.frames.viewpoint import Viewpoint, find_viewpoint
+from pccodec.encoder.scan.frames.viewpoint import WINDOW, Viewpoint, find_viewpoint, neighbours
 from pccodec.encoder.scan.gridded import fitting
 from pccodec.format.findings import Finding, Found
 
@@ -115,7 +115,7 @@ def _memory(options: Options, number: int) -> FrameMemory:
 
 def _sensors(xyz: np.ndarray, known: _Sensor | None) -> Iterator[_Sensor]:
     """Where the frame before had one, if it is still there; and then wherever a search finds one."""
-    if known and known.moves.motion is None:
+    if known and not known.moves.moving:
         test = partial(on_pixels, known.pose) if known.model == DEPTH else partial(on_tracks, known.moves)
         alone = known.fits.all() and test(xyz[len(xyz) // 2 :][:FEWEST_POINTS]).mean() > 0.5
         if (fits := np.ones(len(xyz), bool) if alone else test(xyz)).sum() > FEWEST_POINTS / 2:
@@ -131,14 +131,27 @@ def _sensors(xyz: np.ndarray, known: _Sensor | None) -> Iterator[_Sensor]:
 def _members(xyz: np.ndarray, sensor: _Sensor, interleaved: bool) -> np.ndarray:
     """Which points are the sensor's: one run of them, unless another sensor's lie between."""
     (start, end), members = longest_run(sensor.fits), np.zeros(len(xyz), bool)
-    if sensor.model == SPINNING and start < end:
+    if sensor.model == SPINNING and start < end and not sensor.fits.all():
         others = xyz[start:end][~sensor.fits[start:end]]
         many = len(others) > max(FEWEST_POINTS, MOST_UNSEEN * (end - start))
         if interleaved or (many and _is_elsewhere(find_viewpoint(others), sensor)):
-            return on_beams(sensor.moves.raw(xyz)[0], sensor.fits, sensor.moves.noise)
+            return on_beams(sensor.moves.roughly(xyz), sensor.fits, sensor.moves.noise)
         start, end = start - _ring_goes_on(xyz[: start + 1][::-1], sensor), end + _ring_goes_on(xyz[end - 1 :], sensor)
-    members[start * (start > FEW_ROWS) : end if end < len(xyz) - FEW_ROWS else None] = True
+    members[:start], members[start:end], members[end:] = (
+        _belongs(xyz[:start], sensor),
+        True,
+        _belongs(xyz[end:], sensor),
+    )
     return members
+
+
+def _belongs(xyz: np.ndarray, sensor: _Sensor) -> bool:
+    """Whether a few rows at an end of the tile are the sensor's too. A beam aimed at the sky has only short tracks."""
+    if not (FEW_ROWS < len(xyz) < FEWEST_POINTS and sensor.model == SPINNING):
+        return len(xyz) <= FEW_ROWS
+    own, rows = sensor.moves.roughly(xyz), np.arange(len(xyz) - 1)
+    sines = own[:, 2] / length(own)
+    return bool(np.median(np.abs(sines[neighbours(own, rows, WINDOW, np.zeros(3))] - sines[rows])) < 1e-4)
 
 
 def _is_elsewhere(view: Viewpoint | None, sensor: _Sensor) -> bool:

@@ -4,10 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebfit, chebvander
 
 from pccodec.codecs.scan.frames.motion import move, turned, turns_of
+from pccodec.codecs.scan.frames.placement import follow
 from pccodec.encoder.scan.frames.beams import azimuth_of
-from pccodec.encoder.scan.frames.cones import reach_of, spread, tolerance, wrapped
+from pccodec.encoder.scan.frames.cones import fit_lines, reach_of, spread, tolerance, wrapped
+from pccodec.encoder.scan.frames.lattices import onto_whole_numbers
 from pccodec.encoder.scan.frames.rigid import effects_of, length, local, robust, solved, stepped
 from pccodec.format.findings import Finding, Found
 from pccodec.jit.compiling import compiled
@@ -15,6 +18,10 @@ from pccodec.jit.compiling import compiled
 SEAM = 0.46  # beyond this share, a point may belong to either end of the revolution
 SAMPLE = 2500
 APEX_SPREAD = 0.02  # between the heights at which a sensor's cones meet its axis
+HOPELESS = 100  # tolerances from the cones, after a few steps
+# A vehicle's turn and shift within a frame: of the pose's steps, and then of each degree of the path.
+USUAL_PATH = [(1, 1), (1e-2, 1), (5e-4, 1e-3), (1e-4, 1e-4), (2e-5, 2e-5)]
+KNOTS = np.linspace(-1, 1, 81)  # the times of a path: many more than the poses that software interpolates
 FLOAT_NOISE = 3e-6  # points that lie farther from their cones were rounded to more than floats
 
 
@@ -39,37 +46,65 @@ def unmoved(motion: np.ndarray, xyz: np.ndarray, seam: float = 0.0, rounds: int 
 
 @dataclass(frozen=True)
 class Moves:
-    """What software did to a driver's points, in order: rounding to a grid, a correction for motion, and a pose."""
+    """What software did to a driver's points, in order: rounding to a grid, a correction for motion, and a pose.
+
+    With a `path`, points have a fourth column: their time, from -1 to 1.
+    """
 
     cells: float = 0.0  # of the grid, in a unit of length
     motion: np.ndarray | None = None  # as `motion.move` takes it
+    path: np.ndarray | None = None  # as a `Placement` has it; never with `motion`
+    degree: int = 0  # of the polynomials in time that a step changes the path by
     pose: np.ndarray | None = None
     noise: float = 0.0  # of rounding, whether or not its grid was found
+    covariance: np.ndarray | None = None  # of the pose and the path, as `stepped` numbers them
+
+    @property
+    def moving(self) -> bool:
+        return self.motion is not None or self.path is not None
 
     @property
     def findings(self) -> list[Finding]:
-        return [Finding(Found.IN_MOTION)] * (self.motion is not None) + [Finding(Found.MOVED)] * (self.pose is not None)
+        return [Finding(Found.IN_MOTION)] * self.moving + [Finding(Found.MOVED)] * (self.pose is not None)
 
-    def raw(self, xyz: np.ndarray, rounds: int = 5) -> tuple[np.ndarray, np.ndarray]:
-        """For points away from the seam: as they were, and [n, k]: their shares of each move that was made."""
-        shares = []
-        if self.pose is not None:
-            xyz, shares = local(self.pose, xyz), [np.ones(len(xyz))]
-        if self.motion is not None:
-            xyz, share = unmoved(self.motion, xyz, rounds=rounds)
-            shares.append(share)
-        return xyz, np.stack(shares, 1)
+    def raw(self, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For points away from the seam: as they were, and [n, k]: their shares of each move that a step changes."""
+        raw, share = self._back(xyz, 5)
+        if self.path is not None:
+            return raw, chebvander(xyz[:, 3], self.degree)
+        return raw, np.stack([np.ones(len(xyz))] * (self.pose is not None) + [share] * (self.motion is not None), 1)
+
+    def roughly(self, xyz: np.ndarray) -> np.ndarray:
+        return self._back(xyz, 2)[0]
+
+    def _back(self, xyz: np.ndarray, rounds: int) -> tuple[np.ndarray, Any]:
+        raw = xyz if self.pose is None else local(self.pose, xyz[:, :3])
+        if self.path is not None:
+            follow(self.path, xyz[:, 3].copy(), True, raw)
+        return (raw, None) if self.motion is None else unmoved(self.motion, raw, rounds=rounds)
 
     def stepped(self, step: np.ndarray) -> "Moves":
         """By six numbers for each move that was made."""
         pose = None if self.pose is None else stepped(self.pose, step[:6])
-        return replace(self, pose=pose, motion=None if self.motion is None else (self.motion + step[-6:]).clip(-10, 10))
+        motion = None if self.motion is None else (self.motion + step[-6:]).clip(-10, 10)
+        path = (
+            None
+            if self.path is None
+            else (self.path + chebvander(KNOTS, self.degree)[:, 1:] @ step[6:].reshape(-1, 6)).clip(-10, 10)
+        )
+        return replace(self, pose=pose, motion=motion, path=path)
+
+    def shifted(self, shift: Any) -> "Moves":
+        """With the sensor's origin elsewhere in its own frame. A turn about that takes it along."""
+        assert self.pose is not None
+        path = None if self.path is None else self.path + np.pad(np.cross(self.path[:, :3], shift), [(0, 0), (3, 0)])
+        return replace(self, pose=stepped(self.pose, np.r_[0, 0, 0, shift]), path=path)
 
     def undo(self, xyz: np.ndarray) -> np.ndarray:
-        raw, shares = self.raw(xyz, 3)
+        raw, shares = self._back(xyz, 3)
         if self.motion is not None:
-            rows = np.flatnonzero(np.abs(shares[:, -1]) > SEAM)
-            near_seam = xyz[rows] if self.pose is None else local(self.pose, xyz[rows])
+            rows = np.flatnonzero(np.abs(shares) > SEAM)
+            near_seam = xyz[rows] if self.pose is None else local(self.pose, xyz[rows, :3])
             ends = self._rounded(np.array([unmoved(self.motion, near_seam, seam)[0] for seam in (1.0, -1.0)]))
             back = ends.copy()
             move(self.motion, back.reshape(-1, 3))
@@ -78,6 +113,11 @@ class Moves:
 
     def _rounded(self, raw: np.ndarray) -> np.ndarray:
         return np.rint(raw * self.cells) / self.cells if self.cells else raw
+
+
+def with_time(xyz: np.ndarray) -> np.ndarray:
+    """Until firings are known, the rows tell it."""
+    return np.column_stack([xyz, np.linspace(-1, 1, len(xyz))])
 
 
 def find_motion(xyz: np.ndarray, beam: np.ndarray, beams: int) -> Moves | None:
@@ -90,9 +130,9 @@ def find_motion(xyz: np.ndarray, beam: np.ndarray, beams: int) -> Moves | None:
     return (onto_grid(moves, xyz) or moves) if misfit < 1 else None
 
 
-def _shared(effects: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def shared(effects: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """The effects of a step of each move, from those of a rigid one."""
-    return (shares[..., :, None] * effects[..., None, :]).reshape(*effects.shape[:-1], -1)
+    return (shares[..., :, None] * effects[..., None, :]).reshape(*effects.shape[:-1], 6 * shares.shape[-1])
 
 
 @compiled
@@ -119,16 +159,22 @@ def onto_cones(moves: Moves, xyz: np.ndarray, beam: np.ndarray, beams: int) -> t
         raw, shares = moves.raw(xyz)
         reach = reach_of(raw)
         normals = np.column_stack([-(raw[:, 2] / reach**2)[:, None] * raw[:, :2], np.ones(len(raw))])
-        effects = _shared(effects_of(raw, normals), shares)
+        effects = shared(effects_of(raw, normals), shares)
         effects[:, 2::6] = 0  # cones show no turn about their axis
-        effects[:, 5] *= moves.pose is None  # nor the height of a pose
         columns, weight = np.column_stack([effects, raw[:, 2]]), weight / (1 + reach)
         # While the fit is rough, cones start near the origin, as a beam's does: that shows where the origin is.
         at_origin = 0.0 if moves.pose is None else min(tolerance(0) * scale / APEX_SPREAD, 0.1) ** 2
-        _less_lines(columns, reach, weight, beam, at_origin, np.zeros((beams, 29)))
+        _less_lines(
+            columns, reach, weight, beam.astype(np.int64), at_origin, np.zeros((beams, 3 + 2 * columns.shape[1]))
+        )
         effects, off = columns[:, :-1], columns[:, -1]
-        moves = moves.stepped(solved(effects, weight, off)) if each else moves
+        if each and moves.path is not None:
+            moves = _smoothly(moves, effects, weight / np.mean(weight * off**2), off)
+        elif each:
+            moves = moves.stepped(solved(effects, weight, off))
         weight, scale = robust(off / tolerance(reach), trusted[0])
+        if each > 3 and scale > HOPELESS:
+            break
         if scale > 0.9 * before and each > 1:
             trusted = trusted[1:]
         if not trusted:
@@ -136,6 +182,31 @@ def onto_cones(moves: Moves, xyz: np.ndarray, beam: np.ndarray, beams: int) -> t
         before = scale
     noise = 1.5 * float(np.median(np.abs(off)))
     return replace(moves, noise=noise * (noise > FLOAT_NOISE)), float(np.median(np.abs(off) / tolerance(reach)))
+
+
+def _smoothly(moves: Moves, effects: np.ndarray, weight: np.ndarray, off: np.ndarray) -> Moves:
+    """A step towards the likeliest path. Each instant's beams show only half of the ways in which a sensor can move."""
+    assert moves.path is not None
+    usual = np.array(USUAL_PATH + USUAL_PATH[-1:] * moves.degree)[: moves.degree + 1].repeat(3, 1).ravel()
+    usual[[2, 5]] = 1e-7, 1e-3  # a pose's heading and height are free to choose
+    weighted = effects.T * weight
+    covariance = np.linalg.inv(weighted @ effects + np.diag(usual**-2.0))
+    step = covariance @ (
+        weighted @ off + np.r_[np.zeros(6), -chebfit(KNOTS, moves.path, moves.degree)[1:].ravel()] / usual**2
+    )
+    return replace(moves.stepped(step), covariance=covariance)
+
+
+def levelled(moves: Moves, xyz: np.ndarray, beam: np.ndarray, beams: int) -> Moves:
+    """With the origin at the height where most cones meet the axis."""
+    raw = moves.raw(xyz)[0]
+    reach = reach_of(raw)
+    height = fit_lines(reach, raw[:, 2], beam, np.ones(len(raw)), beams)[0]
+    height, spread_of = (
+        height[beam],
+        np.abs(reach - (np.bincount(beam, reach) / np.maximum(np.bincount(beam), 1))[beam]),
+    )
+    return moves.shifted([0, 0, np.median(height[spread_of >= np.median(spread_of)])])
 
 
 def _close_pairs(moves: Moves, xyz: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
@@ -165,44 +236,32 @@ def _cells(moves: Moves) -> float:
 
 
 def onto_grid(moves: Moves, xyz: np.ndarray) -> Moves | None:
-    """The moves near these that put the points on a grid.
-
-    Steps between neighbours show it even under moves that are not quite right. Each round then takes in the longer
-    steps that what is known so far cannot have put a cell out.
-    """
+    """The moves near these that put the points on a grid."""
     cells, rows = _cells(moves), spread(len(xyz) - 1, 512)
     lags = 4 ** (np.arange(len(rows)) % 8)
     pairs = np.hstack([_close_pairs(moves, xyz, spread(len(xyz) - 1, SAMPLE), 384), [rows, (rows + lags) % len(xyz)]])
-    priors = [[5e-4] * 2 + [3e-3] + [1e-3] * 3] * (moves.pose is not None) + [[1e-3] * 2 + [0.03] + [0.01] * 3] * (
-        moves.motion is not None
-    )
-    covariance = prior = np.diag(np.ravel(priors) ** 2)
-    width = 0.15
-    for each in range(14):
-        cycles, effects, away = _in_cells(moves, xyz[pairs], cells)
-        off, effects = wrapped(cycles[1] - cycles[0]), effects[1] - effects[0]
-        sure = away.all(0) & (np.einsum("ij,ij->i", effects @ covariance, effects) < 0.15**2)
-        if np.count_nonzero(sure) < 32 or (each > 2 and width > 0.3):
-            return None
-        weighted = effects[sure].T / (width**2 + off[sure] ** 2)
-        covariance = np.linalg.inv(weighted @ effects[sure] + np.linalg.inv(prior))
-        moves = moves.stepped(covariance @ weighted @ off[sure])
-        covariance, width = 25 * covariance, max(2 * float(np.median(np.abs(off[sure]))), 0.003)
-        if width < 0.02 and np.array_equal(sure, away.all(0)):
-            break
-    if moves.pose is not None:
-        phase = np.angle(np.exp(2j * np.pi * cycles.reshape(-1, 3)).sum(0)) / (2 * np.pi)
-        moves = moves.stepped(np.r_[0, 0, 0, phase / cells, np.zeros(len(prior) - 6)])
+    if moves.motion is not None:
+        pairs = pairs[:, np.abs(moves.raw(xyz[pairs.ravel()])[1][:, -1]).reshape(2, -1).max(0) < SEAM]
+    # How far out each may be once the cones fit, which do not show a turn about the axis.
+    of_pose, of_motion = [5e-4, 5e-4, 3e-3, 1e-3, 1e-3, 1e-3], [1e-3, 1e-3, 0.03, 0.01, 0.01, 0.01]
+    unseen = np.array(of_pose * (moves.pose is not None) + of_motion * (moves.motion is not None))
+
+    def in_cells(moves: Moves, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        raw, shares = moves.raw(xyz[rows])
+        effects = shared(effects_of(*np.broadcast_arrays(raw[:, None], np.eye(3))), shares[:, None])
+        return raw.ravel() * cells, effects.reshape(raw.size, -1) * cells
+
+    def steps(moves: Moves) -> tuple[np.ndarray, np.ndarray]:
+        (start, moves_start), (end, moves_end) = (in_cells(moves, each) for each in pairs)
+        return end - start, moves_end - moves_start
+
+    if pairs.shape[1] < 64 or (found := onto_whole_numbers(moves, steps, Moves.stepped, np.diag(unseen**2))) is None:
+        return None
+    if found.pose is not None:
+        phases = np.angle(np.exp(2j * np.pi * in_cells(found, pairs[0])[0].reshape(-1, 3)).sum(0)) / (2 * np.pi)
+        found = found.shifted(phases / cells)
     for _ in range(4):
-        cycles, effects, away = (each[0] for each in _in_cells(moves, xyz[rows[None]], cells))
-        weight, width = robust(off := wrapped(cycles[away]))
-        moves = moves.stepped(solved(effects[away], weight, off))
-    return replace(moves, cells=cells, noise=0.3 / cells) if width < 0.02 else None
-
-
-def _in_cells(moves: Moves, points: np.ndarray, cells: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each coordinate of [k, n, 3] points: its raw value, a step's effects on that, and if it is off the seam."""
-    raw, shares = moves.raw(points.reshape(-1, 3))
-    effects = _shared(effects_of(*np.broadcast_arrays(raw[:, None], np.eye(3))), shares[:, None]) * cells
-    away = np.repeat((np.abs(shares[:, -1]) < SEAM) | (moves.motion is None), 3).reshape(len(points), -1)
-    return raw.reshape(away.shape) * cells, effects.reshape(*away.shape, -1), away
+        values, effects = in_cells(found, pairs[0])
+        weight, width = robust(wrapped(values))
+        found = found.stepped(solved(effects, weight, wrapped(values)))
+    return replace(found, cells=cells, noise=0.3 / cells) if width < 0.02 else None

@@ -28,8 +28,10 @@ def find_viewpoint(xyz: np.ndarray) -> Viewpoint | None:
     """Nearly every cloud that no single place saw is turned down by the first few hundred lines."""
     count = len(xyz) - 2 * WINDOW
     rows = spread(count, min(max(count // 128, 128), 512))
-    # Rows run along rings and an image's lines, or firing after firing. Until a place is known, nearness is in space.
-    share, view = max((_sighted(xyz, rows, window, None) for window in (1, WINDOW)), key=lambda each: each[0])
+    # Until a place is known, nearness is in space. Where noise outweighs that, neighbours may simply be the next rows.
+    share, view = _sighted(xyz, rows, WINDOW, None)
+    if share < 3 * LEAST_SHARE:  # and not otherwise: one firing's points on flat ground point to below the sensor
+        share, view = max((share, view), _sighted(xyz, rows, 1, None), key=lambda each: each[0])
     if view is None or share < LEAST_SHARE:
         return None
     # Where sensors follow one another, each end of the tile has fewer of them than the whole.

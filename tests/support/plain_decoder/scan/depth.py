@@ -12,7 +12,7 @@ from .targets import GRID, Spacing, read_target
 AXES = [(0, 1, 2), (1, 2, 0), (0, 2, 1), (1, 0, 2), (2, 1, 0), (2, 0, 1)]
 
 
-def read_depth(stream, memory, n, dtype, placed=np.asarray):
+def read_depth(stream, memory, n, dtype, placement=None):
     width, axes, formula = stream.number(16383) + 1, stream.number(5), stream.number(5)
     centre, factor = stream.floats(2), stream.floats(2)
     bends = clip(np.array(stream.floats(72)), -1e6, 1e6).reshape(2, 36) if stream.flag() else None
@@ -43,7 +43,9 @@ def read_depth(stream, memory, n, dtype, placed=np.asarray):
         if bends is not None:
             value += _bend(bends[side], 2 * across / width - 1, 2 * down / width - 1) * d
         model[:, AXES[axes][side]] = value
-    xyz = read_target(stream, memory, placed(model), dtype, near, kind)
+    if placement:
+        model = placement.placed(stream, memory, model, np.zeros(pixels), near, kind)
+    xyz = read_target(stream, memory, model, dtype, near, kind)
     xyz[~filled] = patterns[which[~filled] - 1]
 
     row, kept = (np.maximum(filled.cumsum() - 1, 0), filled) if packed else (np.arange(pixels), slice(None))

@@ -1,14 +1,14 @@
 """scan-frames.md: Sources."""
 
-from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 
-from .arithmetic import clip, length
+from .arithmetic import length
 from .depth import read_depth
 from .gridded import read_gridded
 from .learners import Memory
+from .placement import Placement
 from .spinning import read_spinning
 from .surroundings import Surroundings
 
@@ -20,8 +20,8 @@ def read_sources(stream, memory, n, dtype):
     for number in range(k):
         rows, own = np.flatnonzero(label == number), Memory(old[number].memory if number < len(old) else None)
         model, roll = stream.number(2), stream.number(2)
-        read = partial([None, read_depth, read_spinning][model], placed=_read_placement(stream)) if model else None
-        points, part = (read or read_gridded)(stream, own, len(rows), dtype)
+        placement = [Placement(stream)] if model and stream.flag() else []
+        points, part = [read_gridded, read_depth, read_spinning][model](stream, own, len(rows), dtype, *placement)
         xyz[rows] = points[:, [(axis - roll) % 3 for axis in range(3)]]
         if part.past is not None:
             part.past = np.where(part.past < 0, -1, old[number].rows[part.past])
@@ -42,15 +42,6 @@ def _read_labels(stream, counts, n, k):
         run, run_before = (min(run + 1, 4096), run_before) if labels[-1] == last else (0, run)
         recent = (recent * 8 + labels[-1]) % 2**36
     return labels
-
-
-def _read_placement(stream):
-    if not stream.flag():
-        return np.asarray
-    m = clip(np.array(stream.floats(12)), -1e8, 1e8)
-    return lambda p: np.column_stack(
-        [p[:, 0] * m[i] + p[:, 1] * m[i + 1] + p[:, 2] * m[i + 2] + m[i + 3] for i in (0, 4, 8)]
-    )
 
 
 def _merged(parts, rows, label):

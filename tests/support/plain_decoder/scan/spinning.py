@@ -13,7 +13,7 @@ from .targets import read_places, read_target, tame
 from .warp import warp
 
 
-def read_spinning(stream, memory, n, dtype, placed=np.asarray):
+def read_spinning(stream, memory, n, dtype, placement=None):
     if stream.flag():
         sensor, places, old = memory.before["spinning"]
     else:
@@ -47,8 +47,13 @@ def read_spinning(stream, memory, n, dtype, placed=np.asarray):
     if stream.flag():
         m, (x, y, z) = clip(np.array(stream.floats(12)), -1e6, 1e6), model.T
         model = np.column_stack([x * m[i] + y * m[i + 1] + z * m[i + 2] + m[i + 3] for i in (0, 4, 8)])
-    xyz = read_target(stream, memory, placed(model), dtype, near, kind)
-    xyz[which != 0] = patterns[which[which != 0] - 1]
+    idle = (which == len(patterns)) & (which != 0) & bool(placement and placement.idles)
+    coded, filled = np.where(idle, 0, kind), (which != 0) & ~idle
+    if placement:
+        time = 2 * firing / max(firing.max(), 1) - 1
+        model = placement.placed(stream, memory, np.where(idle[:, None], 0, model), time, near, coded)
+    xyz = read_target(stream, memory, model, dtype, near, coded)
+    xyz[filled] = patterns[which[filled] - 1]
 
     left = _left_for_the_next(image, kind, count, past[:, 0])
     left.points = None if stream.fast else [(row, beam[row], traced[row]) for row in np.flatnonzero(which == 0)]

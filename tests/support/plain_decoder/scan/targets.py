@@ -89,6 +89,13 @@ def _margin(above):
 
 
 def read_places(stream, memory, model, dtype, near, kind):
+    spacing, v, negative = read_cells(stream, memory, model, near, kind)
+    xyz = spacing.coordinate(v, dtype)
+    xyz.flat[negative] = -0.0
+    return xyz
+
+
+def read_cells(stream, memory, model, near, kind):
     spacing, seeks, model = Spacing(stream), stream.flag(), model.tolist()
     chance, table = memory.states(f"last places {spacing.of}", 192), memory.tables(f"last places {spacing.of}", 1152)
     levels, latest, v, exact = np.full(144, -1, f32), {}, np.ones((len(model), 3), int), (kind == BLANK).tolist()
@@ -107,10 +114,8 @@ def read_places(stream, memory, model, dtype, near, kind):
         exact[row] = stream.learned_bit(chance, context)
         if not exact[row]:
             _read_departures(stream, table, levels, spacing, model[row], v[row], known, widest)
-    xyz = spacing.coordinate(v, dtype)
-    if spacing.of == GRID and len(zeros := np.flatnonzero(v == 0)):
-        xyz.flat[zeros[stream.rows(len(zeros))]] = -0.0
-    return xyz
+    zeros = np.flatnonzero(v == 0) if spacing.of == GRID else []
+    return spacing, v, zeros[stream.rows(len(zeros))] if len(zeros) else []
 
 
 def _read_departures(stream, table, levels, spacing, point, v, known, widest):
