@@ -49,17 +49,6 @@ class RelationSearch:
         plain = float(_bits(wanted[rows] - np.stack([last, before, 2 * last - second]), steps).min())
         if plain < _NEXT_TO_NOTHING:
             return None
-        measures = sorted(
-            {*range(self._sources.given), *range(max(len(self._sources) - _RECENT, 0), len(self._sources))}
-        )
-        keyed = measures
-        if earlier is not None:
-            if same := self._again(earlier, wanted, np.median(steps)):
-                return same
-            measures, keyed = [earlier.measure], [table.source for table in earlier.tables]
-        keys = [key for source in [None, *keyed] if (key := self._key(source, exact))]
-        tried = [(*self._try(wanted, key, measures, steps), key) for key in keys]
-        bits, measure, scale, key = min(tried, key=lambda each: each[0])
         most = min(_LEAST_GAIN if exact else plain - _LEAST_GAIN, plain * _MOST_SHARE)
         if dtype is not None and not exact:
             most = plain + 1  # without a relation, the last places are sent as they are
@@ -71,6 +60,19 @@ class RelationSearch:
             left = float(_bits(wanted[rows] - relation.predict(self._sources, rows), steps))
             return left + entries * min(_ENTRY_BITS, plain + 2) / self._count
 
+        measures = sorted(
+            {*range(self._sources.given), *range(max(len(self._sources) - _RECENT, 0), len(self._sources))}
+        )
+        keyed = measures
+        if earlier is not None:
+            if same := self._again(earlier, wanted, np.median(steps)):
+                return same
+            if cost(refitted := self._refitted(earlier, wanted, steps, exact)) < min(most, _UNEXPLAINED):
+                return refitted
+            measures, keyed = [earlier.measure], [table.source for table in earlier.tables]
+        keys = [key for source in [None, *keyed] if (key := self._key(source, exact))]
+        tried = [(*self._try(wanted, key, measures, steps), key) for key in keys]
+        bits, measure, scale, key = min(tried, key=lambda each: each[0])
         found = self._fit(wanted, measure, scale, key, steps) if bits < most + 1 else None
         if (bits := cost(found)) > _UNEXPLAINED and not exact and plain > 1:
             other = self._two_tables(wanted, keys, steps, min(most, bits - _LEAST_GAIN))
@@ -84,6 +86,16 @@ class RelationSearch:
             return None
         same, rows = replace(earlier, tables=tables), sample_rows(self._count, 1024)
         return same if (np.abs(wanted[rows] - same.predict(self._sources, rows)) <= step / 2).all() else None
+
+    def _refitted(self, earlier: Relation, wanted: np.ndarray, steps: np.ndarray, exact: bool) -> Relation | None:
+        """With new entries in the first of two tables, such as each firing's time. Solving for the second is slow."""
+        if len(earlier.tables) < 2 or not (key := self._key(earlier.tables[0].source, exact)):
+            return None
+        second = replace(earlier.tables[1], key=self._sources.key(earlier.tables[1].source))
+        if second.key.max() >= len(second.entries):
+            return None
+        entries = _rounded(_typical(wanted - second.entries[second.key], key), steps)
+        return Relation(tables=(Lookup(earlier.tables[0].source, key.key, entries), second))
 
     def _key(self, source: int | None, exact: bool) -> _Key | None:
         if source not in self._keys:
