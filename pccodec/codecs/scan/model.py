@@ -73,6 +73,7 @@ class Fit:
 
     order: np.ndarray | None = None  # each coded row's place in `Points`, if it moved; the tile codes this permutation
     doubtful: bool = False  # the next model that fits is coded too, and the smaller is kept
+    rivals: tuple["Fit", ...] = ()  # of the same model, which are coded too
     findings: tuple[Finding, ...] = ()  # what the search recognised, for `pccodec info`
 
 

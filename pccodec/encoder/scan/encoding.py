@@ -78,6 +78,10 @@ def _attempts(points: Points, options: Options, models: Iterable[ScanModel]) -> 
         fit = SEARCHES[model].fit(points, replace(options, memory=memory))
         if fit is not None and (coded := _encode(model, fit, points, replace(options, memory=memory))):
             yield coded, memory
+            for rival in fit.rivals:
+                memory = options.memory.trial()
+                if coded := _encode(model, rival, points, replace(options, memory=memory)):
+                    yield coded, memory
             if not fit.doubtful:
                 return
 

@@ -9,27 +9,16 @@ from pccodec.codecs.scan.columns.ordinals import rounded_to
 from pccodec.codecs.scan.model import Options
 from pccodec.encoder.scan.columns.describing import describe, extent, on_grid, with_table
 
-_SAMPLE = 256
 _FINEST_SHARE = 2.0**-23  # of the longest side: one step for the three axes keeps cells cubic
 
 
 def describe_axes(xyz: np.ndarray, options: Options, tables: bool = True) -> list[Column]:
     """Their `values` are what the decoder will return."""
     axes = split(xyz)
-    if options.max_error and not _has_coarser_decimals(xyz, options) and (snapped := _snapped(axes, options)):
+    if options.max_error and (snapped := _snapped(axes, options)):
         return [with_table(axis) for axis in snapped] if tables else snapped  # the points may lie on a coarser grid
     finest = _FINEST_SHARE * max(map(extent, axes)) if xyz.dtype.itemsize < 8 else 0.0
     return [describe(values, finest, tables=tables) for values in axes]
-
-
-def _has_coarser_decimals(xyz: np.ndarray, options: Options) -> bool:
-    """Points that were rounded to centimetres cost less as they are than on a grid of millimetres."""
-    if options.steps is None or not 1e-15 < (step := max(options.steps)) < 1:
-        return False
-    sample, divisor = xyz[:: len(xyz) // _SAMPLE | 1], 10.0 ** np.floor(-np.log10(step) - 1e-6)
-    counts = sample.astype(np.float64) * divisor
-    slack = 2 * np.spacing(np.abs(sample).max()) * divisor
-    return len(np.unique(counts)) > 16 and slack < 0.1 and bool((np.abs(counts - np.rint(counts)) <= slack).all())
 
 
 def _snapped(axes: list[np.ndarray], options: Options) -> list[Column] | None:

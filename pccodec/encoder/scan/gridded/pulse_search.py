@@ -15,6 +15,7 @@ _CHANNELS = ("scannerchannel", "userdata", "pointsourceid", "scandirectionflag")
 _SAMPLE = 1 << 14
 _MOST_CHANNELS = 4  # that the format has
 _LONGEST_TURN = 200  # rows on average: a field that changes less often marks flight lines, not interleaved channels
+_OVERLAP = 0.05  # of the rows, whose times must lie within another stretch for a trial in the order of time
 _RARE_WAIT = 6  # a wait that occurs no more often does not pay for its place in the list
 _FINE_SHARE = 0.6  # of the pulses must have a time of their own, for times to count pulses
 _OFF_BEAT = 0.15  # of a beat, that a wait may be from a multiple of it
@@ -40,6 +41,15 @@ def find_echoes(fields: dict[str, np.ndarray], count: int) -> np.ndarray:
     for name, shift in (("returnnumber", 4), ("numberofreturns", 0)):
         echoes |= next(((values.astype(np.int16) & 15) << shift for values in _named(fields, name)), 1 << shift)
     return echoes if np.count_nonzero(np.bincount(echoes)) <= MOST_CHOICES else echoes & 0x77
+
+
+def is_interleaved(time: Column) -> bool:
+    """Whether stretches of the rows overlap in time, as a COPC file's levels do. Sorting them then fills their gaps."""
+    ticks = time.indices
+    ends = np.append(np.flatnonzero(ticks[1:] < ticks[:-1]), len(ticks) - 1)
+    sample, starts = ticks[:: len(ticks) // 256 | 1], np.append(0, ends[:-1] + 1)
+    stretches = np.searchsorted(np.sort(ticks[starts]), sample, "right") - np.searchsorted(np.sort(ticks[ends]), sample)
+    return bool(np.mean(stretches > 1) > _OVERLAP)
 
 
 def time_order(time: Column, echoes: np.ndarray) -> np.ndarray:
