@@ -8,7 +8,8 @@ from typing import final
 
 import numpy as np
 
-from pccodec.codecs.scan.columns.grids import Binary, Grid, code_grid
+from pccodec.codecs.scan.columns.grids import Binary, Digits, Grid, code_grid
+from pccodec.codecs.scan.columns.low_places import code_low_places
 from pccodec.codecs.scan.columns.ordinals import bits_of, from_ordinals, ordinals, rounded_to
 from pccodec.codecs.scan.lists import code_bits, code_choice, code_flag, code_integer, code_list, code_rows
 from pccodec.entropy.serial.streams import SerialCoder
@@ -32,7 +33,7 @@ class Mapping:
 
     @property
     def has_low_bits(self) -> bool:
-        return bool(self.shift or (isinstance(self.grid, Binary) and self.grid.precision))
+        return bool(self.shift or (isinstance(self.grid, Binary | Digits) and self.grid.precision))
 
 
 @final
@@ -97,7 +98,7 @@ def code_values(
     rows = np.flatnonzero(is_new) if len(alike) else slice(None)
     wanted = None if values is None else values[rows]
     near = _code_low_bits(coder, dtype, mapping, indices[rows], wanted) if plain is None else plain[rows]
-    _code_patches(coder, near, wanted)
+    code_patches(coder, near, wanted)
     return values if values is not None else near[np.cumsum(is_new) - 1] if len(alike) else near
 
 
@@ -120,15 +121,12 @@ def _code_low_bits(
             low = ((counts - mapping.base).view(np.uint64) // np.uint64(mapping.stride)).view(np.int64)
         indices = indices << mapping.shift | code_bits(coder, np.full(len(indices), mapping.shift), low)
     counts = _counts(mapping, indices)
-    if not (isinstance(grid, Binary) and grid.precision):
+    if not (isinstance(grid, Binary | Digits) and grid.precision):
         return _from_counts(mapping, counts, dtype)
-    widths = grid.low_widths(counts)
-    low = None if reals is None else np.ldexp(np.abs(reals), widths - grid.exponent).astype(np.int64)
-    significands = np.abs(counts) << widths | code_bits(coder, widths, low)
-    return rounded_to(np.ldexp((np.sign(counts) * significands).astype(np.float64), grid.exponent - widths), dtype)
+    return rounded_to(code_low_places(coder, grid, counts, reals), dtype)
 
 
-def _code_patches(coder: SerialCoder, near: np.ndarray, values: np.ndarray | None) -> None:
+def code_patches(coder: SerialCoder, near: np.ndarray, values: np.ndarray | None) -> None:
     """Corrects every value that the grid missed. The encoder compares bits here, so a wrong grid only costs space."""
     rows = code_rows(coder, len(near), None if values is None else np.flatnonzero(bits_of(near) != bits_of(values)))
     if not len(rows):

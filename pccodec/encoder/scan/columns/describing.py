@@ -3,12 +3,12 @@
 import numpy as np
 
 from pccodec.codecs.scan.columns.column import INDEX_BITS, WIDE_BITS, Column, Mapping
-from pccodec.codecs.scan.columns.grids import Binary, Grid
+from pccodec.codecs.scan.columns.grids import TENS, Binary, Digits, Grid
 from pccodec.codecs.scan.columns.ordinals import from_ordinals, ordinals
-from pccodec.encoder.scan.columns.grid_search import find_grid, tame_limit
+from pccodec.encoder.scan.columns.grid_search import find_grid, log_spacing, tame_limit
 
 _FEW = 3  # values: a grid's description costs more than it saves
-_SAMPLE = 4096
+_SAMPLE, _SPACING_SAMPLE = 4096, 256
 
 
 def extent(values: np.ndarray) -> float:
@@ -32,6 +32,18 @@ def describe(
             grid = find_grid(kept, low, high, max(finest, share * high - share * low), decimals)
     column = on_grid(values, grid, covered, bits)
     return with_table(column) if tables else column
+
+
+def own_spacing(values: np.ndarray) -> float:
+    """The mean log2 of the gap between the values that a column can have, by a sample. Infinite if it has one."""
+    sample = values[:: len(values) // _SPACING_SAMPLE | 1]
+    sample = np.ascontiguousarray(sample[np.isfinite(sample)], sample.dtype.newbyteorder("="))
+    if not len(sample) or not (mapping := describe(sample, bits=WIDE_BITS, tables=False).mapping).top:
+        return np.inf
+    reals = sample[sample != 0].astype(np.float64)
+    if mapping.grid is None and sample.dtype.kind == "f":
+        return -np.inf
+    return float(np.log2(mapping.stride)) + (log_spacing(mapping.grid, reals) if mapping.grid else 0)
 
 
 def describe_short(values: np.ndarray) -> Column:
@@ -113,6 +125,11 @@ def _table_saving(table: Column, counts: np.ndarray, repeats: np.ndarray) -> flo
     if isinstance(grid, Binary) and grid.precision:
         gaps = np.diff(counts).view(np.uint64) >> max(np.finfo(table.values.dtype).nmant + 1 - grid.precision, 0)
         repeats = np.where(table.values == 0, 1, repeats)  # zero has no low bits to save
+    elif isinstance(grid, Digits):
+        gaps = (
+            np.diff(table.values.astype(np.float64)) * TENS[grid.low_widths(grid.nearest(table.values[1:]))] / grid.step
+        )
+        gaps = np.nan_to_num(gaps, posinf=0)
     else:
         gaps = np.diff(table.indices).view(np.uint64)
     return _saving(gaps, np.where(np.isfinite(table.values), repeats, 1))

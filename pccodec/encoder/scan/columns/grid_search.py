@@ -1,16 +1,31 @@
 """Finding the grid that a column of floats lies on. It looks at a sample: values that miss are patched later."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from pccodec.codecs.scan.columns.grids import DIVISORS, HIGHEST_EXPONENT, LOWEST_EXPONENT, Binary, Decimal, Grid
+from pccodec.codecs.scan.columns.grids import (
+    DIVISORS,
+    HIGHEST_EXPONENT,
+    LOWEST_EXPONENT,
+    MOST_DIGITS,
+    TENS,
+    Binary,
+    Decimal,
+    Digits,
+    Grid,
+    decades,
+    with_digits,
+)
 
 _SAMPLE = 512
 _WILD = 1 << 16  # times the median magnitude: a no-data marker, not a measurement
 _PATCH_BITS = 5  # to say that a value is patched and by about how much
 _OFFSET_BITS = 128
 _TRIED_OFFSETS = 1 << 14
+_NEARLY_ALL = 0.98  # of a sample; the rest are left to patches, each of which costs as much as a whole value
+_SAMPLING_ERROR = 5  # random bits end in one zero on average, and the mean of n is within this / sqrt(n) of that
 
 
 def _sample(values: np.ndarray) -> np.ndarray:
@@ -38,10 +53,10 @@ def find_grid(values: np.ndarray, low: float, high: float, finest: float, decima
     wide = sample.astype(np.float64)
     binary = _binary(wide, max(-low, high), finest)
     ulps = np.spacing(np.abs(sample)).astype(np.float64)
-    best: Grid = binary
     # Costs are bits a value, less a term that all grids share.
-    least = binary.low_widths(binary.nearest(wide)).mean() - binary.exponent
-    for divisor in sorted(DIVISORS) if decimals else ():
+    floating = [binary, *(_digits(sample, max(-low, high)) if decimals else ())]
+    least, best = min(((-log_spacing(each, wide), each) for each in floating), key=lambda each: each[0])
+    for divisor in _likely_divisors(sample) if decimals else ():
         if np.log2(divisor) - 8 > least or max(-low, high) * divisor >= 1 << 52:
             break
         for grid in _decimals(values, sample, divisor, (low, high)):
@@ -55,7 +70,7 @@ def find_grid(values: np.ndarray, low: float, high: float, finest: float, decima
             cost = np.log2(grid.divisor / grid.scale / stride)
             cost += np.where(error > 0, np.log2(error + 1) + _PATCH_BITS, 0).mean()
             cost += (grid != Decimal(divisor)) * _OFFSET_BITS / len(values)
-            if cost < least + (best is binary) * 1e-6:
+            if cost < least + (best in floating) * 1e-6:
                 best, least = grid, cost
             if not error.any():
                 if best is grid and len(sample) > 16:
@@ -75,7 +90,42 @@ def _binary(sample: np.ndarray, largest: float, finest: float) -> Binary:
     exponent = max(exponent, LOWEST_EXPONENT)
     if lowest_set_bit >= exponent:
         return Binary(lowest_set_bit, 0)  # fixed point: there are no low bits
-    return Binary(exponent, precision)
+    zeros = np.minimum(
+        spare - spare.min(), Binary(exponent, precision).low_widths(np.ldexp(sample, -exponent).astype(np.int64))
+    )
+    return Binary(exponent, precision, bool(zeros.mean() > 1 + _SAMPLING_ERROR / np.sqrt(len(sample))))
+
+
+def _digits(sample: np.ndarray, largest: float) -> Iterator[Digits]:
+    """The grid of the fewest significant digits that nearly all the values have, if there is one."""
+    wide = sample.astype(np.float64)
+    some, precisions = (
+        slice(None, None, len(wide) // 64 | 1),
+        np.arange(1, np.finfo(sample.dtype).precision + 2)[:MOST_DIGITS],
+    )
+    fits = (with_digits(wide[some], precisions[:, None]).astype(sample.dtype) == sample[some]).mean(1) > _NEARLY_ALL
+    if (
+        fits.any()
+        and np.ptp(exponents := decades(wide))
+        and -len(TENS) < exponents.min() - (precision := int(precisions[fits][0]))
+    ):
+        yield Digits(int(decades(np.array(largest))) + 1 - precision, precision)
+
+
+def _likely_divisors(sample: np.ndarray) -> list[float]:
+    """Those that make most differences between the values whole, or are too fine to tell."""
+    divisors, some = np.sort(DIVISORS), sample[:: len(sample) // 64 | 1]
+    steps = (some.astype(np.float64) - float(some[len(some) // 2])) * divisors[:, None]
+    slack = 4 * float(np.spacing(np.abs(sample).max())) * divisors[:, None] + 1e-7
+    return divisors[(np.abs(steps - np.rint(steps)) < slack).mean(1) > 0.25].tolist()
+
+
+def log_spacing(grid: Grid, reals: np.ndarray) -> float:
+    """The mean log2 of the gap between the values that a grid can tell apart, around these."""
+    if isinstance(grid, Decimal):
+        return float(np.log2(abs(grid.step)))
+    widths = float(grid.low_widths(grid.nearest(reals)).mean())
+    return float(np.log2(grid.step)) - widths * (math.log2(10) if isinstance(grid, Digits) else 1)
 
 
 def _decimals(values: np.ndarray, sample: np.ndarray, divisor: float, ends: tuple[float, float]) -> Iterator[Decimal]:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pccodec.codecs.scan.columns.column import Column
+from pccodec.codecs.scan.columns.column import Column, Mapping
+from pccodec.codecs.scan.columns.grids import Digits
 from pccodec.codecs.scan.columns.ordinals import as_reals, bits_of
 from pccodec.codecs.scan.fields.coding import ColumnCoder, ColumnPlan, Method, copy_as
 from pccodec.codecs.scan.fields.labels import MOST_FAST_LABEL
@@ -72,7 +73,7 @@ class Planner:
             setting=setting,
             age=habit.age + 1 if habit else 0,
             has_table=bool(mapping and mapping.table),
-            has_low_bits=not mapping or mapping.has_low_bits,
+            has_low_bits=not mapping or _is_binary(mapping),
             relation=plan.relation or (habit.relation if habit else None),  # one odd frame does not disprove it
             offered=len(self._columns.offered()) if plan.weights else 0,
             partners=plan.partners,
@@ -157,7 +158,7 @@ class Planner:
         values = column.values
         plain = describe(values, tables=False) if column.mapping.table else column
         exact = self._fast and not (self._columns.points.name == "spinning" and plain.mapping.top >> _WIDE_BITS)
-        if plain.mapping.has_low_bits and values.dtype.kind == "f":
+        if _is_binary(plain.mapping) and values.dtype.kind == "f":
             relation = self._relations.find(as_reals(values), exact, values.dtype, earlier)
             return ColumnPlan(Method.RELATED, values, relation=relation) if relation else None
         relation = self._relations.find(plain.indices.astype(np.float64), exact, None, earlier)
@@ -197,6 +198,11 @@ class Planner:
             picked = steps[chosen[-1] + 1].copy()
             steps -= np.outer(steps @ picked / (picked @ picked + 1e-9), picked)
         return tuple(chosen)
+
+
+def _is_binary(mapping: Mapping) -> bool:
+    """Whether its floats are on no decimal grid."""
+    return mapping.has_low_bits and not isinstance(mapping.grid, Digits)
 
 
 def _explained(table: np.ndarray) -> np.ndarray:
