@@ -23,6 +23,7 @@ from pccodec.collection.folders import list_inputs
 from pccodec.collection.recording import KEY_EVERY
 from pccodec.encoder.encoding import Request, encode_source
 from pccodec.errors import InputError, naming
+from pccodec.format.findings import noise_note
 from pccodec.io import READ_SUFFIXES, open_cloud, open_stream
 from pccodec.work.tasks import Work
 
@@ -103,6 +104,7 @@ def _encode_file(wanted: ArchiveOptions, job: Job, file: BinaryIO, work: Work) -
     with naming(shown(job.source, "standard input")):
         encoded, notes = work.run(encode_source, points, request, work)
     file.writelines(encoded.pieces())
+    own += noise_note(((x.tile.points, x.tile.findings) for x in encoded.tiles), encoded.size)
     return Done(encoded.points, encoded.size, time.perf_counter() - began, notes + own)
 
 

@@ -1,5 +1,6 @@
 """Which codec decodes each mode."""
 
+from dataclasses import replace
 from typing import Any
 
 from pccodec.codecs.codec import TileCodec
@@ -12,6 +13,10 @@ def codec_of(tile: Tile) -> TileCodec[Any]:
     """Each is imported on first use, since some need torch and the others do not."""
     if isinstance(tile, modes.CellsTile | modes.ShapeTile):
         require_installed("a file that was coded at a rate", "torch", "constriction")
+    if tile.recipe:
+        from pccodec.codecs.recast.recipe import RecastCodec
+
+        return RecastCodec(codec_of(replace(tile, recipe=0)))
     match tile:
         case modes.ScanTile():
             from pccodec.codecs.scan.tile import ScanCodec

@@ -13,9 +13,13 @@ from pccodec.codecs.scan.gridded.model import GriddedFit
 from pccodec.codecs.scan.memory import FrameMemory
 from pccodec.codecs.scan.model import Options
 from pccodec.encoder.listed import encode_listed
-from pccodec.encoder.octree.encoding import Limits, encode_octree
+from pccodec.encoder.octree.encoding import CodedOctree, Limits, encode_octree
 from pccodec.encoder.overview import encode_overview
+from pccodec.encoder.precision import finer_bits, noise_in, stricter_bounds
+from pccodec.encoder.recast.recasting import Recast, find_recast
+from pccodec.encoder.recast.repeats import find_repeats
 from pccodec.encoder.scan.encoding import CodedScan, encode_scan
+from pccodec.encoder.scan.gridded.fitting import octree_bits
 from pccodec.errors import is_installed
 from pccodec.format.file import CodedTile
 from pccodec.format.modes import LanesTile, ScanTile
@@ -26,6 +30,23 @@ _WORTH_THE_NETWORK = 0.02  # of a scan's bytes: an octree is several times as sl
 _WORTH_IT_BY_DEFAULT, _WORTH_IT_IF_SMALL, _SMALL = 0.03, 0.08, 1 << 12
 _FIELDS_HOPE = 0.2  # of their bytes in a scan, that fields may save along the Morton curve
 _HEAD_START = 128  # bytes that the network saves on a small cloud, by having nothing to learn
+_WORTH_CODING_AGAIN = 0.03  # of a scan's bytes, that leaving out the rows which repeat must promise
+
+
+class _Attempt(NamedTuple):
+    recast: Recast
+    options: Options  # with the memory that this attempt filled
+    scan: CodedScan
+    size: int  # with the recipe
+
+
+class _Habit(NamedTuple):
+    """What won for a stream's frame before. The frames up to the next key frame try nothing else."""
+
+    asked: float
+    bound: float
+    has_lattice: bool
+    has_repeats: bool
 
 
 class ExactEncoder(NamedTuple):
@@ -39,26 +60,69 @@ class ExactEncoder(NamedTuple):
         if self.memory or self.overviews or (listed := encode_listed(cloud, self.options)) is None:
             return self._searched(cloud)
         tried = [listed] if self.options.keep_order else [self._searched(cloud), listed]
+        if self.options.max_error and (exact := encode_listed(cloud, replace(self.options, max_error=0.0))):
+            tried.append(exact)
         return min(tried, key=lambda coded: sum(map(len, coded.parts)))
 
     def _searched(self, cloud: PointCloud) -> CodedTile[Any]:
-        scan = encode_scan(cloud.xyz, cloud.fields, replace(self.options, memory=self.memory or FrameMemory()))
+        recast, _, scan, size = best = self._best_scan(cloud)
         needs = () if self.memory else scan.needs  # the next frame needs whatever this one learned
         tile: Any = LanesTile(len(cloud), needs) if self.options.fast else ScanTile(len(cloud))
         tile = replace(tile, findings=scan.fit.findings if scan.fit else ())
         coded: CodedTile[Any] = CodedTile(tile, scan.geometry, fields=tuple(scan.parts))
-        xyz, order = scan.xyz, scan.order
-        if self._octree_may_win(scan):
-            most = (1 - (self._needed_by_default(scan) or _WORTH_THE_NETWORK / 2)) * scan.size
-            # Node counts foretell an octree's size too poorly to rule it out against another octree.
-            is_foreseeable = scan.model != "scattered"
-            limits = Limits(most, most - (1 - _FIELDS_HOPE) * (scan.size - len(scan.geometry)), is_foreseeable)
-            known = partial(_known_fields, scan)
-            coded, xyz, order = encode_octree(cloud, self.options, self.networks, limits, known) or (coded, xyz, order)
+        coded, xyz, order = self._smaller_octree(best, list(cloud.fields)) or (coded, scan.xyz, scan.order)
+        recipe, xyz, order = recast.finish(xyz, order)
+        findings = coded.tile.findings + recast.findings
+        if not (self.options.max_error or self.memory):
+            findings += noise_in(scan.xyz, len(cloud), len(coded.geometry) + len(recipe), len(recipe), size)
         cells, overview = encode_overview(xyz, sum(map(len, coded.parts))) if self.overviews else (0, b"")
-        tile = replace(coded.tile, overview=cells, bounds=Box.of_points(xyz).bounds)
+        tile = replace(coded.tile, points=len(cloud), recipe=len(recipe), findings=findings)
+        tile = replace(tile, overview=cells, bounds=Box.of_points(xyz).bounds)
         fields = [values if order is None else values.take(order, 0) for values in cloud.fields.values()]
-        return with_checksums(coded._replace(tile=tile, overview=overview), xyz, fields)
+        coded = coded._replace(tile=tile, geometry=coded.geometry + recipe, overview=overview)
+        return with_checksums(coded, xyz, fields)
+
+    def _best_scan(self, cloud: PointCloud) -> _Attempt:
+        memory, asked = self.memory or FrameMemory(), self.options.max_error
+        habit = memory.recall("exact habit")
+        habit = habit if habit and habit.asked == asked else None
+        recast = find_recast(cloud, lattices=habit.has_lattice if habit else not self.options.fast)
+        back = find_repeats(recast.outer, self.options.fast) if not habit or habit.has_repeats else None
+        attempt = partial(self._attempt, list(cloud.fields), memory)
+        if habit:
+            best = attempt(replace(recast, back=back), habit.bound)
+        else:
+            finer = finer_bits(recast.inner[0], self.options) if asked else np.zeros(3)
+            best = attempt(recast, asked if finer.max() > 0 else 0.0)
+            if back is not None and _may_gain(best, replace(recast, back=back)):
+                best = min(best, attempt(replace(recast, back=back), best.options.max_error), key=lambda x: x.size)
+            if best.options.max_error:
+                recast = replace(recast, back=best.recast.back)
+                for bound in stricter_bounds(cloud.xyz, recast.outer[1:], finer, asked, best.scan):
+                    best = min(best, attempt(recast, bound), key=lambda each: each.size)
+        memory.adopt(best.options.memory)
+        habit = _Habit(asked, best.options.max_error, best.recast.has_lattice, best.recast.back is not None)
+        memory.keep("exact habit", habit)
+        return best
+
+    def _attempt(self, names: list[str], memory: FrameMemory, recast: Recast, bound: float) -> _Attempt:
+        options = replace(self.options, memory=memory.trial())
+        if bound != options.max_error:
+            options = replace(options, max_error=bound, steps=None)
+        recast = recast.without_points() if bound else recast
+        xyz, *fields = recast.inner
+        scan = encode_scan(xyz, dict(zip(names, fields)), options)
+        return _Attempt(recast, options, scan, scan.size + len(recast.recipe))
+
+    def _smaller_octree(self, best: _Attempt, names: list[str]) -> CodedOctree | None:
+        scan, (xyz, *fields) = best.scan, best.recast.inner
+        if not self._octree_may_win(best):
+            return None
+        most = (1 - (self._needed_by_default(scan) or _WORTH_THE_NETWORK / 2)) * scan.size
+        # Node counts foretell an octree's size too poorly to rule it out against another octree.
+        limits = Limits(most, most - (1 - _FIELDS_HOPE) * (scan.size - len(scan.geometry)), scan.model != "scattered")
+        cloud = PointCloud(xyz, dict(zip(names, fields)))
+        return encode_octree(cloud, best.options, self.networks, limits, partial(_known_fields, scan))
 
     def _needed_by_default(self, scan: CodedScan) -> float:
         """0 if a bound or any order was asked for."""
@@ -66,14 +130,27 @@ class ExactEncoder(NamedTuple):
             return 0.0
         return _WORTH_IT_IF_SMALL if len(scan.xyz) <= min(_SMALL, len(scan.geometry) / 3) else _WORTH_IT_BY_DEFAULT
 
-    def _octree_may_win(self, scan: CodedScan) -> bool:
+    def _octree_may_win(self, best: _Attempt) -> bool:
         """Against a sensor's frame, it can only on a coarse grid with no order to restore."""
-        if self.options.fast or self.memory or not is_installed("constriction"):
+        recast, options, scan, _ = best
+        if options.fast or self.memory or not is_installed("constriction"):
             return False
-        if not isinstance(scan.fit, GriddedFit):
-            return bool(scan.fit and self.options.max_error and not self.options.keep_order)
-        worth = self._needed_by_default(scan) or _WORTH_THE_NETWORK
-        return max(scan.fit.octree_gain, 0) * len(scan.xyz) / 8 + _HEAD_START > worth * scan.size
+        if isinstance(scan.fit, GriddedFit):
+            gain = max(scan.fit.octree_gain, 0) * len(scan.xyz) / 8
+        elif scan.fit and options.max_error and not options.keep_order:
+            gain = len(scan.geometry) - octree_bits(recast.inner[0], options) * len(scan.xyz) / 8
+        else:
+            return False
+        return gain + _HEAD_START > (self._needed_by_default(scan) or _WORTH_THE_NETWORK) * scan.size
+
+
+def _may_gain(plain: _Attempt, without_repeats: Recast) -> bool:
+    """If rows that repeat cost as much as others, which dense scattered points in any order do not."""
+    back, scan = without_repeats.back, plain.scan
+    if back is None or (scan.model == "scattered" and not plain.options.keep_order and len(scan.geometry) < len(back)):
+        return False
+    saved = float(np.mean(back > 0)) * plain.size - len(replace(without_repeats, layers={}).recipe)
+    return saved > _WORTH_CODING_AGAIN * plain.size
 
 
 def _known_fields(scan: CodedScan, order: np.ndarray, cells: np.ndarray) -> list[bytes] | None:

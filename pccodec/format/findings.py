@@ -7,6 +7,8 @@ from typing import NamedTuple
 from pccodec.format.bits import Bits, require
 
 _MOST = 32  # findings in a tile
+_BITS_A_PLACE = 10  # a decimal place of three coordinates
+WORTH_SAYING = 0.25  # of the bytes, for noise to be mentioned
 
 
 class Found(IntEnum):
@@ -26,6 +28,7 @@ class Found(IntEnum):
     TURNED_LATTICE = 13
     REPEATS = 14
     NOISE = 15
+    NOISE_PLACE = 16
 
 
 _PHRASES: dict[int, str] = {
@@ -44,7 +47,8 @@ _PHRASES: dict[int, str] = {
     Found.LATTICE: "on a lattice",
     Found.TURNED_LATTICE: "on a turned lattice",
     Found.REPEATS: "{}% of rows repeat",
-    Found.NOISE: "{} bits a point of noise in the last places",
+    Found.NOISE: "{} bits a point of noise",
+    Found.NOISE_PLACE: "beyond {} decimals",
 }
 
 
@@ -56,6 +60,19 @@ class Finding(NamedTuple):
 def in_words(findings: Iterable[Finding]) -> str:
     phrases = (_PHRASES[kind].format(number) for kind, number in findings if kind in _PHRASES)
     return ", ".join(phrases) or "no structure recognised"
+
+
+def noise_note(tiles: Iterable[tuple[int, Iterable[Finding]]], size: int) -> list[str]:
+    """For a lossless file of `size` bytes, given each tile's points and findings: what a bound would save, if much."""
+    found = [(points, dict[int, int](findings)) for points, findings in tiles]
+    noisy = [(points, own[Found.NOISE], own[Found.NOISE_PLACE]) for points, own in found if Found.NOISE_PLACE in own]
+    place = max((own for _, _, own in noisy), default=0)
+    saved = sum(points * max(bits - _BITS_A_PLACE * (place - own), 0) for points, bits, own in noisy) / 8
+    if not WORTH_SAYING * size <= saved < size:
+        return []
+    bound = f"{10.0**-place:.{place}f}"
+    rounded = float(f"{size - saved:.2g}")
+    return [f"its last digits look like noise: `max_error` {bound} would give about {rounded:,.0f} bytes"]
 
 
 def is_sensors_frame(findings: Iterable[Finding]) -> bool:

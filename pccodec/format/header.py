@@ -70,6 +70,7 @@ class Tile(ABC):
     bounds: tuple[Triple, Triple] | None = None  # a box around the decoded points, if they are all finite
     checksums: tuple[int, ...] = ()  # of its decoded values: the points', then all its fields' or each one's
     findings: tuple[Finding, ...] = ()
+    recipe: int = 0  # bytes at the end of its geometry, which turn the cloud that its mode codes into its own
     placement: Placement = Placement()  # noqa: RUF009 (it is read-only)
 
     @property

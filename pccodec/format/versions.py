@@ -101,8 +101,8 @@ def code_header(bits: Bits, header: Header, with_bounds: bool) -> Header:
 
 
 def _code_tile(bits: Bits, version: Version, bounded_from: float, tile: Tile) -> Tile:
-    own, checksums, findings = version.modes.index(type(tile)), tile.checksums, tile.findings
-    after_checksums = _FINDINGS if findings else own
+    own, checksums, findings, recipe = version.modes.index(type(tile)), tile.checksums, tile.findings, tile.recipe
+    after_checksums = _FINDINGS if findings or recipe else own
     placement, after_placement = tile.placement, _CHECKSUMS if tile.checksums else after_checksums
     index = version.code_mode(bits, _PLACEMENT if any(placement) else after_placement)
     if index == _PLACEMENT and version.has_checksums:
@@ -113,7 +113,8 @@ def _code_tile(bits: Bits, version: Version, bounded_from: float, tile: Tile) ->
         checksums = bits.each(count, partial(bits.fixed, 32), tile.checksums, 0)
         index = version.code_mode(bits, after_checksums)
     if index == _FINDINGS and version.has_checksums:
-        findings, index = code_findings(bits, findings), version.code_mode(bits, own)
+        findings, recipe = code_findings(bits, findings), bits.natural(0, recipe)
+        index = version.code_mode(bits, own)
     require_known(index < len(version.modes), "a mode")
     length = bits.fixed(5, tile.points.bit_length() - 1)
     points = 1 << length | (bits.flag(tile.points.bit_count() > 1) and bits.fixed(length, tile.points))
@@ -124,4 +125,5 @@ def _code_tile(bits: Bits, version: Version, bounded_from: float, tile: Tile) ->
         low, high = (tuple(map(bits.real, corner)) for corner in tile.bounds or (ZERO, ZERO))
         coded = replace(coded, bounds=(low, high))
     require(not any(placement) or (coded.keeps_points and not coded.overview), "a tile cannot have a placement")
-    return replace(coded, checksums=checksums, findings=findings, placement=placement)
+    require(not recipe or coded.keeps_points, "a lossy tile has a recipe")
+    return replace(coded, checksums=checksums, findings=findings, recipe=recipe, placement=placement)

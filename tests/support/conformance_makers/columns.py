@@ -5,6 +5,7 @@ from unittest.mock import patch
 import numpy as np
 from support.clouds import blob
 from support.conformance_makers import both_speeds, scan
+from support.recasts import path, posed, widened, with_repeats
 
 from pccodec import PointCloud
 from pccodec.codecs.scan.fields.relations import Relation
@@ -85,6 +86,10 @@ def valid():
     periodic = Relation(measure=0, scale=56.0, period=360.0, low=-0.5)
     with patch.object(RelationSearch, "find", lambda *_: periodic):
         yield "columns-period", scan(_relations(random), keep=["around"], fast=True)
+    yield "recast-widened", scan(with_repeats(widened(260)))
+    yield "recast-any-order", scan(with_repeats(widened(260)), any_order=True, keep=["digits"])
+    yield "large-recast-floats", scan(posed(path(4200)))
+    yield "large-recast-counts", scan(posed(path(4200).round(2)).round(4))
     yield "columns-noise", scan(along_a_path(noise=random.integers(0, 4, 1500).astype("u1")))
     walk = random.integers(-2, 3, 70).cumsum()
     typed = {code: (walk + at * (walk % 3)).astype(code) for at, code in enumerate([*NUMBER_TYPES, "b1"])}

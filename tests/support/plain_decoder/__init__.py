@@ -4,6 +4,7 @@ It is slow, and checks little of a file's validity. Names follow the specificati
 """
 
 import zlib
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from .cells import cell_positions
 from .container import read_file
 from .octree import read_octree, read_overview
 from .primitives import RangeDecoder
+from .recast import read_recast
 from .scan.columns import listed
 from .scan.learners import Memory
 from .scan.stream import Stream
@@ -44,6 +46,14 @@ def _listed_array(part, n, dtype, columns):
 def _tile_arrays(cloud, tile):
     is_exact = cloud.promise != "rate" or cloud.holds_everything
     parts, fields = (tile.parts[3:], cloud.fields) if is_exact else ([], [])
+    if tile.recipe:
+
+        def inner(points, types):
+            own = {"type": types[0], "fields": [(x[0], code, *x[2:]) for x, code in zip(fields, types[1:])]}
+            smaller = {"points": points, "recipe": 0, "parts": [tile.parts[0][: -tile.recipe], *tile.parts[1:]]}
+            return _tile_arrays(SimpleNamespace(**vars(cloud) | own), SimpleNamespace(**vars(tile) | smaller))
+
+        return read_recast(tile.parts[0][-tile.recipe :], tile.points, [cloud.type, *(x[1] for x in fields)], inner)
     if tile.mode == "listed":
         kinds = [(cloud.type, 3), *(field[1:] for field in fields)]
         return [_listed_array(part, tile.points, *kind) for part, kind in zip([tile.parts[0], *parts], kinds)]

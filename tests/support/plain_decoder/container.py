@@ -129,7 +129,7 @@ def read_options(bits, cloud):
 
 def read_tile(bits, cloud, segmented):
     code, checksums = bits.u(2) if cloud.version == 1 else bits.natural(1), []
-    footprint, runs_size, joins, spacing = 0, 0, 0, 0
+    footprint, runs_size, joins, spacing, recipe = 0, 0, 0, 0, 0
     if code == 11 and cloud.version > 2:
         footprint, runs_size, joins = bits.u() and bits.u(256), bits.natural(6), bits.u()
         spacing, code = bits.u() and bits.positive(), bits.natural(1)
@@ -138,11 +138,11 @@ def read_tile(bits, cloud, segmented):
     if code == 12 and cloud.version > 2:
         for _ in range(bits.natural(0)):  # findings
             bits.natural(2), bits.natural(0)
-        code = bits.natural(1)
+        recipe, code = bits.natural(0), bits.natural(1)
     mode = MODES[cloud.version][code]
     tile = SimpleNamespace(version=cloud.version, mode=mode, offset=[0.0] * 3, grade=0, prefix=0, overview=0)
     tile.footprint, tile.runs_size, tile.joins, tile.spacing = footprint, runs_size, joins, spacing
-    tile.checksums, n = checksums, bits.u(5)
+    tile.recipe, tile.checksums, n = recipe, checksums, bits.u(5)
     tile.points = 2**n + (bits.u(n) if bits.u() else 0)
     if tile.mode == "cells":
         tile.side, tile.origin = read_frame(bits)

@@ -34,16 +34,25 @@ def describe(
     return with_table(column) if tables else column
 
 
+def _sample(values: np.ndarray) -> np.ndarray:
+    sample = values[:: len(values) // _SPACING_SAMPLE | 1]
+    return np.ascontiguousarray(sample[np.isfinite(sample)], sample.dtype.newbyteorder("="))
+
+
+def sampled_mapping(values: np.ndarray) -> Mapping | None:
+    """That of a sample of the finite values, if they are not all the same."""
+    mapping = describe(sample, bits=WIDE_BITS, tables=False).mapping if len(sample := _sample(values)) else None
+    return mapping if mapping and mapping.top else None
+
+
 def own_spacing(values: np.ndarray) -> float:
     """The mean log2 of the gap between the values that a column can have, by a sample. Infinite if it has one."""
-    sample = values[:: len(values) // _SPACING_SAMPLE | 1]
-    sample = np.ascontiguousarray(sample[np.isfinite(sample)], sample.dtype.newbyteorder("="))
-    if not len(sample) or not (mapping := describe(sample, bits=WIDE_BITS, tables=False).mapping).top:
+    if (mapping := sampled_mapping(values)) is None:
         return np.inf
-    reals = sample[sample != 0].astype(np.float64)
-    if mapping.grid is None and sample.dtype.kind == "f":
-        return -np.inf
-    return float(np.log2(mapping.stride)) + (log_spacing(mapping.grid, reals) if mapping.grid else 0)
+    if mapping.grid is None:
+        return -np.inf if values.dtype.kind == "f" else float(np.log2(mapping.stride))
+    sample = _sample(values)
+    return float(np.log2(mapping.stride)) + log_spacing(mapping.grid, sample[sample != 0].astype(np.float64))
 
 
 def describe_short(values: np.ndarray) -> Column:

@@ -10,7 +10,6 @@ from pccodec.codecs.scan.columns.grids import (
     HIGHEST_EXPONENT,
     LOWEST_EXPONENT,
     MOST_DIGITS,
-    TENS,
     Binary,
     Decimal,
     Digits,
@@ -24,7 +23,7 @@ _WILD = 1 << 16  # times the median magnitude: a no-data marker, not a measureme
 _PATCH_BITS = 5  # to say that a value is patched and by about how much
 _OFFSET_BITS = 128
 _TRIED_OFFSETS = 1 << 14
-_NEARLY_ALL = 0.98  # of a sample; the rest are left to patches, each of which costs as much as a whole value
+_NEARLY_ALL = 0.95  # of a sample; the rest are left to patches
 _SAMPLING_ERROR = 5  # random bits end in one zero on average, and the mean of n is within this / sqrt(n) of that
 
 
@@ -54,8 +53,11 @@ def find_grid(values: np.ndarray, low: float, high: float, finest: float, decima
     binary = _binary(wide, max(-low, high), finest)
     ulps = np.spacing(np.abs(sample)).astype(np.float64)
     # Costs are bits a value, less a term that all grids share.
-    floating = [binary, *(_digits(sample, max(-low, high)) if decimals else ())]
-    least, best = min(((-log_spacing(each, wide), each) for each in floating), key=lambda each: each[0])
+    floating: list[tuple[float, Grid]] = [
+        (-log_spacing(binary, wide), binary),
+        *(_digits(sample, max(-low, high)) if decimals else ()),
+    ]
+    least, best = min(floating, key=lambda each: each[0])
     for divisor in _likely_divisors(sample) if decimals else ():
         if np.log2(divisor) - 8 > least or max(-low, high) * divisor >= 1 << 52:
             break
@@ -70,7 +72,7 @@ def find_grid(values: np.ndarray, low: float, high: float, finest: float, decima
             cost = np.log2(grid.divisor / grid.scale / stride)
             cost += np.where(error > 0, np.log2(error + 1) + _PATCH_BITS, 0).mean()
             cost += (grid != Decimal(divisor)) * _OFFSET_BITS / len(values)
-            if cost < least + (best in floating) * 1e-6:
+            if cost < least + (not isinstance(best, Decimal)) * 1e-6:
                 best, least = grid, cost
             if not error.any():
                 if best is grid and len(sample) > 16:
@@ -96,20 +98,19 @@ def _binary(sample: np.ndarray, largest: float, finest: float) -> Binary:
     return Binary(exponent, precision, bool(zeros.mean() > 1 + _SAMPLING_ERROR / np.sqrt(len(sample))))
 
 
-def _digits(sample: np.ndarray, largest: float) -> Iterator[Digits]:
-    """The grid of the fewest significant digits that nearly all the values have, if there is one."""
-    wide = sample.astype(np.float64)
-    some, precisions = (
-        slice(None, None, len(wide) // 64 | 1),
-        np.arange(1, np.finfo(sample.dtype).precision + 2)[:MOST_DIGITS],
+def _digits(sample: np.ndarray, largest: float) -> Iterator[tuple[float, Digits]]:
+    """The grid of the fewest significant digits that nearly all the values have, if there is one, and its cost."""
+    wide, precisions = (
+        sample.astype(np.float64),
+        np.arange(1, min(np.finfo(sample.dtype).precision + 1, MOST_DIGITS) + 1),
     )
+    some = slice(None, None, len(wide) // 64 | 1)
     fits = (with_digits(wide[some], precisions[:, None]).astype(sample.dtype) == sample[some]).mean(1) > _NEARLY_ALL
-    if (
-        fits.any()
-        and np.ptp(exponents := decades(wide))
-        and -len(TENS) < exponents.min() - (precision := int(precisions[fits][0]))
-    ):
-        yield Digits(int(decades(np.array(largest))) + 1 - precision, precision)
+    if fits.any() and np.ptp(decades(wide)):
+        precision = int(precisions[fits][0])
+        grid = Digits(int(decades(np.array(largest))) + 1 - precision, precision)
+        patched = (with_digits(wide, precision).astype(sample.dtype) != sample) | (grid.nearest(wide) == 0)
+        yield 8 * sample.itemsize * float(patched.mean()) - log_spacing(grid, wide), grid
 
 
 def _likely_divisors(sample: np.ndarray) -> list[float]:

@@ -91,7 +91,7 @@ def _as_fit(best: _Candidate, points: Points, blank: np.ndarray | None, options:
 
 def octree_bits(xyz: np.ndarray, options: Options) -> float:
     """A hopeful estimate of the learned octree's bits a point, without loading it."""
-    found = _Search(describe_axes(xyz, options), {}, options).scattered()
+    found = _Search(describe_axes(xyz[np.isfinite(xyz).all(1)], options), {}, options).scattered()
     return found.bits - found.octree_gain
 
 
