@@ -288,3 +288,13 @@ def test_info_shows_the_bounds_of_an_archive(cli):
     for at in range(2):
         put(f"in/{at}.npy", blob(9000, at).clip(-0.5, 0.5).round(3) + at)
     assert cli("encode in --fast")[0] == 0 and "x -0.5 to 1.5, y -0.5 to 1.5, z -0.5 to 1.5" in cli("info in.vpc")[1]
+
+
+def test_arrow_tables_are_moved_only_if_they_name_their_axes(cli):
+    pa, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    Path("in").mkdir()
+    for name, prefix in {"sweep": "", "boxes": "box.center."}.items():
+        parquet.write_table(pa.table({prefix + axis: own for axis, own in zip("xyz", WALK.T)}), f"in/{name}.parquet")
+    assert "do not give their bytes back" in cli("encode in")[1]
+    assert "to be clouds: boxes.parquet" in cli("encode in -f --max-error 0.1")[1]
+    assert cli("verify in.vpc --against in")[1] == "in.vpc: OK: 1 file byte for byte, 1 file within 0.1\n"

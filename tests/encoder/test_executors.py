@@ -67,11 +67,11 @@ def test_files_and_archives_on_a_cluster(client, tmp_path, monkeypatch):
     objects = ellipsoids(3)
     for index, xyz in enumerate(objects):
         np.save(f"in/{index}.npy", xyz)
-    there = ["--scheduler", client.scheduler.address]
-    assert run(["encode", "in", "-o", "set.vpc", "--bpp", "0.05", "--no-names", *there]) == 0
+    there, clouds = ["--scheduler", client.scheduler.address], ["--clouds", "*.npy"]
+    assert run(["encode", "in", "-o", "set.vpc", "--bpp", "0.05", "--no-names", *clouds, *there]) == 0
     assert (tmp_path / "set.vpc").read_bytes() == pccodec.encode_archive(objects, 0.05)
     (tmp_path / "in/bad.ply").write_text("ply")
-    assert run(["encode", "in", "-o", "coded/", "--bpp", "0.4", *there]) == 1
+    assert run(["encode", "in", "-o", "coded/", "--bpp", "0.4", *clouds, *there]) == 1
     assert run(["decode", "coded", "-o", "out/", *there]) == 0
     for index, xyz in enumerate(objects):
         assert (tmp_path / f"coded/{index}.vpc").read_bytes() == pccodec.encode(xyz, 0.4)

@@ -1,4 +1,4 @@
-"""Text, NumPy and .bin files may hold points, or weights, poses or scores. Nothing is guessed from their values."""
+"""Tables may hold points, or weights, poses or scores. Nothing is guessed from their values."""
 
 import re
 from collections.abc import Sequence
@@ -15,7 +15,8 @@ from pccodec.io.npy.file import read_header
 from pccodec.io.text.table import find_table
 
 _TEXT = (".txt", ".csv", ".tsv", ".asc", ".xyz", ".pts")
-TABLE_SUFFIXES = (*_TEXT, ".npy", ".npz", ".bin")
+_ARROW = (".parquet", ".feather")
+TABLE_SUFFIXES = (*_TEXT, *_ARROW, ".npy", ".npz", ".bin")
 KEPT_EXACTLY = "kept exactly, unless `clouds` names them, as nothing shows these tables to be clouds"
 _HEAD_BYTES = 1 << 16  # of text, in which its columns are named
 _LONG_TEXT, _LARGEST_NPZ = 1 << 24, 1 << 29  # bytes. Both are read whole, which a log or a model must not cost.
@@ -55,6 +56,8 @@ def names_its_axes(path: str, source: Source) -> bool:
             return bool(read_header(file).dtype.names)
     if suffix == ".npz":
         return bool(re.fullmatch(r"npz (apart|records .*|matrix xyz)", source.template.metadata.origin))
+    if suffix in _ARROW:  # whose reader also takes a box's centre or a latitude
+        return all(re.fullmatch(r"((xyz|points?)\.)?[xyz]", x.name.lower()) for x in source.template.metadata.axes)
     if suffix not in _TEXT:
         return False
     lines = [line.decode("utf-8-sig", "replace") for line in _first_lines(path)]

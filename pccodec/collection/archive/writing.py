@@ -213,7 +213,7 @@ class Archiving:
             "not clouds, so stored as they are": [
                 f"{name} ({why})" if at < _MOST_EXPLAINED else name for at, (name, why) in enumerate(strangers)
             ],
-            "clouds stored as they are": [
+            "clouds stored as they are, since their points do not give their bytes back (-o FOLDER/ codes them)": [
                 name
                 for name, each in found
                 if not (each.request or each.is_doubtful) and each.bounds != Examined().bounds
