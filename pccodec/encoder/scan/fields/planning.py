@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pccodec.codecs.scan.columns.column import Column, Mapping
+from pccodec.codecs.scan.columns.column import WIDE_BITS, Column, Mapping
 from pccodec.codecs.scan.columns.grids import Digits
 from pccodec.codecs.scan.columns.ordinals import as_reals, bits_of
 from pccodec.codecs.scan.fields.coding import ColumnCoder, ColumnPlan, Method, copy_as
@@ -65,7 +65,8 @@ class Planner:
         return plan
 
     def listed(self, values: np.ndarray) -> Column:
-        return describe_short(values)
+        """A relation's entries are rounded in binary, so a search for decimals or repeats seldom pays for its time."""
+        return describe(values, bits=WIDE_BITS, tables=False, decimals=False) if self._fast else describe_short(values)
 
     def _habit_after(self, plan: ColumnPlan, habit: _Habit | None, setting: tuple[object, ...]) -> _Habit:
         mapping = plan.column and plan.column.mapping

@@ -161,6 +161,7 @@ class RelationSearch:
         if best is None:
             return None
         first, second, delays = best
+        delays = delays - delays[second.sizes > 0].min()  # the first beam fires at once, so entries are then true times
         left = wanted - _typical(wanted - delays[second.key], first)[first.key]
         delays = _rounded(_typical(left, second), steps)
         entries = _rounded(_typical(wanted - delays[second.key], first), steps)
