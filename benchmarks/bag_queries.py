@@ -69,7 +69,7 @@ def row(clouds, seconds):
 def main():
     parser = report.parser(__doc__)
     parser.add_argument("run", type=Path, help="a folder of a sensor's frames, which each bag repeats")
-    parser.add_argument("--seconds", type=int, nargs="+", default=[30, 120])
+    parser.add_argument("--seconds", type=int, nargs="+", default=[30, 90])
     options = parser.parse_args()
     clouds = [message_of(pccodec.read(path)) for path in sorted(options.run.iterdir())]
     header = ["Seconds", "Bag, MB", ".vpc, MB", "pccodec, ms", "rosbag, ms"]
