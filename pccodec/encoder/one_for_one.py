@@ -72,7 +72,7 @@ def _pieces(source: Source, header: Header, size: int) -> Iterator[tuple[Iterato
 
 def _encode_survey(source: Source, head: EncodedFile, metadata: Metadata, options: Options, work: Work) -> EncodedFile:
     """In small tiles, and with an overview of its own points."""
-    header, encoder = head.header, ExactEncoder(work.networks, options)
+    header, encoder = head.header, ExactEncoder(work.networks, replace(options, may_be_frame=False))
     with _pieces(source, header, group_points(source.count)) as (groups, sizes):
         if (first := next(groups, None)) is None:
             return head

@@ -128,7 +128,8 @@ class _Cutting:
     @np.errstate(all="ignore")
     def _centres(self, rows: np.ndarray) -> np.ndarray:
         """[2, n] places on the map: the means of [k, n] rows."""
-        return np.nan_to_num([self._xyz[rows, axis].mean(0, np.float64) for axis in (0, 1)]).clip(-1e100, 1e100)
+        totals = sum(self._xyz.take(each, 0).astype(np.float64, copy=False) for each in rows)
+        return np.fmin(np.fmax(np.transpose(totals)[:2] / len(rows), -1e100, order="C"), 1e100)
 
 
 def _spread(places: np.ndarray) -> np.ndarray:

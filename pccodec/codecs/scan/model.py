@@ -39,6 +39,7 @@ class Options:
     steps: Triple | None = None  # of the cubic grid that meets `max_error`
     offset: Triple = (0.0, 0.0, 0.0)
     rounding: float = 0.0  # the most that the cloud's own file format will move a point that is off that grid
+    may_be_frame: bool = True  # of a spinning LiDAR or a depth camera, which takes a search to rule out
     width: int = 0  # rows in each line of an organised cloud, if the tile starts a line; otherwise 0
     memory: FrameMemory = field(default_factory=FrameMemory)  # what the frame before left for this one
 

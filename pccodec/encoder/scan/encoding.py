@@ -48,7 +48,8 @@ class CodedScan(NamedTuple):
 def encode_scan(xyz: np.ndarray, fields: dict[str, np.ndarray], options: Options) -> CodedScan:
     """For 1 to MOST_ROWS points. `options.memory` takes in what the next frame may use."""
     points = Points(xyz, fields)
-    models = [ScanModel.GRIDDED] if options.memory.recall("as rays") else SEARCHES  # the others failed a frame ago
+    may_be_frame = options.may_be_frame and not options.memory.recall("as rays")  # those models failed a frame ago
+    models = SEARCHES if may_be_frame else [ScanModel.GRIDDED]
     best, memory = min(_attempts(points, options, models), key=lambda each: each[0].size, default=(None, None))
     stored_bytes = xyz.nbytes + sum(field.nbytes for field in fields.values())
     if best is None or memory is None or best.size >= stored_bytes:
