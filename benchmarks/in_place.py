@@ -1,8 +1,7 @@
-"""Reading a large survey in place, against laspy on COPC; and converting it, against PDAL's LAZ to LAZ."""
+"""Reading a large survey in place, against laspy on COPC; and converting it, against PDAL, which it needs."""
 
 import io
 import resource
-import shutil
 import subprocess
 import sys
 import time
@@ -24,15 +23,15 @@ BOX_SIDE, BOXES = 20, 8
 HOURS_BETWEEN_COPIES = 4
 
 
-class CountedFile(io.FileIO):
+class CountedFile(io.BytesIO):
     fetched = 0
 
-    def read(self, size: int = -1) -> bytes:
+    def read(self, size: int | None = -1) -> bytes:
         CountedFile.fetched += len(data := super().read(size))
         return data
 
     def readinto(self, buffer: Any) -> int:
-        CountedFile.fetched += (size := super().readinto(buffer) or 0)
+        CountedFile.fetched += (size := super().readinto(buffer))
         return size
 
 
@@ -48,12 +47,10 @@ def side_by_side(path: Path, copies: int) -> pccodec.PointCloud:
 
 def queried(path: Path, queries: list[Callable[[Any], Any]]) -> str:
     """The means of the CPU time, the share of the file that is read, and the points."""
-    with CountedFile(path) as file:
-        queries[0](file)  # loads compiled code
-    CountedFile.fetched, began, counts = 0, time.process_time(), []
-    for query in queries:
-        with CountedFile(path) as file:
-            counts.append(len(query(file)))
+    data = path.read_bytes()
+    queries[0](CountedFile(data))  # loads compiled code
+    CountedFile.fetched, began = 0, time.process_time()
+    counts = [len(query(CountedFile(data))) for query in queries]
     seconds, share = (time.process_time() - began) / len(queries), CountedFile.fetched / path.stat().st_size
     return f"{seconds:.2f} s, {share / len(queries):.1%}, {mean(counts):,.0f}"
 
@@ -87,9 +84,9 @@ def main() -> None:
     with TemporaryDirectory() as scratch:
         laz, copc, out = (Path(scratch, name) for name in ("a.laz", "a.copc.laz", "b.laz"))
         pccodec.write(laz, cloud)
-        pccodec.write(copc, cloud)
         del cloud
-        pdal = command("pdal", "translate", laz, out) if shutil.which("pdal") else ""
+        command("pdal", "translate", laz, copc, "--writers.copc.forward=scale,offset")
+        pdal = command("pdal", "translate", laz, out)
         queries = [queried(copc, [partial(on_copc, **x) for x in each]) for each in requests.values()]
         rows = [["laspy on COPC; PDAL", f"{copc.stat().st_size / laz.stat().st_size:.3f}", *queries, pdal, pdal]]
         for name, flags in {"Lossless": [], "`--fast`": ["--fast"]}.items():

@@ -1,7 +1,6 @@
 """From a source of points and a request to a file."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -120,13 +119,12 @@ def encode_source(original: Source, request: Request, work: Work) -> Encoded:
 def _encode_at_rate(chosen: Chosen, bpp: float, request: Request, work: Work) -> Encoded:
     from pccodec.encoder.budgeted import encode_within  # imports torch, which the other promises may not need
 
-    with ExitStack() as stack:
-        source = stack.enter_context(spooled(chosen.source)) if fits_in_memory(chosen.source) else chosen.source
-        merged = with_strays_merged(source, bpp * (1 - request.field_share * bool(chosen.header.fields)))
-        pieces = stack.enter_context(regions(merged or source, keep_non_finite=False))
-        head, notes = lossy_head(chosen, sum(piece.points for piece in pieces), bpp)
-        file = encode_within(pieces, head, bpp, request.field_share, _required(chosen, request), work)
-        file = _fingerprinted(file, source.chunks(TILE_POINTS) if merged else (piece.load() for piece in pieces))
+    source = spooled(chosen.source) if fits_in_memory(chosen.source) else chosen.source
+    merged = with_strays_merged(source, bpp * (1 - request.field_share * bool(chosen.header.fields)))
+    pieces = regions(merged or source, keep_non_finite=False)
+    head, notes = lossy_head(chosen, sum(piece.points for piece in pieces), bpp)
+    file = encode_within(pieces, head, bpp, request.field_share, _required(chosen, request), work)
+    file = _fingerprinted(file, source.chunks(TILE_POINTS) if merged else (piece.load() for piece in pieces))
     notes += left_out_notes(head.header, file.header)
     return Encoded(file, [*notes, "far strays merged to fit the rate"] if merged else notes)
 
@@ -134,10 +132,10 @@ def _encode_at_rate(chosen: Chosen, bpp: float, request: Request, work: Work) ->
 def _encode_splats(chosen: Chosen, bpp: float, request: Request, work: Work) -> Encoded:
     from pccodec.encoder.splats.budget import encode_splat_file  # imports numba
 
-    with regions(chosen.source, keep_non_finite=False, islands=False) as pieces:
-        head, notes = lossy_head(chosen, sum(piece.points for piece in pieces), bpp)
-        file, own = encode_splat_file(pieces, head, bpp, request.field_share, _required(chosen, request), work)
-        file = _fingerprinted(file, (piece.load() for piece in pieces))
+    pieces = regions(chosen.source, keep_non_finite=False, islands=False)
+    head, notes = lossy_head(chosen, sum(piece.points for piece in pieces), bpp)
+    file, own = encode_splat_file(pieces, head, bpp, request.field_share, _required(chosen, request), work)
+    file = _fingerprinted(file, (piece.load() for piece in pieces))
     return Encoded(file, notes + own + left_out_notes(head.header, file.header))
 
 

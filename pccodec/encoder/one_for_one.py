@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 
@@ -56,35 +55,33 @@ def encode_one_for_one(source: Source, head: EncodedFile, metadata: Metadata, fa
     if not work.memory and is_large_survey(source, metadata):
         return _encode_survey(source, head, metadata, options, work)
     encoder = ExactEncoder(work.networks, options, needs_overviews(source.count), work.memory)
-    with _pieces(source, header, TILE_POINTS - TILE_POINTS % (width or 1)) as (clouds, sizes):
-        return replace(head, tiles=list(work.map("encoding", encoder.encode, zip(clouds), len(sizes))))
+    clouds, sizes = _pieces(source, header, TILE_POINTS - TILE_POINTS % (width or 1))
+    return replace(head, tiles=list(work.map("encoding", encoder.encode, zip(clouds), len(sizes))))
 
 
-@contextmanager
-def _pieces(source: Source, header: Header, size: int) -> Iterator[tuple[Iterator[PointCloud], list[int]]]:
+def _pieces(source: Source, header: Header, size: int) -> tuple[Iterator[PointCloud], list[int]]:
     """Runs of `size` rows if the order is kept, and otherwise regions of space; and the points of each."""
     if header.ordered:
-        yield source.chunks(size), [min(size, source.count - start) for start in range(0, source.count, size)]
-    else:
-        with regions(source, keep_non_finite=header.promise == "lossless") as pieces:
-            yield (piece.load() for piece in pieces), [piece.points for piece in pieces]
+        return source.chunks(size), [min(size, source.count - start) for start in range(0, source.count, size)]
+    pieces = regions(source, keep_non_finite=header.promise == "lossless")
+    return (piece.load() for piece in pieces), [piece.points for piece in pieces]
 
 
 def _encode_survey(source: Source, head: EncodedFile, metadata: Metadata, options: Options, work: Work) -> EncodedFile:
     """In small tiles, and with an overview of its own points."""
     header, encoder = head.header, ExactEncoder(work.networks, replace(options, may_be_frame=False))
-    with _pieces(source, header, group_points(source.count)) as (groups, sizes):
-        if (first := next(groups, None)) is None:
-            return head
-        place = Source.of(PointCloud(first.xyz[:_PLACE_POINTS] / header.units, metadata=metadata))
-        units = np.divide(header.units, ground_units(place, at_most=False))
-        sampler, groups = Sampler(source.count, FIRST_SHARE, units), chain(iter([first]), groups)
-        del first
+    groups, sizes = _pieces(source, header, group_points(source.count))
+    if (first := next(groups, None)) is None:
+        return head
+    place = Source.of(PointCloud(first.xyz[:_PLACE_POINTS] / header.units, metadata=metadata))
+    units = np.divide(header.units, ground_units(place, at_most=False))
+    sampler, groups = Sampler(source.count, FIRST_SHARE, units), chain(iter([first]), groups)
+    del first
 
-        def tasks() -> Iterator[tuple[ExactEncoder, SmallTile]]:
-            for group in groups:
-                yield from ((encoder, small) for small in small_tiles(group, header.ordered))
-                sampler.add(group)
+    def tasks() -> Iterator[tuple[ExactEncoder, SmallTile]]:
+        for group in groups:
+            yield from ((encoder, small) for small in small_tiles(group, header.ordered))
+            sampler.add(group)
 
-        tiles = list(work.map("encoding", encode_small_tile, tasks(), sum(map(tiles_in, sizes))))
+    tiles = list(work.map("encoding", encode_small_tile, tasks(), sum(map(tiles_in, sizes))))
     return with_overview(replace(head, tiles=tiles), sampler, encoder, work)

@@ -18,9 +18,10 @@ from pccodec.io.names import translations
 
 _TILE_SHARE = 5 / 32  # of the largest tile: 163,840 points. Cuts and the models' cold start then cost 1% to 3%
 _GROUP_TILES = 2  # of the largest. A group is held in memory, both ways.
-_LONGEST_PIECES = (512, 32)  # rows
+_LONGEST_PIECES = (512, 8)  # rows
+_SHORTEST_LINES = 32  # rows on average. More leaps than that are between channels, or among shuffled rows.
 _LEAP = 1 / 4  # of a square tile's side: a longer step starts a new scan line
-_COMPACT_ENOUGH = 1.4  # times the tiles that a query touches if each row goes where it suits best
+_COMPACT_ENOUGH = 1.3  # times the tiles that a query touches if each row goes where it suits best
 _QUERIES_A_TILE = 8  # in its area: the size of a usual query
 _SAMPLE_A_TILE = 512  # rows
 
@@ -123,7 +124,7 @@ class _Cutting:
         leap = _LEAP * np.prod(_spread(self._places) / self._tiles**0.5) ** 0.5
         east, north = (np.abs(np.subtract(x[1:], x[:-1], dtype=np.float64)) > leap for x in self._xyz.T[:2])
         leaps = np.flatnonzero(east | north) + 1
-        return np.r_[0, leaps[: len(leaps) * (len(leaps) < self._count / _LONGEST_PIECES[-1])]]
+        return np.r_[0, leaps[: len(leaps) * (len(leaps) < self._count / _SHORTEST_LINES)]]
 
     @np.errstate(all="ignore")
     def _centres(self, rows: np.ndarray) -> np.ndarray:

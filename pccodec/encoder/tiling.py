@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -47,15 +46,13 @@ def _keeper(source: Source) -> Callable[[PointCloud], Piece]:
     return lambda cloud: Piece(len(cloud), spool.keep_cloud(cloud))
 
 
-@contextmanager
-def spooled(source: Source) -> Iterator[Source]:
+def spooled(source: Source) -> Source:
     """Read once, for a source that is slow to go through again. Its chunks are then tiles, whatever is asked for."""
     pieces = list(map(_keeper(source), source.chunks(header.TILE_POINTS)))
-    yield Source(source.count, source.template, lambda _: (piece.load() for piece in pieces))
+    return Source(source.count, source.template, lambda _: (piece.load() for piece in pieces))
 
 
-@contextmanager
-def regions(source: Source, *, keep_non_finite: bool, islands: bool = True) -> Iterator[list[Piece]]:
+def regions(source: Source, *, keep_non_finite: bool, islands: bool = True) -> list[Piece]:
     """Compact regions of space. Non-finite points, if kept, are pieces of their own, and so are far `islands`."""
     keep, pieces, splits = _keeper(source), [], _TileTree(source)
     filling: dict[int, list[Piece]] = {}
@@ -71,7 +68,7 @@ def regions(source: Source, *, keep_non_finite: bool, islands: bool = True) -> I
     for region, piece in pieces:
         parts = [] if region < 0 or not islands else list(_islands(piece.load()))
         found += map(keep, parts) if len(parts) > 1 or (parts and fits_in_memory(source)) else [piece]
-    yield found
+    return found
 
 
 class _TileTree:

@@ -60,8 +60,8 @@ def truncate_file(file: VpcFile, request: Request, work: Work) -> Encoded:
         )
     # One tile at a time: what threads had used for decoding would stay with them while the encoder needs as much again.
     work = replace(work, networks=replace(networks, weight_set=work.networks.weight_set), most_threads=1)
-    with spooled(decode_source(file, work, Selection(fields=() if request.geometry_only else None)).source) as source:
-        recoded, notes = encode_source(source, request, work)
+    source = spooled(decode_source(file, work, Selection(fields=() if request.geometry_only else None)).source)
+    recoded, notes = encode_source(source, request, work)
     if not header.exact_fields or header.promise == "error" or header.tolerances:
         recoded = replace(recoded, header=replace(recoded.header, fingerprints=()))
     return Encoded(recoded, notes)

@@ -38,9 +38,9 @@ def test_tiles_are_coded_about_once_and_meet_without_cracks(ground, monkeypatch)
     assert coded.call_count < 1.6 * len(tiles)
     assert np.ptp(np.log([tile.frame.side for tile in tiles])) < 0.3
     assert 0.97 * COUNT / 8 <= len(data) <= COUNT / 8
-    with regions(Source.of(ground), keep_non_finite=False) as pieces:
-        xyz = np.vstack([piece.load().xyz for piece in pieces])
-        owner = np.repeat(np.arange(len(pieces)), [piece.points for piece in pieces])
+    pieces = regions(Source.of(ground), keep_non_finite=False)
+    xyz = np.vstack([piece.load().xyz for piece in pieces])
+    owner = np.repeat(np.arange(len(pieces)), [piece.points for piece in pieces])
     on_a_border = np.ptp(owner[cKDTree(xyz).query(xyz, 8)[1]], axis=1) > 0
     gaps = cKDTree(pccodec.decode(data).xyz).query(xyz)[0]
     assert gaps[on_a_border].mean() < 1.3 * gaps.mean()
