@@ -13,7 +13,7 @@ import numpy as np
 from pccodec.cloud.metadata import Metadata
 from pccodec.cloud.metadata_bytes import MAX_UNPACKED_BYTES, unpack_metadata
 from pccodec.cloud.points import PointCloud, concatenate
-from pccodec.cloud.scans import AS_STORED, placed
+from pccodec.cloud.scans import AS_STORED, INVALID_STATES, placed
 from pccodec.codecs.placement import Runs, interleaved
 from pccodec.decoder.preview import coarse_points, preview_tile, preview_type
 from pccodec.decoder.salvage import Salvage, decode_salvaged
@@ -86,6 +86,8 @@ def decode_lazily(file: VpcFile, work: Work, selection: Selection) -> Decoded:
     )
     if salvage and not all(map(salvage.has, range(len(file.header.tiles)))):
         metadata = metadata.for_moved_points()
+    if selection.bpp and metadata.scans and any(field.name in INVALID_STATES for field in file.header.fields):
+        selection = replace(selection, bpp=None, fields=())  # only their fields tell which points are invalid
     level = file if salvage else _coarsest_level(file, selection, limit)
     source = _Decoding(level, metadata, salvage, selection, work).source()
     return Decoded(source, salvage.missing() if salvage else [])

@@ -186,6 +186,12 @@ def test_invalid_points_never_become_surface(dome, tmp_path, options):
     assert len(ranges) == 400 and ranges.min() > 9
 
 
+@pytest.mark.parametrize("wanted", [{"bpp": 1}, {"fields": []}, {"fields": [], "resolution": 0.01}])
+def test_nor_do_they_when_decoded_without_their_flag(dome, wanted):
+    ranges = np.linalg.norm(pccodec.decode(pccodec.encode(dome), **wanted).xyz, axis=1)
+    assert np.isfinite(ranges).sum() == 400 and np.nanmin(ranges) > 9
+
+
 def test_invalid_points_reach_neither_las_nor_a_truncated_file(dome, tmp_path):
     assert "200 invalid points left out" in io.write(tmp_path / "out.las", io.read(dome))
     truncated = pccodec.decode(pccodec.truncate(pccodec.encode(dome), 200, geometry_only=True))

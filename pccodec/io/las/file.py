@@ -90,7 +90,9 @@ class _PointData:
 
     def records(self) -> Iterator[np.ndarray]:
         if not self._compression:
-            yield from read_records(self._path, self._start, np.dtype(("u1", (self._width,))), self.count)
+            yield from read_records(
+                self._path, self._start, np.dtype(("u1", (self._width,))), self.count, las_points.BLOCK
+            )
             return
         with self._path.open("rb") as file:
             file.seek(self._start)

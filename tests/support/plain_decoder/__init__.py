@@ -63,7 +63,7 @@ def _tile_arrays(cloud, tile):
 
 
 def _row_keys(tile):
-    if not tile.runs:
+    if not tile.runs_size:
         return [0] * tile.points
     planes = np.frombuffer(zlib.decompress(tile.runs), np.uint8).reshape(8, -1)
     gaps, lengths = 256 ** np.arange(4) @ planes[:4], 256 ** np.arange(4) @ planes[4:] + 1
