@@ -12,7 +12,7 @@ from support.clouds import blob, chamfer, coloured, voxels
 import pccodec
 from pccodec import PointCloud
 from pccodec.encoder.rate.shapes import Shape
-from pccodec.format.file import EncodedFile
+from pccodec.format.file import EncodedFile, open_vpc
 from pccodec.format.header import Header
 from pccodec.models import Networks
 
@@ -78,6 +78,17 @@ def test_more_bits_never_harm_a_voxelised_cloud_or_lose_its_small_parts():
     errors = [chamfer(grid, each) for each in decoded]
     assert all(better < 1.1 * worse for worse, better in pairwise(errors))
     assert all(cKDTree(each.xyz).query(specks)[0].max() < 8 for each in decoded)
+
+
+@pytest.mark.parametrize("bpp", [4, 7])
+def test_a_high_rate_is_no_worse_than_exact_cells_decoded_to_their_centres(bpp):
+    xyz = blob(12_000)
+    data = pccodec.encode(xyz, bpp=bpp)
+    side = open_vpc(data).header.tiles[0].frame.side
+    cells = np.unique(np.floor(xyz / side), axis=0).astype(np.int32)
+    extra_bits = 8 * (len(data) - len(pccodec.encode(cells, any_order=True))) / len(xyz)
+    plain = chamfer(xyz, (cells + 0.5) * side) * 2 ** (-2 * extra_bits / 3)  # three bits halve a cell
+    assert len(data) > 0.985 * bpp * 1500 and chamfer(xyz, pccodec.decode(data)) < 1.02 * plain
 
 
 def test_a_budget_that_holds_everything_loses_nothing():

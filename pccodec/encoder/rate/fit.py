@@ -71,6 +71,7 @@ class BudgetFit:
         """The aim is minus the logarithm of the cells' side."""
         sizer, start = Sizer(self._summary.histogram), -math.log(first.side)
         sides: list[float] = []
+        enough = tuning.TIGHT_PASSES if first.tight else tuning.PASSES // 2 + 1  # if the last is full
 
         def attempt(aim: float) -> Attempt[EncodedFile | None]:
             setting = first.with_side(math.exp(-aim)) if sides else first
@@ -81,8 +82,8 @@ class BudgetFit:
             full = file is not None and is_full(file.size, self._budget)
             step = math.log(setting.side / sizer.resized(setting, real, 8 * self._aim * room).side)
             step = min(step, -_LEAST_STEP) if not file or (full and not setting.bare) else max(step, _LEAST_STEP)
-            spare = -1 if not file else 0 if full else self._budget - file.size
-            return Attempt(file, spare, step, is_final or (full and len(sides) > tuning.PASSES // 2))
+            spare = -1 if not file else 0 if full and not setting.tight else self._budget - file.size
+            return Attempt(file, spare, step, is_final or (full and len(sides) >= enough))
 
         tries = 1 + tuning.PASSES * (2 if self._budget < tuning.SMALL_FILE else 1)
         widest = 16 * max(self._summary.histogram.widest, first.side)  # by then the cloud is one cell, however it falls
@@ -99,7 +100,9 @@ class BudgetFit:
             return _Pass(file, real, room, True)  # another side would fall anew, and lose more than trimming did
         if file is None or (not setting.bare and any(0 < coded.tile.prefix < WHOLE for coded in file.tiles)):
             return _Pass(file, real, room, False)
-        on_target = is_full(file.size, self._budget) and (math.ceil(100 * fill) in setting.window or setting.on_grid)
+        on_target = is_full(file.size, self._budget) and (
+            math.ceil(100 * fill) in setting.window or (setting.on_grid and not setting.tight)
+        )
         return _Pass(
             file, real, room, on_target or (self._loose and tuning.LOOSE_FILL[0] < fill < tuning.LOOSE_FILL[1])
         )

@@ -25,7 +25,8 @@ class _Result(NamedTuple):
 
 def first_guess(summary: Summary, budget: float) -> Setting:
     """With no latents, from the cell counts alone."""
-    start = Setting(max(summary.box.extent / 64, SMALLEST_SIDE), summary.densest, (2, 2, 2), bare=True)
+    side, tight = max(summary.box.extent / 64, SMALLEST_SIDE), budget > tuning.TIGHT_BPP * summary.points
+    start = Setting(side, summary.densest, (2, 2, 2), bare=True, tight=tight)
     return Sizer(summary.histogram).resized(
         start, SpentBits(float(summary.histogram.scaffold_bits(start.side)), 0), budget
     )
@@ -98,15 +99,18 @@ class RatePlan:
         return self._resized(graded, bits._replace(latents=latents), Sizer(histogram, keeps_density_class=False))
 
     def _candidates(self) -> list[_Result]:
-        """Voxels, if any; no latents; then finer and finer qualities for as long as they pay."""
+        """Voxels, if any; no latents; finer and finer qualities for as long as they pay; and the cells' centres."""
         on_voxels, results = self._on_voxels(), [self._sized(self._start)]
         if any(self._distortion(x) < self._distortion(results[0]) for x in on_voxels):
             return on_voxels
+        bare, histogram = results[0].setting, self._summary.histogram
+        are_lone = histogram.cells(bare.side) > tuning.LONE * histogram.distinct
+        centred = self._judged(*self._estimate([replace(bare, centred=True)])) if are_lone else []
         for quality in range(QUALITIES):
             results.append(self._sized(self._next_quality(results[-1].setting, results[-1].bits, quality)))
             if self._distortion(results[-1]) > tuning.PROMISING * self._distortion(results[-2]):
                 break
-        return results
+        return results + centred
 
     def _sized(self, setting: Setting) -> _Result:
         """The setting, tried at a side at which it nearly meets the budget."""

@@ -18,6 +18,8 @@ class Setting:
     on_grid: bool = False  # each point is rounded to a grid of this side and kept, with no cells or latents
     quality: int = 0
     bare: bool = False  # no latents
+    centred: bool = False  # and no synthesis: each point goes to its cell's centre
+    tight: bool = False  # the rate is so high that a hundredth of it shows in the error
     density_class: int = 0  # kept while the side is adjusted, since the latents' bits jump when it changes
     contrast: int = 0
     lattice: int = 0
@@ -34,12 +36,12 @@ class Setting:
     @property
     def window(self) -> range:
         """The hundredths of a budget that the streams may naturally take, and still be made to fill it well."""
-        return range(96, 101) if self.bare else range(98, 111)
+        return range(100 if self.tight else 96, 101) if self.bare else range(98, 111)
 
     @property
     def aim(self) -> float:
         """The share of a budget that they should take."""
-        return tuning.BARE_FILL if self.bare else tuning.OVERSHOOT
+        return (tuning.TIGHT_FILL if self.tight else tuning.BARE_FILL) if self.bare else tuning.OVERSHOOT
 
     def tile(self, box: Box, points: int) -> CellsTile:
         phase = (0, 0, 0) if self.lattice else self.phase
@@ -48,7 +50,7 @@ class Setting:
         return CellsTile(
             points,
             frame,
-            lattice=self.lattice,
+            lattice=1 if self.centred else self.lattice,
             density_class=self.density_class,
             contrast=self.contrast,
             quality=self.quality,

@@ -18,6 +18,7 @@ BITS_A_QUALITY = 3  # that each quality level adds to a cell
 
 # Choosing among settings
 ISOLATED = 0.97  # with this many cells a distinct point, synthesis has nothing left to add
+LONE = 0.85  # and from this many, the cells' centres may beat it
 ERROR_SLOPE = 0.75  # squared error falls about as this power of the bits
 NEAR = 0.15  # of the budget: an estimate that misses by less needs no second look
 MISLED = 0.225  # and a real pass that misses by more shows that the sample misleads
@@ -34,6 +35,8 @@ SPARSE_BARE_HANDICAP = 0.95  # under two points a cell, the real octree coder, w
 # Meeting the budget
 OVERSHOOT = 1.035  # shedding a few bits by RDOQ costs little, and falling short costs a second pass
 BARE_FILL = 0.985  # with no latents to shed, aim just under
+TIGHT_BPP, TIGHT_FILL = 3, 0.995  # from there a bit a point is worth 2 dB, so 1% of the bits is 0.06 dB and more
+TIGHT_PASSES = 3
 PASSES, SMALL_FILE = 8, 1000  # the most, once a file fits; twice as many for fewer bytes, which vary more
 TOP_UP, TOP_UP_BYTES = 0.07, 12  # of the budget, and more: what a few latents can fill well after a bare scaffold
 LOOSE_AIM, LOOSE_FILL = 0.94, (0.72, 1.1)  # where fields take what the geometry leaves, nearly any pass will do
