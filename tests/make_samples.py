@@ -1,4 +1,7 @@
-"""Write the small clouds that `pccodec compile` codes. Run it with a released pccodec, whose files always decode."""
+"""Write the small clouds that `pccodec compile` codes. Run it with release 2, whose files always decode.
+
+They are its fast tiles, so that reading them reaches the loops that later releases only decode with.
+"""
 
 from pathlib import Path
 
@@ -40,4 +43,4 @@ def samples():
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     for name, cloud in samples():
-        (FOLDER / f"{name}.vpc").write_bytes(pccodec.encode(cloud))
+        (FOLDER / f"{name}.vpc").write_bytes(pccodec.encode(cloud, fast=True))

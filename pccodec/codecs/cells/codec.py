@@ -65,7 +65,8 @@ class CellsCodec(TileCodec[CellsTile]):
     ) -> DecodedTile:
         tile, (corner, cells, values, _) = coded.tile, self.read_cells(coded, networks, keys)
         runs = read_run_densities(coded.geometry[: tile.run_bytes], len(values), tile.density_class)
-        features = find_features([(cells, values, tile.prefix)], networks)[0]
+        # Cells that are voxels need no network.
+        features = cells.context if tile.lattice == 1 else find_features([(cells, values, tile.prefix)], networks)[0]
         positions = place_points([Placing(features, corner, tile, runs)], networks)[0]
         return DecodedTile(stored_as(in_frame(positions, tile.frame).T, template.xyz.dtype), {}, positions.T)
 
