@@ -22,6 +22,13 @@ def samples():
     kitti = scanners.spinning("exact", step=0.002, fields=False, dtype=np.float64).xyz
     yield "corrected", scanners.corrected_for_motion(kitti)
     yield "two-sensors", np.r_[scanners.mounted(scanners.depth_image()), scanners.spinning(beams=8).xyz]
+    yield "swept", scanners.swept(12, 400)
+    spread = random.normal(0, 1, (1000, 3)) * 10 ** random.uniform(-2, 2, (1000, 1))
+    digits, halves = np.vectorize(lambda x: float(f"{x:.6g}"))(spread), spread[:, 0].astype(np.float16)
+    yield (
+        "rounded",
+        PointCloud(digits, {"offset": (spread[:, 1] + 64).astype(np.float32) - 64, "half": halves.astype("f4")}),
+    )
     yield "object", ellipsoids(1)[0]
     yield "shuffled", random.permutation(kitti[::2]).astype(np.float32)
     ball, nearly_sorted = coloured(1000), random.integers(0, 256, (1000, 3))
