@@ -1,5 +1,6 @@
 """Tiles whose points all come back, exactly or within an error: as a scan, or as an octree where that pays."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -30,6 +31,7 @@ _WORTH_THE_NETWORK = 0.02  # of a scan's bytes: an octree is several times as sl
 _WORTH_IT_BY_DEFAULT, _WORTH_IT_IF_SMALL, _SMALL = 0.03, 0.08, 1 << 12
 _FIELDS_HOPE = 0.2  # of their bytes in a scan, that fields may save along the Morton curve
 _HEAD_START = 128  # bytes that the network saves on a small cloud, by having nothing to learn
+_COSTLY_BITS = 10  # a row: a field that takes fewer has been foreseen, or has a table
 _WORTH_CODING_AGAIN = 0.03  # of a scan's bytes, that leaving out the rows which repeat must promise
 
 
@@ -45,7 +47,7 @@ class _Habit(NamedTuple):
 
     asked: float
     bound: float
-    has_lattice: bool
+    lattices: set[int]
     has_repeats: bool
 
 
@@ -83,26 +85,31 @@ class ExactEncoder(NamedTuple):
         return with_checksums(coded, xyz, fields)
 
     def _best_scan(self, cloud: PointCloud) -> _Attempt:
-        memory, asked = self.memory or FrameMemory(), self.options.max_error
-        habit = memory.recall("exact habit")
-        habit = habit if habit and habit.asked == asked else None
-        recast = find_recast(cloud, lattices=habit.has_lattice if habit else not self.options.fast)
-        back = find_repeats(recast.outer, self.options.fast) if not habit or habit.has_repeats else None
-        attempt = partial(self._attempt, list(cloud.fields), memory)
-        if habit:
+        memory = self.memory or FrameMemory()
+        attempt, habit = partial(self._attempt, list(cloud.fields), memory), memory.recall("exact habit")
+        if habit and habit.asked == self.options.max_error:
+            recast = find_recast(cloud, habit.lattices)
+            back = find_repeats(recast.outer, self.options.fast) if habit.has_repeats else None
             best = attempt(replace(recast, back=back), habit.bound)
         else:
-            finer = finer_bits(recast.inner[0], self.options) if asked else np.zeros(3)
-            best = attempt(recast, asked if finer.max() > 0 else 0.0)
-            if back is not None and _may_gain(best, replace(recast, back=back)):
-                best = min(best, attempt(replace(recast, back=back), best.options.max_error), key=lambda x: x.size)
-            if best.options.max_error:
-                recast = replace(recast, back=best.recast.back)
-                for bound in stricter_bounds(cloud.xyz, recast.outer[1:], finer, asked, best.scan):
-                    best = min(best, attempt(recast, bound), key=lambda each: each.size)
+            best = self._best_of_attempts(find_recast(cloud, () if self.options.fast else [0]), attempt)
         memory.adopt(best.options.memory)
-        habit = _Habit(asked, best.options.max_error, best.recast.has_lattice, best.recast.back is not None)
+        habit = _Habit(
+            self.options.max_error, best.options.max_error, best.recast.lattices, best.recast.back is not None
+        )
         memory.keep("exact habit", habit)
+        return best
+
+    def _best_of_attempts(self, recast: Recast, attempt: Callable[[Recast, float], _Attempt]) -> _Attempt:
+        """Each further attempt is made only where the sizes so far show that it may gain."""
+        asked = self.options.max_error
+        finer = finer_bits(recast.inner[0], self.options) if asked else np.zeros(3)
+        best = attempt(recast, bound := asked if finer.max() > 0 else 0.0)
+        for alternative in (_with_common_factors, _without_repeats):
+            if (other := alternative(recast, best)) and (tried := attempt(other, bound)).size < best.size:
+                best, recast = tried, other
+        for stricter in stricter_bounds(recast.outer[0], recast.outer[1:], finer, asked, best.scan) if bound else ():
+            best = min(best, attempt(recast, stricter), key=lambda each: each.size)
         return best
 
     def _attempt(self, names: list[str], memory: FrameMemory, recast: Recast, bound: float) -> _Attempt:
@@ -144,13 +151,20 @@ class ExactEncoder(NamedTuple):
         return gain + _HEAD_START > (self._needed_by_default(scan) or _WORTH_THE_NETWORK) * scan.size
 
 
-def _may_gain(plain: _Attempt, without_repeats: Recast) -> bool:
-    """If rows that repeat cost as much as others, which dense scattered points in any order do not."""
-    back, scan = without_repeats.back, plain.scan
-    if back is None or (scan.model == "scattered" and not plain.options.keep_order and len(scan.geometry) < len(back)):
-        return False
-    saved = float(np.mean(back > 0)) * plain.size - len(replace(without_repeats, layers={}).recipe)
-    return saved > _WORTH_CODING_AGAIN * plain.size
+def _with_common_factors(recast: Recast, plain: _Attempt) -> Recast | None:
+    sizes = () if plain.options.fast else map(len, plain.scan.parts)
+    other = recast.with_lattices(k for k, size in enumerate(sizes, 1) if 8 * size > _COSTLY_BITS * len(plain.scan.xyz))
+    return None if other.lattices == recast.lattices else other
+
+
+def _without_repeats(recast: Recast, plain: _Attempt) -> Recast | None:
+    """Rows that repeat are taken to cost as much as others, which dense scattered points in any order do not."""
+    _, options, scan, size = plain
+    is_free = scan.model == "scattered" and not options.keep_order and len(scan.geometry) < len(scan.xyz)
+    if is_free or (back := find_repeats(recast.outer, options.fast)) is None:
+        return None
+    saved = float(np.mean(back > 0)) * size - len(Recast(recast.outer, back=back).recipe)
+    return replace(recast, back=back) if saved > _WORTH_CODING_AGAIN * size else None
 
 
 def _known_fields(scan: CodedScan, order: np.ndarray, cells: np.ndarray) -> list[bytes] | None:

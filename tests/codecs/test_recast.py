@@ -131,3 +131,14 @@ def test_a_damaged_recipe_is_refused_or_gives_the_right_shape(samples):
         else:
             assert back.xyz.shape == cloud.xyz.shape and back.xyz.dtype == cloud.xyz.dtype
     assert refused > 60
+
+
+def test_a_fields_common_factor_is_found():
+    xyz, counts = path(COUNT), np.random.default_rng(0).integers(0, 1 << 20, COUNT)
+    plain, scaled = (coded(PointCloud(xyz, {"it": values}))[0] for values in (counts, counts * (np.pi / 7000)))
+    assert scaled < plain + 3
+
+
+def test_decimals_that_a_narrow_float_holds_by_chance_are_left_alone():
+    values = np.abs(np.random.default_rng(0).normal(8, 4, (COUNT, 3)) * 100).round() * 0.01
+    assert "once" not in coded(values)[1]

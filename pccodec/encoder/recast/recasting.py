@@ -1,6 +1,6 @@
 """A tile as the simpler cloud that is coded in its place, and the recipe that leads back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -113,8 +113,12 @@ class Recast:
         return *found, *([] if self.back is None else [Finding(Found.REPEATS, round(100 * np.mean(self.back > 0)))])
 
     @property
-    def has_lattice(self) -> bool:
-        return any(isinstance(layer.step, Transform) for own in self.layers.values() for layer in own)
+    def lattices(self) -> set[int]:
+        return {place for place, own in self.layers.items() if any(isinstance(x.step, Transform) for x in own)}
+
+    def with_lattices(self, places: Iterable[int]) -> "Recast":
+        found = {place: own for place in places if (own := find_layers(self.outer[place], place == 0, True))}
+        return replace(self, layers=dict(sorted((self.layers | found).items())))
 
     @cached_property
     def recipe(self) -> bytes:
@@ -154,6 +158,7 @@ class Recast:
         return coder.finish()
 
 
-def find_recast(cloud: PointCloud, lattices: bool) -> Recast:
+def find_recast(cloud: PointCloud, lattices: Collection[int]) -> Recast:
+    """Looks for `lattices` only at these places: 0 for the points, and from 1 for the fields."""
     outer = [cloud.xyz, *cloud.fields.values()]
-    return Recast(outer, {k: own for k, each in enumerate(outer) if (own := find_layers(each, k == 0, lattices))})
+    return Recast(outer, {k: own for k, each in enumerate(outer) if (own := find_layers(each, k == 0, k in lattices))})

@@ -9,7 +9,8 @@ _SAMPLE = 192
 _FEWEST_VALUES = 4  # a table of fewer takes less than a recipe
 _NEARLY_ALL, _MANY = 0.95, 0.25  # of a sample; the rest are left to patches
 _EVIDENCE = 8  # bits by which a sample's text must be finer than the narrow type: coarser text fits any type
-_MISROUNDED = 2.0**-46  # our own rounding to 15 digits may be one off, which a small patch mends
+# Our own rounding to 15 digits may be one off, which a small patch mends. Such text is 20 bits finer than float32.
+_MISROUNDED, _LONG_TEXT = 2.0**-46, 20
 _PLACES = np.arange(1, 16)[:, None]  # text with more holds the double itself
 
 
@@ -21,17 +22,20 @@ def find_widening(values: np.ndarray) -> Widening | None:
     if np.mean(sample.astype(SINGLE) == sample) > _NEARLY_ALL:
         return Widening(SINGLE)
     for dtype in (HALF, SINGLE):
-        narrow = sample.astype(dtype)
+        narrow, found = sample.astype(dtype), []
         spacing = np.log2(np.spacing(np.abs(narrow)).astype(np.float64))
         for style, printed, decimals in (
             (Style.DECIMALS, with_decimals, _PLACES),
             (Style.DIGITS, with_digits, _PLACES - 1 - decades(sample)),
         ):
             errors = np.abs(printed(narrow.astype(np.float64), _PLACES) / sample - 1)
-            fits = (errors < _MISROUNDED) & ((errors == 0).mean(1, keepdims=True) > 0.5)
-            evidence = np.where(fits, np.maximum(spacing + decimals * np.log2(10), 0), 0).sum(1)
+            finer = np.maximum(spacing + decimals * np.log2(10), 0)
+            fits = (errors == 0) | (errors < _MISROUNDED) & (finer > _LONG_TEXT)
+            evidence = np.where(fits, finer, -_EVIDENCE * (finer > 0)).sum(1)
             if (likely := np.flatnonzero(fits.mean(1) > _NEARLY_ALL)).size and evidence[likely[0]] > _EVIDENCE:
-                return Widening(dtype, style, int(_PLACES[likely[0], 0]))
+                found.append((np.mean(errors[likely[0]] == 0), Widening(dtype, style, int(_PLACES[likely[0], 0]))))
+        if found:
+            return max(found, key=lambda each: each[0])[1]
     shortest, is_long = Widening(SINGLE, Style.SHORTEST), with_digits(sample, SURE_DIGITS + 1) != sample
     is_shortest = is_long.sum() > _EVIDENCE and np.mean(shortest.apply(sample.astype(SINGLE)) == sample) > _NEARLY_ALL
     return shortest if is_shortest else None
