@@ -160,6 +160,12 @@ def test_the_specification_gives_the_same_sources():
     conformance.assert_same_arrays(plain_decoder.cloud_arrays(plain_decoder.read_file(data)), cloud)
 
 
+def test_a_ring_field_shows_the_pose_of_thinned_and_shuffled_rows():
+    cloud = spinning("summed", columns=1024)[np.random.default_rng(0).permutation(12000)[:5000]]
+    coded = encode_scan(mounted(cloud.xyz), {"ring": cloud.fields["ring"]}, Options(keep_order=False))
+    assert kinds(coded) == ["SPINNING", "MOVED"]
+
+
 def test_shuffled_rows_come_back_in_their_order():
     coded = round_trip(np.random.default_rng(0).permutation(spinning("summed").xyz))
     assert coded.model == "spinning"

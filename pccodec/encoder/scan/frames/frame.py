@@ -70,7 +70,7 @@ def _fit(
     beam = np.full(len(whole), UNKNOWN, np.int32) if ring is None else ring.copy()
     sweep, idles = Sweep(xyz, rows, beam), False
     if moves:
-        given = with_time(xyz)
+        given = with_time(moves, xyz)
         idle = (length(raw := moves.undo(given)) < IDLE) & (moves.noise > 0)
         if idles := bool(idle.any()) and len(blanks.patterns) < MOST_PATTERNS:
             blanks = Blanks(np.pad(blanks.patterns, [(0, 1), (0, 0)]), blanks.which.copy())

@@ -94,8 +94,8 @@ def find_spinning(xyz: np.ndarray, view: Viewpoint) -> tuple[Moves, np.ndarray] 
     moves = Moves(pose=pose_of(view.origin, end - view.origin, axis), noise=np.inf)
     # At first, only the rows that the viewpoint was seen from.
     rows = slice(seeds[0], pairs.max() + 1)
-    timed = with_time(xyz)
     for each, degree in enumerate(DEGREES):
+        timed = with_time(moves, xyz)
         own = moves.roughly(timed[rows])
         track, seeds = _tracks(own, pairs - rows.start, moves.noise > 0), seeds - rows.start
         moves = _turned(moves, _ring_start(own, track)) if by_ring and not each else moves
@@ -118,9 +118,24 @@ def find_spinning(xyz: np.ndarray, view: Viewpoint) -> tuple[Moves, np.ndarray] 
     return moves, fits
 
 
+def find_by_rings(xyz: np.ndarray, ring: np.ndarray) -> Moves | None:
+    """For rows whose order shows nothing, as after thinning, but whose beams a field gives."""
+    points, beam = (each[spread(len(xyz), SAMPLE)] for each in (xyz, ring))
+    rays = unit(points - (middle := np.median(points, 0)))
+    axis, _, across = np.linalg.eigh(rays.T @ rays)[1].T
+    for pose in (pose_of(middle, across, axis), np.eye(3, 4)):
+        moves, misfit = onto_cones(Moves(pose=pose), points, beam, int(ring.max()) + 1)
+        if misfit < 1:
+            return levelled(moves, points, beam, int(ring.max()) + 1)
+    return None
+
+
 def _onto_tracks(moves: Moves, xyz: np.ndarray, track: np.ndarray, seeds: np.ndarray) -> tuple[Moves, float]:
     rows, beam, beams = _sample(moves, xyz, track, seeds)
-    return onto_cones(moves, xyz[rows], beam, beams) if len(rows) > FEWEST_ROWS else (moves, np.inf)
+    if len(rows) <= FEWEST_ROWS:
+        return moves, np.inf
+    moves, misfit = onto_cones(moves, xyz[rows], beam, beams)
+    return levelled(moves, xyz[rows], beam, beams) if misfit < ROUGHEST else moves, misfit
 
 
 def _ring_start(own: np.ndarray, track: np.ndarray) -> float:
@@ -170,13 +185,10 @@ def settled(moves: Moves, xyz: np.ndarray) -> Moves:
     if moves.path is not None:
         return moves
     track = _all_tracks(moves.roughly(xyz), moves.noise > 0)
-    rows, beam, beams = _sample(moves, xyz, track, spread(len(xyz), TRACKS))
-    if not len(rows):
-        return moves
-    moves = levelled(onto_cones(moves, xyz[rows], beam, beams)[0], xyz[rows], beam, beams)
+    moves = _onto_tracks(moves, xyz, track, seeds := spread(len(xyz), TRACKS))[0]
     if not moves.noise or (heading := find_heading(moves, xyz)) is None:
         return moves
-    return onto_grid(onto_cones(_turned(moves, heading), xyz[rows], beam, beams)[0], xyz) or moves
+    return onto_grid(_onto_tracks(_turned(moves, heading), xyz, track, seeds)[0], xyz) or moves
 
 
 def _turned(moves: Moves, angle: float) -> Moves:

@@ -13,8 +13,10 @@ from pccodec.codecs.scan.frames.targets import TYPES
 from pccodec.codecs.scan.memory import FrameMemory
 from pccodec.codecs.scan.model import Options, Points
 from pccodec.encoder.scan.frames import frame, picture
+from pccodec.encoder.scan.frames.beams import ring_field
 from pccodec.encoder.scan.frames.blanks import find_blanks, measured
 from pccodec.encoder.scan.frames.poses import (
+    find_by_rings,
     find_camera,
     find_spinning,
     in_raster_order,
@@ -93,7 +95,8 @@ def _next_source(points: Points, options: Options, number: int, interleaved: boo
     if len(rows) < FEWEST_POINTS:
         return None
     xyz, found = points.xyz.take(rows, 0).astype(np.float64), None
-    for sensor in _sensors(xyz, _memory(options, number).recall("sensor")):
+    ring = ring_field(points.fields)
+    for sensor in _sensors(xyz, None if ring is None else ring[rows], _memory(options, number).recall("sensor")):
         members = _members(xyz, sensor, interleaved)
         # A blank row goes with the point before it.
         own = np.repeat(members, np.diff(rows[1:], prepend=0, append=len(points.xyz)))
@@ -113,19 +116,20 @@ def _memory(options: Options, number: int) -> FrameMemory:
     return earlier[number].next_key_frame() if number < len(earlier) else memory_of(options.memory, number)
 
 
-def _sensors(xyz: np.ndarray, known: _Sensor | None) -> Iterator[_Sensor]:
+def _sensors(xyz: np.ndarray, ring: np.ndarray | None, known: _Sensor | None) -> Iterator[_Sensor]:
     """Where the frame before had one, if it is still there; and then wherever a search finds one."""
     if known and not known.moves.moving:
         test = partial(on_pixels, known.pose) if known.model == DEPTH else partial(on_tracks, known.moves)
         alone = known.fits.all() and test(xyz[len(xyz) // 2 :][:FEWEST_POINTS]).mean() > 0.5
         if (fits := np.ones(len(xyz), bool) if alone else test(xyz)).sum() > FEWEST_POINTS / 2:
             yield known._replace(fits=fits)
-    if (view := find_viewpoint(xyz)) is None:
-        return
-    if (pose := find_camera(xyz, view)) is not None:
+    view = find_viewpoint(xyz)
+    if view and (pose := find_camera(xyz, view)) is not None:
         yield _Sensor(DEPTH, Moves(pose=pose), on_pixels(pose, xyz))
-    elif spinning := find_spinning(xyz, view):
+    elif view and (spinning := find_spinning(xyz, view)):
         yield _Sensor(SPINNING, *spinning)
+    elif ring is not None and (moves := find_by_rings(xyz, ring)):
+        yield _Sensor(SPINNING, moves, np.ones(len(xyz), bool), settled=True)
 
 
 def _members(xyz: np.ndarray, sensor: _Sensor, interleaved: bool) -> np.ndarray:

@@ -22,6 +22,7 @@ HOPELESS = 100  # tolerances from the cones, after a few steps
 # A vehicle's turn and shift within a frame: of the pose's steps, and then of each degree of the path.
 USUAL_PATH = [(1, 1), (1e-2, 1), (5e-4, 1e-3), (1e-4, 1e-4), (2e-5, 2e-5)]
 KNOTS = np.linspace(-1, 1, 81)  # the times of a path: many more than the poses that software interpolates
+BLOCK = 128  # rows whose mean azimuth tells their time
 FLOAT_NOISE = 3e-6  # points that lie farther from their cones were rounded to more than floats
 
 
@@ -115,9 +116,19 @@ class Moves:
         return np.rint(raw * self.cells) / self.cells if self.cells else raw
 
 
-def with_time(xyz: np.ndarray) -> np.ndarray:
-    """Until firings are known, the rows tell it."""
-    return np.column_stack([xyz, np.linspace(-1, 1, len(xyz))])
+def with_time(moves: Moves, xyz: np.ndarray) -> np.ndarray:
+    """Until firings are known, the rows tell the time; or if some were left out, the azimuth does."""
+    timed = np.column_stack([xyz, np.linspace(-1, 1, len(xyz))])
+    rows = np.arange(len(xyz) // BLOCK * BLOCK).reshape(-1, BLOCK)
+    even = timed[rows[:, BLOCK // 2], 3]
+    for _ in range(2 * (moves.path is not None)):
+        own = moves.roughly(timed)
+        ways = (own[:, 0] + 1j * own[:, 1]) / np.maximum(reach_of(own), 1)
+        turned = np.maximum.accumulate(np.abs((angles := np.unwrap(np.angle(ways[rows].sum(1)))) - angles[0]))
+        time = even[0] + turned * (even[-1] - even[0]) / (turned[-1] + 1e-9)
+        if np.abs(time - even).max() > 0.01:
+            timed[:, 3] = np.interp(np.arange(len(xyz)), [0, *rows.mean(1), len(xyz)], [-1, *time, 1])
+    return timed
 
 
 def find_motion(xyz: np.ndarray, beam: np.ndarray, beams: int) -> Moves | None:
@@ -154,6 +165,7 @@ def _less_lines(columns: Any, reach: Any, weight: Any, beam: Any, at_origin: flo
 def onto_cones(moves: Moves, xyz: np.ndarray, beam: np.ndarray, beams: int) -> tuple[Moves, float]:
     """The moves near these that best make each beam a cone; and the median distance from one, in `tolerance`s."""
     weight, before, scale = np.ones(len(xyz)), np.inf, 0.0
+    best, least = moves, np.inf
     trusted = [0.85, 0.5]  # most of what shows a wrong move is in a few residuals, so the large ones go last
     for each in range(24):
         raw, shares = moves.raw(xyz)
@@ -168,6 +180,9 @@ def onto_cones(moves: Moves, xyz: np.ndarray, beam: np.ndarray, beams: int) -> t
             columns, reach, weight, beam.astype(np.int64), at_origin, np.zeros((beams, 3 + 2 * columns.shape[1]))
         )
         effects, off = columns[:, :-1], columns[:, -1]
+        if (misfit := float(np.median(np.abs(off) / tolerance(reach)))) < least or moves.path is not None:
+            noise = 1.5 * float(np.median(np.abs(off)))
+            best, least = replace(moves, noise=noise * (noise > FLOAT_NOISE)), misfit
         if each and moves.path is not None:
             moves = _smoothly(moves, effects, weight / np.mean(weight * off**2), off)
         elif each:
@@ -180,8 +195,7 @@ def onto_cones(moves: Moves, xyz: np.ndarray, beam: np.ndarray, beams: int) -> t
         if not trusted:
             break
         before = scale
-    noise = 1.5 * float(np.median(np.abs(off)))
-    return replace(moves, noise=noise * (noise > FLOAT_NOISE)), float(np.median(np.abs(off) / tolerance(reach)))
+    return best, least
 
 
 def _smoothly(moves: Moves, effects: np.ndarray, weight: np.ndarray, off: np.ndarray) -> Moves:
