@@ -11,7 +11,6 @@ from pccodec.encoder.scan.frames.cones import reach_of, spread, wrapped
 RING_FIELDS = ("ring", "channel", "laser_id", "laser_number", "laser", "beam", "line", "row")
 UNKNOWN = -1
 WINDOW = 1024
-HIGHEST_ORIGIN = 0.25  # of a beam, above or below the sensor's
 
 
 def azimuth_of(xyz: np.ndarray) -> np.ndarray:
@@ -91,8 +90,7 @@ def guess_beams(
             yield np.arange(count, dtype=np.int32) // width
         first = float(azimuth[0] * way)
         ahead = np.floor(2 * first + 1e-3) / 2  # most drivers start a ring straight ahead or straight behind
-        yield padded(_laps(azimuth * way, ahead if first - ahead < 0.1 else first - 1e-3, np.zeros(0, np.int64)))
-        yield padded(_runs(xyz, azimuth * way))
+        yield padded(_laps(azimuth * way, ahead if first - ahead < 0.1 else first - 1e-3))
     elif period := _period(xyz, rows, count):
         yield np.arange(count, dtype=np.int32) % period
 
@@ -108,30 +106,12 @@ def _width(azimuth: np.ndarray, rows: np.ndarray, count: int) -> int:
     return count // lines if 0 < lines <= MOST_BEAMS and count % lines == 0 else 0
 
 
-def _laps(turns: np.ndarray, start: float, cuts: np.ndarray) -> np.ndarray:
-    """A new beam begins at each of `cuts`, and wherever else the azimuth comes round to `start`."""
+def _laps(turns: np.ndarray, start: float) -> np.ndarray:
+    """A new beam begins wherever the azimuth comes round to `start`."""
     wraps = np.flatnonzero(np.diff((turns - np.float32(start)) % 1) < -0.5) + 1
     # A near point may slip back across the start.
-    wraps = wraps[np.diff(wraps, prepend=0) > 32]
-    if len(cuts):
-        wraps = wraps[np.abs(wraps[:, None] - cuts).min(1) > 32]
-    starts = np.sort(np.concatenate([wraps, cuts]))
+    starts = wraps[np.diff(wraps, prepend=0) > 32]
     return np.repeat(np.arange(len(starts) + 1), np.diff(starts, prepend=0, append=len(turns)))
-
-
-def _runs(xyz: np.ndarray, turns: np.ndarray) -> np.ndarray:
-    """Cut where the elevation changes by more than any beam's origin could explain."""
-    nearness = 1 / reach_of(xyz)
-    slack = 6e-4 + HIGHEST_ORIGIN * np.abs(np.diff(nearness)) + 2e-3 * nearness[1:]
-    cuts = np.flatnonzero(np.abs(np.diff(xyz[:, 2] * nearness)) > slack) + 1
-    cuts = cuts[np.minimum(np.diff(cuts, prepend=0), np.diff(cuts, append=len(xyz))) > 1][
-        : 2 * MOST_BEAMS
-    ]  # not strays
-    if not len(cuts):
-        return _laps(turns, turns[0], cuts)
-    starts = turns[cuts] - 1e-4
-    inside = (starts[:, None] - turns[cuts - 1]) % 1 <= (turns[cuts] - turns[cuts - 1]) % 1
-    return _laps(turns, starts[inside.sum(1).argmax()], cuts)
 
 
 def _period(xyz: np.ndarray, rows: np.ndarray, count: int) -> int:

@@ -84,7 +84,6 @@ def _from_ring(sensor: Calibration, returns: Returns) -> tuple[Calibration, Retu
     fits = (np.abs(moves - np.rint(moves)) < 0.05) & (np.abs(new[:, SIDEWAYS] - rays[:, SIDEWAYS]) < 5e-5)
     moves = np.where(fits, np.rint(moves), 0).astype(np.int32)
     returns = replace(returns, count=np.maximum(returns.count - moves.take(returns.beam), 0))
-    new = _on_ring(sensor.rays, *_to_the_micrometre(sensor, returns.sample(1500), radius, height))
     sensor = replace(sensor, rays=np.where(fits[:, None], new, sensor.rays))
     new = refined(sensor, returns.sample(300 * len(rays)), 0, ~fits[:, None]).rays
     elevation = np.arctan2(new[:, SINE], new[:, COSINE])
@@ -97,16 +96,6 @@ def _from_ring(sensor: Calibration, returns: Returns) -> tuple[Calibration, Retu
 def _on_ring(rays: np.ndarray, radius: float, height: float) -> np.ndarray:
     forward, sideways = np.cos(rays[:, AZIMUTH]) - rays[:, COSINE], -np.sin(rays[:, AZIMUTH])
     return np.column_stack([rays[:, :FORWARD], radius * forward, radius * sideways, height - radius * rays[:, SINE]])
-
-
-def _to_the_micrometre(sensor: Calibration, sample: Returns, radius: float, height: float) -> tuple[float, float]:
-    """The ring, near this one, that gives the most z exactly."""
-    sine = np.sin(_round_degrees(np.arctan2(sensor.rays[:, SINE], sensor.rays[:, COSINE])))[sample.beam]
-    rise = sample.count.astype(f32) * (sensor.step * sine).astype(f32)
-    rings = [(radius + 1e-6 * a, height + 1e-6 * b) for a in (0, -1, 1, -2, 2) for b in (0, -1, 1)]
-    return max(
-        rings, key=lambda ring: np.count_nonzero(rise + (ring[1] - ring[0] * sine).astype(f32) == sample.xyz[:, 2])
-    )
 
 
 def _polished(sensor: Calibration, sample: Returns, free: np.ndarray) -> Calibration:

@@ -88,7 +88,7 @@ def _fit(
     if not by_ring:
         firings = ordering.find_firings(solution.sensor, beam, _padded(solution, solution.returns.tick, ANY_TICK))
     if not solution.recalled:
-        firings = _settle(solution, firings, ordering.time_field(points.fields))
+        firings = _settle(solution, firings)
     options.memory.keep("search", Precedent(solution.goal, solution.misfit))
 
     if isinstance(target, Bounded):
@@ -168,13 +168,10 @@ def _suited(goal: Goal, moves: Moves | None) -> Goal:
     return replace(goal, noise=noise, singles=not noise and moves.motion is None, posed=moves.pose is not None)
 
 
-def _settle(solution: Solution, firings: Firings | None, time: np.ndarray | None) -> Firings | None:
+def _settle(solution: Solution, firings: Firings | None) -> Firings | None:
     """Count a new calibration's ticks so that beams which fire together share one, and finish it."""
     sensor, returns = solution.sensor, solution.returns
-    if firings:
-        shift = ordering.firing_shifts(firings, len(sensor.rays))
-    else:
-        shift = ordering.ring_shifts(sensor, returns, None if time is None else time[solution.sweep.rows])
+    shift = ordering.firing_shifts(firings, len(sensor.rays)) if firings else ordering.ring_shifts(sensor, returns)
     solution.sensor, solution.returns = shifted(sensor, returns, shift)
     finish(solution)
     turned = wrapped((sensor.rays - solution.sensor.rays)[:, AZIMUTH] / (2 * np.pi)) * sensor.ticks

@@ -9,7 +9,6 @@ from pccodec.codecs.scan.frames.sequence import ANY_TICK, SLOTS_A_ROW, Firings, 
 from pccodec.encoder.scan.frames.calibrating import Returns
 from pccodec.encoder.scan.frames.cones import spread, wrapped
 
-TIME_FIELDS = ("t", "time", "timestamp", "time_stamp", "offset_time", "time_offset")
 MOST_CORRELATED = 1 << 22  # beams times ticks
 
 
@@ -79,17 +78,10 @@ def firing_shifts(firings: Firings, beams: int) -> np.ndarray:
     return shift
 
 
-def ring_shifts(sensor: Calibration, returns: Returns, time: np.ndarray | None) -> np.ndarray:
-    """The same for rings: by the points' times, or by the ticks at which the sensor did not fire."""
+def ring_shifts(sensor: Calibration, returns: Returns) -> np.ndarray:
+    """The same for rings: by the ticks at which the sensor did not fire."""
     beams, ticks = len(sensor.rays), sensor.ticks
     reference = np.flatnonzero(returns.beam == np.bincount(returns.beam).argmax())
-    if time is not None:
-        reference, rows = reference[np.argsort(time[reference])], spread(len(time), 64 * beams)
-        nearest = reference[np.searchsorted(time[reference], time[rows]).clip(0, len(reference) - 1)]
-        gaps = wrapped(returns.tick[nearest] - returns.tick[rows], ticks).astype(np.int64)
-        order = np.lexsort((gaps, returns.beam[rows]))
-        sizes = np.bincount(returns.beam[rows], minlength=beams)
-        return gaps[order][(np.cumsum(sizes) - sizes + sizes // 3).clip(0, len(rows) - 1)]
     if beams * ticks > MOST_CORRELATED or tick_steps(returns.tick[reference], ticks).mean() < 1.2:
         return np.zeros(beams, np.int64)
     fired = np.zeros((beams, ticks), np.float32)
@@ -98,11 +90,6 @@ def ring_shifts(sensor: Calibration, returns: Returns, time: np.ndarray | None) 
     matches = np.fft.irfft(spectra[returns.beam[reference[0]]] * spectra.conj(), ticks)
     tried = np.arange(-ticks // 12, ticks // 12)
     return tried[(matches[:, tried] - 1e-3 * np.abs(tried)).argmax(1)]
-
-
-def time_field(fields: dict[str, np.ndarray]) -> np.ndarray | None:
-    named = (values for name, values in fields.items() if name.lower() in TIME_FIELDS)
-    return next((values for values in named if values.ndim == 1 and values.dtype.kind in "iuf"), None)
 
 
 def find_rings(sensor: Calibration, beam: np.ndarray, tick: np.ndarray, slack: np.ndarray | None) -> Rings:

@@ -149,18 +149,12 @@ def calibrate(sweep: Sweep, goal: Goal) -> Solution:
     for _ in range(2):
         sensor = refined(sensor, count_returns(sensor, xyz[some], beam[some]), goal.noise)
     sensor, free = calibrating.simplified(sensor, xyz[some], beam[some], goal.noise)
-    returns = count_returns(sensor, xyz, _strays_mended(xyz, beam, Cones(*sensor.cones(), 0)))
+    returns = count_returns(sensor, xyz, beam)
     for each in (returns.sample(SAMPLE), returns):
         sensor = refined(sensor, each, goal.noise, free)
     return Solution(
         sweep, goal, sensor, returns if on_steps else count_returns(sensor, xyz, returns.beam), free, on_steps
     )
-
-
-def _strays_mended(xyz: np.ndarray, beam: np.ndarray, cones: Cones) -> np.ndarray:
-    """A few points at the ends of rings may have been given the wrong one. Any other change would upset the order."""
-    mended, ends = _relabelled(xyz, beam, cones), np.count_nonzero(beam[1:] != beam[:-1])
-    return mended if np.count_nonzero(mended[1:] != mended[:-1]) <= ends + 8 else beam
 
 
 def _misfit(sensor: Calibration, returns: Returns, goal: Goal) -> float:
