@@ -170,9 +170,7 @@ def longest_run(fits: np.ndarray) -> tuple[int, int]:
 
 def on_beams(own: np.ndarray, fits: np.ndarray, noise: float) -> np.ndarray:
     """Which points lie on the cones of the beams that those which fit have."""
-    rows = np.flatnonzero(fits)
-    sweep = Sweep(own[rows], np.arange(len(rows)), np.full(len(rows), UNKNOWN, np.int32), Moves())
-    if (found := find_sweep(sweep, None, 0, follows_rings(sweep.xyz))) is None:
+    if (found := _sweep(own[fits])) is None:
         return fits
     cones, beam = fit_cones(found.xyz, found.beam, int(found.beam.max()) + 1), np.full(len(own), UNKNOWN, np.int32)
     nearest_cones(own, cones.height, cones.slope, np.zeros(len(cones.slope), np.int32), beam)
@@ -185,10 +183,21 @@ def settled(moves: Moves, xyz: np.ndarray) -> Moves:
     if moves.path is not None:
         return moves
     track = _all_tracks(moves.roughly(xyz), moves.noise > 0)
-    moves = _onto_tracks(moves, xyz, track, seeds := spread(len(xyz), TRACKS))[0]
+    moves = _onto_tracks(moves, xyz, track, spread(len(xyz), TRACKS))[0]
     if not moves.noise or (heading := find_heading(moves, xyz)) is None:
         return moves
-    return onto_grid(_onto_tracks(_turned(moves, heading), xyz, track, seeds)[0], xyz) or moves
+    moves = _turned(moves, heading)
+    # The grid leaves the origin open by whole cells, which takes whole beams and many points to settle.
+    if sweep := _sweep(own := moves.roughly(xyz)):
+        rows = spread(len(xyz), 4 * SAMPLE)
+        rows = rows[(np.abs(azimuth_of(own[rows])) < SEAM) | (moves.motion is None)]
+        moves = onto_cones(moves, xyz[rows], sweep.beam[rows], int(sweep.beam.max()) + 1)[0]
+    return onto_grid(moves, xyz) or moves
+
+
+def _sweep(own: np.ndarray) -> Sweep | None:
+    unknown = Sweep(own, np.arange(len(own)), np.full(len(own), UNKNOWN, np.int32), Moves())
+    return find_sweep(unknown, None, 0, follows_rings(own))
 
 
 def _turned(moves: Moves, angle: float) -> Moves:
