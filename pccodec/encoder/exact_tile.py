@@ -43,7 +43,7 @@ class _Attempt(NamedTuple):
 
 
 class _Habit(NamedTuple):
-    """What won for a stream's frame before. The frames up to the next key frame try nothing else."""
+    """What won for a stream's frame before. The frames up to the next full search try nothing else."""
 
     asked: float
     bound: float

@@ -38,6 +38,7 @@ class FrameMemory:
     def next_key_frame(self) -> "FrameMemory":
         """Empty as far as coding goes. The encoder may still try the last calibration before it searches for one."""
         hints = {"last sensor": "spinning", "last sources": "sources", "search": "search", "sensor": "sensor"}
+        hints["exact habit"] = "exact habit"
         return FrameMemory({hint: self.kept.get(name) for hint, name in hints.items()}, self._weights)
 
     def trial(self) -> "FrameMemory":
