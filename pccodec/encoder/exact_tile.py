@@ -15,6 +15,7 @@ from pccodec.codecs.scan.memory import FrameMemory
 from pccodec.codecs.scan.model import Options
 from pccodec.encoder.listed import encode_listed
 from pccodec.encoder.octree.encoding import CodedOctree, Limits, encode_octree
+from pccodec.encoder.octree.voxels import are_dense_voxels
 from pccodec.encoder.overview import encode_overview
 from pccodec.encoder.precision import finer_bits, noise_in, stricter_bounds
 from pccodec.encoder.recast.recasting import Recast, find_recast
@@ -67,6 +68,24 @@ class ExactEncoder(NamedTuple):
         return min(tried, key=lambda coded: sum(map(len, coded.parts)))
 
     def _searched(self, cloud: PointCloud) -> CodedTile[Any]:
+        coded, xyz, order = self._voxels(cloud) or self._scan_or_octree(cloud)
+        cells, overview = encode_overview(xyz, sum(map(len, coded.parts))) if self.overviews else (0, b"")
+        tile = replace(coded.tile, overview=cells, bounds=Box.of_points(xyz).bounds)
+        fields = [values if order is None else values.take(order, 0) for values in cloud.fields.values()]
+        return with_checksums(coded._replace(tile=tile, overview=overview), xyz, fields)
+
+    @property
+    def _allows_octree(self) -> bool:
+        return not (self.options.fast or self.memory) and is_installed("constriction")
+
+    def _voxels(self, cloud: PointCloud) -> CodedOctree | None:
+        if not (self._allows_octree and are_dense_voxels(cloud, self.options)):
+            return None
+        options = replace(self.options, max_error=0.0, steps=None)
+        return encode_octree(cloud, options, self.networks, Limits(np.inf, np.inf, False), lambda *_: None)
+
+    def _scan_or_octree(self, cloud: PointCloud) -> tuple[CodedTile[Any], np.ndarray, np.ndarray | None]:
+        """With the points as they will decode, and their rows in the cloud unless its order is kept."""
         recast, _, scan, size = best = self._best_scan(cloud)
         needs = () if self.memory else scan.needs  # the next frame needs whatever this one learned
         tile: Any = LanesTile(len(cloud), needs) if self.options.fast else ScanTile(len(cloud))
@@ -77,12 +96,8 @@ class ExactEncoder(NamedTuple):
         findings = coded.tile.findings + recast.findings
         if not (self.options.max_error or self.memory):
             findings += noise_in(scan.xyz, len(cloud), len(coded.geometry) + len(recipe), len(recipe), size)
-        cells, overview = encode_overview(xyz, sum(map(len, coded.parts))) if self.overviews else (0, b"")
         tile = replace(coded.tile, points=len(cloud), recipe=len(recipe), findings=findings)
-        tile = replace(tile, overview=cells, bounds=Box.of_points(xyz).bounds)
-        fields = [values if order is None else values.take(order, 0) for values in cloud.fields.values()]
-        coded = coded._replace(tile=tile, geometry=coded.geometry + recipe, overview=overview)
-        return with_checksums(coded, xyz, fields)
+        return coded._replace(tile=tile, geometry=coded.geometry + recipe), xyz, order
 
     def _best_scan(self, cloud: PointCloud) -> _Attempt:
         memory = self.memory or FrameMemory()
@@ -105,7 +120,7 @@ class ExactEncoder(NamedTuple):
         asked = self.options.max_error
         finer = finer_bits(recast.inner[0], self.options) if asked else np.zeros(3)
         best = attempt(recast, bound := asked if finer.max() > 0 else 0.0)
-        for alternative in (_with_common_factors, _without_repeats):
+        for alternative in (_without_lattice, _with_common_factors, _without_repeats):
             if (other := alternative(recast, best)) and (tried := attempt(other, bound)).size < best.size:
                 best, recast = tried, other
         for stricter in stricter_bounds(recast.outer[0], recast.outer[1:], finer, asked, best.scan) if bound else ():
@@ -140,7 +155,7 @@ class ExactEncoder(NamedTuple):
     def _octree_may_win(self, best: _Attempt) -> bool:
         """Against a sensor's frame, it can only on a coarse grid with no order to restore."""
         recast, options, scan, _ = best
-        if options.fast or self.memory or not is_installed("constriction"):
+        if not self._allows_octree:
             return False
         if isinstance(scan.fit, GriddedFit):
             gain = max(scan.fit.octree_gain, 0) * len(scan.xyz) / 8
@@ -151,9 +166,17 @@ class ExactEncoder(NamedTuple):
         return gain + _HEAD_START > (self._needed_by_default(scan) or _WORTH_THE_NETWORK) * scan.size
 
 
+def _without_lattice(recast: Recast, best: _Attempt) -> Recast | None:
+    """A sensor's model may explain the points as they are, for less than the lattice's patches take."""
+    if 0 not in best.recast.lattices or best.scan.model in ("survey", "scattered"):
+        return None
+    return recast.searched_again([0], lattices=False)
+
+
 def _with_common_factors(recast: Recast, plain: _Attempt) -> Recast | None:
     sizes = () if plain.options.fast else map(len, plain.scan.parts)
-    other = recast.with_lattices(k for k, size in enumerate(sizes, 1) if 8 * size > _COSTLY_BITS * len(plain.scan.xyz))
+    costly = [place for place, size in enumerate(sizes, 1) if 8 * size > _COSTLY_BITS * len(plain.scan.xyz)]
+    other = recast.searched_again(costly, lattices=True)
     return None if other.lattices == recast.lattices else other
 
 

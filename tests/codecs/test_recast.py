@@ -133,6 +133,12 @@ def test_a_damaged_recipe_is_refused_or_gives_the_right_shape(samples):
     assert refused > 60
 
 
+def test_stray_values_do_not_spoil_a_lattice():
+    xyz = posed(path(COUNT))
+    plain, xyz[[7, 900, 2500]] = coded(xyz)[0], [[1e30, 0, 1], [np.nan] * 3, [np.inf, 1e-300, -1e300]]
+    assert coded(xyz)[0] < plain + 1
+
+
 def test_a_fields_common_factor_is_found():
     xyz, counts = path(COUNT), np.random.default_rng(0).integers(0, 1 << 20, COUNT)
     plain, scaled = (coded(PointCloud(xyz, {"it": values}))[0] for values in (counts, counts * (np.pi / 7000)))

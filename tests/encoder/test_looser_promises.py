@@ -2,12 +2,14 @@ import re
 
 import numpy as np
 import pytest
+from support.clouds import voxels
 from support.recasts import path, posed
 from support.scanners import spinning
 from support.surveys import survey
 
 import pccodec
 from pccodec import PointCloud
+from pccodec.encoder import exact_tile
 
 
 def never_grows(sizes):
@@ -52,6 +54,12 @@ def test_levels_of_detail_are_put_back_in_the_order_of_time():
     cloud = survey()
     levels = cloud[np.argsort(np.random.default_rng(0).integers(0, 3, len(cloud)), kind="stable")]
     assert never_grows([len(pccodec.encode(each, any_order=True)) for each in (cloud, levels)])
+
+
+def test_dense_voxels_go_straight_to_the_octree(monkeypatch):
+    ordered = pccodec.encode(xyz := voxels(80))
+    monkeypatch.setattr(exact_tile, "encode_scan", None)
+    assert never_grows([len(ordered), len(pccodec.encode(xyz, any_order=True))])
 
 
 def test_the_summary_says_what_a_bound_would_save_on_noise(cli, tmp_path):

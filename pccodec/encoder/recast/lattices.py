@@ -109,7 +109,7 @@ def _fitted(values: np.ndarray, sample: np.ndarray, sigma: np.ndarray, gradient:
 
 def _regression(inner: np.ndarray, outer: np.ndarray, sigma: np.ndarray) -> np.ndarray:
     """Each round fits what the one before left, and leaves out the values that are off the lattice."""
-    centre, matrix, weights = inner.mean(0), np.zeros((inner.shape[1], inner.shape[1] + 1)), 1 / sigma
+    centre, matrix, weights = np.median(inner, 0), np.zeros((inner.shape[1], inner.shape[1] + 1)), 1 / sigma
     terms, left = np.column_stack([inner - centre, np.ones(len(inner))]), outer
     for _ in range(3):
         change = np.linalg.lstsq(terms * weights[:, None], left * weights[:, None])[0].T

@@ -116,9 +116,9 @@ class Recast:
     def lattices(self) -> set[int]:
         return {place for place, own in self.layers.items() if any(isinstance(x.step, Transform) for x in own)}
 
-    def with_lattices(self, places: Iterable[int]) -> "Recast":
-        found = {place: own for place in places if (own := find_layers(self.outer[place], place == 0, True))}
-        return replace(self, layers=dict(sorted((self.layers | found).items())))
+    def searched_again(self, places: Iterable[int], lattices: bool) -> "Recast":
+        layers = self.layers | {place: find_layers(self.outer[place], place == 0, lattices) for place in places}
+        return replace(self, layers={place: own for place, own in sorted(layers.items()) if own})
 
     @cached_property
     def recipe(self) -> bytes:
@@ -161,4 +161,4 @@ class Recast:
 def find_recast(cloud: PointCloud, lattices: Collection[int]) -> Recast:
     """Looks for `lattices` only at these places: 0 for the points, and from 1 for the fields."""
     outer = [cloud.xyz, *cloud.fields.values()]
-    return Recast(outer, {k: own for k, each in enumerate(outer) if (own := find_layers(each, k == 0, k in lattices))})
+    return Recast(outer, {k: own for k, x in enumerate(outer) if (own := find_layers(x, k == 0, k in lattices))})
