@@ -11,13 +11,19 @@ from pccodec.codecs.lanes.layout import Deal, DealtGeometry, as_they_come
 from pccodec.codecs.lanes.pulses import code_pulses
 from pccodec.codecs.lanes.quantities import code_quantities
 from pccodec.codecs.scan.columns.arrays import split
+from pccodec.codecs.scan.columns.column import Column
+from pccodec.codecs.scan.columns.ordinals import bits_of
 from pccodec.codecs.scan.fields.coding import ColumnPlan, Method
+from pccodec.codecs.scan.fields.relations import Relation
 from pccodec.codecs.scan.gridded.layout import GriddedLayout, Way
 from pccodec.codecs.scan.memory import FrameMemory
 from pccodec.codecs.scan.model import NEIGHBOURS, ROW, SECOND
+from pccodec.codecs.scan.order import inverse_of
 from pccodec.encoder.scan.fields.planning import Planner
 from pccodec.entropy.lanes.streams import LanesCoder
 
+_SAMPLE = 1024
+_STEADY = 12  # rows for each change: a predictor would only blur such a column
 _SELF_CONTAINED = Method.RUNS, Method.LABELS, Method.QUANTITIES, Method.RAW, Method.BYTES
 
 
@@ -40,8 +46,9 @@ class _Neighbours:
     """Stands in for `Geometry.near`, at the few rows that the searches sample."""
 
     def __init__(self, lanes: Deal) -> None:
-        self._order, self._places = lanes.order, np.empty_like(lanes.order)
-        self._places[lanes.order] = np.arange(len(lanes.order), dtype=np.int32)
+        self._order = self._places = lanes.order
+        if (lanes.order[1:] < lanes.order[:-1]).any():
+            self._places = inverse_of(lanes.order)
 
     def __len__(self) -> int:
         return len(self._order)
@@ -60,7 +67,7 @@ class _DealtPlanner(Planner):
         self._dealt, self.earliest = columns, 0
 
     def plan(self, values: np.ndarray, methods: tuple[Method, ...]) -> ColumnPlan:
-        plan, sources = super().plan(values, methods), [len(self._dealt.sources)]
+        plan, sources = self._along_line(values, methods) or super().plan(values, methods), [len(self._dealt.sources)]
         if plan.method == Method.COPY:
             sources = [plan.source]
         elif plan.method == Method.RELATED and plan.relation:
@@ -69,6 +76,23 @@ class _DealtPlanner(Planner):
             self.earliest = 0
         self.earliest = min([self.earliest, *(int(self._dealt.offered()[place]["field"]) for place in plan.partners)])
         return plan
+
+    def _along_line(self, values: np.ndarray, methods: tuple[Method, ...]) -> ColumnPlan | None:
+        """Runs, if a sample changes seldom along the lanes' line, and far more often from row to row."""
+        bits, order, stride = bits_of(values), self._dealt.geometry.lanes.order, len(values) // _SAMPLE | 1
+        in_line = np.count_nonzero(bits.take(order[1::stride]) != bits.take(order[:-1:stride]))
+        in_rows = np.count_nonzero(bits[1::stride] != bits[:-1:stride])
+        if in_line * _STEADY * stride >= len(values) or 2 * in_line >= in_rows:
+            return None
+        if Method.COPY in methods and (source := self._copied(values)) is not None:
+            return ColumnPlan(Method.COPY, values, source=source)
+        lined = values.take(order)
+        return replace(self._runs(lined, bits_of(lined[1:]) != bits_of(lined[:-1])), values=values, source=1)
+
+    def _related(self, column: Column, earlier: Relation | None = None) -> ColumnPlan | None:
+        """A survey's narrow fields are measured, not calculated."""
+        is_measured = self._dealt.points.name == "survey" and column.values.itemsize <= 2
+        return None if is_measured else super()._related(column, earlier)
 
     def _weighted(self, plan: ColumnPlan, indices: np.ndarray, habit: Any) -> ColumnPlan:
         return replace(plan, partners=self._partners(indices))

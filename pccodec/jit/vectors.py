@@ -15,6 +15,7 @@ from pccodec.jit.compiling import built_in
 
 F32, F64 = ir.FloatType(), ir.DoubleType()
 BIT, U8, I16, I32, I64 = (ir.IntType(width) for width in (1, 8, 16, 32, 64))
+BLOCK = 8  # rows, for loops over a table whose rows are independent
 
 
 def _operator(of_floats: str | None, of_integers: str, swapped: bool = False) -> Callable[..., "Lanes"]:
@@ -162,12 +163,25 @@ class FlatArray:
     def __getitem__(self, place: Any) -> Lanes:
         return self.load(0, place)
 
+    def take(self, places: Sequence[Lanes], width: int = 1, column: int = 0) -> Lanes:
+        """One column of these rows of a table."""
+        return gather([self[place.to(I64) * width + column] for place in places])
+
+    def put(self, lanes: Lanes, places: Sequence[Lanes], width: int = 1, column: int = 0) -> None:
+        for lane, place in enumerate(places):
+            self.store(lanes[lane], place.to(I64) * width + column)
+
     def _at(self, start: Any, width: int) -> Any:
         place = start.to(I64).value if isinstance(start, Lanes) else I64(start)
         element = self.builder.gep(self.pointer, [place])
         return (
             self.builder.bitcast(element, ir.VectorType(element.type.pointee, width).as_pointer()) if width else element
         )
+
+
+def block(first: Lanes, count: Lanes) -> list[Lanes]:
+    """BLOCK rows from `first` on, of which any beyond the last of `count` repeat it."""
+    return [(first + place).at_most(count - 1) for place in range(BLOCK)]
 
 
 def memory_at(address: Lanes, kind: Any) -> FlatArray:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pccodec.codecs.lanes.labels import code_labels, code_steps, dominant_value, is_steady
+from pccodec.codecs.lanes.labels import code_labels, dominant_value
 from pccodec.codecs.lanes.layout import BLANK, PADDING, DealtGeometry
 from pccodec.codecs.lanes.quantities import MOST_GUIDES, code_quantities
 from pccodec.codecs.scan.columns.arrays import column_count, join
@@ -42,6 +42,15 @@ class DealtColumns(ColumnCoder):
         self._field += 1
         return columns
 
+    def _code_runs(self, coder: SerialCoder, dtype: np.dtype, plan: ColumnPlan | None) -> np.ndarray:
+        """They may run along the lanes' line, as a beam's elevation does. The plan's `source` is then 1."""
+        in_line, runs = code_flag(coder, plan and plan.source), super()._code_runs(coder, dtype, plan)
+        if plan or not in_line:
+            return runs
+        values = np.empty_like(runs)
+        values[self.geometry.lanes.order] = runs
+        return values
+
     def _code_labels(self, coder: SerialCoder, top: int, indices: np.ndarray | None) -> np.ndarray:
         assert isinstance(coder, LanesCoder)
         lanes, guide = self.geometry.lanes, () if self.geometry.lanes.lag else (self.geometry.kind, PADDING)
@@ -51,8 +60,6 @@ class DealtColumns(ColumnCoder):
     def _code_quantities(self, coder: SerialCoder, top: int, plan: ColumnPlan | None) -> np.ndarray:
         assert isinstance(coder, LanesCoder)
         given = plan and plan.column and plan.column.indices
-        if code_flag(coder, given is not None and is_steady(self.geometry.lanes, given)):
-            return code_steps(coder, self.geometry.lanes, given).clip(0, top)
         count = code_choice(coder, MOST_GUIDES, plan and len(plan.partners))
         partners = [code_choice(coder, MOST_OFFERED - 1, plan and plan.partners[k]) for k in range(count)]
         if max(partners, default=-1) >= len(self._traces):

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from pccodec.codecs.lanes.layout import PADDING, Deal, as_they_come, deliver, fetch
+from pccodec.codecs.lanes.layout import PADDING, Deal, deliver, fetch
 from pccodec.codecs.scan.lists import code_choice, code_list, code_rows
 from pccodec.entropy.lanes.streams import LanesCoder
 from pccodec.entropy.lanes.tokens import LANES, TOKENS, code_tokens, new_tables
 from pccodec.entropy.serial.range_coder import aligned_zeros
 from pccodec.jit.compiling import compiled
 from pccodec.jit.vectors import I32, FlatArray, Lanes, vectorised
+from pccodec.spatial import morton
 
 RARE = TOKENS - 1  # the rank of every value that is not listed
 HISTORIES, SHORT_HISTORIES = 192, 4  # contexts that a lane's last ranks give; and those beside a guide of many values
@@ -18,7 +19,6 @@ MOST_GUIDES, FEW_GUIDES = 1024, 8
 _SAMPLE, _SMALL_SAMPLE = 2048, 256
 _DOMINANT, _FAR = 4, 16  # a value is worth a flag if one row in so many has it, and most others are this far from it
 _SPARSE = 64  # rows for each that is not the commonest value: a list of those is then quicker, and no larger
-_STEADY = 8  # rows for each change: a predictor would only blur such a column
 _HASH_BITS = 12
 
 _PAST = np.dtype([*((name, "i4", LANES) for name in ("last", "second", "third", "run", "guide")), ("histories", "i4")])
@@ -28,7 +28,7 @@ _NO_GUIDE = np.zeros(0, np.uint16)
 def common_values(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """By a sample: the values that may be listed, the commonest first, and their shares."""
     sample = values[:: len(values) // _SAMPLE | 1]
-    distinct, counts = np.unique(sample, return_counts=True)
+    distinct, counts = morton.runs(np.sort(sample))
     common = np.argsort(-counts, kind="stable")[:RARE]
     return distinct[common].astype(np.int64), counts[common] / len(sample)
 
@@ -62,13 +62,6 @@ def code_labels(
     return values
 
 
-def is_steady(lanes: Deal, values: np.ndarray) -> bool:
-    """Whether nearly every value is that of the row before it in line, by a sample."""
-    stride = len(values) // _SAMPLE | 1
-    changes = values[lanes.order[1::stride]] != values[lanes.order[:-1:stride]]
-    return int(np.count_nonzero(changes)) * _STEADY < len(changes)
-
-
 def dominant_value(values: np.ndarray) -> int | None:
     """One that many rows have, and that is far from the others, as a mark for "no data" is."""
     sample = np.sort(values[:: len(values) // _SMALL_SAMPLE | 1])
@@ -77,16 +70,6 @@ def dominant_value(values: np.ndarray) -> int | None:
         return None
     distances = np.abs(sample - sample[long[0]])
     return int(sample[long[0]]) if np.count_nonzero(distances > _FAR) > 0.8 * np.count_nonzero(distances) else None
-
-
-def code_steps(coder: LanesCoder, lanes: Deal, given: np.ndarray | None) -> np.ndarray:
-    """int64 values, by their differences along the line."""
-    steps = None if given is None else np.diff(given.take(lanes.order), prepend=0)
-    steps = code_labels(coder, as_they_come(len(lanes.order)), steps, np.int64)
-    if given is None:
-        given = np.empty_like(steps)
-        given[lanes.order] = np.cumsum(steps, out=steps)
-    return given
 
 
 def _code_ranks(coder: LanesCoder, lanes: Deal, listed: int, ranks: np.ndarray, guide: Any, guides: int) -> None:

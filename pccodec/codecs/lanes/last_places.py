@@ -9,7 +9,7 @@ from pccodec.codecs.lanes.layout import BLANK, Deal
 from pccodec.codecs.lanes.quantities import code_overflow, learners
 from pccodec.codecs.scan.columns.ordinals import rounded_to
 from pccodec.codecs.scan.frames.corrections import COARSEST, FINEST, Bounded
-from pccodec.codecs.scan.frames.places import GRID, Places, code_spacing, locate
+from pccodec.codecs.scan.frames.places import GRID, SINGLES, Places, code_spacing, locate
 from pccodec.codecs.scan.frames.targets import Target, tame
 from pccodec.codecs.scan.lists import code_flag, code_list, code_rows
 from pccodec.codecs.scan.model import Setup
@@ -57,19 +57,16 @@ def code_target(
 def code_places(
     coder: LanesCoder, setup: Setup, model: np.ndarray, lanes: Deal, kind: np.ndarray, given: Places | None
 ) -> Places:
-    """Blank rows come back as ones."""
-    spacing, values = code_spacing(coder, given), np.empty(model.shape, np.int64)
-    _locate(spacing.of, spacing.unit, model, kind, values if given is None else given.values, values)
-    where, residuals = _code_residuals(coder, setup, (spacing.of, spacing.unit), model, lanes, given and values)
-    values = (
-        values
-        if given is None
-        else np.where(kind[:, None] == BLANK, 1, given.values)
-        if kind.max() >= BLANK
-        else given.values
-    )
-    if given is None:
-        values.ravel()[where] += residuals
+    """Changes `model`. Blank rows come back as the place nearest 1."""
+    spacing, values, residuals = code_spacing(coder, given), np.empty(model.shape, np.int64), None
+    blank = np.flatnonzero(kind == BLANK)
+    model[blank] = 1
+    _locate(spacing.of, spacing.unit, model.ravel(), values.ravel())
+    if given is not None:
+        residuals = given.values - values
+        residuals[blank] = 0
+    where, residuals = _code_residuals(coder, setup, (spacing.of, spacing.unit), model, lanes, residuals)
+    values.ravel()[where] += residuals
     zeros = values.size - int(np.count_nonzero(values)) if spacing.of == GRID else 0
     negative = code_rows(coder, zeros, given and given.negative_zeros) if zeros else None
     return replace(spacing, values=values, negative_zeros=negative)
@@ -84,10 +81,10 @@ def _code_residuals(
     given: np.ndarray | None,
 ) -> tuple[np.ndarray | slice, np.ndarray]:
     """Some of the [n, 3] residuals, seen flat, and which they are. The others are zero."""
-    flat = None if given is None else given.ravel()
-    if code_flag(coder, flat is not None and np.count_nonzero(flat) * _SPARSE < len(model)):
-        where = code_rows(coder, model.size, None if flat is None else np.flatnonzero(flat != 0))
-        return where, code_list(coder, len(where), None if flat is None else flat[where])
+    is_off = None if given is None else given.ravel() != 0
+    if code_flag(coder, is_off is not None and np.count_nonzero(is_off) * _SPARSE < len(model)):
+        where = code_rows(coder, model.size, None if is_off is None else np.flatnonzero(is_off))
+        return where, code_list(coder, len(where), None if given is None else given.take(where))
     residuals, point = np.zeros(model.shape, np.int64) if given is None else given, aligned_zeros(1, _POINT)[0]
     point["usual"] = 0.25
     learned = tuple(zip(*(learners(setup.memory, f"places {spacing[0]} {turn}", (), ()) for turn in range(3))))
@@ -101,14 +98,17 @@ def _code_residuals(
 
 
 @compiled
-def _locate(of: int, unit: float, model: Any, kind: Any, wanted: Any, values: Any) -> None:
-    """The place nearest each of the model's coordinates; or, if `wanted` is another array, how far that is from it."""
-    is_given = wanted.ctypes.data != values.ctypes.data
-    for row in range(len(model)):
-        for axis in range(3):
-            place = locate(model[row, axis], of, unit)[0]
-            place = wanted[row, axis] - place if is_given else place
-            values[row, axis] = place if kind[row] != BLANK else np.int64(not is_given)
+def _locate(of: int, unit: float, model: Any, values: Any) -> None:
+    """The place nearest each coordinate. The usual kinds have loops of their own, which then run in vectors."""
+    if of == SINGLES:
+        for at in range(len(model)):
+            values[at] = locate(model[at], SINGLES, unit)[0]
+    elif of == GRID:
+        for at in range(len(model)):
+            values[at] = locate(model[at], GRID, unit)[0]
+    else:
+        for at in range(len(model)):
+            values[at] = locate(model[at], of, unit)[0]
 
 
 @compiled

@@ -78,13 +78,11 @@ def deal(order: np.ndarray, shortest: int = SHORTEST_RUN) -> Deal:
     steps = max(-(-count // LANES), min(count, shortest))
     if steps > shortest and steps % 128 == 0:
         steps += 16  # or all the lanes would compete for the same lines of the processor's cache
-    rows = np.full((LANES, steps), count, np.int32)
-    rows.ravel()[:count] = order
-    rows = np.ascontiguousarray(rows.T)
+    _deal(order, rows := np.empty((steps, LANES), np.int32))
     return Deal(order, rows, (rows == count).view(np.uint8) * np.uint8(PADDING))
 
 
-@functools.lru_cache(2)
+@functools.lru_cache(4)
 def as_they_come(count: int, shortest: int = SHORTEST_RUN) -> Deal:
     return deal(np.arange(count, dtype=np.int32), shortest)
 
@@ -94,6 +92,15 @@ def by_key(keys: np.ndarray, count: int) -> Deal:
     order = np.empty(len(keys), np.int32)
     _sort(keys, np.zeros(count + 1, np.int32), order)
     return deal(order)
+
+
+@compiled
+def _deal(order: Any, rows: Any) -> None:
+    """Each lane takes the next run of the line."""
+    for step in range(len(rows)):
+        for lane in range(LANES):
+            place = np.uint64(lane * len(rows) + step)
+            rows[step, lane] = order[place] if place < np.uint64(len(order)) else len(order)
 
 
 @compiled

@@ -60,17 +60,12 @@ def code_low_bits(
     laid = np.empty(lanes.rows.shape if lanes.lag else (0, LANES), np.int32)
     traces = tuple(array for each in (trace, *guides, trace, trace)[: 1 + MOST_GUIDES] for array in each)
     earlier = memory.recall(f"lanes {name} values")
-    earlier = np.zeros(0, np.int32) if earlier is None or lanes.past is None else _aligned(earlier, lanes.past)
+    earlier = (values[:0], lanes.order[:0]) if earlier is None or lanes.past is None else (earlier, lanes.past)
     memory.keep(f"lanes {name} values", values)
     name = f"{name} {len(guides)} {bool(lanes.lag)}"
     learned = learners(memory, name, (), (0.2, 0.05, 0.1, 0.1, 0, 0.5, -0.3))
     coder.run(_code, lanes.rows.size, 1, *learned, past, (lanes.rows, lanes.kinds), values, laid, traces, earlier)
     return values, trace
-
-
-def _aligned(earlier: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """The low 32 bits of the values of the frame before at these rows, and -1 where it has none."""
-    return np.append(earlier.astype(np.int32), np.int32(-1)).take(np.minimum(rows.view(np.uint32), len(earlier)))
 
 
 def code_overflow(coder: LanesCoder, lanes: Deal, values: np.ndarray) -> None:
@@ -218,10 +213,10 @@ def _follow(coder: Any, past: Any, guide: Lanes, own: FlatArray, residuals: Flat
 
 @compiled
 def _code(
-    coder: Any, model: Any, tables: Any, past: Any, lanes: Any, values: Any, laid: Any, traces: Any, earlier: Any
+    coder: Any, model: Any, tables: Any, past: Any, lanes: Any, values: Any, laid: Any, traces: Any, before: Any
 ) -> None:
     """The low 32 bits of each value. `traces` has the arrays of this column's trace, and then of its guides'."""
-    (rows, kinds), changes, residuals = lanes, traces[0], traces[1]
+    (earlier, earlier_rows), (rows, kinds), changes, residuals = before, lanes, traces[0], traces[1]
     for step in range(len(rows)):
         if not coder.decoding:
             fetch(coder.value, values, rows[step])
@@ -231,7 +226,10 @@ def _code(
         if past.lag:
             _from_above(coder, model, past, laid, residuals, step - past.lag)
         if len(earlier):
-            fetch(past.earlier, earlier, rows[step])
+            fetch(past.earlier, earlier_rows, rows[step])
+            for lane in range(LANES):
+                row = np.uint32(past.earlier[lane])
+                past.earlier[lane] = earlier[min(row, np.uint32(len(earlier) - 1))] | -np.int64(row >= len(earlier))
             _from_frame_before(coder, model, past)
         code_numbers(coder, model, tables)
         if len(earlier):

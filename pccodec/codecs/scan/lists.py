@@ -9,7 +9,7 @@ from pccodec.entropy.serial.residuals import code_token, new_tables
 from pccodec.entropy.serial.streams import SerialCoder
 from pccodec.errors import CorruptStreamError
 from pccodec.jit.compiling import compiled
-from pccodec.jit.maths import bit_length
+from pccodec.jit.maths import bit_length, log2
 
 _SHORT, _LONG = 8, 1 << 14  # lists shorter than these learn no statistics, and few
 _MOST_LAG = 2
@@ -61,11 +61,22 @@ def code_list(coder: SerialCoder, count: int, values: np.ndarray | None) -> np.n
     return listed
 
 
+@compiled
 def _best_lag(values: np.ndarray) -> int:
-    middle = values[max(len(values) // 2 - 512, 0) :][:1024]
-    choices = [middle, *(np.concatenate([middle[:lag], middle[lag:] - middle[:-lag]]) for lag in (1, 2))]
-    # Signs are learned, so values of one sign cost a bit less.
-    return int(np.argmin([magnitude_bits(each) + (each.min() < 0) * np.mean(each != 0) for each in choices]))
+    """By about what the middle values' differences cost. Signs are learned, so values of one sign cost a bit less."""
+    first, best, least = max(len(values) // 2 - 512, 0), 0, np.inf
+    for lag in range(_MOST_LAG + 1):
+        bits, signs, is_signed = 0.0, 0, False
+        for place in range(first, min(first + 1024, len(values))):
+            value = values[place] - (values[place - lag] if 0 < lag <= place - first else 0)
+            bits, signs, is_signed = (
+                bits + log2(abs(np.float64(value)) + 1),
+                signs + (value != 0),
+                is_signed | (value < 0),
+            )
+        if bits + signs * is_signed < least:
+            best, least = lag, bits + signs * is_signed
+    return best
 
 
 def magnitude_bits(values: np.ndarray) -> float:

@@ -17,6 +17,7 @@ from pccodec.encoder.scan.fields.encoding import encode_fields
 from pccodec.encoder.scan.frames import frame, picture, sources
 from pccodec.encoder.scan.gridded import fitting
 from pccodec.encoder.scan.gridded.coordinates import is_within
+from pccodec.encoder.scan.gridded.pulse_search import is_from_las
 from pccodec.encoder.scan.order_search import find_row_order
 
 # The module of each model's search, in the order that they are tried. Its `fit(points, options)` returns a Fit, or
@@ -49,7 +50,9 @@ def encode_scan(xyz: np.ndarray, fields: dict[str, np.ndarray], options: Options
     """For 1 to MOST_ROWS points. `options.memory` takes in what the next frame may use."""
     points = Points(xyz, fields)
     may_be_frame = options.may_be_frame and not options.memory.recall("as rays")  # those models failed a frame ago
-    models = SEARCHES if may_be_frame else [ScanModel.GRIDDED]
+    models = list(SEARCHES) if may_be_frame else [ScanModel.GRIDDED]
+    if options.fast and is_from_las(fields):  # it is nearly always a survey, and these take as long as coding it
+        models = [model for model in models if model not in (ScanModel.DEPTH, ScanModel.SOURCES)]
     best, memory = min(_attempts(points, options, models), key=lambda each: each[0].size, default=(None, None))
     stored_bytes = xyz.nbytes + sum(field.nbytes for field in fields.values())
     if best is None or memory is None or best.size >= stored_bytes:

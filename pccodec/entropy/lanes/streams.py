@@ -7,7 +7,7 @@ import numpy as np
 
 from pccodec.entropy.lanes.numbers import LANES_CODER
 from pccodec.entropy.lanes.tokens import LOWEST_STATE, STATES, STEP_BYTES, write_backwards
-from pccodec.entropy.serial.range_coder import aligned_zeros
+from pccodec.entropy.serial.range_coder import address_of, aligned_zeros
 from pccodec.entropy.serial.streams import SerialCoder
 from pccodec.errors import CorruptStreamError
 
@@ -39,7 +39,7 @@ class LanesCoder(SerialCoder):
         coder._plain[:end], coder._plain[end:] = np.frombuffer(data, np.uint8, end), 0
         lanes = coder._lanes = aligned_zeros(1, LANES_CODER)[0]
         lanes["decoding"], lanes["states"] = 1, coder._plain[start - _STATE_BYTES : start].view("<u4")
-        lanes["word"] = address = coder._plain.ctypes.data + start
+        lanes["word"] = address = address_of(coder._plain) + start
         lanes["last_word"] = lanes["plain"] = address + 2 * words
         lanes["last_bit"] = 8 * plain
         return coder
@@ -53,7 +53,7 @@ class LanesCoder(SerialCoder):
         lanes["prior"] = prior
         kernel(lanes, *arguments)
         if not self.decoding:
-            self._logs[-1] = self._logs[-1][: (lanes["word"] - self._logs[-1].ctypes.data) // 4]
+            self._logs[-1] = self._logs[-1][: (lanes["word"] - address_of(self._logs[-1].view(np.uint8))) // 4]
         elif lanes["word"] > lanes["last_word"] or lanes["bit"] > lanes["last_bit"]:
             raise CorruptStreamError("a lanes stream ends before its values do")
 
@@ -64,7 +64,7 @@ class LanesCoder(SerialCoder):
             earlier, self._plain = self._plain, np.empty(needed, np.uint8)
             self._plain[:used] = earlier[:used]
         self._logs.append(np.empty(values, np.uint32))
-        lanes["plain"], lanes["word"] = self._plain.ctypes.data, self._logs[-1].ctypes.data
+        lanes["plain"], lanes["word"] = address_of(self._plain), address_of(self._logs[-1].view(np.uint8))
         lanes["last_word"] = lanes["word"] + 4 * values
 
     def finish(self) -> bytes:

@@ -67,7 +67,6 @@ def _read_token(coder: Any, table: Any, lane: Lanes, word: Lanes) -> Lanes:
     refilled = state << is_low * 16 | memory_at(word, I16)[0].unsigned() & 0 - is_low
     coder.states.store(refilled.to(I32), lane & STATES - 1)
     coder.token.store(token.to(I32), lane)
-    _count(table, token)
     return word + is_low * 2
 
 
@@ -76,24 +75,32 @@ def _log_token(coder: Any, table: Any, lane: Lanes, entry: Lanes) -> Lanes:
     """Logs where the token's share starts and ends, and returns the address of the next entry."""
     token = coder.token[lane].to(I64)
     memory_at(entry, I16).store(table.starts.load(2, token))
-    _count(table, token)
     return entry + 4
 
 
-def _count(table: Any, token: Lanes) -> None:
-    table.counts.store(table.counts[token] + COUNTED, token)
+@vectorised()
+def _count(coder: Any, table: Any, lane: Lanes) -> None:
+    """A table learns from a lane's token."""
+    table.counts.store(table.counts[coder.token[lane]] + COUNTED, coder.token[lane])
     table.wait.store(table.wait[0] - 1)
 
 
 @inner
 def code_tokens(coder: Any, tables: Any) -> None:
     """Each lane's `token`, by the table of its `context`."""
-    word, decoding = min(coder.word, coder.last_word), coder.decoding
+    word = min(coder.word, coder.last_word)
     for lane in range(LANES):
         table = tables[np.uint32(coder.context[lane])]
-        if table.wait == 0:
+        if table.wait <= 0:
             _rebuild(coder, table)
-        word = _read_token(coder, table, lane, word) if decoding else _log_token(coder, table, lane, word)
+    if coder.decoding:
+        for lane in range(LANES):
+            word = _read_token(coder, tables[np.uint32(coder.context[lane])], lane, word)
+    else:
+        for lane in range(LANES):
+            word = _log_token(coder, tables[np.uint32(coder.context[lane])], lane, word)
+    for lane in range(LANES):
+        _count(coder, tables[np.uint32(coder.context[lane])], lane)
     coder.word = word
 
 

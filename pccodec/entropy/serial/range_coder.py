@@ -9,7 +9,7 @@ import numba
 import numpy as np
 from numba import types
 
-from pccodec.jit.compiling import inner, linked
+from pccodec.jit.compiling import compiled, inner, linked
 from pccodec.jit.maths import quotient
 from pccodec.jit.vectors import F32, I32, I64, U8, Lanes, constant, memory_at, vectorised
 
@@ -30,7 +30,13 @@ State = numba.from_dtype(STATE)
 def aligned_zeros(count: int, kind: np.dtype) -> np.ndarray:
     """Records that start on a cache line, so that no vector in them straddles two."""
     spare = np.zeros(count * kind.itemsize + 64, np.uint8)
-    return spare[-spare.ctypes.data % 64 :][: count * kind.itemsize].view(kind)
+    return np.ndarray(count, kind, spare, -address_of(spare) % 64)
+
+
+@compiled
+def address_of(data: np.ndarray) -> int:
+    """`data.ctypes.data`, which takes Python several times as long."""
+    return data.ctypes.data
 
 
 @vectorised(types.int64)

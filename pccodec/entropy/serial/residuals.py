@@ -30,7 +30,7 @@ EVEN = (np.arange(BINS) * (SHARED // BINS)).astype(np.int32)
 
 def new_tables(count: int) -> np.ndarray:
     tables = aligned_zeros(count, TABLE)
-    tables["tokens"] = tables["lengths"] = EVEN
+    np.ndarray((2 * count, BINS), np.int32, tables)[:] = EVEN
     return tables
 
 

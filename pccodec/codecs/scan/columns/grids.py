@@ -25,7 +25,9 @@ class Decimal:
     offset: float = 0.0
 
     def nearest(self, values: np.ndarray) -> np.ndarray:
-        return np.rint((values - self.offset) * (self.divisor / self.scale)).astype(np.int64)
+        steps = values - self.offset
+        steps *= self.divisor / self.scale
+        return np.rint(steps, out=steps).astype(np.int64)
 
     def values(self, counts: np.ndarray) -> np.ndarray:
         values = counts * self.scale
@@ -70,7 +72,7 @@ class Binary:
 
 def times_ten_to(values: np.ndarray, powers: np.ndarray | int) -> np.ndarray:
     """Rounded once. A whole number then comes out as a parser would read it from text with that exponent."""
-    return values * TENS[np.clip(powers, 0, len(TENS) - 1)] / TENS[np.clip(-np.asarray(powers), 0, len(TENS) - 1)]
+    return values * TENS.take(powers, mode="clip") / TENS.take(-powers, mode="clip")
 
 
 def decades(values: np.ndarray) -> np.ndarray:

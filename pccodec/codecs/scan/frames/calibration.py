@@ -13,6 +13,7 @@ from pccodec.entropy.serial.streams import SerialCoder
 from pccodec.errors import CorruptStreamError
 from pccodec.jit.compiling import compiled, inner
 from pccodec.jit.maths import cos_sin, nearest
+from pccodec.jit.vectors import BLOCK, F64, I32, FlatArray, Lanes, block, vectorised
 
 MOST_BEAMS, MOST_TICKS = 512, 1 << 16
 FINEST = 50  # a ray's numbers are multiples of 2**-precision
@@ -79,9 +80,10 @@ class Calibration:
 
     def ticks_and_counts(self, xyz: np.ndarray, beam: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The inverse of `points`."""
-        tick, count = np.zeros((2, len(beam)), np.int32)
-        _count(self.ticks, self.step, self.start, self.mirrored, self.rays, xyz, beam, tick, count)
-        return tick, count
+        sensor = np.array([self.ticks, self.step, self.start, -1 if self.mirrored else 1], np.float64)
+        rays, xyz = (np.ascontiguousarray(each, np.float64) for each in (self.rays, xyz))
+        _count(sensor, rays, xyz, np.ascontiguousarray(beam, np.int32), found := np.empty((2, len(beam)), np.int32))
+        return found[0], found[1]
 
     def cones(self) -> tuple[np.ndarray, np.ndarray]:
         """Each beam keeps to z = height + slope * reach, where reach is the distance from the axis."""
@@ -209,18 +211,26 @@ def _trace(
         xyz[row, 0], xyz[row, 1], xyz[row, 2] = x, y * hand, z
 
 
-@compiled
-def _count(
-    ticks: int, step: float, start: float, mirrored: bool, rays: Any, xyz: Any, beam: Any, tick: Any, count: Any
+@vectorised()
+def _count_block(
+    sensor: FlatArray, rays: FlatArray, xyz: FlatArray, beam: FlatArray, found: FlatArray, first: Lanes, count: Lanes
 ) -> None:
+    """`_count`, for a block of rows."""
+    rows, (ticks, step, start, hand) = block(first, count), (sensor[place] for place in range(4))
+    rise, level, azimuth, forward, sideways, up = (rays.take([beam[row] for row in rows], 6, k) for k in range(6))
+    x, y, z = xyz.take(rows, 3, 0), xyz.take(rows, 3, 1) * hand, xyz.take(rows, 3, 2)
+    ahead = (x * x + y * y - sideways * sideways).at_least(0).sqrt()
+    turns = turns_of.body(x * ahead + y * sideways, y * ahead - x * sideways) - azimuth * (0.5 / np.pi)
+    along = ((ahead - forward) * level + (z - up) * rise) / (level * level + rise * rise)
+    tick = (turns * ticks).clip(-MOST_COUNT, MOST_COUNT)
+    tick = ((abs(tick) + 0.5) * (tick < 0).where(-1, tick * 0 + 1)).to(I32)
+    tick -= (tick.to(F64) / ticks).to(I32) * ticks.to(I32)
+    found.put((tick < 0).where(tick + ticks.to(I32), tick), rows)
+    found.put((((along - start) / step).clip(0, MOST_COUNT) + 0.5).to(I32), [row + count for row in rows])
+
+
+@compiled
+def _count(sensor: Any, rays: Any, xyz: Any, beam: Any, found: Any) -> None:
     """Each point's nearest tick and count, given its beam."""
-    for row in range(len(beam)):
-        b, x, y = beam[row], xyz[row, 0], -xyz[row, 1] if mirrored else xyz[row, 1]
-        sideways, level, rise = rays[b, SIDEWAYS], rays[b, COSINE], rays[b, SINE]
-        ahead = np.sqrt(max(x * x + y * y - sideways * sideways, 0.0))
-        turns = turns_of(x * ahead + y * sideways, y * ahead - x * sideways) - rays[b, AZIMUTH] * (0.5 / np.pi)
-        tick[row] = nearest(turns * ticks) % ticks
-        along = ((ahead - rays[b, FORWARD]) * level + (xyz[row, 2] - rays[b, UP]) * rise) / (
-            level * level + rise * rise
-        )
-        count[row] = min(max(nearest((along - start) / step), 0), MOST_COUNT)
+    for first in range(0, len(beam), BLOCK):
+        _count_block(sensor, rays, xyz, beam, found, first, len(beam))

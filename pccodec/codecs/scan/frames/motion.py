@@ -3,32 +3,34 @@
 from typing import Any
 
 import numpy as np
+from numba import types
 
 from pccodec.jit.compiling import compiled, inner
+from pccodec.jit.vectors import BLOCK, FlatArray, Lanes, block, vectorised
 
 # atan(x) / x as a series in x * x. Two halvings bring an angle under pi / 16, where twelve terms reach 1e-18.
-ARCTANGENT = np.array([(-1) ** term / (2 * term + 1) for term in range(12)])
+ARCTANGENT = [(-1) ** term / (2 * term + 1) for term in range(12)]
 
 
-@inner
-def turns_of(x: float, y: float) -> float:
+@vectorised(types.float64)
+def turns_of(x: Lanes, y: Lanes) -> Lanes:
     """atan2(y, x) in revolutions, from -0.5 to 0.5."""
-    low, high = min(abs(x), abs(y)), max(abs(x), abs(y))
-    if not high > 1e-30:
-        return 0.0
+    low, high = abs(x).at_most(abs(y)), abs(x).at_least(abs(y))
+    is_far = high > 1e-30
     for _ in range(2):
-        high += np.sqrt(low * low + high * high)
-    ratio, total = low / high, 0.0
-    for term in range(len(ARCTANGENT) - 1, -1, -1):
-        total = total * (ratio * ratio) + ARCTANGENT[term]
+        high += (low * low + high * high).sqrt()
+    ratio = low / high
+    total = ratio * ratio * ARCTANGENT[-1] + ARCTANGENT[-2]
+    for term in ARCTANGENT[-3::-1]:
+        total = total * (ratio * ratio) + term
     turns = total * ratio * (2 / np.pi)
-    turns = 0.25 - turns if abs(y) > abs(x) else turns
-    turns = 0.5 - turns if x < 0 else turns
-    return -turns if y < 0 else turns
+    turns = (abs(y) > abs(x)).where(0.25 - turns, turns)
+    turns = (x < 0).where(0.5 - turns, turns)
+    return is_far.where((y < 0).where(turns * -1, turns), 0)
 
 
 @inner
-def turned(motion: Any, share: float, x: float, y: float, z: float) -> tuple[float, float, float]:
+def turned(motion: Any, share: Any, x: Any, y: Any, z: Any) -> tuple[Any, Any, Any]:
     """A point turned by a share of the motion's rotation vector, which is small."""
     a, b, c = share * motion[0], share * motion[1], share * motion[2]
     square = a * a + b * b + c * c
@@ -41,13 +43,24 @@ def turned(motion: Any, share: float, x: float, y: float, z: float) -> tuple[flo
     )
 
 
+@vectorised()
+def _move_block(motion: FlatArray, xyz: FlatArray, first: Lanes, count: Lanes) -> None:
+    """`move`, for a block of rows."""
+    rows = block(first, count)
+    point = [xyz.take(rows, 3, axis) for axis in range(3)]
+    share = turns_of.body(*point[:2])
+    for axis, coordinate in enumerate(turned(motion, share, *point)):
+        xyz.put(coordinate + share * motion[3 + axis], rows, 3, axis)
+
+
 @compiled
 def move(motion: np.ndarray, xyz: np.ndarray) -> None:
-    """Give each point the share of one revolution's motion that its azimuth has, as KITTI odometry did."""
-    for row in range(len(xyz)):
-        share = turns_of(xyz[row, 0], xyz[row, 1])
-        x, y, z = turned(motion, share, xyz[row, 0], xyz[row, 1], xyz[row, 2])
-        xyz[row, 0], xyz[row, 1], xyz[row, 2] = x + share * motion[3], y + share * motion[4], z + share * motion[5]
+    """Give each point the share of one revolution's motion that its azimuth has, as KITTI odometry did.
+
+    Both arrays are contiguous float64.
+    """
+    for first in range(0, len(xyz), BLOCK):
+        _move_block(motion, xyz, first, len(xyz))
 
 
 def posed(pose: np.ndarray, xyz: np.ndarray) -> np.ndarray:

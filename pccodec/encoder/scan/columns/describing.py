@@ -3,7 +3,7 @@
 import numpy as np
 
 from pccodec.codecs.scan.columns.column import INDEX_BITS, WIDE_BITS, Column, Mapping
-from pccodec.codecs.scan.columns.grids import TENS, Binary, Digits, Grid
+from pccodec.codecs.scan.columns.grids import TENS, Binary, Decimal, Digits, Grid
 from pccodec.codecs.scan.columns.ordinals import from_ordinals, ordinals
 from pccodec.encoder.scan.columns.grid_search import find_grid, log_spacing, tame_limit
 
@@ -20,18 +20,34 @@ def extent(values: np.ndarray) -> float:
 
 
 def describe(
-    values: np.ndarray, finest: float = 0.0, bits: int = INDEX_BITS, tables: bool = True, decimals: bool = True
+    values: np.ndarray,
+    finest: float = 0.0,
+    bits: int = INDEX_BITS,
+    tables: bool = True,
+    decimals: bool = True,
+    likely: Grid | None = None,
 ) -> Column:
-    """For contiguous numbers in native byte order. Floats on no grid keep what is below `finest` as low bits."""
-    grid, covered = None, None
+    """For contiguous numbers in native byte order. Floats on no grid keep what is below `finest` as low bits.
+
+    A `likely` grid that holds a sample spares the search.
+    """
+    grid: Grid | None = None
+    covered = None
     if values.dtype.kind == "f" and len(values) > _FEW:
         covered, low, high = _tame(values)
-        if covered is None or covered.any():
+        if covered is None and isinstance(likely, Decimal) and _holds(likely, values):
+            grid = likely
+        elif covered is None or covered.any():
             share = 2.0 ** (1 - bits)
             kept = values if covered is None else values[covered]
             grid = find_grid(kept, low, high, max(finest, share * high - share * low), decimals)
     column = on_grid(values, grid, covered, bits)
     return with_table(column) if tables else column
+
+
+def _holds(grid: Decimal, values: np.ndarray) -> bool:
+    sample = values[:: len(values) // _SPACING_SAMPLE | 1]
+    return bool((grid.values(grid.nearest(sample.astype(np.float64))).astype(values.dtype) == sample).all())
 
 
 def _sample(values: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pccodec.codecs.scan.columns.column import WIDE_BITS, Column, Mapping
-from pccodec.codecs.scan.columns.grids import Digits
+from pccodec.codecs.scan.columns.grids import Digits, Grid
 from pccodec.codecs.scan.columns.ordinals import as_reals, bits_of
 from pccodec.codecs.scan.fields.coding import ColumnCoder, ColumnPlan, Method, copy_as
 from pccodec.codecs.scan.fields.labels import MOST_FAST_LABEL
@@ -41,6 +41,7 @@ class _Habit(NamedTuple):
     age: int
     has_table: bool
     has_low_bits: bool  # floats on no decimal grid
+    grid: Grid | None
     relation: Relation | None
     offered: int
     partners: tuple[int, ...]
@@ -75,6 +76,7 @@ class Planner:
             age=habit.age + 1 if habit else 0,
             has_table=bool(mapping and mapping.table),
             has_low_bits=not mapping or _is_binary(mapping),
+            grid=mapping.grid if mapping else None,
             relation=plan.relation or (habit.relation if habit else None),  # one odd frame does not disprove it
             offered=len(self._columns.offered()) if plan.weights else 0,
             partners=plan.partners,
@@ -96,7 +98,9 @@ class Planner:
             return ColumnPlan(Method.BYTES, values)
         if not habit and Method.UNIT in methods and (others := self._unit_parts(values)):
             return ColumnPlan(Method.UNIT, values, source=others)
-        column = describe(values, tables=False, decimals=not (habit and habit.has_low_bits))
+        column = describe(
+            values, tables=False, decimals=not (habit and habit.has_low_bits), likely=habit.grid if habit else None
+        )
         if habit and habit.relation and (related := self._related(column, habit.relation)):
             return related
         column = with_table(column) if not habit or habit.has_table or habit.relation else column

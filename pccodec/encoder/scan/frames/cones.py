@@ -1,5 +1,6 @@
 """Each beam sweeps a cone about the sensor's axis: z = height + slope * reach, with reach measured from that axis."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,8 +21,13 @@ def spread(count: int, most: int = SAMPLE) -> np.ndarray:
     """Up to `most` of `count` rows, in order, and in step with no pattern of beams."""
     if count <= most:
         return np.arange(count)
-    places = np.arange(most)
-    return ((places + places * places * 0.6180339887 % 1) * (count / most)).astype(np.int64)
+    return (_jittered(most) * (count / most)).astype(np.int64)
+
+
+@functools.lru_cache(16)
+def _jittered(count: int) -> np.ndarray:
+    places = np.arange(count)
+    return places + places * places * 0.6180339887 % 1
 
 
 def reach_of(xyz: np.ndarray) -> np.ndarray:

@@ -86,9 +86,12 @@ def _fit(
     by_ring = SHORTEST_RUNS * np.count_nonzero(beam[1:] != beam[:-1]) < len(beam)
     firings = None
     if not by_ring:
-        firings = ordering.find_firings(solution.sensor, beam, _padded(solution, solution.returns.tick, ANY_TICK))
+        tick, known = _padded(solution, solution.returns.tick, ANY_TICK), options.memory.recall("firings")
+        firings = ordering.as_before(known, beam, tick) if known and solution.recalled else None
+        firings = firings or ordering.find_firings(solution.sensor, beam, tick)
     if not solution.recalled:
         firings = _settle(solution, firings)
+    options.memory.keep("firings", firings)
     options.memory.keep("search", Precedent(solution.goal, solution.misfit))
 
     if isinstance(target, Bounded):

@@ -1,6 +1,7 @@
 """The pattern in a frame's order: the slots of a firing, or the runs of its rings."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from pccodec.codecs.scan.frames.calibration import SINE, Calibration
 from pccodec.codecs.scan.frames.sequence import ANY_TICK, SLOTS_A_ROW, Firings, Rings
 from pccodec.encoder.scan.frames.calibrating import Returns
 from pccodec.encoder.scan.frames.cones import spread, wrapped
+from pccodec.jit.compiling import compiled
 
 MOST_CORRELATED = 1 << 22  # beams times ticks
 
@@ -53,6 +55,30 @@ def find_firings(sensor: Calibration, beam: np.ndarray, tick: np.ndarray) -> Fir
     sums = np.bincount(slot[rows], weight * wrapped(tick[rows] - base, sensor.ticks), len(beams))
     offsets = np.rint(sums / (np.bincount(slot[rows], weight, len(beams)) + 1e-12)).astype(np.int64)
     return replace(firings, offsets=offsets)
+
+
+def as_before(before: Firings, beam: np.ndarray, tick: np.ndarray) -> Firings | None:
+    """In the slots of the frame before, if every row has one there and the firings stay full enough."""
+    slots, slot = np.full((max(before.beams.max(), beam.max()) + 1, 2), -1, np.int32), np.empty(len(beam), np.int32)
+    for place, own in enumerate(before.beams.tolist()):
+        slots[own, int(slots[own, 0] >= 0)] = place
+    firings = _fill_slots(slots, np.full(len(slots), ANY_TICK, np.int32), beam, tick, slot)
+    usual = np.count_nonzero(before.slot[1:] <= before.slot[:-1]) + 1
+    suits = 0 < firings < 1.1 * usual and firings * len(before.beams) <= SLOTS_A_ROW * len(beam)
+    return replace(before, slot=slot, tick=tick) if suits else None
+
+
+@compiled
+def _fill_slots(slots: Any, latest: Any, beam: Any, tick: Any, slot: Any) -> int:
+    """Each row's slot: its beam's second if it repeats that beam's tick. Returns the firings, or 0 if one has none."""
+    firings = 1
+    for row in range(len(beam)):
+        own = np.uint32(beam[row])
+        slot[row], latest[own] = slots[own, np.uint32((tick[row] == latest[own]) & (tick[row] != ANY_TICK))], tick[row]
+        if slot[row] < 0:
+            return 0
+        firings += row > 0 and slot[row] <= slot[row - 1]
+    return firings
 
 
 def _slot_order(slot: np.ndarray, marks: np.ndarray, single: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ import numpy as np
 from pccodec.codecs.scan.columns.arrays import split
 from pccodec.codecs.scan.columns.column import Column
 from pccodec.codecs.scan.columns.grids import Decimal
-from pccodec.codecs.scan.columns.ordinals import rounded_to
+from pccodec.codecs.scan.columns.ordinals import bits_of, rounded_to
 from pccodec.codecs.scan.model import Options
 from pccodec.encoder.scan.columns.describing import describe, extent, on_grid, with_table
 
@@ -46,7 +46,7 @@ def _snapped(axes: list[np.ndarray], options: Options) -> list[Column] | None:
 
 def is_within(decoded: np.ndarray, xyz: np.ndarray, max_error: float) -> bool:
     """Rows that are not finite must come back as they were."""
-    if decoded.tobytes() == xyz.tobytes():
+    if decoded.dtype == xyz.dtype and np.array_equal(bits_of(decoded), bits_of(xyz)):
         return True
     if not max_error or (xyz.dtype.kind != "f" and np.abs(xyz.astype(np.float64)).max() >= 2.0**53):
         return False

@@ -27,6 +27,10 @@ def _named(fields: dict[str, np.ndarray], *names: str) -> list[np.ndarray]:
     return [plain[name] for name in names if name in plain and plain[name].ndim == 1 and plain[name].dtype.kind != "U"]
 
 
+def is_from_las(fields: dict[str, np.ndarray]) -> bool:
+    return bool(_named(fields, "numberofreturns"))
+
+
 def find_time(fields: dict[str, np.ndarray]) -> Column | None:
     for values in _named(fields, *_TIMES):
         if values.dtype in TIME_TYPES and (values != values[0]).any():
@@ -40,7 +44,11 @@ def find_echoes(fields: dict[str, np.ndarray], count: int) -> np.ndarray:
     echoes = np.zeros(count, np.int16)
     for name, shift in (("returnnumber", 4), ("numberofreturns", 0)):
         echoes |= next(((values.astype(np.int16) & 15) << shift for values in _named(fields, name)), 1 << shift)
-    return echoes if np.count_nonzero(np.bincount(echoes)) <= MOST_CHOICES else echoes & 0x77
+    return (
+        echoes
+        if echoes.max() < MOST_CHOICES or np.count_nonzero(np.bincount(echoes)) <= MOST_CHOICES
+        else echoes & 0x77
+    )
 
 
 def is_interleaved(time: Column) -> bool:
