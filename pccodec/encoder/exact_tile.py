@@ -24,6 +24,7 @@ from pccodec.encoder.scan.encoding import CodedScan, encode_scan
 from pccodec.encoder.scan.gridded.fitting import octree_bits
 from pccodec.errors import is_installed
 from pccodec.format.file import CodedTile
+from pccodec.format.findings import is_sensors_frame
 from pccodec.format.modes import LanesTile, ScanTile
 from pccodec.models import Networks
 
@@ -32,6 +33,7 @@ _WORTH_THE_NETWORK = 0.02  # of a scan's bytes: an octree is several times as sl
 _WORTH_IT_BY_DEFAULT, _WORTH_IT_IF_SMALL, _SMALL = 0.03, 0.08, 1 << 12
 _FIELDS_HOPE = 0.2  # of their bytes in a scan, that fields may save along the Morton curve
 _HEAD_START = 128  # bytes that the network saves on a small cloud, by having nothing to learn
+_LOOSE_BITS = 16  # a point: a frame takes under ten where its calibration is exact
 _COSTLY_BITS = 10  # a row: a field that takes fewer has been foreseen, or has a table
 _WORTH_CODING_AGAIN = 0.03  # of a scan's bytes, that leaving out the rows which repeat must promise
 
@@ -86,16 +88,16 @@ class ExactEncoder(NamedTuple):
 
     def _scan_or_octree(self, cloud: PointCloud) -> tuple[CodedTile[Any], np.ndarray, np.ndarray | None]:
         """With the points as they will decode, and their rows in the cloud unless its order is kept."""
-        recast, _, scan, size = best = self._best_scan(cloud)
+        recast, options, scan, _ = best = self._best_scan(cloud)
         needs = () if self.memory else scan.needs  # the next frame needs whatever this one learned
-        tile: Any = LanesTile(len(cloud), needs) if self.options.fast else ScanTile(len(cloud))
+        tile: Any = LanesTile(len(cloud), needs) if options.fast else ScanTile(len(cloud))
         tile = replace(tile, findings=scan.fit.findings if scan.fit else ())
         coded: CodedTile[Any] = CodedTile(tile, scan.geometry, fields=tuple(scan.parts))
         coded, xyz, order = self._smaller_octree(best, list(cloud.fields)) or (coded, scan.xyz, scan.order)
         recipe, xyz, order = recast.finish(xyz, order)
         findings = coded.tile.findings + recast.findings
         if not (self.options.max_error or self.memory):
-            findings += noise_in(scan.xyz, len(cloud), len(coded.geometry) + len(recipe), len(recipe), size)
+            findings += noise_in(scan, len(cloud), len(recipe))
         tile = replace(coded.tile, points=len(cloud), recipe=len(recipe), findings=findings)
         return coded._replace(tile=tile, geometry=coded.geometry + recipe), xyz, order
 
@@ -115,20 +117,24 @@ class ExactEncoder(NamedTuple):
         memory.keep("exact habit", habit)
         return best
 
-    def _best_of_attempts(self, recast: Recast, attempt: Callable[[Recast, float], _Attempt]) -> _Attempt:
+    def _best_of_attempts(self, recast: Recast, attempt: Callable[..., _Attempt]) -> _Attempt:
         """Each further attempt is made only where the sizes so far show that it may gain."""
         asked = self.options.max_error
         finer = finer_bits(recast.inner[0], self.options) if asked else np.zeros(3)
-        best = attempt(recast, bound := asked if finer.max() > 0 else 0.0)
+        best = first = attempt(recast, bound := asked if finer.max() > 0 else 0.0)
         for alternative in (_without_lattice, _with_common_factors, _without_repeats):
             if (other := alternative(recast, best)) and (tried := attempt(other, bound)).size < best.size:
                 best, recast = tried, other
         for stricter in stricter_bounds(recast.outer[0], recast.outer[1:], finer, asked, best.scan) if bound else ():
             best = min(best, attempt(recast, stricter), key=lambda each: each.size)
+        if not (self.options.fast or self.memory) and _fits_loosely(first.scan):
+            best = min(best, attempt(recast, best.options.max_error, fast=True), key=lambda each: each.size)
         return best
 
-    def _attempt(self, names: list[str], memory: FrameMemory, recast: Recast, bound: float) -> _Attempt:
-        options = replace(self.options, memory=memory.trial())
+    def _attempt(
+        self, names: list[str], memory: FrameMemory, recast: Recast, bound: float, fast: bool = False
+    ) -> _Attempt:
+        options = replace(self.options, memory=memory.trial(), fast=self.options.fast or fast)
         if bound != options.max_error:
             options = replace(options, max_error=bound, steps=None)
         recast = recast.without_points() if bound else recast
@@ -155,7 +161,7 @@ class ExactEncoder(NamedTuple):
     def _octree_may_win(self, best: _Attempt) -> bool:
         """Against a sensor's frame, it can only on a coarse grid with no order to restore."""
         recast, options, scan, _ = best
-        if not self._allows_octree:
+        if options.fast or not self._allows_octree:
             return False
         if isinstance(scan.fit, GriddedFit):
             gain = max(scan.fit.octree_gain, 0) * len(scan.xyz) / 8
@@ -164,6 +170,12 @@ class ExactEncoder(NamedTuple):
         else:
             return False
         return gain + _HEAD_START > (self._needed_by_default(scan) or _WORTH_THE_NETWORK) * scan.size
+
+
+def _fits_loosely(scan: CodedScan) -> bool:
+    """A sensor's model that leaves many bits, which the lanes' fitted predictors may follow better."""
+    is_frame = scan.fit is not None and is_sensors_frame(scan.fit.findings)
+    return is_frame and 8 * len(scan.geometry) > _LOOSE_BITS * len(scan.xyz)
 
 
 def _without_lattice(recast: Recast, best: _Attempt) -> Recast | None:

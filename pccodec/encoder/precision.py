@@ -71,10 +71,11 @@ def _follows(field: np.ndarray, points: np.ndarray) -> bool:
     return False
 
 
-def noise_in(
-    xyz: np.ndarray, count: int, geometry_bytes: int, recipe_bytes: int, tile_bytes: int
-) -> tuple[Finding, ...]:
-    """For a lossless tile of `count` rows, of which `xyz` were coded: what a bound that suits them would save."""
+def noise_in(scan: CodedScan, count: int, recipe_bytes: int) -> tuple[Finding, ...]:
+    """For a lossless tile of `count` rows, which was recast as `scan`: what a bound that suits it would save."""
+    xyz, is_reordered = scan.xyz, scan.fit and scan.fit.order is not None and scan.order is None
+    order_bytes = len(xyz) * np.log2(len(xyz) / np.e) / 8 if is_reordered else 0  # at most
+    geometry_bytes, tile_bytes = len(scan.geometry) + recipe_bytes, scan.size + recipe_bytes
     if len(xyz) < _FEWEST_ROWS or xyz.dtype.kind != "f" or 8 * geometry_bytes < _NOISY_BITS * len(xyz):
         return ()
     sample = xyz[:: len(xyz) // _FEWEST_ROWS | 1].astype(np.float64)
@@ -87,7 +88,7 @@ def noise_in(
         return ()
     place = max(round(-np.log10(apart * _UNSEEN)), 0)
     below = np.maximum(finer_bits(xyz, Options(max_error=2 / np.sqrt(3) * 10.0**-place)), 0).sum()
-    saved = min(below * is_point.mean() * len(xyz) / 8 + recipe_bytes, _MOST_NOISE * geometry_bytes)
+    saved = min(below * is_point.mean() * len(xyz) / 8 + recipe_bytes, _MOST_NOISE * (geometry_bytes - order_bytes))
     if saved < WORTH_SAYING * tile_bytes:
         return ()
     return Finding(Found.NOISE, round(8 * saved / count)), Finding(Found.NOISE_PLACE, place)

@@ -37,7 +37,8 @@ _MOST_SURVEY_GAIN, _MOST_LINES_GAIN = 2, 1.15
 _OCTREE_FINDS, _OCTREE_SAVES = 0.6, 0.35
 _NETWORKS_SAVE = 6  # bits a point, at most, of what a trial without them takes
 _SAMPLING_ERROR = 0.1  # bits
-_CLOSE = 1.1  # the estimates for two orders may be this far apart, and still be the wrong way round
+# The estimates for two orders may be this far apart, and still be the wrong way round. Times are the least sure.
+_CLOSE, _CLOSE_IF_TIMED = 1.1, 1.35
 _LARGE_TABLE = 1 / 16  # entries a point, from which a table may cost more than it saves: its ranks warp the shape
 _FINDINGS = {way: (Finding(Found[way.name]),) for way in (Way.SURVEY, Way.LINES, Way.RAYS)}
 
@@ -125,8 +126,9 @@ class _Search:
         if hoped < least < scattered.bits + _NETWORKS_SAVE:
             orders = list(map(self._with_networks, orders))
         best = min([*orders, scattered], key=lambda each: each.bits)
-        is_close = best is not orders[0] and not self._options.keep_order and orders[0].bits < _CLOSE * best.bits
-        found = [best, orders[0]] if is_close else [best]
+        is_close = orders[0].bits < (_CLOSE_IF_TIMED if self._time else _CLOSE) * best.bits
+        is_close |= bool(rays and self._fields)  # which follow the firings
+        found = [best, orders[0]] if is_close and best is not orders[0] and not self._options.keep_order else [best]
         return [self._completed(replace(each, octree_gain=each.bits - hoped)) for each in found]
 
     @cached_property
