@@ -17,7 +17,7 @@ def cell_positions(stream, cells, tile):
 
     n, neighbours = len(cells), neighbours_of(cells)
     setting = [tile.crowding > i for i in range(14)]
-    setting += [tile.lattice == 2, tile.lattice == 4, *(tile.grade == quality for quality in range(3))]
+    setting += [tile.lattice == 2, tile.lattice == 4, *(tile.quality == quality for quality in range(3))]
     context = 16 * np.hstack([neighbours >= 0, np.tile(setting, (n, 1))])
     parity = cells.sum(1) & (tile.version > 1)
     kept = np.zeros((n, 5), bool)
@@ -27,7 +27,7 @@ def cell_positions(stream, cells, tile):
     else:
         latents = read_latents(stream, context, kept, parity, neighbours)
     spread = np.zeros((n, 15), np.int64)
-    spread[:, 5 * tile.grade : 5 * tile.grade + 5] = (8 * latents).clip(-127, 127)
+    spread[:, 5 * tile.quality : 5 * tile.quality + 5] = (8 * latents).clip(-127, 127)
     x = synthesis("stem", spread, 16 * kept, context)
     for b in range(4):
         messages = around(signed(synthesis(f"blocks.{b}.message", signed(x))), neighbours)

@@ -140,7 +140,7 @@ def read_tile(bits, cloud, segmented):
             bits.natural(2), bits.natural(0)
         recipe, code = bits.natural(0), bits.natural(1)
     mode = MODES[cloud.version][code]
-    tile = SimpleNamespace(version=cloud.version, mode=mode, offset=[0.0] * 3, grade=0, prefix=0, overview=0)
+    tile = SimpleNamespace(version=cloud.version, mode=mode, offset=[0.0] * 3, quality=0, prefix=0, overview=0)
     tile.footprint, tile.runs_size, tile.joins, tile.spacing = footprint, runs_size, joins, spacing
     tile.recipe, tile.checksums, n = recipe, checksums, bits.u(5)
     tile.points = 2**n + (bits.u(n) if bits.u() else 0)
@@ -161,10 +161,10 @@ def read_tile(bits, cloud, segmented):
             else:
                 tile.mirrors = [axis for axis in range(3) if bits.u()]
         if g := bits.u(2):
-            tile.grade, tile.prefix = g - 1, math.inf if bits.u() else bits.natural(8)
+            tile.quality, tile.prefix = g - 1, math.inf if bits.u() else bits.natural(8)
     if tile.mode == "shape":
         tile.side, tile.origin = (0.25, [0, 0, 0]) if bits.u() else read_frame(bits)
-        tile.grade, tile.prefix = bits.u(3), bits.natural(5)
+        tile.quality, tile.prefix = bits.u(3), bits.natural(5)
     if tile.mode == "grid":
         tile.steps = [bits.positive()] * 3 if bits.u() else [bits.positive() for _ in range(3)]
         tile.offset = bits.reals(3)

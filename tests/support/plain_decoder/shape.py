@@ -10,7 +10,7 @@ _erf = np.vectorize(math.erf)
 
 
 def shape_points(stream, tile):
-    step = (1024, 724, 512, 362, 256, 182, 128, 90)[tile.grade]
+    step = (1024, 724, 512, 362, 256, 182, 128, 90)[tile.quality]
     latents = np.zeros(256)
     latents[: tile.prefix] = (stream.symbols(normalised(masses(step)[: tile.prefix])) - 63) * step / 1024
     s = norm(mlp("expand", 3, np.r_[latents, math.log(step / 1024), math.log(max(tile.prefix, 1) / 256) / 2, [0] * 6]))
