@@ -66,7 +66,7 @@ def _from_ring(sensor: Calibration, returns: Returns) -> tuple[Calibration, Retu
     rays, used = sensor.rays, np.bincount(returns.beam, minlength=len(sensor.rays)) > 100
     if used.sum() < 4:
         return None
-    slope = rays[:, SINE] / rays[:, COSINE]
+    slope, before = rays[:, SINE] / rays[:, COSINE], np.median(returns.sample(1000).errors(sensor))
     crossing, (ahead, weight) = rays[:, UP] - slope * rays[:, FORWARD], np.ones((2, len(rays)))
     for _ in range(6):
         line = fit_lines(-slope * ahead, crossing, np.zeros(len(rays), int), used * weight, 1)
@@ -90,7 +90,9 @@ def _from_ring(sensor: Calibration, returns: Returns) -> tuple[Calibration, Retu
     snapped, turned = _round_degrees(elevation), _round_degrees(new[:, AZIMUTH])
     near = (np.abs(snapped - elevation) < SNAP) & (np.abs(turned - new[:, AZIMUTH]) < SNAP)
     new[near, :FORWARD] = np.stack([np.sin(snapped), np.cos(snapped), turned], 1)[near]
-    return replace(sensor, rays=new), returns
+    sensor = replace(sensor, rays=new)
+    # Other makers' beams leave from such a ring too, but their ranges do not count from the axis.
+    return (sensor, returns) if np.median(returns.sample(1000).errors(sensor)) < 2 * before else None
 
 
 def _on_ring(rays: np.ndarray, radius: float, height: float) -> np.ndarray:

@@ -9,7 +9,7 @@ from pccodec.codecs.scan.frames.calibration import MOST_TICKS
 from pccodec.encoder.scan.frames.cones import spread, wrapped
 
 FEWEST_TICKS = 200
-PAIRS = 2000
+PAIRS, MOST_SEARCHED = 2000, 16
 RANGE_BIN, RANGE_BINS = 2e-4, 1 << 15
 LONGEST_STEP = 0.05
 TIE = 0.002  # a multiple of the true frequency fits as well as it does
@@ -113,4 +113,16 @@ def find_sideways(turns: np.ndarray, nearness: np.ndarray, beam: np.ndarray, bea
         variance = 1 / (1 / variance + np.bincount(pair, used * used, beams) / noise)
         evidence = np.bincount(pair, used * used, beams)
         offset += np.bincount(pair, used * wrapped(slip, 2 * np.pi / ticks), beams) / (evidence + noise * 1e-2)
-    return offset.clip(-0.5, 0.5)
+    offset = offset.clip(-0.5, 0.5)
+    # A beam that saw only near things may have slipped by many ticks. If most beams are sound, theirs bound a search.
+    cycles = (turns - np.arcsin((offset[beam] * nearness).clip(-1, 1)) / (2 * np.pi)) * ticks
+    sums = np.bincount(beam, np.cos(2 * np.pi * cycles), beams), np.bincount(beam, np.sin(2 * np.pi * cycles), beams)
+    sizes = np.bincount(beam, minlength=beams)
+    sound = np.hypot(*sums) > 0.95 * sizes
+    for each in np.flatnonzero(~sound & (sizes > 16))[:MOST_SEARCHED] if sound.mean() > 0.5 else ():
+        rows, widest = np.flatnonzero(beam == each)[spread(sizes[each], 48)], 1.5 * np.abs(offset[sound]).max()
+        tried = np.linspace(-widest, widest, int(min(2 * widest * np.ptp(nearness[rows]) * ticks, 4000)) + 3)
+        cycles = (turns[rows] - np.arcsin((tried[:, None] * nearness[rows]).clip(-1, 1)) / (2 * np.pi)) * ticks
+        scores = np.abs(np.exp(2j * np.pi * wrapped(cycles).astype(np.float32)).mean(1))
+        offset[each] = tried[scores.argmax()] if scores.max() > 0.8 else offset[each]
+    return offset

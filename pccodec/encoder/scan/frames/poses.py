@@ -120,13 +120,18 @@ def find_spinning(xyz: np.ndarray, view: Viewpoint) -> tuple[Moves, np.ndarray] 
 
 def find_by_rings(xyz: np.ndarray, ring: np.ndarray) -> Moves | None:
     """For rows whose order shows nothing, as after thinning, but whose beams a field gives."""
-    points, beam = (each[spread(len(xyz), SAMPLE)] for each in (xyz, ring))
-    rays = unit(points - (middle := np.median(points, 0)))
+    rows, beams = spread(len(xyz), SAMPLE), int(ring.max()) + 1
+    points, beam = np.column_stack([xyz[rows], 2 * rows / len(xyz) - 1]), ring[rows]
+    rays = unit(xyz[rows] - (middle := np.median(xyz[rows], 0)))
     axis, _, across = np.linalg.eigh(rays.T @ rays)[1].T
-    for pose in (pose_of(middle, across, axis), np.eye(3, 4)):
-        moves, misfit = onto_cones(Moves(pose=pose), points, beam, int(ring.max()) + 1)
+    for pose in (np.eye(3, 4), pose_of(middle, across, axis)):
+        moves, misfit = onto_cones(Moves(pose=pose), points, beam, beams)
         if misfit < 1:
-            return levelled(moves, points, beam, int(ring.max()) + 1)
+            if moves.noise and np.mean(ring[1:] != ring[:-1]) > 0.5:
+                moving = replace(moves, path=np.zeros((len(KNOTS), 6)), degree=DEGREES[-1])
+                moving, less = onto_cones(moving, points, beam, beams)
+                moves = moving if less < 0.7 * misfit else moves
+            return levelled(moves, points, beam, beams)
     return None
 
 

@@ -16,6 +16,7 @@ WINDOW = 272  # rows in which a beam fires again: 128 beams with two echoes each
 CONE = 0.1  # radians within which a line of sight passes the sensor; one line in 200 does by chance
 LEAST_SHARE = 0.1  # of the lines: enough for one of several sensors
 NARROWEST = 0.999  # the mean direction's length in a field of view of 6 degrees: an aircraft's rays look so
+FLATTEST = 0.012  # radians from one plane: rings on level ground bend towards the place below the sensor
 CANDIDATES = 32
 
 
@@ -30,7 +31,7 @@ def find_viewpoint(xyz: np.ndarray) -> Viewpoint | None:
     rows = spread(count, min(max(count // 128, 128), 512))
     # Until a place is known, nearness is in space. Where noise outweighs that, neighbours may simply be the next rows.
     share, view = _sighted(xyz, rows, WINDOW, None)
-    if share < 3 * LEAST_SHARE:  # and not otherwise: one firing's points on flat ground point to below the sensor
+    if share < 3 * LEAST_SHARE:
         share, view = max((share, view), _sighted(xyz, rows, 1, None), key=lambda each: each[0])
     if view is None or share < LEAST_SHARE:
         return None
@@ -50,7 +51,10 @@ def _sighted(xyz: np.ndarray, rows: np.ndarray, window: int, near: np.ndarray | 
         return 0.0, None
     origin, angles = _meeting(points[bent], unit(bends[bent]))
     passing = angles < CONE
-    if not (passing.any() and length(unit(points[bent][passing] - origin).mean(0)) < NARROWEST):
+    rays = unit(points[bent][passing] - origin)
+    if not (passing.any() and length(rays.mean(0)) < NARROWEST):
+        return 0.0, None
+    if np.median(np.abs(rays @ np.linalg.eigh(rays.T @ rays)[1][:, 0])) < FLATTEST:
         return 0.0, None
     return float(passing.mean()), Viewpoint(origin, rows[bent][angles <= np.median(angles[passing])])
 
