@@ -115,6 +115,14 @@ def test_under_a_bound_a_place_on_the_map_costs_almost_nothing(xyz):
     assert bits(round_trip(on_the_map, bound=0.001)) < bits(round_trip(xyz, bound=0.001)) + 0.4
 
 
+@pytest.mark.parametrize("place", [(1, 2, 3), (5e5, 5.4e6, 300)])
+@pytest.mark.parametrize("fast", [False, True])
+def test_doubles_that_were_posed_are_coded_as_the_drivers_floats(place, fast):
+    for xyz in (spinning("summed", blanks="zeros").xyz, depth_image(), depth_image(blanks=None)):
+        posed = round_trip(mounted(xyz.astype(np.float64), translation=place), fast=fast)
+        assert bits(posed) < bits(round_trip(xyz, fast=fast)) + 9
+
+
 @pytest.mark.parametrize("packet", [384, 1 << 20])
 def test_each_of_several_sensors_keeps_its_own_calibration_and_fields(packet):
     one, other = spinning("polar", by_ring=False), spinning("summed", by_ring=False, place=1)
@@ -153,10 +161,10 @@ def test_the_specification_gives_the_same_path_and_lattice():
 
 def test_the_specification_gives_the_same_sources():
     ahead = spinning("summed", beams=8, fields=False).xyz[:, [1, 2, 0]]
-    xyz = np.r_[mounted(depth_image(width=64, height=56)), ahead, blob(100).astype(np.float32)]
+    xyz = np.r_[mounted(depth_image(width=64, height=56).astype(np.float64)), ahead, blob(100)]
     cloud = pccodec.PointCloud(xyz, {"number": np.arange(len(xyz), dtype="u2") // 64})
     data = pccodec.encode(cloud)
-    assert "3 sources" in str(pccodec.info(data))
+    assert "3 sources" in (found := str(pccodec.info(data))) and "once float32" in found
     conformance.assert_same_arrays(plain_decoder.cloud_arrays(plain_decoder.read_file(data)), cloud)
 
 

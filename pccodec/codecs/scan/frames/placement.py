@@ -27,6 +27,8 @@ class Placement:
     precision: int = FINEST_PATH  # the path is stored in multiples of 2**-precision
     waves: np.ndarray | None = None  # [k, 4]: affine functions of a point, which rounding made whole numbers
     idles: bool = False  # the last pattern of blank rows stands for the sensor's own place, wherever that is
+    narrow: bool = False  # the points were float32 before all this, and those values are coded first
+    singles: Places | None = None  # the encoder's: those values
     cells: np.ndarray | None = None  # the encoder's: [n, 3], each row's value of each wave, and then ones
 
     def applied(self, model: np.ndarray, time: np.ndarray | None = None) -> np.ndarray:
@@ -80,7 +82,8 @@ def code_placement(coder: SerialCoder, given: Placement | None) -> Placement | N
         if not (np.abs(waves).max() <= 1e15 and np.abs(waves[:, :3]).max(1).min() >= 1):
             raise CorruptStreamError("a source's lattice has an impossible step")
         placement = replace(placement, waves=waves, cells=cells)
-    return replace(placement, idles=code_flag(coder, given and given.idles))
+    idles, narrow = code_flag(coder, given and given.idles), code_flag(coder, given and given.narrow)
+    return replace(placement, idles=idles, narrow=narrow, singles=given.singles if given else None)
 
 
 def without_idles(
@@ -103,6 +106,10 @@ def code_placed(
     """
     if placement is None:
         return model
+    if placement.narrow:
+        tame(model)
+        model = code_places(model, placement.singles).coordinates(np.dtype("f4")).astype(np.float64)
+        tame(model)
     model = placement.applied(model, None if firing is None or placement.path is None else times_of(firing))
     if placement.waves is not None:
         tame(model)

@@ -39,7 +39,7 @@ def tolerance(reach: Any) -> Any:
     return 5e-4 + 2e-5 * reach
 
 
-def wrapped(values: np.ndarray, period: float = 1.0) -> np.ndarray:
+def wrapped(values: np.ndarray, period: Any = 1.0) -> np.ndarray:
     return values - np.rint(values / period) * period
 
 

@@ -44,7 +44,7 @@ def onto_whole_numbers(
     for each in range(14):
         values, effects = terms(start)
         errors = np.sqrt(np.einsum("ij,ij->i", effects @ covariance, effects))
-        sure = errors <= max(0.15, np.quantile(errors, 0.1))
+        sure = errors <= max(0.15, np.quantile(errors, 0.1 + 0.065 * each))
         off, effects = wrapped(values[sure]), effects[sure]
         weighted = effects.T / (width**2 + off**2)
         start = stepped(start, np.linalg.solve(weighted @ effects + known, weighted @ off))

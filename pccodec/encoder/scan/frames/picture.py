@@ -116,7 +116,7 @@ def _find_pixels(slopes: list[np.ndarray], rows: np.ndarray, count: int) -> tupl
     """The image's width, and each point's pixel: `rows` itself, if the cloud has a row for every pixel."""
     steps = np.diff(slopes[0])
     step = np.median(steps[:: len(steps) // SAMPLE | 1])
-    step = steps[np.abs(steps - step) < 0.5 * abs(step)].mean()
+    step = _mean_near(steps, step, 0.5)
     starts = np.flatnonzero(steps / step < -2) + 1
     if not 2 < len(starts) < len(rows) // 8:
         return None
@@ -126,7 +126,7 @@ def _find_pixels(slopes: list[np.ndarray], rows: np.ndarray, count: int) -> tupl
         width = int(starts[1] - starts[0]) if len(rows) == count else width
         return (width, rows) if 1 < width <= MOST_WIDTH else None
     drops = np.diff(np.add.reduceat(slopes[1], starts) / np.diff(starts, append=len(rows)))
-    drop = drops[np.abs(drops - np.median(drops)) <= 0.3 * abs(np.median(drops))].mean()
+    drop = _mean_near(drops, np.median(drops), 0.3)
     across, down = _whole(slopes[0] / step), _whole(slopes[1] / drop)
     width = int(across.max()) + 1
     pixel = down * width + across
@@ -135,6 +135,11 @@ def _find_pixels(slopes: list[np.ndarray], rows: np.ndarray, count: int) -> tupl
         if width <= MOST_WIDTH and 0 <= pixel[0] < pixel[-1] < most_pixels(count) and np.all(np.diff(pixel) > 0)
         else None
     )
+
+
+def _mean_near(values: np.ndarray, usual: float, share: float) -> float:
+    near = np.abs(values - usual) <= share * abs(usual)
+    return values[near].sum() / near.sum()
 
 
 def _whole(values: np.ndarray) -> np.ndarray:

@@ -6,7 +6,18 @@ import numpy as np
 
 from pccodec.encoder.scan.frames.beams import UNKNOWN, azimuth_of, follows_rings
 from pccodec.encoder.scan.frames.cones import fit_cones, fit_lines, nearest_cones, reach_of, spread
-from pccodec.encoder.scan.frames.rigid import cross, effects_of, length, local, pose_of, robust, solved, stepped, unit
+from pccodec.encoder.scan.frames.rigid import (
+    cross,
+    effects_of,
+    length,
+    local,
+    pose_of,
+    robust,
+    solved,
+    stepped,
+    turned_about_z,
+    unit,
+)
 from pccodec.encoder.scan.frames.sensor import Sweep, find_sweep
 from pccodec.encoder.scan.frames.unmoving import (
     FLOAT_NOISE,
@@ -208,10 +219,9 @@ def _sweep(own: np.ndarray) -> Sweep | None:
 def _turned(moves: Moves, angle: float) -> Moves:
     """The same, but for the heading of the sensor's frame."""
     assert moves.pose is not None
-    turn = np.array([[np.cos(angle), -np.sin(angle), 0], [np.sin(angle), np.cos(angle), 0], [0, 0, 1]])
-    pose, motion = np.column_stack([moves.pose[:, :3] @ turn, moves.pose[:, 3]]), moves.motion
+    pose, motion = turned_about_z(moves.pose, angle), moves.motion
     if motion is not None:
-        motion = (motion.reshape(2, 3) @ turn).ravel()
+        motion = (motion.reshape(2, 3) @ moves.pose[:, :3].T @ pose[:, :3]).ravel()
         pose = stepped(pose, motion * angle / (2 * np.pi))
     return replace(moves, pose=pose, motion=motion)
 

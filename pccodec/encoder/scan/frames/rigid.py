@@ -12,7 +12,7 @@ def length(vectors: np.ndarray) -> np.ndarray:
 
 
 def local(pose: np.ndarray, xyz: np.ndarray) -> np.ndarray:
-    return (xyz - pose[:, 3]) @ pose[:, :3]
+    return (xyz - pose[:, 3]) @ np.linalg.inv(pose[:, :3]).T
 
 
 def cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -58,3 +58,8 @@ def principal_errors(errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         weight = robust(errors @ axes[:, 0], 0.7)[0] * robust(length(errors), 0.7)[0]
         variances, axes = np.linalg.eigh(errors.T * weight @ errors / weight.sum())
     return np.sqrt(np.abs(variances)), axes
+
+
+def turned_about_z(pose: np.ndarray, angle: float) -> np.ndarray:
+    x, y, z, origin = pose.T
+    return np.column_stack([x * np.cos(angle) + y * np.sin(angle), y * np.cos(angle) - x * np.sin(angle), z, origin])

@@ -4,11 +4,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from pccodec.codecs.scan.columns.ordinals import ordinals
+from pccodec.codecs.scan.frames.depth import DepthFit
+from pccodec.codecs.scan.frames.placement import Placement
+from pccodec.codecs.scan.frames.places import DOUBLES, Places
 from pccodec.codecs.scan.frames.sources import DEPTH, GRIDDED, MOST_SOURCES, SPINNING, Source, SourcesFit, memory_of
+from pccodec.codecs.scan.frames.spinning import SpinningFit
 from pccodec.codecs.scan.frames.targets import TYPES
 from pccodec.codecs.scan.memory import FrameMemory
 from pccodec.codecs.scan.model import Options, Points
@@ -26,7 +31,8 @@ from pccodec.encoder.scan.frames.poses import (
     on_tracks,
     settled,
 )
-from pccodec.encoder.scan.frames.rigid import length
+from pccodec.encoder.scan.frames.rigid import length, local
+from pccodec.encoder.scan.frames.singles import find_singles
 from pccodec.encoder.scan.frames.unmoving import Moves
 from pccodec.encoder.scan.frames.viewpoint import WINDOW, Viewpoint, find_viewpoint, neighbours
 from pccodec.encoder.scan.gridded import fitting
@@ -35,6 +41,7 @@ from pccodec.format.findings import Finding, Found
 FEWEST_POINTS = 3000  # in fewer, the search would take longer than the coding
 AT_HOME = 0.3  # a sensor this near the origin, with its axis on one of the cloud's, may not have been moved
 MOST_UNSEEN = 0.1  # of a lone sensor's points, that are not seen to fit it
+ROUGH = 2e-4  # noise that is more than a map's rounding
 FEW_ROWS = 64  # at the ends of a tile, that are taken for the same sensor's though they were not seen to fit
 
 
@@ -177,16 +184,62 @@ def _fit_sensor(
     whole, roll = bool(own.all()), (int(np.abs(sensor.pose[:, 2]).argmax()) + 1) % 3
     points = _taken(points, np.flatnonzero(own))
     points, options = replace(points, xyz=np.roll(points.xyz, -roll, 1)), replace(options, width=options.width * whole)
-    found, memory = None, _memory(options, number)
+    tried, best = not (roll or number or sensor.settled) and whole, None
+    for search, found in _searches(xyz, sensor, tried, points.xyz.itemsize == 8 and not options.max_error):
+        memory = _memory(options, number)
+        moves = replace(found.moves, pose=np.roll(found.pose, -roll, 0))
+        if (fit := search(points, replace(options, memory=memory), sensor.model, moves)) and not (
+            best and fit.doubtful
+        ):
+            memory.keep("sensor", found._replace(fits=np.array([whole])))
+            best = Source(sensor.model, roll, fit, memory)
+            if not fit.doubtful:
+                break
+    return best
+
+
+def _searches(xyz: np.ndarray, sensor: _Sensor, tried: bool, doubles: bool) -> Iterator[tuple[Any, _Sensor]]:
+    """Ways to fit it, the cheapest to code first. The points may have been `tried` as they are."""
     at_home = np.linalg.norm(sensor.pose[:, 3]) < AT_HOME and np.abs(sensor.pose[:, 2]).max() > 0.9999
-    if at_home and (roll or number or not whole or sensor.settled):  # or else it has been tried as it is
-        found = (frame if sensor.model == SPINNING else picture).fit(points, replace(options, memory=memory))
-    if found is None or found.doubtful:
-        if sensor.model == SPINNING and not sensor.settled:
-            sensor = sensor._replace(moves=settled(sensor.moves, xyz))
-        pose, options = np.roll(sensor.pose, -roll, 0), replace(options, memory=(other := _memory(options, number)))
-        moves = replace(sensor.moves, pose=pose)
-        moved = frame.fit(points, options, moves) if sensor.model == SPINNING else picture.fit(points, options, pose)
-        found, memory = (moved, other) if moved and not (found and moved.doubtful) else (found, memory)
-    memory.keep("sensor", sensor._replace(fits=np.array([whole]), settled=True))
-    return found and Source(sensor.model, roll, found, memory)
+    if at_home and not tried and sensor.moves.path is None:
+        yield _as_they_are, sensor._replace(settled=True)
+    if sensor.model == SPINNING and not sensor.settled:
+        sensor = sensor._replace(moves=settled(sensor.moves, xyz))
+    sensor, moves = sensor._replace(settled=True), sensor.moves
+    if doubles and moves.path is None and (moves.cells or not moves.noise):
+        pose = find_singles(sensor.pose, xyz, spinning := sensor.model == SPINNING, spinning and not moves.cells)
+        if pose is not None:
+            yield _as_singles, sensor._replace(moves=replace(moves, pose=pose))
+    # Rough cones at the origin are what the first search found too.
+    if not (at_home and tried and moves.noise > ROUGH and not moves.cells):
+        yield _as_moved, sensor
+
+
+def _as_they_are(points: Points, options: Options, model: int, _: Moves | None = None) -> SpinningFit | DepthFit | None:
+    return (frame if model == SPINNING else picture).fit(points, options)
+
+
+def _as_moved(points: Points, options: Options, model: int, moves: Moves) -> SpinningFit | DepthFit | None:
+    return frame.fit(points, options, moves) if model == SPINNING else picture.fit(points, options, moves.pose)
+
+
+def _as_singles(points: Points, options: Options, model: int, moves: Moves) -> SpinningFit | DepthFit | None:
+    """The driver's own points are fitted, with its formula; and then only the pose's rounding is left."""
+    assert moves.pose is not None
+    own = local(moves.pose, points.xyz)
+    own[np.abs(own) <= 8 * np.spacing(length(points.xyz) + length(moves.pose[:, 3]))[:, None]] = 0
+    singles = (moves.rounded(own) if moves.motion is None else own).astype(np.float32)
+    if (found := _as_they_are(Points(singles, points.fields), options, model)) is None or found.order is not None:
+        return None
+    assert isinstance(found.target, Places)
+    which, packed = found.blanks.which, isinstance(found, DepthFit) and found.packed
+    rows, whole = np.flatnonzero(which == 0), np.ones((len(which), 3))
+    whole[rows] = points.xyz if packed else points.xyz[rows]
+    firsts = [np.argmax(which == number + 1) for number in range(len(found.blanks.patterns))]
+    return replace(
+        found,
+        blanks=replace(found.blanks, patterns=np.zeros((1, 3)) if packed else points.xyz[firsts]),
+        placement=Placement(moves.pose, narrow=True, singles=found.target),
+        target=Places(DOUBLES, ordinals(whole)),
+        findings=(*found.findings, Finding(Found.FLOATS, 32), Finding(Found.MOVED)),
+    )

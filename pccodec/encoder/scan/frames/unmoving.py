@@ -106,13 +106,13 @@ class Moves:
         if self.motion is not None:
             rows = np.flatnonzero(np.abs(shares) > SEAM)
             near_seam = xyz[rows] if self.pose is None else local(self.pose, xyz[rows, :3])
-            ends = self._rounded(np.array([unmoved(self.motion, near_seam, seam)[0] for seam in (1.0, -1.0)]))
+            ends = self.rounded(np.array([unmoved(self.motion, near_seam, seam)[0] for seam in (1.0, -1.0)]))
             back = ends.copy()
             move(self.motion, back.reshape(-1, 3))
             raw[rows] = ends[np.abs(back - near_seam).max(2).argmin(0), np.arange(len(rows))]
-        return self._rounded(raw)
+        return self.rounded(raw)
 
-    def _rounded(self, raw: np.ndarray) -> np.ndarray:
+    def rounded(self, raw: np.ndarray) -> np.ndarray:
         return np.rint(raw * self.cells) / self.cells if self.cells else raw
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from .arithmetic import clip
 from .calibration import moved_by
-from .targets import read_cells, tame
+from .targets import read_cells, read_places, tame
 
 
 def affine(m, points):
@@ -19,9 +19,11 @@ class Placement:
             scale = 2.0 ** stream.number(31)
             self.path = clip(np.cumsum([stream.list(stretches + 1) for _ in range(6)], 1).T / scale, -1e3, 1e3)
         self.waves = np.reshape(stream.floats(4 * stream.number(3)), (-1, 4))
-        self.idles = stream.flag()
+        self.idles, self.narrow = stream.flag(), stream.flag()
 
     def placed(self, stream, memory, model, time, near, kind):
+        if self.narrow:
+            model = tame(read_places(stream, memory, tame(model), "f4", near, kind).astype("f8"))
         if self.path is not None:
             place = (time + 1) * 0.5 * (len(self.path) - 1)
             knot = clip(place.astype(int), 0, len(self.path) - 2)
