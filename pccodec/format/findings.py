@@ -77,7 +77,7 @@ def noise_note(tiles: Iterable[tuple[int, Iterable[Finding]]], size: int) -> lis
 
 def is_sensors_frame(findings: Iterable[Finding]) -> bool:
     """Of a kind whose next frame is much like it."""
-    return any(kind in (Found.SPINNING, Found.DEPTH) for kind, _ in findings)
+    return any(kind in (Found.SPINNING, Found.DEPTH, Found.RAYS, Found.ANGLES) for kind, _ in findings)
 
 
 def code_findings(bits: Bits, findings: tuple[Finding, ...]) -> tuple[Finding, ...]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from support.polar_scanners import mirrored, solid_state
 from support.scanners import depth_image, spinning
 from support.surveys import survey
 
@@ -66,6 +67,7 @@ def _clouds():
     yield from (_with_every_method(holed, random), _with_every_method(surface, random))
     yield PointCloud(surface[np.argsort(np.rint(surface[:, 0] * 20), kind="stable")])
     yield from (spinning(beams=8, columns=256), PointCloud(depth_image(width=64, height=48)))
+    yield from map(PointCloud, (solid_state(30, 70), mirrored(220, dual=True)))
 
 
 def samples():

@@ -16,6 +16,7 @@ from pccodec.codecs.scan.lists import code_flag
 from pccodec.codecs.scan.memory import FrameMemory
 from pccodec.codecs.scan.model import KINDS, Geometry, Setup
 from pccodec.codecs.scan.order import code_order
+from pccodec.codecs.scan.polar import model as polar
 from pccodec.entropy.serial.streams import SerialCoder
 from pccodec.errors import CorruptStreamError, UnsupportedError
 
@@ -30,6 +31,7 @@ class ScanModel(IntEnum):
     DEPTH = 1
     SPINNING = 2
     SOURCES = 4  # 3 is for no model: a conformance file has it
+    POLAR = 5
 
 
 _CODERS: dict[int, Callable[[SerialCoder, Setup, Any], Geometry]] = {
@@ -37,6 +39,7 @@ _CODERS: dict[int, Callable[[SerialCoder, Setup, Any], Geometry]] = {
     ScanModel.DEPTH: depth.code,
     ScanModel.SPINNING: spinning.code,
     ScanModel.SOURCES: sources.code,
+    ScanModel.POLAR: polar.code,
 }
 
 

@@ -19,6 +19,7 @@ from pccodec.encoder.scan.gridded import fitting
 from pccodec.encoder.scan.gridded.coordinates import is_within
 from pccodec.encoder.scan.gridded.pulse_search import is_from_las
 from pccodec.encoder.scan.order_search import find_row_order
+from pccodec.encoder.scan.polar import fitting as polar
 
 # The module of each model's search, in the order that they are tried. Its `fit(points, options)` returns a Fit, or
 # None, quickly, for points that the model does not suit.
@@ -26,9 +27,13 @@ SEARCHES: dict[ScanModel, ModuleType] = {
     ScanModel.SPINNING: frame,
     ScanModel.DEPTH: picture,
     ScanModel.SOURCES: sources,
+    ScanModel.POLAR: polar,
     ScanModel.GRIDDED: fitting,
 }
-_FRAME_MODELS = [model for model in SEARCHES if model != ScanModel.GRIDDED]
+_FRAME_MODELS = [ScanModel.SPINNING, ScanModel.DEPTH, ScanModel.SOURCES]
+# What a stream still tries after a frame of these models, since the others failed on that.
+_AFTER = {"rays": [ScanModel.GRIDDED], "polar": [ScanModel.POLAR, ScanModel.GRIDDED]}
+_UNEXPLAINED = 64  # bits a point: doubles that take more may have been printed, in a way that a later model sees
 
 
 class CodedScan(NamedTuple):
@@ -49,8 +54,7 @@ class CodedScan(NamedTuple):
 def encode_scan(xyz: np.ndarray, fields: dict[str, np.ndarray], options: Options) -> CodedScan:
     """For 1 to MOST_ROWS points. `options.memory` takes in what the next frame may use."""
     points = Points(xyz, fields)
-    may_be_frame = options.may_be_frame and not options.memory.recall("as rays")  # those models failed a frame ago
-    models = list(SEARCHES) if may_be_frame else [ScanModel.GRIDDED]
+    models = _AFTER.get(options.memory.recall("model"), SEARCHES) if options.may_be_frame else [ScanModel.GRIDDED]
     if options.fast and is_from_las(fields):  # it is nearly always a survey, and these take as long as coding it
         models = [model for model in models if model not in (ScanModel.DEPTH, ScanModel.SOURCES)]
     best, memory = min(_attempts(points, options, models), key=lambda each: each[0].size, default=(None, None))
@@ -58,7 +62,7 @@ def encode_scan(xyz: np.ndarray, fields: dict[str, np.ndarray], options: Options
     if best is None or memory is None or best.size >= stored_bytes:
         return CodedScan(store(xyz), [store(field) for field in fields.values()], xyz, None, "stored")
     options.memory.adopt(memory)
-    options.memory.keep("as rays", best.model == "rays")
+    options.memory.keep("model", best.model)
     return best
 
 
@@ -86,7 +90,8 @@ def _attempts(points: Points, options: Options, models: Iterable[ScanModel]) -> 
                 memory = options.memory.trial()
                 if coded := _encode(model, rival, points, replace(options, memory=memory)):
                     yield coded, memory
-            if not fit.doubtful:
+            is_explained = points.xyz.itemsize < 8 or 8 * len(coded.geometry) < _UNEXPLAINED * len(coded.xyz)
+            if not fit.doubtful and (options.fast or is_explained):
                 return
 
 

@@ -28,7 +28,7 @@ def test_the_samples_have_every_method_and_the_main_models(samples, monkeypatch)
     for sample in samples:
         sample.decoded()
     assert seen == set(Method)
-    assert {sample.model for sample in samples} >= {"survey", "lines", "scattered", "spinning", "depth"}
+    assert {sample.model for sample in samples} >= {"survey", "lines", "scattered", "spinning", "depth", "polar"}
 
 
 def test_any_processor_decodes_alike_and_damage_stays_in_bounds(samples, tmp_path):

@@ -49,7 +49,7 @@ def code(coder: SerialCoder, setup: Setup, given: GriddedFit | None) -> Geometry
     if setup.has_fields and pulses:
         _add_pulses(points, pulses)
     if blank is not None:
-        points = _with_blanks(points, blank, _code_blank_xyz(coder, setup, count, given), width)
+        points = with_blanks(points, blank, _code_blank_xyz(coder, setup, count, given), width)
     if setup.has_fields and width:
         points.keys += np.divmod(np.arange(setup.count), width)
     return replace(points, name=way.name.lower())
@@ -94,7 +94,7 @@ def _add_pulses(points: Geometry, pulses: Pulses) -> None:
         points.measures.append(pulses.clock.time.values)
 
 
-def _with_blanks(points: Geometry, blank: np.ndarray, blank_xyz: np.ndarray, width: int) -> Geometry:
+def with_blanks(points: Geometry, blank: np.ndarray, blank_xyz: np.ndarray, width: int) -> Geometry:
     count, filled = len(blank), np.flatnonzero(~blank)
 
     def spread(values: np.ndarray, others: np.ndarray | int = 0) -> np.ndarray:

@@ -19,7 +19,7 @@ def find_rays(xyz: np.ndarray, fields: dict[str, np.ndarray], axes: list[Column]
         return None
     beam = ring_field(fields)
     if beam is None:
-        beam = (rows % _period(xyz, rows)).astype(np.int32)
+        beam = (rows % find_period(xyz, rows)).astype(np.int32)
     order = np.argsort(beam.astype(np.int16), kind="stable")
     some = spread(len(xyz) - 2, 4 * SAMPLE)
     if not _ranges_vary_most(*(xyz[order[some + step]].astype(np.float64) for step in range(3))):
@@ -49,7 +49,7 @@ def _directions(xyz: np.ndarray) -> np.ndarray:
     return xyz / np.sqrt(np.einsum("...j,...j->...", xyz, xyz) + np.float32(1e-20))[..., None]
 
 
-def _period(xyz: np.ndarray, rows: np.ndarray) -> int:
+def find_period(xyz: np.ndarray, rows: np.ndarray) -> int:
     """After how many rows the same beam fires again: the lag at which directions change most steadily."""
     some = spread(len(xyz) - 2 * LONGEST_PERIOD, SAMPLE // 4)
     lags = np.arange(1, LONGEST_PERIOD + 1)[:, None]

@@ -32,13 +32,13 @@ def read_gridded(stream, memory, n, dtype):
         around.measures += [] if pulses.times is None else [pulses.times]
     if m < n:
         xyz[blank] = np.column_stack([listed(stream, dtype, n - m) for _ in range(3)])
-        around = _with_blanks(around, blank, max(min(width, n), 3))
+        around = with_blanks(around, blank, max(min(width, n), 3))
     if width:
         around.keys += divmod(np.arange(n), width)
     return xyz, around
 
 
-def _with_blanks(around, blank, w):
+def with_blanks(around, blank, w):
     def spread(column):
         whole = np.zeros((len(blank), *column.shape[1:]), column.dtype)
         whole[~blank] = column

@@ -7,6 +7,7 @@ from .columns import safe
 from .depth import read_depth
 from .fields import read_fields
 from .gridded import read_gridded
+from .polar import read_polar
 from .sources import read_sources
 from .spinning import read_spinning
 from .stream import Stream
@@ -24,7 +25,8 @@ def read_scan(geometry, parts, n, dtype, fields, memory):
         return [np.frombuffer(data, code).reshape(shape) for data, (code, shape) in given]
     stream = Stream(geometry)
     model, stream.fast = divmod(stream.raw(5), 2)
-    xyz, around = [read_gridded, read_depth, read_spinning, None, read_sources][model](stream, memory, n, dtype)
+    readers = read_gridded, read_depth, read_spinning, None, read_sources, read_polar
+    xyz, around = readers[model](stream, memory, n, dtype)
     order = slice(None)
     if stream.flag():
         r = safe(xyz) - safe(xyz).min(0)

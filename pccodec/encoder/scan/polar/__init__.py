@@ -1,0 +1,1 @@
+"""The search for what `codecs.scan.polar` writes."""

@@ -1,0 +1,125 @@
+"""The search from a tile's points to all that `polar.model.code` writes."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from pccodec.codecs.scan.frames.places import DECADES, DIGITS, Places
+from pccodec.codecs.scan.frames.targets import TYPES
+from pccodec.codecs.scan.lists import magnitude_bits
+from pccodec.codecs.scan.model import Options, Points
+from pccodec.codecs.scan.polar.model import PolarFit, PolarFrame
+from pccodec.codecs.scan.polar.surroundings import direction_cells, nearest_earlier
+from pccodec.codecs.scan.polar.tracks import MOST_TRACKS, rows_above
+from pccodec.encoder.scan.frames.beams import ring_field
+from pccodec.encoder.scan.frames.blanks import find_blanks, measured
+from pccodec.encoder.scan.frames.cones import spread
+from pccodec.encoder.scan.frames.rigid import length, unit
+from pccodec.encoder.scan.frames.spacings import bounded, find_places
+from pccodec.encoder.scan.polar.lattices import RANGE_STEPS, usual_scale
+from pccodec.encoder.scan.polar.outlines import DISCRETE, find_outline
+from pccodec.encoder.scan.polar.readings import read
+from pccodec.encoder.scan.polar.samples import SURVEYED, samples_of
+from pccodec.encoder.scan.polar.tracking import TRIED, find_tracks, recurs
+from pccodec.format.findings import Finding, Found
+
+FEWEST_POINTS = 2000
+GLANCE = 512  # rows, by which most clouds are turned down
+LEAST_SAVING = 5.0  # bits a point
+ORDERLY = 8.0  # bits a point: directions that take more may be in no order
+HASH = np.array([0x1E3779B97F4A7C15, 0x2545F4914F6CDD1D, 0x369DEA0F31A53F85])
+
+
+def fit(points: Points, options: Options) -> PolarFit | None:
+    if options.fast or points.xyz.dtype not in TYPES or len(points.xyz) < FEWEST_POINTS:
+        return None
+    with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
+        some = points.xyz.take(spread(len(points.xyz), GLANCE), 0)
+        if options.memory.recall("polar") or _may_be_discrete(some[measured(some)].astype(np.float64)):
+            return _fit(points, options)
+    return None
+
+
+def _may_be_discrete(xyz: np.ndarray) -> bool:
+    """Whether ranges keep to a usual step, or ranges or angles have many gaps far smaller than the gaps around."""
+    if len(xyz) < GLANCE // 8:
+        return False
+    ranges, columns = length(xyz), np.ascontiguousarray(xyz.T)
+    angles = np.arctan2(columns, np.roll(columns, 1, 0))
+    gaps = np.diff(np.sort(np.vstack([ranges, columns / ranges, angles])))
+    gaps = gaps[:, : gaps.shape[1] // 16 * 16].reshape(len(gaps), -1, 16)
+    # By chance, one gap in 256 is so small. Gaps of nothing come from points that repeat or lie on a cubic grid.
+    small = (gaps > 0) & (gaps < gaps.mean(2, keepdims=True) / 256)
+    return bool(small.mean((1, 2)).max() > 0.05 or usual_scale(ranges, RANGE_STEPS, 0.0))
+
+
+def _fit(points: Points, options: Options) -> PolarFit | None:
+    if (blanks := find_blanks(points.xyz)) is None or len(rows := np.flatnonzero(blanks.which == 0)) < FEWEST_POINTS:
+        return None
+    xyz = points.xyz.take(rows, 0)
+    some = xyz.take(spread(len(xyz), SURVEYED), 0)
+    outline = find_outline(samples_of(some, _places(some)[0]))
+    if sum(outline.savings) < LEAST_SAVING:
+        return None
+    (places, exact), past = _places(xyz), options.memory.recall("polar")
+    samples = samples_of(xyz, places)
+    target = bounded(xyz, options.off_grid_error) if options.off_grid_error else None
+    reading = read(
+        samples,
+        outline,
+        past and past.scanner,
+        target.max_error if target else 0.0,
+        places.digits * (places.of == DIGITS),
+    )
+    ring = ring_field(points.fields)
+    labels = [*([] if ring is None else [ring.take(rows)]), *reading.ranks]
+    tracks, bits = find_tracks(samples.xyz, rows, reading.indices, reading.counts, labels, options.width)
+    past = past if past and past.scanner == reading.scanner else None
+    return PolarFit(
+        doubtful=min(outline.savings) < DISCRETE or bits > ORDERLY or target is not None,
+        findings=(Finding(Found.RAYS if outline.length else Found.ANGLES),),
+        blanks=blanks,
+        width=tracks.total if tracks.periodic else min(options.width, MOST_TRACKS),
+        scanner=reading.scanner,
+        pose=None,
+        tracks=tracks,
+        indices=reading.indices,
+        recurs=[not outline.length and recurs(each, tracks.track) for each in reading.indices],
+        source=past and _sources(reading.indices, past.indices),
+        tables=reading.tables,
+        counts=reading.counts,
+        along_tracks=_follows_tracks(reading.counts, tracks.track),
+        resembles=bool(past and _resembles(samples.xyz.take(outline.axes, 1), reading.counts, past)),
+        target=target or places,
+        exact=None if target else exact,
+    )
+
+
+def _places(xyz: np.ndarray) -> tuple[Places, np.ndarray | None]:
+    """And the points, if they need patches: the cosine of a right angle prints as a number too small for `DIGITS`."""
+    tiny = (np.abs(xyz) < DECADES[0]) & (xyz != 0)
+    if tiny.any() and (places := find_places(np.where(tiny, 0, xyz))).of == DIGITS:
+        return places, xyz
+    return find_places(xyz), None
+
+
+def _follows_tracks(counts: np.ndarray, track: np.ndarray) -> bool:
+    counts = counts[:TRIED]
+    on_track, on_line = counts - counts.take(rows_above(track[:TRIED])), np.diff(counts)
+    return magnitude_bits(on_track) < magnitude_bits(on_line)
+
+
+def _sources(indices: np.ndarray, earlier: np.ndarray) -> np.ndarray | None:
+    """Each row's row in the frame before with the same direction, if most have one."""
+    keys, earlier_keys = (HASH[: len(each)] @ each for each in (indices, earlier))
+    order = np.argsort(earlier_keys, kind="stable")
+    source = order.take(np.searchsorted(earlier_keys.take(order), keys), mode="clip")
+    source[(earlier.take(source, 1) != indices).any(0)] = -1
+    return source if np.mean(np.diff(source) == 1) > 0.75 else None
+
+
+def _resembles(xyz: np.ndarray, counts: np.ndarray, past: PolarFrame) -> bool:
+    """Whether the frame before's ranges are nearly as good a guide as the row before's."""
+    some = spread(len(counts) - 1, GLANCE) + 1
+    earlier = past.counts.take(nearest_earlier(direction_cells(unit(xyz[some]).T), past.cells))
+    return magnitude_bits(counts[some] - earlier) < magnitude_bits(counts[some] - counts[some - 1]) + 1
