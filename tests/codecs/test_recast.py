@@ -31,6 +31,10 @@ def millimetres():
     return (np.rint(path(COUNT).astype("f8") * 1000) / 1000).astype("f4")
 
 
+def yawed(xyz, angle=0.4):
+    return xyz @ [[np.cos(angle), np.sin(angle), 0], [-np.sin(angle), np.cos(angle), 0], [0, 0, 1]]
+
+
 @pytest.mark.parametrize("form", ["%r", "%.8f", "%.9g", ""])
 @pytest.mark.parametrize("fast", [False, True])
 def test_doubles_cost_what_the_float32_behind_them_does(form, fast):
@@ -64,6 +68,7 @@ def test_low_bits_that_are_mostly_zero_are_nearly_free():
         (lambda: path(COUNT), lambda xyz: xyz + SHIFT, 2, "on a lattice"),
         (millimetres, lambda xyz: posed(xyz).astype("f4"), 9, "on a turned lattice"),
         (millimetres, lambda xyz: posed(xyz).round(5), 3, "on a turned lattice"),
+        (lambda: path(COUNT).astype("f8").round(2), lambda xyz: yawed(xyz).round(3), 1, "on a turned lattice"),
         (lambda: np.rint(path(COUNT) * 2.0**12) / 2**12, lambda xyz: xyz.astype("f8").round(6), 1, "on a lattice"),
     ],
 )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pccodec.encoder.recast.hinges import Hinge
 from pccodec.encoder.recast.reduction import whole_coordinates
 
 _SAMPLE, _WINDOW = 1 << 13, 1 << 11  # rows from all over, and rows around a seed
@@ -20,6 +21,7 @@ _NEIGHBOURS = 16
 _SIGMAS = 5  # of a residual, within which a value is on the lattice
 _GROWTH, _UNSURE = 30, 0.1  # a fit is trusted where it errs by less than this many times the noise, and this many steps
 _NEARLY_ALL = 0.9  # of the values
+_MOST_SLACK = 0.35  # steps: with more, nearly all values would be on the lattice by chance
 _SINGLE_BITS = 24
 _Long = np.longdouble  # a double's last place depends on the fit, which must be more precise than that
 
@@ -32,7 +34,7 @@ class Lattice(NamedTuple):
     inner: np.ndarray
 
 
-def find_lattice(values: np.ndarray, noise: Noise) -> Lattice | None:
+def find_lattice(values: np.ndarray, noise: Noise, hinge: Hinge | None = None) -> Lattice | None:
     """For [n, k] doubles."""
     sample, is_promising = _finite(values[:: len(values) // _SAMPLE | 1]), False
     for attempt, seed in enumerate((_SEEDS * len(values)).astype(int) if len(sample) > _WINDOW // 4 else ()):
@@ -45,7 +47,10 @@ def find_lattice(values: np.ndarray, noise: Noise) -> Lattice | None:
         ):
             cluster = near[: _NEIGHBOURS + 1]
             vectors = (cluster[1:] - cluster[0]) / noise(cluster).max()
-            if (whole := whole_coordinates(vectors)) is not None:
+            whole = whole_coordinates(vectors)
+            if whole is None and hinge:
+                whole = hinge.whole_coordinates(cluster[1:] - cluster[0])
+            if whole is not None:
                 # Values that were larger on their way here have more noise than they show.
                 excess = max(float(np.std(vectors - whole @ np.linalg.lstsq(whole, vectors)[0], 0).max()), 1.0)
                 points, is_promising = np.concatenate([near, sample[::8]]), is_promising or np.abs(whole).max() > _FINE
@@ -126,7 +131,7 @@ def _on_axis(counts: np.ndarray, slack: np.ndarray, zero: float, step: float) ->
     for origin in _origins_of_floats(counts, slack, zero):
         if np.mean(np.abs((counts - origin).astype(np.float32) - (counts - origin)) < slack) > _NEARLY_ALL:
             return lambda each: (each - origin).astype(np.float32).astype(float) * power
-    if np.median(slack) > _SIGMAS * _UNSURE / 2 or np.mean(np.abs(counts - np.rint(counts)) < slack) <= _NEARLY_ALL:
+    if np.median(slack) > _MOST_SLACK or np.mean(np.abs(counts - np.rint(counts)) < slack) <= _NEARLY_ALL:
         return None
     middle, tens = np.median(counts), 10.0 ** np.ceil(0.01 - np.log10(step))
     start = np.rint(zero if abs(zero - middle) < np.ptp(counts) else middle)  # a sensor is mostly near the origin

@@ -12,6 +12,7 @@ from pccodec.cloud.points import PointCloud
 from pccodec.codecs.recast.recipe import code_outer, code_repeats, code_steps, inner_rows
 from pccodec.codecs.recast.steps import Counting, Step, Style, Transform, Widening
 from pccodec.codecs.scan.columns.grids import Decimal
+from pccodec.encoder.recast.hinges import find_hinge
 from pccodec.encoder.recast.lattices import Lattice, find_lattice
 from pccodec.encoder.recast.widening import find_widening, loses_bits
 from pccodec.encoder.scan.columns.describing import own_spacing, sampled_mapping
@@ -68,7 +69,9 @@ def _lattice_layers(values: np.ndarray) -> list[Layer]:
             return _ROUNDING * np.maximum(np.spacing(sizes).astype(np.float64), spacing)
 
         spacing = np.median(spacings[axes])
-        return find_lattice(reals[:, axes], noise) if np.isfinite(spacing + typical) else None
+        return (
+            find_lattice(reals[:, axes], noise, find_hinge(spacings[axes])) if np.isfinite(spacing + typical) else None
+        )
 
     found = search(slice(None))
     if found is None and len(spacings) > 1:
