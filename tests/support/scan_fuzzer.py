@@ -40,7 +40,7 @@ class Sample(NamedTuple):
         return decode_scan(geometry, parts, count or len(self.cloud), dtype, templates, None, coding(self.fast))
 
 
-def _with_every_method(xyz, random):
+def with_every_method(xyz, random):
     count, normals = len(xyz), random.normal(size=(len(xyz), 3))
     smooth = (np.arange(count)[:, None] * [1, 2, 3, 0] // 9 + random.integers(0, 3, (count, 4))).astype(np.uint8)
     fields = {
@@ -64,7 +64,7 @@ def _clouds():
     surface = np.stack([x, y, np.sin(3 * x + y)], 1).astype(np.float32)[random.integers(0, 500, 600)]
     timed = survey(600, channels=2, dropouts=0.3, strays=0.01)
     yield from (timed, timed[random.permutation(len(timed))], survey(900, timed=False, dropouts=0.1))
-    yield from (_with_every_method(holed, random), _with_every_method(surface, random))
+    yield from (with_every_method(holed, random), with_every_method(surface, random))
     yield PointCloud(surface[np.argsort(np.rint(surface[:, 0] * 20), kind="stable")])
     yield from (spinning(beams=8, columns=256), PointCloud(depth_image(width=64, height=48)))
     yield from map(PointCloud, (solid_state(30, 70), mirrored(220, dual=True)))
@@ -86,6 +86,15 @@ def damaged(stream, random):
     return stream[:at] + random.bytes(1) + tail[random.integers(len(tail))]
 
 
+def _side_information(stream):
+    """Where a lanes stream's parameters start."""
+    return (
+        41 + 2 * int.from_bytes(stream[1:5], "little") + int.from_bytes(stream[5:9], "little")
+        if stream[:1] == b"\1"
+        else 1
+    )
+
+
 def fuzz(found, rounds, seed):
     """How many were refused. Any other error is a fault."""
     random, refused = np.random.default_rng(seed), 0
@@ -93,7 +102,8 @@ def fuzz(found, rounds, seed):
         sample = found[random.integers(len(found))]
         streams, count = list(sample.streams), len(sample.cloud)
         victim = random.integers(len(streams)) * random.integers(2)
-        streams[victim] = damaged(streams[victim], random)
+        kept = _side_information(streams[victim]) if sample.fast and random.random() < 0.7 else 0
+        streams[victim] = streams[victim][:kept] + damaged(streams[victim][kept:], random)
         count = int(random.integers(1, 2 * count)) if random.random() < 0.1 else count
         try:
             xyz, fields = sample.decoded(streams, count)

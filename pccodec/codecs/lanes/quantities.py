@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pccodec.codecs.lanes.layout import BLANK, EARLIER_ECHO, PADDING, Deal, Trace, deliver, fetch
-from pccodec.codecs.scan.lists import code_flag, code_integer
+from pccodec.codecs.scan.lists import code_choice, code_flag, code_integer
 from pccodec.codecs.scan.memory import FrameMemory
 from pccodec.entropy.lanes.numbers import (
     FIRST_TABLES,
@@ -25,6 +25,7 @@ from pccodec.jit.compiling import compiled
 from pccodec.jit.vectors import F32, I32, FlatArray, Lanes, vectorised
 
 MOST_GUIDES = 2
+_SAMPLE = 64
 
 # For each kind of echo: a lane's last value, its last two changes, its last residual, and their usual size.
 _PAST = np.dtype(
@@ -54,7 +55,8 @@ def code_low_bits(
     past = aligned_zeros(1, _PAST)[0]
     first = code_integer(coder, given is not None and given[lanes.order[0]])
     past["last"] = past["previous"] = np.int64(first).astype(np.int32)
-    past["usual"], past["guides"], past["lag"] = 4, len(guides), lanes.lag
+    past["usual"] = 1 << code_choice(coder, 31, given is not None and _usual_octave(lanes, values))
+    past["guides"], past["lag"] = len(guides), lanes.lag
     past["idle_from"] = PADDING if blanks else BLANK
     trace = Trace(*np.empty((2, *lanes.rows.shape), np.float32))
     laid = np.empty(lanes.rows.shape if lanes.lag else (0, LANES), np.int32)
@@ -66,6 +68,13 @@ def code_low_bits(
     learned = learners(memory, name, (), (0.2, 0.05, 0.1, 0.1, 0, 0.5, -0.3))
     coder.run(_code, lanes.rows.size, 1, *learned, past, (lanes.rows, lanes.kinds), values, laid, traces, earlier)
     return values, trace
+
+
+def _usual_octave(lanes: Deal, values: np.ndarray) -> int:
+    """Of the changes along the line, by a sample."""
+    stride = len(values) // _SAMPLE | 1
+    changes = np.sort(np.abs((values[lanes.order[1::stride]] - values[lanes.order[:-1:stride]]).astype(np.int32)))
+    return min(int(changes[len(changes) // 2]).bit_length(), 31) if len(changes) else 0
 
 
 def code_overflow(coder: LanesCoder, lanes: Deal, values: np.ndarray) -> None:

@@ -105,7 +105,7 @@ def _encode(
         raise _BeatenError
     if cloud.fields and not fields:
         ordered = {name: field.take(tree.order, 0) for name, field in cloud.fields.items()}
-        fields = encode_fields(spatial_geometry(xyz, cells), ordered, False, FrameMemory())
+        fields = encode_fields(spatial_geometry(xyz, cells), ordered, FrameMemory())
     room = limits.total - len(values) - sum(map(len, fields))
 
     def watch(level: int, spent: float) -> None:

@@ -118,7 +118,7 @@ def _encode(model: ScanModel, fit: Fit, points: Points, options: Options) -> Cod
 def _coding(fast: bool) -> tuple[Coding, Callable[..., tuple[list[bytes], tuple[int, ...]]]]:
     """With its encoder of fields. The lanes are imported on first use, since that loads compiled code."""
     if not fast:
-        return SERIAL, lambda points, fields, memory: (encode_fields(checked(points), fields, False, memory), ())
+        return SERIAL, lambda points, fields, memory: (encode_fields(checked(points), fields, memory), ())
     from pccodec.codecs.lanes.tile import IN_LANES
     from pccodec.encoder import lanes
 

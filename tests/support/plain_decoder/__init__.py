@@ -11,6 +11,7 @@ import numpy as np
 from . import scaffold, scaffold_version1
 from .cells import cell_positions
 from .container import read_file
+from .lanes.tile import read_lanes
 from .octree import read_octree, read_overview
 from .primitives import RangeDecoder
 from .recast import read_recast
@@ -57,8 +58,10 @@ def _tile_arrays(cloud, tile):
     if tile.mode == "listed":
         kinds = [(cloud.type, 3), *(field[1:] for field in fields)]
         return [_listed_array(part, tile.points, *kind) for part, kind in zip([tile.parts[0], *parts], kinds)]
-    if tile.mode == "scan":
-        return read_scan(tile.parts[0], parts, tile.points, cloud.type, fields, tile.memory)
+    if tile.mode in ("scan", "lanes"):
+        return (read_scan if tile.mode == "scan" else read_lanes)(
+            tile.parts[0], parts, tile.points, cloud.type, fields, tile.memory
+        )
     return read_octree(tile, parts, cloud.type, fields) if tile.mode == "octree" else [tile_points(tile, cloud.type)]
 
 

@@ -170,7 +170,9 @@ def read_tile(bits, cloud, segmented):
         tile.offset = bits.reals(3)
     if tile.mode == "octree":
         tile.scaffold_size, tile.cells_size = bits.natural(8), bits.natural(4)
-    if tile.mode in ("grid", "exact", "scan", "octree"):
+    if tile.mode == "lanes":
+        tile.needs = [bits.natural(0) for _ in range(bits.natural(1))]
+    if tile.mode in ("grid", "exact", "scan", "octree", "lanes"):
         tile.overview = bits.natural(0)
     if cloud.tile_count > 1:
         may_be_bounded = segmented

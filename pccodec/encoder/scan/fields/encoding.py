@@ -12,16 +12,16 @@ from pccodec.entropy.serial.streams import SerialCoder
 
 
 @np.errstate(all="ignore")  # NaN, overflow and wrapping are all expected
-def encode_fields(points: Geometry, fields: dict[str, np.ndarray], fast: bool, memory: FrameMemory) -> list[bytes]:
+def encode_fields(points: Geometry, fields: dict[str, np.ndarray], memory: FrameMemory) -> list[bytes]:
     """The fields' rows are in the order of `points`."""
     columns, parts = ColumnCoder(points, memory), []
-    columns.planner = Planner(columns, fast, memory)
+    columns.planner = Planner(columns, False, memory)
     for field in fields.values():
         values = split(field)
         if not any(column.view(np.uint8).any() for column in values):
             parts.append(b"")
             continue
-        coder = SerialCoder.encoder(0, fast)
+        coder = SerialCoder.encoder()
         for column in values:
             code_column(coder, columns, column.dtype, column)
         parts.append(coder.finish())

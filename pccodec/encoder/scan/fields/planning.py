@@ -119,7 +119,7 @@ class Planner:
             return replace(plan, partners=habit.partners, weights=weights_again(habit.weights, indices))
         partners, offered = self._partners(indices), self._columns.offered()
         traces = tuple(offered[place] for place in partners)
-        weights = fit_weights(new_trace(len(indices), indices), traces, self._columns.points, self._fast)
+        weights = fit_weights(new_trace(len(indices), indices), traces, self._columns.points, fast=False)
         return replace(plan, partners=partners, weights=weights)
 
     def _runs(self, values: np.ndarray, changed: np.ndarray) -> ColumnPlan:

@@ -12,16 +12,38 @@ from .targets import GRID, Spacing, read_target
 AXES = [(0, 1, 2), (1, 2, 0), (0, 2, 1), (1, 0, 2), (2, 1, 0), (2, 0, 1)]
 
 
+class Camera:
+    def __init__(self, stream, n):
+        self.width, self.axes, self.formula = stream.number(16383) + 1, stream.number(5), stream.number(5)
+        self.centre, self.factor = stream.floats(2), stream.floats(2)
+        self.bends = clip(np.array(stream.floats(72)), -1e6, 1e6).reshape(2, 36) if stream.flag() else None
+        self.packed = stream.flag()
+        self.pixels = stream.number(min(16 * n, 2**22) - 1) + 1 if self.packed else n
+        spacing = Spacing(stream)
+        levels = np.array(stream.list(stream.number(n - 1) + 1))
+        self.depths = spacing.coordinate(levels, "f8")
+        self.units = clip(levels, -(2**22), 2**22) if spacing.of == GRID else self.depths
+
+    def model(self, level):
+        (down, across), d, model = (
+            divmod(np.arange(self.pixels), self.width),
+            self.depths[level],
+            np.zeros((self.pixels, 3)),
+        )
+        model[:, AXES[self.axes][2]] = d
+        for side, position in enumerate((across, down)):
+            value = _lateral(self.formula, position, self.centre[side], self.factor[side], d, self.units[level]).astype(
+                "f8"
+            )
+            if self.bends is not None:
+                value += _bend(self.bends[side], 2 * across / self.width - 1, 2 * down / self.width - 1) * d
+            model[:, AXES[self.axes][side]] = value
+        return model
+
+
 def read_depth(stream, memory, n, dtype, placement=None):
-    width, axes, formula = stream.number(16383) + 1, stream.number(5), stream.number(5)
-    centre, factor = stream.floats(2), stream.floats(2)
-    bends = clip(np.array(stream.floats(72)), -1e6, 1e6).reshape(2, 36) if stream.flag() else None
-    packed = stream.flag()
-    pixels = stream.number(min(16 * n, 2**22) - 1) + 1 if packed else n
-    spacing = Spacing(stream)
-    levels = np.array(stream.list(stream.number(n - 1) + 1))
-    depths = spacing.coordinate(levels, "f8")
-    units = clip(levels, -(2**22), 2**22) if spacing.of == GRID else depths
+    camera = Camera(stream, n)
+    width, packed, pixels, depths = camera.width, camera.packed, camera.pixels, camera.depths
 
     near = back(pixels, 1, 2, width, width + 1, max(width - 1, 1), 2 * width, 1, max(width - 2, 1))
     follows = (old := memory.before.get("camera")) and old.width == width
@@ -36,13 +58,7 @@ def read_depth(stream, memory, n, dtype, placement=None):
         past[:] = -1
     level, hints = read_ranges(stream, memory.net("depth"), near, kind, np.ones(pixels), past)
 
-    (down, across), d, model = divmod(np.arange(pixels), width), depths[level], np.zeros((pixels, 3))
-    model[:, AXES[axes][2]] = d
-    for side, position in enumerate((across, down)):
-        value = _lateral(formula, position, centre[side], factor[side], d, units[level]).astype("f8")
-        if bends is not None:
-            value += _bend(bends[side], 2 * across / width - 1, 2 * down / width - 1) * d
-        model[:, AXES[axes][side]] = value
+    (down, across), d, model = divmod(np.arange(pixels), width), depths[level], camera.model(level)
     if placement:
         model = placement.placed(stream, memory, model, np.zeros(pixels), near, kind)
     xyz = read_target(stream, memory, model, dtype, near, kind)

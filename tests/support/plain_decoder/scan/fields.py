@@ -12,24 +12,31 @@ RUNS, COPY, LABELS, QUANTITIES, RAW, RELATED, BYTES, UNIT = range(8)
 PLAIN = (RUNS, LABELS, QUANTITIES, RAW)
 
 
-def read_fields(parts, fields, fast, memory, xyz, around):
-    columns = Columns(memory, xyz, around)
+def read_fields(parts, fields, fast, memory, xyz, around, kind=None):
+    columns = (kind or Columns)(memory, xyz, around)
     for data, (_, code, count) in zip(parts, fields, strict=True):
         field = np.zeros((len(xyz), count or 1), code)
         if data:
-            columns.stream = Stream(data, fast)
+            columns.stream = columns.Stream(data, fast)
             for column in field.T:
                 column[:] = columns.text(code) if code[0] == "U" else columns.source(code)
             columns.stream.end()
+        else:
+            columns.empty(count or 1)
         yield field if count else field[:, 0]
 
 
 class Columns:
+    Stream = Stream
+
     def __init__(self, memory, xyz, around):
         x, y, z = safe(xyz).T
         self.memory, self.around, self.n, self.K = memory, around, len(xyz), 0
         self.sources = [*xyz.T, np.sqrt(x * x + y * y + z * z), *around.keys, *around.measures]
         self.traces, self.p = [], [0] * self.n
+
+    def empty(self, count):
+        """An empty stream leaves no source."""
 
     def text(self, code):
         k, room = self.stream.number(self.n - 1) + 1, int(code[1:])

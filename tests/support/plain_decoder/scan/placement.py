@@ -21,7 +21,7 @@ class Placement:
         self.waves = np.reshape(stream.floats(4 * stream.number(3)), (-1, 4))
         self.idles, self.narrow = stream.flag(), stream.flag()
 
-    def placed(self, stream, memory, model, time, near, kind):
+    def placed(self, stream, memory, model, time, near, kind, read_places=read_places, read_cells=read_cells):
         if self.narrow:
             model = tame(read_places(stream, memory, tame(model), "f4", near, kind).astype("f8"))
         if self.path is not None:

@@ -39,11 +39,14 @@ def link(ticks, places, rank, shift, beam, tick):
     return near, kind, gap, place, image
 
 
+def read_patterns(stream, dtype):
+    words = [stream.raw(32) for _ in range(stream.number(63) * 3 * np.dtype(dtype).itemsize // 4)]
+    return np.array(words, "<u4").view(f"<{dtype}").reshape(-1, 3)
+
+
 def read_blanks(stream, memory, dtype, near, seen):
-    n, k = len(near), stream.number(63)
-    words = [stream.raw(32) for _ in range(k * 3 * np.dtype(dtype).itemsize // 4)]
-    patterns, which = np.array(words, "<u4").view(f"<{dtype}").reshape(k, 3), [0] * n
-    if k:
+    n, patterns, which = len(near), read_patterns(stream, dtype), [0] * len(near)
+    if k := len(patterns):
         learner, near, seen = memory.counts("blanks", n), near.tolist(), seen.tolist()
         which[0] = learner.symbol(stream, 0, length(k), -1, -1, -1, -1)
         for row in range(1, n):

@@ -16,21 +16,26 @@ from .surroundings import Surroundings
 def read_sources(stream, memory, n, dtype):
     k = stream.number(7) + 1
     label = np.array(_read_labels(stream, memory.counts("source labels", n), n, k) if k > 1 else [0] * n)
-    old, left, xyz, parts = memory.before.get("sources", []), [], np.zeros((n, 3), dtype), []
+    xyz, parts, rows = read_each_source(stream, memory, dtype, k, label, [read_gridded, read_depth, read_spinning])
+    return xyz, parts[0] if k == 1 else _merged(parts, rows, label)
+
+
+def read_each_source(stream, memory, dtype, k, label, readers):
+    old, left, xyz, parts = memory.before.get("sources", []), [], np.zeros((len(label), 3), dtype), []
     for number in range(k):
         rows, own = np.flatnonzero(label == number), Memory(old[number].memory if number < len(old) else None)
         model, roll = stream.number(2), stream.number(2)
         placement = [Placement(stream)] if model and stream.flag() else []
-        points, part = [read_gridded, read_depth, read_spinning][model](stream, own, len(rows), dtype, *placement)
+        points, part = readers[model](stream, own, len(rows), dtype, *placement)
         xyz[rows] = points[:, [(axis - roll) % 3 for axis in range(3)]]
         if part.past is not None:
             part.past = np.where(part.past < 0, -1, old[number].rows[part.past])
-        if not model and k > 1:
+        if readers[model] is read_gridded and k > 1:
             part.keys = part.measures = []
         left.append(SimpleNamespace(memory=own, rows=rows))
         parts.append(part)
     memory.kept["sources"] = left
-    return xyz, parts[0] if k == 1 else _merged(parts, [each.rows for each in left], label)
+    return xyz, parts, [each.rows for each in left]
 
 
 def _read_labels(stream, counts, n, k):

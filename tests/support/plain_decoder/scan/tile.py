@@ -5,27 +5,28 @@ import numpy as np
 from .arithmetic import clip
 from .columns import safe
 from .depth import read_depth
-from .fields import read_fields
+from .fields import Columns, read_fields
 from .gridded import read_gridded
 from .polar import read_polar
 from .sources import read_sources
 from .spinning import read_spinning
-from .stream import Stream
 from .surroundings import curve_cells, morton
 
 P = [(0, 1, 2), (0, 2, 1), (1, 0, 2), (1, 2, 0), (2, 0, 1), (2, 1, 0)]
 
 
-def read_scan(geometry, parts, n, dtype, fields, memory):
+READERS = read_gridded, read_depth, read_spinning, None, read_sources, read_polar
+
+
+def read_scan(geometry, parts, n, dtype, fields, memory, readers=READERS, columns=Columns):
     """The points, and a field for each of `parts`. `fields` are the head's."""
     stored = n * 3 * np.dtype(dtype).itemsize
     if len(geometry) == stored:
         shapes = [(f"<{code}", (n, columns) if columns else n) for _, code, columns in fields]
         given = zip([geometry, *parts], [(f"<{dtype}", (n, 3)), *shapes], strict=True)
         return [np.frombuffer(data, code).reshape(shape) for data, (code, shape) in given]
-    stream = Stream(geometry)
+    stream = columns.Stream(geometry)
     model, stream.fast = divmod(stream.raw(5), 2)
-    readers = read_gridded, read_depth, read_spinning, None, read_sources, read_polar
     xyz, around = readers[model](stream, memory, n, dtype)
     order = slice(None)
     if stream.flag():
@@ -33,7 +34,7 @@ def read_scan(geometry, parts, n, dtype, fields, memory):
         order = read_order(stream, (r * (2**30 - 1) / max(r.max(), 2**-100)).astype(int))
     if len(geometry) != stored + 1:
         stream.end()
-    return [each[order] for each in (xyz, *read_fields(parts, fields, stream.fast, memory, xyz, around))]
+    return [each[order] for each in (xyz, *read_fields(parts, fields, stream.fast, memory, xyz, around, columns))]
 
 
 def read_order(stream, cells):
