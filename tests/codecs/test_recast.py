@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import plain_decoder
 from support.clouds import rows
-from support.recasts import SHIFT, path, posed, through_text, widened, with_repeats
+from support.recasts import SHIFT, noise_columns, path, posed, through_text, widened, with_repeats
 from support.scan_fuzzer import damaged
 from support.scanners import spinning
 
@@ -111,6 +111,8 @@ def test_a_streams_frames_may_differ_in_what_they_were():
 @pytest.fixture(scope="module")
 def samples():
     clouds = with_repeats(widened(300)), PointCloud(posed(millimetres()[:600]).round(5))
+    noise = {name: values for name, (values, _) in noise_columns(1100).items()}
+    clouds += (PointCloud(millimetres()[:1100].astype("f8"), noise | {"like": noise["normal"].round(1)}),)
     with patch.object(recasting, "_FEWEST_FOR_LATTICE", 0):  # the plain decoder is slow
         return [(cloud, pccodec.encode(cloud)) for cloud in clouds]
 
@@ -124,7 +126,7 @@ def test_the_plain_decoder_follows_recipes(samples):
 
 def test_a_damaged_recipe_is_refused_or_gives_the_right_shape(samples):
     random, refused = np.random.default_rng(0), 0
-    for cloud, data in samples * 60:
+    for cloud, data in samples * 40:
         tile = open_vpc(data).tile(0)
         recipe = damaged(tile.geometry[-tile.tile.recipe :], random)[: tile.tile.recipe].ljust(tile.tile.recipe, b"\0")
         try:
@@ -142,6 +144,19 @@ def test_stray_values_do_not_spoil_a_lattice():
     xyz = posed(path(COUNT))
     plain, xyz[[7, 900, 2500]] = coded(xyz)[0], [[1e30, 0, 1], [np.nan] * 3, [np.inf, 1e-300, -1e300]]
     assert coded(xyz)[0] < plain + 1
+
+
+@pytest.mark.parametrize("name", noise_columns(1))
+def test_a_column_of_noise_costs_its_entropy(name):
+    xyz, (values, entropy) = millimetres(), noise_columns(COUNT)[name]
+    assert coded(PointCloud(xyz, {"it": values}))[0] - coded(xyz)[0] < entropy + 0.5
+
+
+def test_a_column_of_noise_still_guides_the_next():
+    random = np.random.default_rng(0)
+    xyz, first = millimetres(), random.integers(0, 1 << 16, COUNT)
+    fields = {"first": first, "second": first + random.integers(0, 1 << 14, COUNT)}
+    assert coded(PointCloud(xyz, fields))[0] - coded(xyz)[0] < 16 + 14 + 1.5
 
 
 def test_a_fields_common_factor_is_found():

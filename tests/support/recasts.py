@@ -27,6 +27,19 @@ def with_repeats(cloud, firing=20):
     return cloud[np.arange(len(cloud)).reshape(-1, 1, firing).repeat(2, 1).ravel()]
 
 
+def noise_columns(count):
+    """With each one's entropy in bits."""
+    random = np.random.default_rng(0)
+    wide, half, rare = random.integers(0, 1 << 18, count), random.random(count) < 0.5, random.random(count) < 0.05
+    return {
+        "normal": (random.normal(size=count).astype("f4"), 26.5),
+        "two humps": (np.where(half, wide >> 8, 10**9 + (wide >> 8)), 11),
+        "half NaN": (np.where(half, np.nan, random.random(count)).astype("f4"), 13.5),
+        "mostly thousands": (wide * 1000 + rare * random.integers(0, 1000, count), 18.8),
+        "fixed low bits": ((wide << 12 | np.where(rare, 1, 0x5A5)).astype("u4"), 18.3),
+    }
+
+
 def widened(count):
     """With a field for each way that floats become doubles."""
     xyz, names = path(count), {"decimals": "%.7f", "digits": "%.9g", "long": "%.15g", "shortest": "", "coarse": "%g"}

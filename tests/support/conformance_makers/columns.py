@@ -5,7 +5,7 @@ from unittest.mock import patch
 import numpy as np
 from support.clouds import blob
 from support.conformance_makers import both_speeds, scan
-from support.recasts import path, posed, widened, with_repeats
+from support.recasts import noise_columns, path, posed, widened, with_repeats
 
 from pccodec import PointCloud
 from pccodec.codecs.scan.fields.relations import Relation
@@ -90,6 +90,7 @@ def valid():
     yield "recast-any-order", scan(with_repeats(widened(260)), any_order=True, keep=["digits"])
     yield "large-recast-floats", scan(posed(path(4200)))
     yield "large-recast-counts", scan(posed(path(4200).round(2)).round(4))
+    yield "large-columns-bins", scan(along_a_path(**{name: x for name, (x, _) in noise_columns(1100).items()}))
     yield "columns-noise", scan(along_a_path(noise=random.integers(0, 4, 1500).astype("u1")))
     walk = random.integers(-2, 3, 70).cumsum()
     typed = {code: (walk + at * (walk % 3)).astype(code) for at, code in enumerate([*NUMBER_TYPES, "b1"])}

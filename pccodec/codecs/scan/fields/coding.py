@@ -8,7 +8,9 @@ import numpy as np
 
 from pccodec.codecs.scan.columns.column import INDEX_BITS, Column, Mapping, code_listed, code_mapping, code_values
 from pccodec.codecs.scan.columns.ordinals import from_ordinals, ordinals, rounded_to
+from pccodec.codecs.scan.fields.bins import BINNED, Bins, code_bins
 from pccodec.codecs.scan.fields.labels import MOST_LABEL, code_labels
+from pccodec.codecs.scan.fields.quantities import new_trace
 from pccodec.codecs.scan.fields.relations import Relation, Sources, code_relation
 from pccodec.codecs.scan.fields.weights import Weights, code_trace
 from pccodec.codecs.scan.lists import code_bits, code_choice, code_flag, code_rows
@@ -42,6 +44,8 @@ class Planning(Protocol):
     def plan(self, values: np.ndarray, methods: tuple[Method, ...]) -> ColumnPlan: ...
 
     def listed(self, values: np.ndarray) -> Column: ...
+
+    def bins(self, indices: np.ndarray) -> Bins: ...
 
 
 class ColumnCoder:
@@ -105,6 +109,10 @@ class ColumnCoder:
         return copy_as(self.sources.at(source), dtype) if plan is None else plan.values
 
     def _code_labels(self, coder: SerialCoder, top: int, indices: np.ndarray | None) -> np.ndarray:
+        if top >= BINNED:
+            bins = self.planner.bins(indices) if self.planner and indices is not None else None
+            self._offer(new_trace(self.count, indices := code_bins(coder, self.count, top, bins, indices)))
+            return indices
         if not 0 < top <= MOST_LABEL:
             raise CorruptStreamError("a field has too many labels")
         labels = np.zeros(self.count, np.int16) if indices is None else indices.astype(np.int16)
@@ -120,9 +128,12 @@ class ColumnCoder:
         net = self._memory().net(f"{self._name()} net", f"{self.points.name} field{count}")
         net["eager"] = self.points.name == "scattered"  # mostly colour, which is then most of the file
         trace = code_trace(coder, net, top, indices, tuple(partners), self.points, weights=plan and plan.weights)
+        self._offer(trace)
+        return trace["value"].astype(np.int64) if indices is None else indices
+
+    def _offer(self, trace: np.ndarray) -> None:
         self._memory().keep(f"{self._name()} trace", trace)
         self._traces = [trace, *self._traces][: self._most_traces]
-        return trace["value"].astype(np.int64) if indices is None else indices
 
     def offered(self) -> list[np.ndarray]:
         """The traces that may be partners: the latest quantities', and then this column's in the frame before."""

@@ -7,6 +7,8 @@ from pccodec.codecs.scan.columns.grids import TENS, Binary, Decimal, Digits, Gri
 from pccodec.codecs.scan.columns.ordinals import from_ordinals, ordinals
 from pccodec.encoder.scan.columns.grid_search import find_grid, log_spacing, tame_limit
 
+_WIDE = 1 << 12  # indices: a narrower column has a table if it skips any
+_CHANCE_VOTES = 4  # triples of a sample that may share a large factor by chance
 _FEW = 3  # values: a grid's description costs more than it saves
 _SAMPLE, _SPACING_SAMPLE = 4096, 256
 
@@ -107,6 +109,29 @@ def on_grid(values: np.ndarray, grid: Grid | None, covered: np.ndarray | None = 
     if shift:
         indices >>= np.uint64(shift)
     return Column(values, counts, Mapping(top >> shift, base, stride, shift, grid))
+
+
+def with_common_stride(column: Column) -> Column:
+    """Integers, most of which have one remainder by some factor, as multiples of it. The others are left to patches."""
+    mapping = column.mapping
+    if column.values.dtype.kind not in "iu" or mapping.table or mapping.shift or mapping.top < _WIDE:
+        return column
+    sample = column.indices[:: len(column.indices) // _SPACING_SAMPLE | 1]
+    if len(distinct := np.unique(sample)) < _SPACING_SAMPLE // 4:
+        return column
+    factors, votes = np.unique(np.gcd(*(np.roll(distinct, lag) - distinct for lag in (17, 31))), return_counts=True)
+    stride = int(factors[(votes * (votes > _CHANCE_VOTES) * np.log2(factors)).argmax()])
+    remainders, repeats = np.unique(sample % stride, return_counts=True)
+    patched = 1 - repeats.max() / len(sample)
+    if patched * (np.log2(stride) + 1) + 2 > np.log2(stride):  # a bit says which are patched, and one must be gained
+        return column
+    remainder = int(remainders[repeats.argmax()])
+    indices = np.maximum(column.indices - remainder + stride // 2, 0) // stride
+    return Column(
+        column.values,
+        indices,
+        Mapping(int(indices.max()), mapping.base + remainder * mapping.stride, stride * mapping.stride),
+    )
 
 
 def with_table(column: Column) -> Column:

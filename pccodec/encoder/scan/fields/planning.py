@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pccodec.codecs.scan.columns.column import WIDE_BITS, Column, Mapping
-from pccodec.codecs.scan.columns.grids import Digits, Grid
-from pccodec.codecs.scan.columns.ordinals import as_reals, bits_of
+from pccodec.codecs.scan.columns.grids import Binary, Digits, Grid
+from pccodec.codecs.scan.columns.ordinals import as_reals, bits_of, ordinals
+from pccodec.codecs.scan.fields.bins import BINNED, Bins
 from pccodec.codecs.scan.fields.coding import ColumnCoder, ColumnPlan, Method, copy_as
 from pccodec.codecs.scan.fields.labels import MOST_FAST_LABEL
 from pccodec.codecs.scan.fields.quantities import new_trace
@@ -15,9 +16,10 @@ from pccodec.codecs.scan.fields.relations import Relation
 from pccodec.codecs.scan.fields.weights import Weights
 from pccodec.codecs.scan.lists import entropy_bits, magnitude_bits
 from pccodec.codecs.scan.memory import FrameMemory
-from pccodec.codecs.scan.model import LAST
-from pccodec.encoder.scan.columns.describing import describe, describe_short, with_table
-from pccodec.encoder.scan.fields.relation_search import RelationSearch
+from pccodec.codecs.scan.model import LAST, SIDE
+from pccodec.encoder.scan.columns.describing import describe, describe_short, on_grid, with_common_stride, with_table
+from pccodec.encoder.scan.fields.histograms import find_bins, is_unordered
+from pccodec.encoder.scan.fields.relation_search import LastPlaces, RelationSearch
 from pccodec.encoder.scan.fields.weights import fit_weights, sample_rows, weights_again
 
 _FEW_ROWS = 64  # these are too few to learn from
@@ -27,6 +29,8 @@ _MOST_LABEL = 23  # a column with more distinct values is predicted better as a 
 _LONG_RUN, _LONG_RUN_IF_FAST = 400, 24  # rows on average, from which listing the runs beats a model
 _WIDE_BITS = 16  # a frame's columns that are wider are times and angles, which are too costly to leave unexplained
 _LEAST_GAIN, _LEAST_GAIN_IF_FAST = 0.006, 0.05  # of the power of a column's steps, that a partner must explain
+_MANY_PATCHES = 0.003  # of the rows, each of which takes some forty bits
+_SURE_GAIN = 0.05  # the same, for a partner to be worth more than a histogram
 _SMOOTH_BYTE_BITS = 5  # that a step of a colour's channel takes at most; a random byte's takes 6
 _BYTES = (0, 8, 16, 24)
 _MOST_COPIED = 64  # earlier columns that are tried
@@ -69,6 +73,9 @@ class Planner:
         """A relation's entries are rounded in binary, so a search for decimals or repeats seldom pays for its time."""
         return describe(values, bits=WIDE_BITS, tables=False, decimals=False) if self._fast else describe_short(values)
 
+    def bins(self, indices: np.ndarray) -> Bins:
+        return find_bins(indices)
+
     def _habit_after(self, plan: ColumnPlan, habit: _Habit | None, setting: tuple[object, ...]) -> _Habit:
         mapping = plan.column and plan.column.mapping
         return _Habit(
@@ -104,6 +111,7 @@ class Planner:
         if habit and habit.relation and (related := self._related(column, habit.relation)):
             return related
         column = with_table(column) if not habit or habit.has_table or habit.relation else column
+        column = with_common_stride(column)
         method = self._method(column)
         costly = method == Method.QUANTITIES or changes > count / 3
         deserves_second_look = habit and not habit.age and column.mapping.top >> _WIDE_BITS
@@ -111,7 +119,24 @@ class Planner:
         if may_relate and costly and (related := self._related(column)):
             return related
         plan = ColumnPlan(method, values, column)
-        return self._weighted(plan, column.indices, habit) if method == Method.QUANTITIES else plan
+        if method != Method.QUANTITIES:
+            return plan
+        binned = None if self._fast or len(values) <= _SAMPLE else self._binned(column)
+        return binned or self._weighted(plan, column.indices, habit)
+
+    def _binned(self, column: Column) -> ColumnPlan | None:
+        """Floats that their grid leaves to patches, such as NaN and tiny ones, are binned by their bits instead."""
+        values, grid, rows = column.values, column.mapping.grid, self._rows
+        if column.mapping.top < BINNED or not is_unordered(
+            *(ordinals(values[x]) for x in (rows, self._near[:, [LAST, SIDE]]))
+        ):
+            return None
+        if self._partners(column.indices, _SURE_GAIN):
+            return None
+        if isinstance(grid, Binary) and grid.precision > np.finfo(values.dtype).nmant:
+            is_patched = (values[rows] != 0) & ~(np.abs(values[rows]) >= grid.step)
+            column = on_grid(values, None) if is_patched.mean() > _MANY_PATCHES else column
+        return ColumnPlan(Method.LABELS, values, column) if column.mapping.top >= BINNED else None
 
     def _weighted(self, plan: ColumnPlan, indices: np.ndarray, habit: _Habit | None) -> ColumnPlan:
         habit = habit if habit and habit.weights and habit.offered == len(self._columns.offered()) else None
@@ -164,7 +189,7 @@ class Planner:
         plain = describe(values, tables=False) if column.mapping.table else column
         exact = self._fast and not (self._columns.points.name == "spinning" and plain.mapping.top >> _WIDE_BITS)
         if _is_binary(plain.mapping) and values.dtype.kind == "f":
-            relation = self._relations.find(as_reals(values), exact, values.dtype, earlier)
+            relation = self._relations.find(as_reals(values), exact, _last_places(column, plain, self._rows), earlier)
             return ColumnPlan(Method.RELATED, values, relation=relation) if relation else None
         relation = self._relations.find(plain.indices.astype(np.float64), exact, None, earlier)
         return ColumnPlan(Method.RELATED, values, plain, relation=relation) if relation else None
@@ -183,7 +208,7 @@ class Planner:
             return False
         return bool(np.abs((labels[self._near] == sample[:, None]).mean(0) - 1 / (top + 1)).max() < _SAMPLING_ERROR)
 
-    def _partners(self, indices: np.ndarray) -> tuple[int, ...]:
+    def _partners(self, indices: np.ndarray, least_gain: float = 0.0) -> tuple[int, ...]:
         """The earlier quantities whose steps are most like this one's."""
         offered = self._columns.offered()
         if not offered:
@@ -197,7 +222,7 @@ class Planner:
             gains[chosen] = 0
             if self._columns.offers_past() and gains[-1] < _LEAST_PAST_GAIN:
                 gains[-1] = 0
-            if gains.max() < (_LEAST_GAIN_IF_FAST if self._fast else _LEAST_GAIN):
+            if gains.max() < max(_LEAST_GAIN_IF_FAST if self._fast else _LEAST_GAIN, least_gain):
                 break
             chosen.append(int(gains.argmax()))
             picked = steps[chosen[-1] + 1].copy()
@@ -208,6 +233,14 @@ class Planner:
 def _is_binary(mapping: Mapping) -> bool:
     """Whether its floats are on no decimal grid."""
     return mapping.has_low_bits and not isinstance(mapping.grid, Digits)
+
+
+def _last_places(column: Column, plain: Column, rows: np.ndarray) -> LastPlaces:
+    grid, dtype = plain.mapping.grid, plain.values.dtype
+    if not isinstance(grid, Binary) or not grid.precision:
+        return LastPlaces(dtype, 0, plain.mapping.shift)
+    raw = 0.0 if column.mapping.table else float(grid.low_widths(grid.nearest(as_reals(plain.values[rows]))).mean())
+    return LastPlaces(dtype, np.finfo(dtype).nmant + 1 - grid.precision, raw)
 
 
 def _explained(table: np.ndarray) -> np.ndarray:

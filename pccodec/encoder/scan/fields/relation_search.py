@@ -1,6 +1,7 @@
 """The encoder's search for a relation. It looks at a sample: a wrong guess only costs bits."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,14 @@ _ENTRY_BITS = 16  # about what an entry of a table costs
 # In bits a row: a column that needs no relation; what one must save; and what calls for a second table.
 _NEXT_TO_NOTHING, _LEAST_GAIN, _UNEXPLAINED = 0.25, 0.5, 1.5
 _MOST_SHARE = 0.8  # of a column's bits that a relation may leave, since the estimate for neighbours is pessimistic
+
+
+class LastPlaces(NamedTuple):
+    """Of floats, whose relation leaves a residual in their type's last places."""
+
+    dtype: np.dtype
+    unused: int  # of the type's bits, which cost nothing without a relation
+    raw: float  # bits a row that are sent as they are without one
 
 
 class _Key:
@@ -36,22 +45,23 @@ class RelationSearch:
         self._keys: dict[int | None, _Key | None] = {}
 
     def find(
-        self, wanted: np.ndarray, exact: bool, dtype: np.dtype | None, earlier: Relation | None = None
+        self, wanted: np.ndarray, exact: bool, floats: LastPlaces | None, earlier: Relation | None = None
     ) -> Relation | None:
-        """`wanted` is float64: indices, or else values of `dtype`. If `exact`, only near certainty will do.
+        """`wanted` is float64: indices, or else `floats`. If `exact`, only near certainty will do.
 
         With the relation that the frame before had, only its sources are tried.
         """
         rows, near = self._rows, self._near[self._rows]
-        steps = np.ones(len(rows)) if dtype is None else np.spacing(np.abs(wanted[rows]).astype(dtype))
+        steps = np.ones(len(rows)) if floats is None else np.spacing(np.abs(wanted[rows]).astype(floats.dtype))
         steps = np.maximum(steps.astype(np.float64), np.abs(wanted[rows]).max() * 2.0**-53 + 1e-200)
         last, second, before = (wanted[near[:, place]] for place in (LAST, SECOND, ROW))
         plain = float(_bits(wanted[rows] - np.stack([last, before, 2 * last - second]), steps).min())
         if plain < _NEXT_TO_NOTHING:
             return None
-        most = min(_LEAST_GAIN if exact else plain - _LEAST_GAIN, plain * _MOST_SHARE)
-        if dtype is not None and not exact:
-            most = plain + 1  # without a relation, the last places are sent as they are
+        usual = plain - (floats.unused if floats else 0)
+        most = min(_LEAST_GAIN if exact else usual - _LEAST_GAIN, usual * _MOST_SHARE)
+        if floats and not exact:
+            most = max(most, min(plain, floats.raw) + 1)
 
         def cost(relation: Relation | None) -> float:
             if relation is None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .arithmetic import LAST, clip, length
+from .arithmetic import LAST, clip, length, wrap
 from .columns import cast, from_ordinals, listed, mapping, ordinals, safe, values
 from .learners import Memory
 from .quantities import Trace, read_trace
@@ -90,7 +90,20 @@ class Columns:
         self.sources.append(np.where(negative, -rest, rest))
         return self.column(dtype, (*PLAIN, RELATED))
 
+    def bins(self, top):
+        k = self.stream.number(1023) + 1
+        lows, widths, ranks = (self.stream.list(k) for _ in range(3))
+        by_rank = sorted(range(k), key=ranks.__getitem__)
+        bins = [by_rank[clip(rank, 0, k - 1)] for rank in self.stream.list(self.n)]
+        indices = [clip(wrap(lows[b] + self.stream.raw(clip(widths[b], 0, length(top)))), 0, top) for b in bins]
+        trace = Trace(np.array(indices, float), np.zeros(self.n, "f4"), np.zeros(self.n, "f4"))
+        self.learners().kept[f"column {self.K} trace"] = trace
+        self.traces.insert(0, trace)
+        return indices
+
     def labels(self, top):
+        if top >= 2048:
+            return self.bins(top)
         stream, p, labels = self.stream, self.p, [self.stream.number(top)]
         assert 1 <= top <= 1023
         surroundings = zip(self.around.near.tolist(), self.around.kind.tolist(), self.around.hints.tolist())
