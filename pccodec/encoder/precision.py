@@ -41,7 +41,8 @@ def stricter_bounds(
         for field, part in zip(fields, scan.parts)
         if len(part) > _WORTH_A_TRY * scan.size and field.dtype.kind in "fiu" and _follows(field[rows], points)
     )
-    ranges = (ranges := np.linalg.norm(points, axis=1))[ranges > 0]
+    returns = points[np.isfinite(points).all(1) & points.any(1)]
+    ranges = np.linalg.norm(returns - np.median(returns, 0), axis=1) if len(returns) else ()  # the sensor is near
     is_frame = bool(scan.fit and is_sensors_frame(scan.fit.findings) and len(ranges))
     keeps_counts = float(2 ** np.rint(np.log2(np.median(ranges) * _SENSORS_STEP))) if is_frame else 0.0
     if repeated and 0 < keeps_counts < bound / 2:

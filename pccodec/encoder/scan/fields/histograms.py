@@ -8,6 +8,7 @@ from pccodec.codecs.scan.fields.bins import MOST_BINS, Bins
 from pccodec.codecs.scan.lists import magnitude_bits
 
 _LEAST_GAIN = 0.15  # bits that neighbours must save, which is about what a predictor wastes on noise
+_MOSTLY = 0.6  # of the rows have one value
 _BIN_BITS = 32  # about what describing one takes
 _FINEST = 256  # a bin with less than one row in this many is not split
 
@@ -16,6 +17,8 @@ def is_unordered(own: np.ndarray, neighbours: np.ndarray) -> bool:
     """For some rows' values, and [rows, k] of their neighbours'. By ranks, which hide the histogram's shape."""
     ordered = np.sort(own)
     ranks, near = ordered.searchsorted(own), ordered.searchsorted(neighbours.T)
+    if np.bincount(ranks).max() > _MOSTLY * len(ranks):
+        return False  # the sample says little about the other rows
     strangers = np.mean([magnitude_bits(ranks - np.roll(ranks, len(ranks) // part)) for part in (2, 3, 5)])
     return bool(magnitude_bits(ranks - near) > strangers - _LEAST_GAIN)
 
