@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 from support.polar_scanners import mirrored, solid_state
+from support.recasts import through_text
 from support.scanners import depth_image, spinning
 from support.surveys import survey
 
@@ -50,6 +51,8 @@ def with_every_method(xyz, random):
         "range": np.linalg.norm(np.nan_to_num(xyz), axis=1).astype(np.float32),
         "noise": random.integers(0, 8, count, np.uint8),
         "mostly": np.where(random.random(count) < 0.6, 0.5, random.random(count)),
+        "digits": through_text(10 ** random.uniform(0, 3, count), "%g"),
+        "sparse": np.where(np.arange(count) % 30, random.random(count) + 4096 - 4096, random.random(count)),
     }
     return PointCloud(xyz, fields)
 

@@ -121,8 +121,8 @@ def with_common_stride(column: Column) -> Column:
         return column
     factors, votes = np.unique(np.gcd(*(np.roll(distinct, lag) - distinct for lag in (17, 31))), return_counts=True)
     stride = int(factors[(votes * (votes > _CHANCE_VOTES) * np.log2(factors)).argmax()])
-    remainders, repeats = np.unique(sample % stride, return_counts=True)
-    patched = 1 - repeats.max() / len(sample)
+    remainders, repeats = np.unique(distinct % stride, return_counts=True)
+    patched = 1 - repeats.max() / len(distinct)
     if patched * (np.log2(stride) + 1) + 2 > np.log2(stride):  # a bit says which are patched, and one must be gained
         return column
     remainder = int(remainders[repeats.argmax()])
