@@ -103,6 +103,10 @@ def test_a_pose_is_found_from_the_points_alone(driver, by_ring):
     assert kinds(coded) == ["SPINNING", "MOVED"] and bits(coded) < bits(round_trip(xyz)) + 9
 
 
+def test_a_sensor_that_is_only_raised_is_found():
+    assert bits(round_trip(spinning("polar", by_ring=False).xyz + np.float32([0, 0, 1.7]))) < 16
+
+
 @pytest.mark.parametrize("change", [in_millimetres, corrected_for_motion])
 def test_a_grid_is_found_under_a_pose(change):
     xyz = change(spinning("exact", dtype=np.float64, columns=1024).xyz).astype(np.float32)
@@ -148,13 +152,12 @@ def test_one_stray_does_not_spoil_a_depth_frame(blanks, stray):
 @pytest.mark.parametrize("idles", [True, False])
 def test_a_frame_that_was_corrected_for_motion_in_a_map_is_followed_along_its_path(idles):
     exact, bounded = round_trip(xyz := swept(idles=idles)), round_trip(xyz, bound=0.001)
-    assert bits(round_trip(xyz, fast=True)) < 20
     assert "IN_MOTION" in kinds(exact) and bits(exact) < 16 and bits(bounded) < 9
 
 
 def test_the_specification_gives_the_same_path_and_lattice():
     cloud = pccodec.PointCloud(swept(12, 400))
-    assert round_trip(cloud.xyz, fast=True).fit.sources[0].fit.placement.waves is not None
+    assert round_trip(cloud.xyz).fit.sources[0].fit.placement.waves is not None
     data = pccodec.encode(cloud)
     conformance.assert_same_arrays(plain_decoder.cloud_arrays(plain_decoder.read_file(data)), cloud)
 

@@ -42,7 +42,7 @@ FEWEST_ROWS = 128
 MOST_MOTION = 6  # tolerances from the cones that a fast vehicle leaves points
 MOST_EMPTY_LINES = 64
 LEVEL_GAP = 1e-4  # of the depth: no camera tells finer ones apart
-ROUGHEST = 2  # tolerances from the cones, after which a second round of tracks will not help
+ROUGHEST = 0.8  # tolerances from the cones: rounding to millimetres leaves 0.3
 
 
 def _across(ways: np.ndarray) -> np.ndarray | None:
@@ -96,8 +96,11 @@ def _sample(moves: Moves, xyz: np.ndarray, track: np.ndarray, seeds: np.ndarray)
     return rows, np.searchsorted(chosen, track[rows]), len(chosen)
 
 
-def find_spinning(xyz: np.ndarray, view: Viewpoint) -> tuple[Moves, np.ndarray] | None:
-    """Moves under which each beam is a cone; and which rows keep to such cones."""
+def find_spinning(xyz: np.ndarray, view: Viewpoint, paths: bool, rounding: float) -> tuple[Moves, np.ndarray] | None:
+    """Moves under which each beam is a cone; and which rows keep to such cones.
+
+    Cones that are rougher than `rounding` are of no use, unless a grid explains that.
+    """
     pairs, seeds = np.stack([view.rows, neighbours(xyz, view.rows, WINDOW, view.origin)]), view.rows
     if (axis := _across(unit(np.diff(unit(xyz[pairs] - view.origin), axis=0)[0]))) is None:
         return None
@@ -111,13 +114,15 @@ def find_spinning(xyz: np.ndarray, view: Viewpoint) -> tuple[Moves, np.ndarray] 
         track, seeds = _tracks(own, pairs - rows.start, moves.noise > 0), seeds - rows.start
         moves = _turned(moves, _ring_start(own, track)) if by_ring and not each else moves
         moves, misfit = _onto_tracks(replace(moves, degree=degree), timed[rows], track, seeds)
-        if moves.noise and not moves.moving and misfit < MOST_MOTION:
+        if moves.noise and not moves.moving and misfit < MOST_MOTION and (by_ring or paths):
             moving = replace(moves, motion=np.zeros(6)) if by_ring else replace(moves, path=np.zeros((len(KNOTS), 6)))
             moving, less = _onto_tracks(moving, timed[rows], track, seeds)
             if less < 0.7 * misfit:  # or perhaps that only helped the pose out of a rut
                 moves, misfit = _onto_tracks(replace(moving, motion=None, path=None), timed[rows], track, seeds)
             moves, misfit = (moving, less) if less < 0.7 * misfit else (moves, misfit)
-        if not misfit < (1 if each else ROUGHEST):
+        if not misfit < ROUGHEST:
+            return None
+        if not each and moves.noise > rounding and find_heading(moves, timed[rows]) is None:
             return None
         rows, seeds, fits = slice(0, len(xyz)), np.arange(len(xyz)), np.ones(len(xyz), bool)
         if moves.path is None:
@@ -129,7 +134,7 @@ def find_spinning(xyz: np.ndarray, view: Viewpoint) -> tuple[Moves, np.ndarray] 
     return moves, fits
 
 
-def find_by_rings(xyz: np.ndarray, ring: np.ndarray) -> Moves | None:
+def find_by_rings(xyz: np.ndarray, ring: np.ndarray, paths: bool) -> Moves | None:
     """For rows whose order shows nothing, as after thinning, but whose beams a field gives."""
     rows, beams = spread(len(xyz), SAMPLE), int(ring.max()) + 1
     points, beam = np.column_stack([xyz[rows], 2 * rows / len(xyz) - 1]), ring[rows]
@@ -138,7 +143,7 @@ def find_by_rings(xyz: np.ndarray, ring: np.ndarray) -> Moves | None:
     for pose in (np.eye(3, 4), pose_of(middle, across, axis)):
         moves, misfit = onto_cones(Moves(pose=pose), points, beam, beams)
         if misfit < 1:
-            if moves.noise and np.mean(ring[1:] != ring[:-1]) > 0.5:
+            if paths and moves.noise and np.mean(ring[1:] != ring[:-1]) > 0.5:
                 moving = replace(moves, path=np.zeros((len(KNOTS), 6)), degree=DEGREES[-1])
                 moving, less = onto_cones(moving, points, beam, beams)
                 moves = moving if less < 0.7 * misfit else moves
@@ -150,8 +155,8 @@ def _onto_tracks(moves: Moves, xyz: np.ndarray, track: np.ndarray, seeds: np.nda
     rows, beam, beams = _sample(moves, xyz, track, seeds)
     if len(rows) <= FEWEST_ROWS:
         return moves, np.inf
-    moves, misfit = onto_cones(moves, xyz[rows], beam, beams)
-    return levelled(moves, xyz[rows], beam, beams) if misfit < ROUGHEST else moves, misfit
+    moves, misfit = onto_cones(moves, xyz[rows], beam, beams, MOST_MOTION)
+    return levelled(moves, xyz[rows], beam, beams) if misfit < MOST_MOTION else moves, misfit
 
 
 def _ring_start(own: np.ndarray, track: np.ndarray) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 from pccodec.codecs.scan.columns.ordinals import ordinals
 from pccodec.codecs.scan.frames.depth import DepthFit
 from pccodec.codecs.scan.frames.placement import Placement
-from pccodec.codecs.scan.frames.places import DOUBLES, Places
+from pccodec.codecs.scan.frames.places import DOUBLES, SINGLES, Places
 from pccodec.codecs.scan.frames.sources import DEPTH, GRIDDED, MOST_SOURCES, SPINNING, Source, SourcesFit, memory_of
 from pccodec.codecs.scan.frames.spinning import SpinningFit
 from pccodec.codecs.scan.frames.targets import TYPES
@@ -20,6 +20,7 @@ from pccodec.codecs.scan.model import Options, Points
 from pccodec.encoder.scan.frames import frame, picture
 from pccodec.encoder.scan.frames.beams import ring_field
 from pccodec.encoder.scan.frames.blanks import find_blanks, measured
+from pccodec.encoder.scan.frames.cones import spread
 from pccodec.encoder.scan.frames.poses import (
     find_by_rings,
     find_camera,
@@ -33,6 +34,7 @@ from pccodec.encoder.scan.frames.poses import (
 )
 from pccodec.encoder.scan.frames.rigid import length, local
 from pccodec.encoder.scan.frames.singles import find_singles
+from pccodec.encoder.scan.frames.spacings import find_places
 from pccodec.encoder.scan.frames.unmoving import Moves
 from pccodec.encoder.scan.frames.viewpoint import WINDOW, Viewpoint, find_viewpoint, neighbours
 from pccodec.encoder.scan.gridded import fitting
@@ -103,7 +105,9 @@ def _next_source(points: Points, options: Options, number: int, interleaved: boo
         return None
     xyz, found = points.xyz.take(rows, 0).astype(np.float64), None
     ring = ring_field(points.fields)
-    for sensor in _sensors(xyz, None if ring is None else ring[rows], _memory(options, number).recall("sensor")):
+    for sensor in _sensors(
+        xyz, None if ring is None else ring[rows], _memory(options, number).recall("sensor"), options
+    ):
         members = _members(xyz, sensor, interleaved)
         # A blank row goes with the point before it.
         own = np.repeat(members, np.diff(rows[1:], prepend=0, append=len(points.xyz)))
@@ -123,7 +127,7 @@ def _memory(options: Options, number: int) -> FrameMemory:
     return earlier[number].next_key_frame() if number < len(earlier) else memory_of(options.memory, number)
 
 
-def _sensors(xyz: np.ndarray, ring: np.ndarray | None, known: _Sensor | None) -> Iterator[_Sensor]:
+def _sensors(xyz: np.ndarray, ring: np.ndarray | None, known: _Sensor | None, options: Options) -> Iterator[_Sensor]:
     """Where the frame before had one, if it is still there; and then wherever a search finds one."""
     if known and not known.moves.moving:
         test = partial(on_pixels, known.pose) if known.model == DEPTH else partial(on_tracks, known.moves)
@@ -133,10 +137,18 @@ def _sensors(xyz: np.ndarray, ring: np.ndarray | None, known: _Sensor | None) ->
     view = find_viewpoint(xyz)
     if view and (pose := find_camera(xyz, view)) is not None:
         yield _Sensor(DEPTH, Moves(pose=pose), on_pixels(pose, xyz))
-    elif view and (spinning := find_spinning(xyz, view)):
+    elif view and (spinning := find_spinning(xyz, view, not options.fast, max(_rounding(xyz), options.max_error))):
         yield _Sensor(SPINNING, *spinning)
-    elif ring is not None and (moves := find_by_rings(xyz, ring)):
+    elif ring is not None and (moves := find_by_rings(xyz, ring, not options.fast)):
         yield _Sensor(SPINNING, moves, np.ones(len(xyz), bool), settled=True)
+
+
+def _rounding(xyz: np.ndarray) -> float:
+    """About the most that rounding these coordinates, here or on their way through a map, can have moved them."""
+    some = xyz[spread(len(xyz), 256)]
+    singles = some.astype(np.float32)
+    places = find_places(singles if np.array_equal(singles, some) else some)
+    return max(ROUGH, 3 * places.noise, float(np.spacing(np.abs(singles).max())) * (places.of == SINGLES))
 
 
 def _members(xyz: np.ndarray, sensor: _Sensor, interleaved: bool) -> np.ndarray:
@@ -185,7 +197,9 @@ def _fit_sensor(
     points = _taken(points, np.flatnonzero(own))
     points, options = replace(points, xyz=np.roll(points.xyz, -roll, 1)), replace(options, width=options.width * whole)
     tried, best = not (roll or number or sensor.settled) and whole, None
-    for search, found in _searches(xyz, sensor, tried, points.xyz.itemsize == 8 and not options.max_error):
+    for search, found in _searches(
+        xyz, sensor, tried, points.xyz.itemsize == 8 and not options.max_error, options.fast
+    ):
         memory = _memory(options, number)
         moves = replace(found.moves, pose=np.roll(found.pose, -roll, 0))
         if (fit := search(points, replace(options, memory=memory), sensor.model, moves)) and not (
@@ -198,7 +212,9 @@ def _fit_sensor(
     return best
 
 
-def _searches(xyz: np.ndarray, sensor: _Sensor, tried: bool, doubles: bool) -> Iterator[tuple[Any, _Sensor]]:
+def _searches(
+    xyz: np.ndarray, sensor: _Sensor, tried: bool, doubles: bool, fast: bool
+) -> Iterator[tuple[Any, _Sensor]]:
     """Ways to fit it, the cheapest to code first. The points may have been `tried` as they are."""
     at_home = np.linalg.norm(sensor.pose[:, 3]) < AT_HOME and np.abs(sensor.pose[:, 2]).max() > 0.9999
     if at_home and not tried and sensor.moves.path is None:
@@ -210,8 +226,10 @@ def _searches(xyz: np.ndarray, sensor: _Sensor, tried: bool, doubles: bool) -> I
         pose = find_singles(sensor.pose, xyz, spinning := sensor.model == SPINNING, spinning and not moves.cells)
         if pose is not None:
             yield _as_singles, sensor._replace(moves=replace(moves, pose=pose))
-    # Rough cones at the origin are what the first search found too.
-    if not (at_home and tried and moves.noise > ROUGH and not moves.cells):
+    # Unless there is a grid or a map's lattice to find, cones about the z axis are what the first search found too.
+    on_axis = sensor.model == SPINNING and length(sensor.pose[:, 3]) < 2e-3 and np.hypot(*sensor.pose[:2, 2]) < 1e-4
+    may_have_waves = 0 < moves.noise < ROUGH and not fast
+    if not (on_axis and tried) or moves.cells or moves.moving or may_have_waves:
         yield _as_moved, sensor
 
 

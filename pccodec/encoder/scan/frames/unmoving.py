@@ -18,7 +18,7 @@ from pccodec.jit.compiling import compiled
 SEAM = 0.46  # beyond this share, a point may belong to either end of the revolution
 SAMPLE = 2500
 APEX_SPREAD = 0.02  # between the heights at which a sensor's cones meet its axis
-HOPELESS = 100  # tolerances from the cones, after a few steps
+HOPELESS = 100  # tolerances from the cones, after four steps
 # A vehicle's turn and shift within a frame: of the pose's steps, and then of each degree of the path.
 USUAL_PATH = [(1, 1), (1e-2, 1), (5e-4, 1e-3), (1e-4, 1e-4), (2e-5, 2e-5)]
 KNOTS = np.linspace(-1, 1, 81)  # the times of a path: many more than the poses that software interpolates
@@ -162,7 +162,9 @@ def _less_lines(columns: Any, reach: Any, weight: Any, beam: Any, at_origin: flo
             columns[row, k] -= level * sums[own, 3 + 2 * k] + rising * sums[own, 4 + 2 * k]
 
 
-def onto_cones(moves: Moves, xyz: np.ndarray, beam: np.ndarray, beams: int) -> tuple[Moves, float]:
+def onto_cones(
+    moves: Moves, xyz: np.ndarray, beam: np.ndarray, beams: int, hopeless: float = HOPELESS
+) -> tuple[Moves, float]:
     """The moves near these that best make each beam a cone; and the median distance from one, in `tolerance`s."""
     weight, before, scale = np.ones(len(xyz)), np.inf, 0.0
     best, least = moves, np.inf
@@ -183,13 +185,13 @@ def onto_cones(moves: Moves, xyz: np.ndarray, beam: np.ndarray, beams: int) -> t
         if (misfit := float(np.median(np.abs(off) / tolerance(reach)))) < least or moves.path is not None:
             noise = 1.5 * float(np.median(np.abs(off)))
             best, least = replace(moves, noise=noise * (noise > FLOAT_NOISE)), misfit
+        if each > 1 and least * each > 4 * hopeless:
+            break
         if each and moves.path is not None:
             moves = _smoothly(moves, effects, weight / np.mean(weight * off**2), off)
         elif each:
             moves = moves.stepped(solved(effects, weight, off))
         weight, scale = robust(off / tolerance(reach), trusted[0])
-        if each > 3 and scale > HOPELESS:
-            break
         if scale > 0.9 * before and each > 1:
             trusted = trusted[1:]
         if not trusted:
@@ -225,7 +227,7 @@ def levelled(moves: Moves, xyz: np.ndarray, beam: np.ndarray, beams: int) -> Mov
 
 def _close_pairs(moves: Moves, xyz: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
     """[2, count]: of `rows` and those that follow them, the nearest."""
-    gaps = length(xyz[rows + 1] - xyz[rows])
+    gaps = length(xyz[rows + 1, :3] - xyz[rows, :3])
     return rows[np.argsort(np.where(gaps > 0, gaps, np.inf))[:count]] + np.arange(2)[:, None]
 
 
