@@ -58,7 +58,7 @@ def test_version_1s_files_cover_every_kind_of_tile():
     tiles = [tile for path in OLD for tile in read(path).tiles]
     assert {tile.mode for tile in tiles} == {"cells", "shape", "grid", "exact"}
     cells = [tile for tile in tiles if tile.mode == "cells"]
-    assert {tile.grade for tile in cells if tile.prefix} == {0, 1, 2}
+    assert {tile.quality for tile in cells if tile.prefix} == {0, 1, 2}
     assert {tile.lattice for tile in cells if not tile.lattice or tile.repeats} == {0, 2, 4}
 
 
