@@ -1,33 +1,65 @@
 """`pccodec sweep`"""
 
 import json
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from pccodec.cli import options
-from pccodec.cli.compare import decibels, peak_option, plotting
-from pccodec.cli.console import complain, printable
-from pccodec.errors import BudgetError
+from pccodec.cli.compare import (
+    cells,
+    complain_of,
+    csv_option,
+    name_mean,
+    peak_option,
+    plotting,
+    show_line,
+    show_rows,
+    tabulating,
+)
+from pccodec.cli.console import Report, complain, printable
+from pccodec.cli.streams import PIPE
+from pccodec.errors import BudgetError, InputError
+
+if TYPE_CHECKING:
+    from pccodec.sweep import Trial
 
 
-def _cells(facts: dict[str, Any]) -> dict[str, str]:
-    cells = {
-        "--bpp": f"{facts['asked_bpp']:g}",
-        "bpp": f"{facts['bpp']:.4g}",
-        "bytes": f"{facts['bytes']:,}",
-        "RMS error": f"{(facts['chamfer'] / 2) ** 0.5:.4g}",
-        "worst": f"{facts['hausdorff']:.4g}",
-    }
-    keys = [*(["d1", "d2"] if facts["peak"] else []), *(["y"] if "y_psnr" in facts else [])]
-    return cells | {f"{key.upper()} PSNR": decibels(facts[f"{key}_psnr"]) for key in keys}
+def _cells(bpp: float, facts: dict[str, Any]) -> dict[str, str]:
+    return {"--bpp": f"{bpp:g}", **cells(facts)}
 
 
-def _show_row(facts: dict[str, Any], first: bool) -> None:
-    cells = _cells(facts)
-    for line in [cells, cells.values()] if first else [cells.values()]:
-        click.echo(" ".join(f"{cell:>11}" for cell in line))
+def _watched(trials: Iterable["Trial"], shows_rows: bool) -> list["Trial"]:
+    """Each is shown as it ends, since a sweep can be long."""
+    done, said, titles = [], set(), {}
+    for trial in trials:
+        done.append(trial)
+        if trial.problem and (trial.name, trial.problem) not in said:
+            said.add((trial.name, trial.problem))
+            complain_of({"name": trial.name, "problem": trial.problem}, Report(quiet=False))
+        elif trial.facts and shows_rows:
+            row = _cells(trial.bpp, trial.facts)
+            if not row.keys() <= titles.keys():
+                show_line(titles := row)
+            show_line((row.get(title, "") for title in titles), trial.name or "")
+    return done
+
+
+def _note_skipped(source: str, trials: Sequence["Trial"]) -> None:
+    """Raises if no rate was high enough."""
+    from pccodec.collection.folders import some_of
+
+    if not (skipped := [trial for trial in trials if trial.lowest_bpp]):
+        return
+    rates = ", ".join(f"{bpp:g}" for bpp in sorted({trial.bpp for trial in skipped}))
+    names = some_of(list(dict.fromkeys(trial.name for trial in skipped if trial.name)))
+    lowest = max(trial.lowest_bpp or 0 for trial in skipped)
+    message = f"{source}: skipped {rates} bpp{names and f' for {names}'}: the lowest rate that works is {lowest:g}"
+    if not any(trial.facts for trial in trials):
+        raise BudgetError(message, lowest)
+    complain(message)
 
 
 @click.command()
@@ -38,35 +70,38 @@ def _show_row(facts: dict[str, Any], first: bool) -> None:
 @options.drop
 @options.field_share
 @options.columns
+@options.exclude
 @peak_option
 @click.option("--plot", metavar="OUT.png", help="Draw PSNR against rate.")
+@csv_option
 @options.as_json
 @options.device
 @options.weights
 @options.force
-def sweep(source: str, plot: str | None, as_json: bool, force: bool, **asked: Any) -> None:
-    """Show size and error over a range of rates, to help choose one."""
-    from pccodec.sweep import sweep
+def sweep(source: str, plot: str | None, csv: str | None, as_json: bool, force: bool, **asked: Any) -> int:
+    """Show size and error over a range of rates, to help choose one. IN may be a folder or an archive."""
+    from pccodec.sweep import sweep, tabulated
+    from pccodec.verification.table import as_csv
 
-    results: list[dict[str, Any]] = []
-    skipped: list[dict[str, Any]] = []
-    with plotting(plot, [source], force) as save:
-        for trial in sweep(source, **asked):
-            if trial.facts is None:
-                skipped.append({"asked_bpp": trial.bpp, "lowest_bpp": trial.lowest_bpp})
-                continue
-            results.append({"asked_bpp": trial.bpp, **trial.facts})
-            if not as_json:
-                _show_row(results[-1], first=len(results) == 1)
-        if skipped:
-            rates, lowest = ", ".join(f"{each['asked_bpp']:g}" for each in skipped), skipped[-1]["lowest_bpp"]
-            message = f"{source}: skipped {rates} bpp: the lowest rate that works is {lowest:g}"
-            if not results:
-                raise BudgetError(message, lowest)
-            complain(message)
+    is_shown = not as_json and csv != PIPE
+    with plotting(plot, [source], force) as save, tabulating(csv, [source], force, as_json) as file:
+        trials = _watched(sweep(source, **asked), is_shown)
+        _note_skipped(source, trials)
+        table, is_many = tabulated(trials, source), any(trial.name for trial in trials)
+        if not (means := table["means"]):
+            raise InputError(f"{source}: none of its clouds could be measured")
+        if file:
+            file.write(as_csv(table["clouds"], means))
         if save:
             from pccodec.show.plots import rate_distortion
 
-            save(rate_distortion(results, f"{printable(Path(source).name)}, {results[0]['points']:,} points"))
-    if as_json:
-        click.echo(json.dumps({"results": results, "skipped": skipped}, indent=2))
+            about = f"mean of {means[-1]['clouds']:,} clouds" if is_many else f"{means[0]['points']:,.0f} points"
+            save(rate_distortion(means, f"{printable(Path(source).name)}, {about}"))
+    if is_many and is_shown:
+        click.echo()
+        show_rows([_cells(mean["asked_bpp"], mean) for mean in means], [name_mean(mean) for mean in means])
+    elif as_json:
+        results = [{"asked_bpp": trial.bpp, **trial.facts} for trial in trials if trial.facts]
+        skipped = [{"asked_bpp": trial.bpp, "lowest_bpp": trial.lowest_bpp} for trial in trials if not trial.facts]
+        click.echo(json.dumps(table if is_many else {"results": results, "skipped": skipped}, indent=2))
+    return int(any(trial.problem for trial in trials))

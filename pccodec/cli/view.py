@@ -34,7 +34,7 @@ def view(
 ) -> None:
     """Write a web page to orbit a cloud or a .vpc file, and to flip between it and OTHER."""
     from pccodec.show.page import page
-    from pccodec.verification.metrics import load
+    from pccodec.verification.loading import load
 
     sources, target = [source] if other is None else [source, other], target or derived_name(source, ".html")
     # A page gets passed on, so it names folders only where it must to tell the two apart.

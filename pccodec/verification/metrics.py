@@ -1,32 +1,25 @@
 """How far one cloud is from another."""
 
 import math
-import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from pccodec.cloud.metadata import Metadata
-from pccodec.cloud.packed_splats import unpacked
 from pccodec.cloud.points import PointCloud
-from pccodec.cloud.scans import has_position
-from pccodec.codecs.ground import ground_units
 from pccodec.codecs.splats.gaussians import ROTATION, splat_names
-from pccodec.collection.batch.inputs import source_of
-from pccodec.decoder.decoding import decode_source, gathered
-from pccodec.errors import InputError, naming, positive
-from pccodec.format.file import open_vpc
-from pccodec.format.header import ONE, Header
-from pccodec.io import Source
-from pccodec.io.signatures import is_vpc
+from pccodec.errors import positive
 from pccodec.spatial.distances import Searchable
 from pccodec.verification.field_errors import degrees_turned, field_errors
+from pccodec.verification.loading import Loaded, Space
+from pccodec.verification.named_clouds import Pair, ReadOptions, name_of, pairs_in
 from pccodec.verification.partners import greatest_move, partners
-from pccodec.work.tasks import PathLike, work_on
+from pccodec.verification.table import Row, as_csv, csv_output, mean_of, problem_of
+from pccodec.work.tasks import PathLike
 
 F_SCORE_RADII = 0.05  # the paper's threshold, for objects in the unit sphere
 _BLOCK = 1 << 16
@@ -114,55 +107,48 @@ def psnr(mean_squared_error: float, peak: float) -> float | None:
     return 10 * math.log10(3 * peak**2 / mean_squared_error) if mean_squared_error and peak else None
 
 
-class Loaded(NamedTuple):
-    cloud: PointCloud  # its finite points
-    size: int | None = None  # and the header, if it was a .vpc file
-    header: Header | None = None
-
-
-def load(
-    points: Any, device: object = "auto", weights: PathLike | None = None, columns: Sequence[str] | None = None
-) -> Loaded:
-    """Anything that `encode` or `decode` takes."""
-    is_path = isinstance(points, str | os.PathLike)
-    coded = is_vpc(points) if is_path else isinstance(points, bytes | bytearray | memoryview)
-    with naming(points if coded else None):
-        source = decode_source(open_vpc(points), work_on(device, weights)).source if coded else None
-        cloud = gathered(source) if source else source_of(points, columns).read()
-    if not (finite := has_position(cloud := unpacked(cloud))).any():
-        raise InputError(f"{points if is_path else 'the cloud'}: there are no finite points to compare")
-    cloud = cloud if finite.all() else cloud[finite]
-    return Loaded(cloud, (file := open_vpc(points)).opened.size, file.header) if coded else Loaded(cloud)
-
-
 def compare(
     original: Any,
     other: Any,
     *,
     peak: float | None = None,
     columns: Sequence[str] | None = None,
+    exclude: str | Iterable[str] = (),
+    csv: PathLike | None = None,
     device: object = "auto",
     weights: PathLike | None = None,
 ) -> dict[str, Any]:
     """Rate and errors, ready for JSON. Either cloud is anything that `encode` or `decode` takes.
 
     PSNRs are relative to `peak`, by default the longest side of the original's bounding box.
+    For two folders, archives or mappings, it gives `clouds`, with a row for each name, and their `mean`. The row of a
+    cloud that has no partner or cannot be read has only a `problem`. `csv` is a path to write the table to.
     """
-    return measure(*in_metres(load(original, device, weights, columns), load(other, device, weights, columns)), peak)
+    options = ReadOptions(device, weights, columns, exclude)
+    with csv_output(csv, [original, other]) as table:
+        if (pairs := pairs_in(original, other, options)) is None:
+            facts = measure(options.load(original), options.load(other), peak)
+            rows = [{"name": name_of(original), **facts}]
+        else:
+            rows = list(measure_each(pairs, peak))
+        mean = mean_of(rows)
+        if table:
+            table.write(as_csv(rows, [mean]))
+    return facts if pairs is None else {"clouds": rows, "mean": mean}
 
 
-def in_metres(original: Loaded, other: Loaded) -> tuple[Loaded, Loaded]:
-    """Unchanged, unless the original is a survey in degrees."""
-    if (units := ground_units(Source.of(original.cloud), at_most=False)) == ONE:
-        return original, other
-
-    def scaled(cloud: PointCloud, size: int | None, header: Header | None) -> Loaded:
-        return Loaded(PointCloud(cloud.xyz * units, cloud.fields), size, header and replace(header, units=ONE))
-
-    return scaled(*original), scaled(*other)
+def measure_each(pairs: Iterable[Pair], peak: float | None) -> Iterator[Row]:
+    peak = None if peak is None else positive("peak", peak)
+    for name, original, other, problem in pairs:
+        try:
+            row = measure(original(), other(), peak) if original and other else {"problem": problem}
+        except Exception as error:
+            row = {"problem": problem_of(error)}
+        yield {"name": name, **row}
 
 
 def measure(original: Loaded, other: Loaded, peak: float | None = None) -> dict[str, Any]:
+    original, other = map(Space.of([original.cloud, other.cloud]).holding, (original, other))
     first, second, size = original.cloud, other.cloud, other.size
     matching = Matching(*(np.ascontiguousarray(cloud.xyz, np.float64) for cloud in (first, second)))
     axes = matching.original.T

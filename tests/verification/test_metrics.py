@@ -69,3 +69,9 @@ def test_splats_rotations_are_judged_by_their_angle_whatever_their_sign_and_leng
     half = np.radians(10) / 2
     errors = pccodec.compare(turned(1, 0, 0, 0), turned(-3 * np.cos(half), 0, 3 * np.sin(half), 0))["fields"]
     assert errors["rot_2"] == {"degrees": pytest.approx(10, 1e-5)}
+
+
+@pytest.mark.parametrize(("type", "start"), [("i8", -(2**62)), ("u8", 2**63)])
+def test_the_last_digits_of_wide_integers_count(type, start):
+    original = np.array(start, type) + 100 * np.arange(30, dtype=type).reshape(-1, 3)
+    assert pccodec.compare(original, original + np.array([0, 3, 4], type))["hausdorff"] == 5
