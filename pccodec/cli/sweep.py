@@ -33,7 +33,8 @@ def _cells(bpp: float, facts: dict[str, Any]) -> dict[str, str]:
 
 def _watched(trials: Iterable["Trial"], shows_rows: bool) -> list["Trial"]:
     """Each is shown as it ends, since a sweep can be long."""
-    done, said, titles = [], set(), {}
+    done, said = [], set()
+    titles: dict[str, str] = {}
     for trial in trials:
         done.append(trial)
         if trial.problem and (trial.name, trial.problem) not in said:

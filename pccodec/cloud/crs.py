@@ -12,6 +12,7 @@ _GEOGRAPHIC_MODEL, _USER_DEFINED = 2, 32767
 _FOOT, _SURVEY_FOOT = 0.3048, 1200 / 3937
 _METRES = {9001: 1.0, 9002: _FOOT, 9003: _SURVEY_FOOT}  # by EPSG code of the unit
 _HEIGHTS_IN_FEET = {5702: _SURVEY_FOOT, 6360: _SURVEY_FOOT, 8228: _FOOT}  # NGVD29 and NAVD88
+_VERTICAL_PART = re.compile(r"\bVERT(?:_|ICAL)?CR?S\s*\[", re.I)
 _LENGTH_UNIT = re.compile(r'\b(?:LENGTH)?UNIT\s*\[\s*"(?!deg|grad|rad)[^"]*"\s*,\s*(\d+\.?\d*(?:e-?\d+)?)', re.I)
 
 
@@ -31,12 +32,25 @@ def coordinate_system(records: Mapping[int, bytes]) -> CoordinateSystem | None:
     return _from_wkt(wkt) or _from_keys(records.get(_KEYS_RECORD, b""), records.get(_KEY_TEXT_RECORD, b""))
 
 
+def horizontal_unit(records: Mapping[int, bytes]) -> float | None:
+    """Metres in a unit of x and y, if the same records state it."""
+    wkt = _VERTICAL_PART.split(records.get(WKT_RECORD, b"").decode(errors="replace"))[0]
+    if (system := _from_wkt(wkt)) and not system.in_degrees and _LENGTH_UNIT.search(wkt):
+        return system.z_unit  # which with no vertical part is that of the whole
+    entries = _entries(records.get(_KEYS_RECORD, b""))
+    return next((_METRES.get(value) for key, place, _, value in entries if key == _LINEAR_UNIT and not place), None)
+
+
+def _entries(directory: bytes) -> list[tuple[int, int, int, int]]:
+    return list(struct.iter_unpack("<4H", directory[8 : len(directory) // 8 * 8]))
+
+
 def _from_wkt(wkt: str) -> CoordinateSystem | None:
     wkt = wkt.strip("\0 \r\n")
     root = re.match(r'\w+\s*\[[^"]*"([^"]*)"', wkt)
     if not root:
         return None
-    horizontal, *vertical = re.split(r"\bVERT(?:_|ICAL)?CR?S\s*\[", wkt, flags=re.I)
+    horizontal, *vertical = _VERTICAL_PART.split(wkt)
     is_cartesian = re.search(r"\b(PROJ(ECTED)?CR?S|GEOCCS|LOCAL_CS)\s*\[|\bCS\s*\[\s*Cartesian", horizontal, re.I)
     in_degrees = not is_cartesian and bool(re.search(r"\bGEO(G|GRAPHIC|D|DETIC)CR?S\s*\[", horizontal, re.I))
     # A system's own unit comes after those of its parts. A geographic one states no length but its ellipsoid's.
@@ -48,7 +62,7 @@ def _from_wkt(wkt: str) -> CoordinateSystem | None:
 
 
 def _from_keys(directory: bytes, text: bytes) -> CoordinateSystem | None:
-    entries = list(struct.iter_unpack("<4H", directory[8 : len(directory) // 8 * 8]))
+    entries = _entries(directory)
     numbers = {key: value for key, place, _, value in entries if not place and value}
     citations = {key: text[at : at + size] for key, place, size, at in entries if place == _KEY_TEXT_RECORD}
     if not numbers:

@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from importlib.resources import files
 from itertools import zip_longest
 from string import Template
@@ -11,21 +11,20 @@ from typing import Any
 import numpy as np
 
 from pccodec.cloud.points import PointCloud
-from pccodec.codecs.fields.groups import find_groups
-from pccodec.show.legend import BEYOND, UNITS, Legend
-from pccodec.show.scene import Viewpoint, colours_of
+from pccodec.show.legend import BEYOND
+from pccodec.show.scene import Scene, Viewpoint
+from pccodec.show.shadings import MOST_FIELDS, Shading, shadings, varying_fields
 from pccodec.show.thinning import thinned, thinned_together
 from pccodec.verification.metrics import Matching
 
-_SCRIPTS = ("camera.js", "painter.js", "gestures.js", "page.js")
-_MOST_FIELDS = 12  # a splat has about 60, and each makes the page larger
+_SCRIPTS = ("camera.js", "painter.js", "gestures.js", "colours.js", "page.js")
 _KEPT_LETTERS = 10  # at each end of a long start that two names share
 
 
 def page(clouds: Sequence[PointCloud], names: Sequence[str], most_points: int) -> str:
     """A page for one finite cloud, or for two to flip between. Each is thinned to at most `most_points`."""
-    points = [cloud.xyz.astype(np.float64) for cloud in clouds]
-    camera = Viewpoint.facing(points[0])
+    scene = Scene.of(clouds)
+    points, camera = scene.points, Viewpoint.facing(scene.points[0], scene.is_z_up)
     chosen: Sequence[np.ndarray]
     if len(clouds) == 2:
         matching = Matching(*points)
@@ -34,9 +33,10 @@ def page(clouds: Sequence[PointCloud], names: Sequence[str], most_points: int) -
         errors, chosen = [], [thinned(len(points[0]), most_points)]
     data = {
         "view": {name: np.asarray(value).tolist() for name, value in camera._asdict().items()},
+        "space": scene.space._asdict(),
         "beyond": BEYOND,
         "clouds": [_described(*each) for each in zip(clouds, names, _short_names(names), chosen)],
-        "shadings": list(_shadings(clouds, chosen, errors, camera)),
+        "shadings": [_thinned_shading(each, chosen) for each in shadings(clouds, scene, errors)],
     }
     html, *scripts = (files(__package__).joinpath("web", name).read_text("utf-8") for name in ("page.html", *_SCRIPTS))
     # With no "<" in it, no name can end the element that holds the data.
@@ -53,46 +53,18 @@ def _short_names(names: Sequence[str]) -> Sequence[str]:
 
 def _described(cloud: PointCloud, name: str, short_name: str, rows: np.ndarray) -> dict[str, Any]:
     note = f"{len(cloud):,} points" if len(rows) == len(cloud) else f"{len(rows):,} of {len(cloud):,} points"
-    if (fields := len(_scalar_fields(cloud))) > _MOST_FIELDS:
-        note += f", {_MOST_FIELDS} of {fields} fields"
+    if (fields := len(varying_fields([cloud]))) > MOST_FIELDS:
+        note += f", {MOST_FIELDS} of {fields} fields"
     return {"name": name, "shortName": short_name, "note": note, "xyz": _packed(cloud.xyz[rows])}
 
 
-def _shadings(
-    clouds: Sequence[PointCloud], chosen: Sequence[np.ndarray], errors: Sequence[np.ndarray], camera: Viewpoint
-) -> Iterator[dict[str, Any]]:
-    """The choices under "Colour by". A legend covers both clouds whole, so neither a flip nor thinning changes it."""
-
-    def packed(columns: Sequence[np.ndarray | None]) -> list[dict[str, str] | None]:
-        return [None if column is None else _packed(column[rows]) for column, rows in zip(columns, chosen)]
-
-    def scaled(kind: str, name: str, legend: Legend) -> dict[str, Any]:
-        return {"kind": kind, "name": name, "legend": legend._asdict() | {"ticks": legend.ticks()}}
-
-    colours = [colours_of(cloud) for cloud in clouds]
-    if any(each is not None for each in colours):
-        yield {"kind": "colour", "name": "colour", "values": packed(colours)}
-    xyz = np.concatenate([cloud.xyz for cloud in clouds])
-    framed = xyz[camera.frames(xyz)]
-    for axis in (2, 1, 0):
-        name = "xyz"[axis]
-        yield scaled("axis", name, Legend.of_values(f"{name}, {UNITS}", xyz[:, axis], framed[:, axis])) | {"axis": axis}
-    if errors:
-        legend = Legend.of_errors(np.concatenate(errors))
-        yield scaled("error", "distance to the other cloud", legend) | {"values": packed(errors)}
-    offered = [_scalar_fields(cloud)[:_MOST_FIELDS] for cloud in clouds]
-    for name in dict.fromkeys(name for names in offered for name in names):
-        columns = [cloud.fields[name] if name in _scalar_fields(cloud) else None for cloud in clouds]
-        legend = Legend.of_values(name, np.concatenate([column for column in columns if column is not None]))
-        yield scaled("field", name, legend) | {"values": packed(columns)}
-
-
-def _scalar_fields(cloud: PointCloud) -> list[str]:
-    names = [name for group in find_groups(cloud.fields) if not group.is_colour for name in group.names]
-    return [name for name in names if cloud.fields[name].ndim == 1 and cloud.fields[name].dtype.kind in "buif"]
+def _thinned_shading(shading: Shading, chosen: Sequence[np.ndarray]) -> dict[str, Any]:
+    values = [None if column is None else _packed(column[rows]) for column, rows in zip(shading.values, chosen)]
+    legend = shading.legend and shading.legend._asdict() | {"ticks": shading.legend.ticks()}
+    return shading._asdict() | {"values": values, "legend": legend}
 
 
 def _packed(values: np.ndarray) -> dict[str, str]:
     """In a JavaScript array type that holds them exactly: survey coordinates need doubles, and nanoseconds 64 bits."""
-    code = next((code for code in ("u1", "u2", "f4", "u8", "i8") if np.can_cast(values.dtype, code)), "f8")
+    code = next((code for code in ("u1", "u2", "f4", "u4", "i4", "u8", "i8") if np.can_cast(values.dtype, code)), "f8")
     return {"type": code, "base64": base64.b64encode(values.astype(f"<{code}").tobytes()).decode()}

@@ -14,7 +14,7 @@ from pccodec.errors import InputError
 from pccodec.show import require_extra
 from pccodec.show.legend import BEYOND, Legend
 from pccodec.show.raster import Canvas
-from pccodec.show.scene import colours_of
+from pccodec.show.scene import Scene, colours_of
 from pccodec.verification.metrics import Matching
 
 require_extra("plot", "matplotlib")
@@ -68,8 +68,9 @@ def _wrapped(text: str, inches: float) -> str:
 
 def side_by_side(original: PointCloud, other: PointCloud, titles: Sequence[str]) -> Figure:
     """Both clouds, which are finite, and a map of the distances between them."""
-    matching = Matching(original.xyz.astype(np.float64), other.xyz.astype(np.float64))
-    canvas, clouds = Canvas.around(matching.original), (matching.original, matching.decoded)
+    scene = Scene.of([original, other])
+    clouds, matching = scene.points, Matching(*scene.points)
+    canvas = Canvas.around(matching.original, scene.is_z_up)
     colours = [colours_of(original), colours_of(other)]
     coloured = all(each is not None for each in colours)
     images = [
@@ -78,7 +79,7 @@ def side_by_side(original: PointCloud, other: PointCloud, titles: Sequence[str])
     ]
     # Both directions: the decoded points alone would not show where a part of the original is missing.
     errors = np.concatenate([matching.there[0], matching.back[0]])
-    legend, both = Legend.of_errors(errors), np.concatenate(clouds)
+    legend, both = Legend.of_errors(errors, scene.distance_unit), np.concatenate(clouds)
     ceiling = legend.high or 1
     scale = ScalarMappable(Normalize(0, ceiling), colormaps["viridis"].with_extremes(over=BEYOND))
     images.append(canvas.draw(both, scale.to_rgba(errors, bytes=True)[:, :3], shaded=False))

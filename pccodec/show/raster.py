@@ -22,8 +22,8 @@ class Canvas:
     dot: int
 
     @classmethod
-    def around(cls, xyz: np.ndarray) -> "Canvas":
-        camera = Viewpoint.facing(xyz)
+    def around(cls, xyz: np.ndarray, is_z_up: bool = False) -> "Canvas":
+        camera = Viewpoint.facing(xyz, is_z_up)
         flat = (xyz[camera.frames(xyz)] - camera.centre) @ camera.axes[:2].T
         extent = np.ptp(flat, axis=0)
         scale = _PIXELS / (float(extent.max()) or _PIXELS)

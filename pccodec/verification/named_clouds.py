@@ -36,7 +36,7 @@ class ReadOptions(NamedTuple):
 
 
 class NamedClouds(NamedTuple):
-    loaders: dict[str, Callable[[], Loaded]]
+    loaders: Mapping[str, Callable[[], Loaded]]
     has_own_names: bool = True  # or else they are numbers, or a recorder's
     other_files: Iterable[str] = ()  # an archive's, which are no clouds whatever their suffixes
 
@@ -104,7 +104,8 @@ def _shares(reader: Reader) -> dict[int, float]:
             else:
                 sizes[index] = len(reader.own_file(index))
     is_whole = not isinstance(reader, RecordingReader) or reader.topic is None
-    factor = reader.rated_bytes / (fmean(sizes.values()) * len(coded)) if is_whole and sizes else 1
+    total = reader.rated_bytes if reader.bag or reader.catalogue.files else reader.size  # less what is no cloud
+    factor = total / (fmean(sizes.values()) * len(coded)) if is_whole and sizes else 1
     return {index: factor * size for index, size in sizes.items()}
 
 

@@ -2,6 +2,7 @@
 
 import shutil
 
+import laspy
 import numpy as np
 import pytest
 from support.pictures import FIELD, MARKUP, SURVEY, ball, mostly, painted, pixels_of
@@ -42,7 +43,7 @@ def visit(browser, tmp_path):
     yield visit
     for context in browser.contexts:
         context.close()
-    assert not errors and requests == [path.as_uri()]
+    assert not errors and set(requests) == {path.as_uri()}
 
 
 def settled(page):
@@ -160,6 +161,9 @@ def test_the_worst_error_can_be_seen_however_small(visit):
     assert "Worst: 0.0002." in page.text_content("#legend")
     page.click("#worst")
     assert f"{ERROR} 0.0002" in settled(page).text_content("#readout")
+    assert page.evaluate("camera.distance") > 10_000, "its surroundings are out of view"
+    assert page.text_content("#worst") == "Closer"
+    page.click("#worst")
     page.select_option("#shading", "colour")
     before = place_of(page, GREEN)
     page.keyboard.press("f")
@@ -191,3 +195,73 @@ def test_a_phone_shows_everything_and_pinches(visit):
 @pytest.mark.parametrize("xyz", [[[1.0, 2, 3]], np.vstack([ball(300), [1e30, 0, 0]])], ids=["one point", "a stray"])
 def test_odd_clouds_are_in_view(visit, xyz):
     assert mostly(picture(visit(painted(xyz, (255, 0, 0)))), RED).sum() > 10 * len(xyz)
+
+
+@pytest.mark.parametrize(("type", "start"), [("i4", -(2**30)), ("u4", 2**31), ("i8", -(2**62)), ("u8", 2**63)])
+def test_integer_coordinates_are_drawn_and_read_exactly(visit, type, start):
+    cloud = post(100)
+    cloud.xyz = np.rint(cloud.xyz - SURVEY + 100).astype(type) + np.array(start, type)
+    page = visit(cloud)
+    page.mouse.move(*place_of(page, GREEN))
+    assert settled(page).text_content("#readout").split()[:6] == (
+        f"x {start + 130}, y {start + 120}, z {start + 170}".split()
+    )
+
+
+@pytest.mark.parametrize("suffix", ["las", "ply"])
+def test_a_survey_in_degrees_has_its_shape_and_its_errors_in_metres(visit, tmp_path, suffix):
+    header = laspy.LasHeader(point_format=2)
+    header.scales, header.offsets = [1e-7, 1e-7, 1e-3], [10, 60, 0]
+    las = laspy.LasData(header)
+    las.xyz, las.red = 50 * ball(3000) / [55_800, 111_400, 1] + [10, 60, 0], np.full(3000, 65535)
+    las.write(tmp_path / "a.las")
+    pccodec.write(tmp_path / f"b.{suffix}", pccodec.read(tmp_path / "a.las"))
+    original, other = (pccodec.read(tmp_path / f"b.{suffix}") for _ in range(2))
+    other.xyz[other.xyz[:, 1].argmax(), 1] += 1e-4
+    page = visit(original, other, most=3000)
+    rows, columns = np.nonzero(mostly(picture(page), RED))
+    assert np.ptp(rows) == pytest.approx(np.ptp(columns), rel=0.1) and page.input_value("#up") == "z"
+    page.select_option("#shading", ERROR)
+    assert "in metres" in page.text_content("#title") and "Worst: 11.2" in page.text_content("#remark")
+    page.select_option("#shading", "y")
+    assert page.text_content("#title") == "y, in degrees"
+
+
+def test_after_back_the_controls_agree_with_the_picture(visit):
+    page = visit(post())
+
+    def choose(shading, up, size):
+        page.select_option("#shading", shading)
+        page.select_option("#up", up)
+        page.fill("#size", size)
+
+    choose("x", "y", "8")
+    page.goto("about:blank")
+    page.go_back()
+    shown = picture(page)
+    choose(*(page.input_value(control) for control in ("#shading", "#up", "#size")))
+    assert (picture(page) == shown).all()
+
+
+def test_a_click_pins_a_point_until_another(visit):
+    page = visit(post())
+    red, green = place_of(page, RED), place_of(page, GREEN)
+    page.mouse.click(*green)
+    page.mouse.move(*red)
+    drag(page, (300, 300), (340, 320))
+    assert "400.7" in settled(page).text_content("#readout")
+    page.mouse.click(595, 500)
+    assert settled(page).is_hidden("#readout")
+
+
+def test_a_cloud_with_no_colour_is_shaded_and_its_classes_differ(visit):
+    xyz = ball(20_000)
+    fields = {f"constant{n}": np.zeros(len(xyz)) for n in range(12)} | {f"f{n}": xyz[:, 0] for n in range(12)}
+    fields |= {"gps_time": xyz[:, 1], "Reflectance": xyz[:, 2], "label": np.array([1, 2, 200])[np.arange(len(xyz)) % 3]}
+    page = visit(PointCloud(xyz, fields), most=20_000)
+    assert len(np.unique(picture(page)[..., 0])) > 50
+    offered = page.locator("#shading option").all_text_contents()
+    assert {"gps_time", "Reflectance", "label"} < set(offered) and "constant0" not in offered
+    page.select_option("#shading", "label")
+    assert page.locator("#classes span").all_text_contents() == ["1", "2", "200"]
+    assert all((picture(page).argmax(-1)[200:300, 250:350] == channel).mean() > 0.15 for channel in range(3))

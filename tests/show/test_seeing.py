@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from io import BytesIO
 from itertools import pairwise
 
@@ -14,8 +15,9 @@ from support.pictures import MARKUP, SURVEY, ball, mostly, painted, pixels_of
 import pccodec
 from pccodec import PointCloud
 from pccodec.cli import run
+from pccodec.cloud.metadata import LasRecord
 from pccodec.show.raster import Canvas
-from pccodec.show.scene import colours_of
+from pccodec.show.scene import Scene, Viewpoint, colours_of
 from pccodec.sweep import RATES, sweep
 
 
@@ -167,3 +169,20 @@ def test_a_table_with_point_numbers_can_be_swept_and_viewed(cli):
     for command in ("sweep a.txt --bpp 8 --drop id", "view a.txt"):
         assert "--columns" in cli(command)[1]
         assert cli(f"{command} --columns id,y,x,z")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("record", "data", "unit"),
+    [
+        (2112, b'PROJCS["a",UNIT["foot",0.3048]]', "feet"),
+        (2112, b'COMPD_CS["a",PROJCS["b",UNIT["m",1]],VERT_CS["c",UNIT["ft",0.3048]]]', "metres across and feet up"),
+        (34735, np.uint16([1, 1, 0, 1, 3076, 0, 1, 9003]).tobytes(), "US survey feet"),
+        (34735, np.uint16([1, 1, 0, 1, 3072, 0, 1, 2992]).tobytes(), "the cloud's units"),
+    ],
+)
+def test_a_survey_is_upright_and_has_the_unit_that_it_states(record, data, unit):
+    pccodec.write("wall.las", PointCloud(ball(600) * [1, 9, 3]))
+    wall = pccodec.read("wall.las")
+    wall.metadata = replace(wall.metadata, las_records=(LasRecord("LASF_Projection", record, "", False, data),))
+    scene = Scene.of([wall])
+    assert scene.distance_unit == unit and Viewpoint.facing(wall.xyz, scene.is_z_up).vertical == 2

@@ -60,12 +60,15 @@ def test_a_mean_says_when_it_leaves_out_exact_clouds():
 @pytest.mark.parametrize("options", [{}, {"names": False}, {"shard_size": "1G"}])
 def test_an_archives_bytes_are_shared_among_its_clouds(options):
     Path("a/README.txt").write_text("No cloud.")
-    pccodec.encode_archive("a", max_error=0.01, output="out", **options, **({"exclude": "*.txt"} if options else {}))
+    pccodec.encode_archive(
+        "a", max_error=0.01, clouds="*.npy", output="out", **options, **({"exclude": "*.txt"} if options else {})
+    )
     rows = pccodec.compare("a", "out", exclude="*.txt" if options else ())["clouds"]
     assert [row["points"] for row in rows] == [300, 600, 900] and all(0 < x["greatest_move"] <= 0.01 for x in rows)
     assert rows[0]["bytes"] < rows[1]["bytes"] < rows[2]["bytes"]
-    if "names" in options:
-        assert sum(row["bytes"] for row in rows) == pytest.approx(Path("out").stat().st_size)
+    if options:
+        size = sum(file.stat().st_size for file in Path().glob("out/*.vpc")) or Path("out").stat().st_size
+        assert sum(row["bytes"] for row in rows) == pytest.approx(size)
 
 
 def test_names_stay_text_in_a_spreadsheet():

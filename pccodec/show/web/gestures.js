@@ -1,11 +1,11 @@
 // Turns a mouse, a trackpad or fingers into calls of orbit(dx, dy), pan(dx, dy), zoom(factor, place), grab(place) as
-// a pan begins, and point(place), where null means nowhere.
+// a pan begins, point(place), where null means nowhere, and tap(place) for a click too.
 
 const TAP_PIXELS = 6; // a finger that moves less has tapped
 const ZOOM_A_PIXEL = { wheel: 0.002, trackpadPinch: 0.01 };
 const PIXELS_A_LINE = 33;
 
-function watchGestures(canvas, { orbit, pan, zoom, grab, point }) {
+function watchGestures(canvas, { orbit, pan, zoom, grab, point, tap }) {
   const held = new Map(); // each pressed pointer's last place
   let travelled = 0;
 
@@ -38,12 +38,10 @@ function watchGestures(canvas, { orbit, pan, zoom, grab, point }) {
 
   canvas.onpointerup = canvas.onpointercancel = (event) => {
     held.delete(event.pointerId);
-    if (event.type === "pointerup" && travelled < TAP_PIXELS) point(placeOf(event));
+    if (event.type === "pointerup" && !event.button && travelled < TAP_PIXELS) tap(placeOf(event));
   };
 
-  canvas.onpointerleave = (event) => {
-    if (event.pointerType !== "touch") point(null); // a finger leaves as soon as it has tapped
-  };
+  canvas.onpointerleave = () => point(null);
 
   canvas.oncontextmenu = (event) => event.preventDefault();
 

@@ -1,16 +1,16 @@
 // The page's state and controls. Users' names reach it only as text nodes.
 
 const ARRAYS = {
-  u1: Uint8Array, u2: Uint16Array, u8: BigUint64Array, i8: BigInt64Array, f4: Float32Array, f8: Float64Array,
+  u1: Uint8Array, u2: Uint16Array, u4: Uint32Array, u8: BigUint64Array,
+  i4: Int32Array, i8: BigInt64Array, f4: Float32Array, f8: Float64Array,
 };
-const VIRIDIS = ["#440154", "#472d7b", "#3b528b", "#2c728e", "#21918c", "#28ae80", "#5ec962", "#addc30", "#fde725"];
-const NO_VALUE = "#7d8694";
 const AXES = ["x", "y", "z"];
-const WORST_FROM = 25; // times the worst error: how far from that point "Go to worst" stands
+const SURROUNDINGS = 3000; // points that "Go to worst" keeps in view
+const CLOSE_UP = 25; // times the worst error: how far from that point "Closer" stands
+const LISTED_CLASSES = 40;
 
 const element = (id) => document.getElementById(id);
 const create = (tag, textContent) => Object.assign(document.createElement(tag), { textContent });
-const channels = (hex) => [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
 
 function unpacked(packed) {
   if (!packed) return null;
@@ -20,20 +20,32 @@ function unpacked(packed) {
   return new ARRAYS[packed.type](bytes.buffer);
 }
 
+// As the Python class Space does it.
+function positionsOf(xyz, { origin, units }) {
+  const isWide = typeof xyz[0] === "bigint";
+  const from = isWide ? origin.map(BigInt) : origin;
+  const positions = new Float64Array(xyz.length);
+  for (let i = 0; i < xyz.length; i++) positions[i] = Number(xyz[i] - from[i % 3]) * units[i % 3];
+  return positions;
+}
+
 const data = JSON.parse(element("data").textContent);
-const clouds = data.clouds.map((cloud) => unpacked(cloud.xyz));
-const shadings = data.shadings.map((shading) => ({ ...shading, values: shading.values?.map(unpacked) }));
+const coordinates = data.clouds.map((cloud) => unpacked(cloud.xyz)); // as the files have them
+const clouds = coordinates.map((xyz) => positionsOf(xyz, data.space));
+const shadings = data.shadings.map((shading) => ({ ...shading, values: shading.values.map(unpacked) }));
 const canvas = element("canvas");
 const gl = canvas.getContext("webgl2", { antialias: false });
 const camera = new Camera(canvas); // the only one, so nothing that changes what is drawn can lose the view
 let painter;
 let current = 0;
 let pointer = null; // the place pointed at
-let pinned = null; // a point that is marked until the pointer is next used
+let pinned = null; // a point that stays marked wherever the pointer goes
+let worstView = null; // where "Go to worst" stood, if that is too far away to see the error
 let drawPending = false;
 let pictureIsStale = true;
 
 const shading = () => shadings[element("shading").selectedIndex];
+const offersCloser = () => worstView?.target === camera.target && worstView.distance === camera.distance;
 const dotSize = () => Number(element("size").value);
 const positionOf = ({ cloud, row }) => Array.from(clouds[cloud].subarray(3 * row, 3 * row + 3));
 
@@ -42,36 +54,28 @@ function pointAt(place) {
   return row < 0 ? null : { cloud: current, row };
 }
 
-function coloursOf(cloud) {
-  const { kind, axis, values, legend } = shading();
-  if (kind === "colour" && values[cloud]) return values[cloud];
-  const [stops, beyond, none] = [VIRIDIS.map(channels), channels(data.beyond), channels(NO_VALUE)];
-  const ramp = Array.from({ length: 256 }, (_, step) => {
-    const at = (step / 256) * (stops.length - 1);
-    return moved(scaled(stops[Math.floor(at)], 1 - (at % 1)), stops[Math.floor(at) + 1], at % 1);
-  });
-  const rgb = new Uint8Array(clouds[cloud].length);
-  for (let row = 0; 3 * row < rgb.length; row++) {
-    const value = Number(kind === "axis" ? clouds[cloud][3 * row + axis] : values[cloud]?.[row]);
-    if (!Number.isFinite(value)) rgb.set(none, 3 * row);
-    else if (value < legend.low || value > legend.high) rgb.set(beyond, 3 * row);
-    else rgb.set(ramp[Math.round(255 * ((value - legend.low) / (legend.high - legend.low) || 0))], 3 * row);
-  }
-  return rgb;
-}
-
 function recolour() {
-  clouds.forEach((_, cloud) => painter.setColours(cloud, coloursOf(cloud)));
-  const { kind, legend } = shading();
-  element("legend").hidden = !legend;
+  const { kind, name, values, legend, classes } = shading();
+  coordinates.forEach((xyz, cloud) => painter.setColours(cloud, coloursOf(shading(), values[cloud], xyz, data.beyond)));
+  element("legend").hidden = !legend && !classes.length;
+  element("scale").hidden = !legend;
+  element("worst").hidden = kind !== "error" || !legend.high;
+  element("title").textContent = legend?.title ?? name;
+  const unlisted = classes.length - LISTED_CLASSES;
+  element("remark").textContent = legend?.remark ?? (unlisted > 0 ? `And ${unlisted} rarer ones.` : "");
+  const commonest = new Set([...classes].sort((a, b) => b.count - a.count).slice(0, LISTED_CLASSES));
+  element("classes").replaceChildren(...classes.filter((each) => commonest.has(each)).map(swatch));
   if (legend) {
-    element("title").textContent = legend.title;
     element("ramp").style.background = legend.high > legend.low ? `linear-gradient(to right, ${VIRIDIS})` : VIRIDIS[0];
     element("ticks").replaceChildren(...legend.ticks.map((tick) => create("span", tick)));
-    element("remark").textContent = legend.remark;
-    element("worst").hidden = kind !== "error" || !legend.high;
   }
   redraw();
+}
+
+function swatch({ label, colour, count }) {
+  const span = Object.assign(create("span", label), { title: `${count.toLocaleString("en")} points` });
+  span.style.borderColor = colour;
+  return span;
 }
 
 // Without the noise in the last digits: a single gets the fewest that give it back, and a double gets 15.
@@ -84,10 +88,11 @@ function written(values, index) {
 }
 
 function describe({ cloud, row }) {
-  const lines = [AXES.map((name, axis) => `${name}\u00a0${written(clouds[cloud], 3 * row + axis)}`).join(", ")];
-  const { kind, name, values } = shading();
-  const own = values?.[cloud];
+  const lines = [AXES.map((name, axis) => `${name}\u00a0${written(coordinates[cloud], 3 * row + axis)}`).join(", ")];
+  const { kind, name, values, classes } = shading();
+  const own = values[cloud];
   if (own && kind === "colour") lines.push(`${name} ${own.subarray(3 * row, 3 * row + 3).join(", ")}`);
+  else if (own && kind === "classes") lines.push(`${name} ${classes[own[row]].label}`);
   else if (own) lines.push(`${name} ${kind === "error" ? Number(own[row].toPrecision(4)) : written(own, row)}`);
   if (cloud !== current) lines.push(`in ${data.clouds[cloud].shortName}`);
   return lines.join("\n");
@@ -96,8 +101,11 @@ function describe({ cloud, row }) {
 function showReadout() {
   const point = pinned ?? (pointer && pointAt(pointer));
   element("mark").hidden = element("readout").hidden = !point;
+  element("readout").classList.toggle("pinned", Boolean(pinned));
+  element("worst").textContent = offersCloser() ? "Closer" : "Go to worst";
   if (!point) return;
-  const [x, y] = camera.project(positionOf(point));
+  const [x, y, depth] = camera.project(positionOf(point));
+  element("mark").hidden = depth <= 0;
   Object.assign(element("mark").style, { left: `calc(50% + ${x}px)`, top: `calc(50% + ${-y}px)` });
   element("readout").textContent = describe(point);
 }
@@ -137,15 +145,26 @@ function resetView() {
   redraw();
 }
 
+// First among its surroundings, and from there near enough for a flip to show the error, however small.
 function goToWorst() {
   const { values } = shading();
   const worstRows = values.map((errors) => errors.reduce((worst, error, row) => (error > errors[worst] ? row : worst), 0));
   const errors = worstRows.map((row, cloud) => values[cloud][row]);
   const cloud = errors.indexOf(Math.max(...errors));
+  const goesCloser = offersCloser();
   pinned = { cloud, row: worstRows[cloud] };
   camera.target = positionOf(pinned);
-  camera.distance = Math.min(WORST_FROM * errors[cloud], Math.max(camera.fitted, 4 * errors[cloud]));
+  const around = 2.5 * FOCAL_LENGTH * Math.max(reachOf(clouds[cloud], camera.target), errors[cloud]);
+  camera.distance = goesCloser ? CLOSE_UP * errors[cloud] : around;
+  worstView = around > 2 * CLOSE_UP * errors[cloud] ? { target: camera.target, distance: around } : null;
   show(cloud);
+}
+
+// The radius about `centre` that holds its surroundings.
+function reachOf(xyz, [x, y, z]) {
+  const distanceOf = (_, row) => Math.hypot(xyz[3 * row] - x, xyz[3 * row + 1] - y, xyz[3 * row + 2] - z);
+  const distances = Float64Array.from({ length: xyz.length / 3 }, distanceOf).sort();
+  return distances[Math.min(SURROUNDINGS, distances.length >> 1)];
 }
 
 function grab(place) {
@@ -153,8 +172,13 @@ function grab(place) {
   if (point) camera.focusOn(positionOf(point));
 }
 
+function pin(point) {
+  pinned = point;
+  refresh();
+}
+
 function onKey(event) {
-  const action = { f: () => show((current + 1) % clouds.length), r: resetView }[event.key.toLowerCase()];
+  const action = { f: () => show((current + 1) % clouds.length), r: resetView, escape: () => pin(null) }[event.key.toLowerCase()];
   if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault(); // or a focused list would jump to an entry that starts with that letter
   action();
@@ -194,9 +218,10 @@ function start() {
     }),
     grab,
     point(place) {
-      [pointer, pinned] = [place, null];
+      pointer = place;
       refresh();
     },
+    tap: (place) => pin(pointAt(place)),
   });
   canvas.addEventListener("webglcontextlost", (event) => event.preventDefault()); // asks for it to be restored
   canvas.addEventListener("webglcontextrestored", startPainter);
