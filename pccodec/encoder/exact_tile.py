@@ -127,7 +127,7 @@ class ExactEncoder(NamedTuple):
                 best, recast = tried, other
         for stricter in stricter_bounds(recast.outer[0], recast.outer[1:], finer, asked, best.scan) if bound else ():
             best = min(best, attempt(recast, stricter), key=lambda each: each.size)
-        if not (self.options.fast or self.memory) and _fits_loosely(first.scan):
+        if not (self.options.fast or self.memory) and (_fits_loosely(first.scan) or _fits_loosely(best.scan)):
             best = min(best, attempt(recast, best.options.max_error, fast=True), key=lambda each: each.size)
         return best
 

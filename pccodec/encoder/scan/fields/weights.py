@@ -12,6 +12,7 @@ from pccodec.codecs.scan.fields.weights import LARGEST_WEIGHT, MOST_EXPONENT, We
 from pccodec.codecs.scan.model import LAST, Geometry
 
 _FEWEST_ROWS = 48  # in a sample that is worth fitting
+_WEIGHT_BITS, _OVERFIT_BITS = 7, 0.6  # about what a weight costs, and what it seems to save on the sample by chance
 
 
 def sample_rows(count: int, most: int) -> np.ndarray:
@@ -33,8 +34,17 @@ def fit_weights(trace: np.ndarray, partners: tuple[np.ndarray, ...], points: Geo
     spread = np.abs(wanted).mean() + 0.1
     ratios = [spread / (np.abs(terms[:, each[0]]).mean() + 0.1) for each in PARTNER_TERMS[: len(partners)]]
     exponents = tuple(int(np.clip(np.rint(np.log2(ratio)), -MOST_EXPONENT, MOST_EXPONENT)) for ratio in ratios)
-    shared = _solve(terms[:, used] * term_units(precision, exponents), wanted, 2 if fast else 3)
-    return Weights(precision, exponents, shared, {}, mode, spike)
+    terms, kinds = terms[:, used] * term_units(precision, exponents), points.kind[rows]
+    shared = _solve(terms, wanted, wanted, 2 if fast else 3)
+    errors, by_kind = wanted - terms @ shared, {}
+    # A colour camera interpolates each place of its filter in another way. Other models' kinds differ too little.
+    for kind in np.flatnonzero(np.bincount(kinds) >= 4 * len(used)).tolist() if points.name == "depth" else ():
+        chosen = np.flatnonzero(kinds == kind)
+        own = _solve(terms[chosen], wanted[chosen], errors[chosen], 2)
+        saved = _bits(errors[chosen]) - _bits(wanted[chosen] - terms[chosen] @ own) - _OVERFIT_BITS * len(used)
+        if saved * count / len(rows) > _WEIGHT_BITS * len(used):
+            by_kind[kind] = own
+    return Weights(precision, exponents, shared, by_kind, mode, spike)
 
 
 def weights_again(weights: Weights, indices: np.ndarray) -> Weights:
@@ -52,9 +62,12 @@ def _mode(sample: np.ndarray) -> tuple[int, bool]:
     return mode, bool(most > len(sample) / 16 + 8 and repeats[np.abs(distinct - mode) <= 4].sum() < 1.1 * most)
 
 
-def _solve(terms: np.ndarray, wanted: np.ndarray, rounds: int) -> np.ndarray:
+def _bits(errors: np.ndarray) -> float:
+    return float(np.log2(np.abs(errors) + 0.3 + 0.5 * np.median(np.abs(errors))).sum())
+
+
+def _solve(terms: np.ndarray, wanted: np.ndarray, errors: np.ndarray, rounds: int) -> np.ndarray:
     """Integer weights that make the errors' logarithms small, by reweighted least squares."""
-    errors = wanted
     for _ in range(rounds):
         sizes = np.abs(errors)
         typical = np.partition(sizes, len(sizes) // 2)[len(sizes) // 2] + 0.3
