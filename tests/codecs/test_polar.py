@@ -8,6 +8,7 @@ from support import polar_scanners as made
 from support.clouds import blob
 from support.plain_decoder.scan.learners import Memory
 from support.plain_decoder.scan.tile import read_scan
+from support.scanners import mounted
 
 import pccodec
 from pccodec.codecs.scan.codec import ScanModel, decode_scan
@@ -56,6 +57,21 @@ def test_a_bound_is_kept_and_spent_along_the_rays(name):
     assert len(data) < 0.9 * len(pccodec.encode(xyz))
 
 
+@pytest.mark.parametrize(
+    ("make", "rotation", "extra"),
+    [
+        (lambda: made.tripod(100, 120, jitter=0.05), (0.3, -0.2, 1), 2),
+        (lambda: made.tripod(100, 120, step=0), (0.3, -0.2, 1), 6),
+        (lambda: made.solid_state(100, 120), (0, 0, 0), 6),
+    ],
+)
+def test_a_scanner_that_was_moved_is_found(make, rotation, extra):
+    moved = mounted(xyz := make(), rotation).astype("f4")
+    data = pccodec.encode(moved)
+    assert pccodec.decode(data).xyz.tobytes() == moved.tobytes() and "moved" in str(pccodec.info(data))
+    assert 8 * (len(data) - len(pccodec.encode(xyz.astype("f4")))) / len(xyz) < extra
+
+
 def test_info_names_the_scanner():
     assert "grid of angles" in str(pccodec.info(pccodec.encode(made.mirrored())))
     assert "rays from one origin" in str(pccodec.info(pccodec.encode(made.solid_state())))
@@ -90,12 +106,13 @@ STREAMS = {
     "holes": (lambda: [small_tripod(missing=0.2, step=0).astype("f4")], 0),
     "doubles": (lambda: [tilted(small_tripod(missing=0.2, blank=np.nan))] * 2, 0),
     "printed twice": (lambda: [made.printed_and_tilted()], 0),
+    "moved": (lambda: [mounted(made.tripod(32, 70)).astype("f4")], 0),
     "bounded": (lambda: [small_tripod().astype("f4")], 0.01),
 }
 
 
 @pytest.mark.parametrize("name", STREAMS)
-@patch.object(fitting, "FEWEST_POINTS", 100)
+@patch.multiple(fitting, FEWEST_POINTS=100, FEWEST_IF_MOVED=2000)
 @patch.dict(encoding.SEARCHES, {ScanModel.POLAR: fitting}, clear=True)
 @patch.dict(encoding._AFTER, clear=True)
 def test_the_specification_gives_the_same_points_and_fields(name):

@@ -1,9 +1,12 @@
 """The search from a tile's points to all that `polar.model.code` writes."""
 
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
+from pccodec.codecs.scan.frames.blanks import Blanks
 from pccodec.codecs.scan.frames.places import DECADES, DIGITS, Places
 from pccodec.codecs.scan.frames.targets import TYPES
 from pccodec.codecs.scan.lists import magnitude_bits
@@ -16,15 +19,19 @@ from pccodec.encoder.scan.frames.blanks import find_blanks, measured
 from pccodec.encoder.scan.frames.cones import spread
 from pccodec.encoder.scan.frames.rigid import length, unit
 from pccodec.encoder.scan.frames.spacings import bounded, find_places
+from pccodec.encoder.scan.frames.viewpoint import Viewpoint, find_viewpoint
 from pccodec.encoder.scan.polar.lattices import RANGE_STEPS, usual_scale
-from pccodec.encoder.scan.polar.outlines import DISCRETE, find_outline
+from pccodec.encoder.scan.polar.outlines import DISCRETE, Outline, find_outline
+from pccodec.encoder.scan.polar.poses import aligned, find_pose, unposed
 from pccodec.encoder.scan.polar.readings import read
 from pccodec.encoder.scan.polar.samples import SURVEYED, samples_of
 from pccodec.encoder.scan.polar.tracking import TRIED, find_tracks, recurs
 from pccodec.format.findings import Finding, Found
 
 FEWEST_POINTS = 2000
+FEWEST_IF_MOVED = 10_000  # in fewer, looking for a pose would add much to the time of clouds that have none
 GLANCE = 512  # rows, by which most clouds are turned down
+FINE = 1 << 14  # last places in a cloud's radius: with fewer, a grid's cells cost little more than ranges would
 LEAST_SAVING = 5.0  # bits a point
 ORDERLY = 8.0  # bits a point: directions that take more may be in no order
 HASH = np.array([0x1E3779B97F4A7C15, 0x2545F4914F6CDD1D, 0x369DEA0F31A53F85])
@@ -35,8 +42,15 @@ def fit(points: Points, options: Options) -> PolarFit | None:
         return None
     with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
         some = points.xyz.take(spread(len(points.xyz), GLANCE), 0)
-        if options.memory.recall("polar") or _may_be_discrete(some[measured(some)].astype(np.float64)):
-            return _fit(points, options)
+        is_at_home = bool(options.memory.recall("polar")) or _may_be_discrete(some[measured(some)].astype(np.float64))
+        if not (is_at_home or len(points.xyz) >= FEWEST_IF_MOVED) or (blanks := find_blanks(points.xyz)) is None:
+            return None
+        rows = np.flatnonzero(blanks.which == 0)
+        xyz = points.xyz if len(rows) == len(points.xyz) else points.xyz.take(rows, 0)
+        found = (
+            _find_scanner(xyz, is_at_home, options.memory.recall("polar pose")) if len(xyz) >= FEWEST_POINTS else None
+        )
+        return found and _fit(replace(points, xyz=xyz), options, blanks, *found)
     return None
 
 
@@ -53,35 +67,63 @@ def _may_be_discrete(xyz: np.ndarray) -> bool:
     return bool(small.mean((1, 2)).max() > 0.05 or usual_scale(ranges, RANGE_STEPS, 0.0))
 
 
-def _fit(points: Points, options: Options) -> PolarFit | None:
-    if (blanks := find_blanks(points.xyz)) is None or len(rows := np.flatnonzero(blanks.which == 0)) < FEWEST_POINTS:
+def _find_scanner(
+    xyz: np.ndarray, is_at_home: bool, last_pose: np.ndarray | None
+) -> tuple[Outline, np.ndarray | None] | None:
+    """Where the frame before had it, or at the origin, or wherever a search finds it."""
+
+    def find_view() -> Viewpoint | None:
+        return find_viewpoint(xyz.astype(np.float64, copy=False)) if len(xyz) >= FEWEST_IF_MOVED else None
+
+    if (view := None if is_at_home else find_view()) is None and not is_at_home:
         return None
-    xyz = points.xyz.take(rows, 0)
     some = xyz.take(spread(len(xyz), SURVEYED), 0)
-    outline = find_outline(samples_of(some, _places(some)[0]))
-    if sum(outline.savings) < LEAST_SAVING:
+    samples = samples_of(some, _places(some)[0])
+    if np.median(length(samples.xyz - samples.xyz.mean(0)) / samples.spacings.max(1)) < FINE:
         return None
-    (places, exact), past = _places(xyz), options.memory.recall("polar")
-    samples = samples_of(xyz, places)
-    target = bounded(xyz, options.off_grid_error) if options.off_grid_error else None
-    reading = read(
-        samples,
-        outline,
-        past and past.scanner,
-        target.max_error if target else 0.0,
-        places.digits * (places.of == DIGITS),
-    )
+
+    def poses() -> Iterator[np.ndarray | None]:
+        yield from [] if last_pose is None else [last_pose]
+        yield from [None] if is_at_home else []
+        if (seen := find_view() if is_at_home else view) is not None:
+            yield from [] if (pose := find_pose(xyz.astype(np.float64, copy=False), seen, samples)) is None else [pose]
+
+    best: tuple[Outline, np.ndarray | None] | None = None
+    for pose in poses():
+        outline = find_outline(samples if pose is None else unposed(samples, pose))
+        if sum(outline.savings) > (sum(best[0].savings) + DISCRETE if best else LEAST_SAVING):
+            best = outline, pose
+        if best and best[0].ranges:  # or else a shift along the axis may have left only the azimuths
+            break
+    return best
+
+
+def _fit(points: Points, options: Options, blanks: Blanks, outline: Outline, pose: np.ndarray | None) -> PolarFit:
+    """`points.xyz` lacks the blank rows."""
+    rows, past = np.flatnonzero(blanks.which == 0), options.memory.recall("polar")
+    places, exact = _places(points.xyz)
+    target = bounded(points.xyz, options.off_grid_error) if options.off_grid_error else None
+    given = samples_of(points.xyz, places)
+    samples, digits = (given, places.digits * (places.of == DIGITS)) if pose is None else (unposed(given, pose), 0)
+    reading = read(samples, outline, past and past.scanner, target.max_error if target else 0.0, digits)
+    if pose is not None and not target:
+        some = spread(len(rows), SURVEYED)
+        pose = aligned(pose, reading.points(some).take(np.argsort(outline.axes), 1), given.take(some))
+    options.memory.keep("polar pose", pose)
     ring = ring_field(points.fields)
     labels = [*([] if ring is None else [ring.take(rows)]), *reading.ranks]
     tracks, bits = find_tracks(samples.xyz, rows, reading.indices, reading.counts, labels, options.width)
     past = past if past and past.scanner == reading.scanner else None
     return PolarFit(
         doubtful=min(outline.savings) < DISCRETE or bits > ORDERLY or target is not None,
-        findings=(Finding(Found.RAYS if outline.length else Found.ANGLES),),
+        findings=(
+            Finding(Found.RAYS if outline.length else Found.ANGLES),
+            *[Finding(Found.MOVED)] * (pose is not None),
+        ),
         blanks=blanks,
         width=tracks.total if tracks.periodic else min(options.width, MOST_TRACKS),
         scanner=reading.scanner,
-        pose=None,
+        pose=pose,
         tracks=tracks,
         indices=reading.indices,
         recurs=[not outline.length and recurs(each, tracks.track) for each in reading.indices],

@@ -72,13 +72,14 @@ def _continue(means: np.ndarray, values: np.ndarray, tolerances: np.ndarray, lab
             label[row] = label[row - 1]
 
 
-def usual_scale(values: np.ndarray, steps: np.ndarray, finest: float) -> Scale | None:
-    """The coarsest of `steps` to which the values keep, at any phase."""
+def usual_scale(values: np.ndarray, steps: np.ndarray, finest: float, clustered: bool = False) -> Scale | None:
+    """The coarsest of `steps` to which the values keep, at any phase. `clustered` ones may span few."""
     values = values[spread(len(values), SAMPLE)]
     if len(values) < FEWEST_VALUES:
         return None
     ordered = np.sort(values)
-    steps = steps[(steps >= finest) & (steps < (ordered[len(values) * 3 // 4] - ordered[len(values) // 4]) / 4)]
+    span = ordered[len(values) * 3 // 4] - ordered[len(values) // 4]
+    steps = steps[(steps >= finest) & (steps < span / (1.5 if clustered else 4))]
     cycles = values / steps[:, None]
     phases = (2 * np.pi * (cycles - np.rint(cycles))).astype(np.float32)
     phasors = np.cos(phases).mean(1) + 1j * np.sin(phases).mean(1)

@@ -15,6 +15,7 @@ from pccodec.encoder.scan.polar.lattices import (
     RANGE_STEPS,
     SAMPLE,
     Clusters,
+    departures,
     find_clusters,
     regular_scale,
     usual_scale,
@@ -30,6 +31,7 @@ class Outline(NamedTuple):
     length: int
     axes: tuple[int, int, int]
     savings: list[float]  # bits a point, since the range and then each part of the direction is discrete
+    noise: float = 0.0  # as a share of the range, if the points have more than their last places show
 
 
 def find_outline(samples: Samples) -> Outline:
@@ -43,8 +45,11 @@ def find_outline(samples: Samples) -> Outline:
         z = int(np.abs(samples.xyz / ranges[:, None]).mean(0).argmax())
         x = max({0, 1, 2} - {z}, key=lambda axis: steps[axis])
         return Outline(scale, found, (x, 3 - x - z, z), [saving, across, across])
+    noise = 0.0
+    if scale and np.median(errors := departures(scale, ranges)) > np.median(tolerances) / 2:
+        samples = samples.blurred(noise := float(np.quantile(errors / ranges, 0.98)))
     outlines = [
-        Outline(scale, 0, axes, [saving, *(_angle_saving(*each) for each in samples.along(axes).angles())])
+        Outline(scale, 0, axes, [saving, *(_angle_saving(*each) for each in samples.along(axes).angles())], noise)
         for axes in ((0, 1, 2), (1, 2, 0), (2, 0, 1))
     ]
     return max(outlines, key=lambda each: round(sum(each.savings)))

@@ -64,7 +64,7 @@ class _Angle(NamedTuple):
 
 def read(samples: Samples, outline: Outline, known: Scanner | None, bound: float, digits: int) -> Reading:
     """With the frame before's scanner, which is `known`, if that suits. `digits` are the points', if printed so."""
-    samples = samples.along(outline.axes)
+    samples = samples.along(outline.axes).blurred(outline.noise)
     samples = samples._replace(spacings=np.maximum(samples.spacings, bound / 2))
     (ranges, tolerances), some = samples.ranges(), spread(len(samples.xyz), SURVEYED)
     # An angle that keeps to no step is made so coarse that it moves few points by more than half the bound.

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pccodec.codecs.scan.frames.places import DIGITS, DOUBLES, GRID, SINGLES, Places
+from pccodec.codecs.scan.frames.places import DIGITS, GRID, SINGLES, Places
 from pccodec.encoder.scan.frames.rigid import length
 
 FINEST_ANGLE = 2.0**-44  # revolutions
@@ -21,6 +21,10 @@ class Samples(NamedTuple):
 
     def along(self, axes: tuple[int, int, int]) -> "Samples":
         return Samples(*(each.take(axes, 1) for each in self))
+
+    def blurred(self, noise: float) -> "Samples":
+        """By a share of each point's range."""
+        return self._replace(tolerances=self.tolerances + noise * length(self.xyz)[:, None]) if noise else self
 
     def ranges(self) -> tuple[np.ndarray, np.ndarray]:
         """And their tolerances."""
@@ -51,4 +55,6 @@ def samples_of(xyz: np.ndarray, places: Places) -> Samples:
         spacings = 10 ** np.floor(np.log10(sizes)) / places.unit
     else:
         spacings = np.spacing(sizes.astype(np.float32 if places.of == SINGLES else np.float64)).astype(np.float64)
-    return Samples(xyz, spacings, spacings / 2 + sizes * 2.0 ** (-50 if places.of == DOUBLES else -23))
+    singles = sizes * 2.0**-23  # but places far finer than a float32's were worked out in doubles
+    arithmetic = np.where(singles < 64 * spacings, singles, sizes * 2.0**-50)
+    return Samples(xyz, spacings, spacings / 2 + arithmetic)
