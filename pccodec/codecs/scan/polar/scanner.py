@@ -50,6 +50,10 @@ class Scale:
     step: float
     origin: float = 0.0
 
+    @property
+    def is_possible(self) -> bool:
+        return 1e-100 <= self.step <= LARGEST_NUMBER and abs(self.origin) <= LARGEST_NUMBER
+
     def values(self, indices: np.ndarray) -> np.ndarray:
         return indices * self.step + self.origin
 
@@ -126,7 +130,7 @@ def code_scanner(coder: SerialCoder, given: Scanner | None) -> Scanner:
 
 def _code_scale(coder: SerialCoder, given: Scale | None) -> Scale:
     scale = Scale(code_real(coder, given and given.step), code_real(coder, given and given.origin))
-    if not (0 < scale.step <= LARGEST_NUMBER and abs(scale.origin) <= LARGEST_NUMBER):
+    if not scale.is_possible:
         raise CorruptStreamError("a scanner has an impossible step of range or angle")
     return scale
 

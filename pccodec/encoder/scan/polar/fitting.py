@@ -12,6 +12,7 @@ from pccodec.codecs.scan.frames.targets import TYPES
 from pccodec.codecs.scan.lists import magnitude_bits
 from pccodec.codecs.scan.model import Options, Points
 from pccodec.codecs.scan.polar.model import PolarFit, PolarFrame
+from pccodec.codecs.scan.polar.scanner import Scale
 from pccodec.codecs.scan.polar.surroundings import direction_cells, nearest_earlier
 from pccodec.codecs.scan.polar.tracks import MOST_TRACKS, rows_above
 from pccodec.encoder.scan.frames.beams import ring_field
@@ -98,7 +99,9 @@ def _find_scanner(
     return best
 
 
-def _fit(points: Points, options: Options, blanks: Blanks, outline: Outline, pose: np.ndarray | None) -> PolarFit:
+def _fit(
+    points: Points, options: Options, blanks: Blanks, outline: Outline, pose: np.ndarray | None
+) -> PolarFit | None:
     """`points.xyz` lacks the blank rows."""
     rows, past = np.flatnonzero(blanks.which == 0), options.memory.recall("polar")
     places, exact = _places(points.xyz)
@@ -106,6 +109,8 @@ def _fit(points: Points, options: Options, blanks: Blanks, outline: Outline, pos
     given = samples_of(points.xyz, places)
     samples, digits = (given, places.digits * (places.of == DIGITS)) if pose is None else (unposed(given, pose), 0)
     reading = read(samples, outline, past and past.scanner, target.max_error if target else 0.0, digits)
+    if not all(each.is_possible for each in (reading.scanner.ranges, *reading.scanner.angles) if type(each) is Scale):
+        return None
     if pose is not None and not target:
         some = spread(len(rows), SURVEYED)
         pose = aligned(pose, reading.points(some).take(np.argsort(outline.axes), 1), given.take(some))
