@@ -1,7 +1,8 @@
 """`pccodec sweep`"""
 
 import json
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +22,7 @@ from pccodec.cli.compare import (
 )
 from pccodec.cli.console import Report, complain, printable
 from pccodec.cli.streams import PIPE
-from pccodec.errors import BudgetError, InputError
+from pccodec.errors import BudgetError, FieldsLeftOutWarning, InputError
 
 if TYPE_CHECKING:
     from pccodec.sweep import Trial
@@ -31,11 +32,21 @@ def _cells(bpp: float, facts: dict[str, Any]) -> dict[str, str]:
     return {"--bpp": f"{bpp:g}", **cells(facts)}
 
 
+def _with_notes(trials: Iterable["Trial"]) -> Iterator["Trial"]:
+    """The library's warnings become lines that name their cloud and rate."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", FieldsLeftOutWarning)
+        for trial in trials:
+            yield trial
+            while caught:
+                complain(f"{f'{trial.name} at ' if trial.name else ''}{trial.bpp:g} bpp: {caught.pop(0).message}")
+
+
 def _watched(trials: Iterable["Trial"], shows_rows: bool) -> list["Trial"]:
     """Each is shown as it ends, since a sweep can be long."""
     done, said = [], set()
     titles: dict[str, str] = {}
-    for trial in trials:
+    for trial in _with_notes(trials):
         done.append(trial)
         if trial.problem and (trial.name, trial.problem) not in said:
             said.add((trial.name, trial.problem))

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
-from statistics import fmean
 from typing import Any, NamedTuple
 
 from pccodec.collection.folders import has_suffix, is_hidden, list_inputs, matches, patterns_in, some_of
@@ -98,14 +97,15 @@ def _shares(reader: Reader) -> dict[int, float]:
     """The archive's bytes, with its head and its names, divided among the clouds in proportion to their own."""
     coded, sizes = [index for index in range(len(reader)) if index not in reader.catalogue.clouds], {}
     for index in coded:
-        with suppress(PccodecError):  # a damaged cloud is named when its turn comes, and counts as an average one
+        with suppress(PccodecError):  # a damaged cloud is named when its turn comes
             if isinstance(reader, RecordingReader):
                 sizes[index] = reader.file.frame_label(reader.numbers[index]).size
             else:
                 sizes[index] = len(reader.own_file(index))
-    is_whole = not isinstance(reader, RecordingReader) or reader.topic is None
+    if len(sizes) < len(coded) or (isinstance(reader, RecordingReader) and reader.topic is not None):
+        return dict(sizes)  # the whole cannot be divided among only some
     total = reader.rated_bytes if reader.bag or reader.catalogue.files else reader.size  # less what is no cloud
-    factor = total / (fmean(sizes.values()) * len(coded)) if is_whole and sizes else 1
+    factor = total / max(sum(sizes.values()), 1)
     return {index: factor * size for index, size in sizes.items()}
 
 

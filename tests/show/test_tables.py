@@ -71,6 +71,16 @@ def test_an_archives_bytes_are_shared_among_its_clouds(options):
         assert sum(row["bytes"] for row in rows) == pytest.approx(size)
 
 
+def test_damage_to_an_archive_costs_only_the_clouds_in_it():
+    pccodec.write("a/large.ply", PointCloud(ball(20_000)))
+    data = bytearray(pccodec.encode_archive("a", fast=True))
+    whole = pccodec.compare("a", data)["clouds"]
+    data[len(data) // 2] ^= 1
+    rows = pccodec.compare("a", data)["clouds"]
+    assert [row["name"] for row in rows if "problem" in row] == ["large.ply"]
+    assert rows[0]["bytes"] == pytest.approx(whole[0]["bytes"], rel=0.1)
+
+
 def test_names_stay_text_in_a_spreadsheet():
     risky = ["=cmd", "007", "-1.ply", "+a", "@a", "1.e57", "2024-01-02", "MAR1", "TRUE", " =1", "'a"]
     plain = ["007.ply", "chair_1", 'a,"b";=c', "点"]
