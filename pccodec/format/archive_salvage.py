@@ -60,6 +60,7 @@ def found_members(file: Mender, start: int) -> tuple[list[Member], list[str]]:
                 members.append(member)
                 continue
         lost.append(name)
+    members = list({member.description: member for member in members}.values())  # a copy may have started anew
     listed = None
     with suppress(CorruptStreamError):
         listed = contents and listed_members(file.read_at, None, contents)

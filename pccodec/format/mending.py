@@ -61,5 +61,5 @@ class Mender:
     def mend_head(self) -> bool:
         """Of a segmented file. The flip may be in the head's own length."""
         stated = int.from_bytes(self.read_at(3, 4))
-        others = [size for bit in range(32) if 7 < (size := stated ^ 1 << bit) < _LONGEST_HEAD]
-        return any(self.mend(0, size) for size in [stated, *others])
+        others = [size for bit in range(32) if (size := stated ^ 1 << bit) < _LONGEST_HEAD]
+        return any(self.mend(0, size) for size in [stated, *others] if size > 7)  # zeros pass for an empty head

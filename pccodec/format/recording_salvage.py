@@ -11,7 +11,7 @@ from pccodec.format.header import Header
 from pccodec.format.mending import Mender
 from pccodec.format.pages import Page
 from pccodec.format.recording import Damage, RecordingFile, RecordingHead, open_head
-from pccodec.format.segments import FRAME, INDEX, KEY_FRAME, PAGES, RECORDS, SUMMARY, Segment, found_segments
+from pccodec.format.segments import FRAME, INDEX, KEY_FRAME, PAGES, RECORDS, SUMMARY, Label, Segment, found_segments
 from pccodec.format.versions import VERSIONS
 
 _MOST_NAMED = 8
@@ -34,7 +34,7 @@ def salvaged_recording(read_at: ReadAt, size: int) -> RecordingFile | None:
     found = list(found_segments(file, start := opened.spans[0].start if opened else 0))
     if any(segment.label.kind > PAGES for segment, _ in found) or not (opened or found):
         return None
-    intact, lost, gaps = _sorted_out(found, start)
+    intact, lost, gaps = _sorted_out(found, start, file.read_at)
     is_ended = any(x.label.kind in (SUMMARY, INDEX) for x, _ in found)
     gaps += [] if is_ended else [Span(end := found[-1][0].end if found else start, max(size - end, 0))]
     opened = opened or Opened(_likely_head(file.read_at, intact), [Span(0, 0)], size, True, file.read_at)
@@ -46,10 +46,13 @@ def salvaged_recording(read_at: ReadAt, size: int) -> RecordingFile | None:
     return RecordingFile(opened, [Page(lambda: intact)], Damage(notes, lost, [gap.start for gap in gaps]))
 
 
-def _sorted_out(found: list[tuple[Segment, bool]], end: int) -> tuple[list[Segment], list[Segment], list[Span]]:
+def _sorted_out(
+    found: list[tuple[Segment, bool]], end: int, read_at: ReadAt
+) -> tuple[list[Segment], list[Segment], list[Span]]:
     """Those that can be decoded, those that cannot, and the gaps between them. A frame needs the one before it."""
     intact, lost, gaps = list[Segment](), list[Segment](), list[Span]()
     going: set[int] = set()  # the tracks whose latest frame is intact
+    first_seen: dict[tuple[Label, bytes], int] = {}  # how many gaps lay before each, by its label and checksum
     for segment, is_whole in found:
         kind, track, *_ = segment.label
         if segment.start != end:
@@ -60,7 +63,10 @@ def _sorted_out(found: list[tuple[Segment, bool]], end: int) -> tuple[list[Segme
         if kind in (KEY_FRAME, FRAME):
             is_whole = is_whole and (kind == KEY_FRAME or track in going)
             going.add(track) if is_whole else going.discard(track)
-        (intact if is_whole else lost).append(segment)
+        if not is_whole:
+            lost.append(segment)
+        elif first_seen.setdefault((segment.label, read_at(segment.end - 4, 4)), len(gaps)) == len(gaps):
+            intact.append(segment)  # and not again, where a copy of the file broke off and started anew
         end = segment.end
     return intact, lost, gaps
 

@@ -72,7 +72,8 @@ def test_a_flipped_bit_or_a_cut_end_costs_no_file(cli, archive):
     data = archive[0]
     assert salvage(cli, data)[::2] == (0, all_but())
     flips = (data[:at] + bytes([data[at] ^ 4]) + data[at + 1 :] for at in [*range(8), *range(8, len(data), 311)])
-    for damaged in data[:-3], data[:-10], data + b"\n", *flips:
+    started_anew = data[: len(data) // 2] + data
+    for damaged in data[:-3], data[:-10], data + b"\n", bytes(12) + data[12:], started_anew, *flips:
         assert salvage(cli, damaged)[::2] == (3, all_but())
     assert cli("decode a.vpc -o plain/")[0] == 1 and not Path("plain").exists()
 

@@ -89,6 +89,12 @@ def test_damage_loses_only_what_it_touches_and_names_it(recorded, salvage):
     assert messages_in("out.mcap") == MESSAGES
 
 
+def test_a_zeroed_head_or_a_copy_that_started_anew_loses_nothing(recorded, salvage):
+    for data in bytes(12) + recorded[12:], recorded[: len(recorded) // 2] + recorded:
+        salvage(data)
+        assert messages_in("out.mcap") == MESSAGES
+
+
 def test_frames_whose_messages_are_lost_become_files(salvage):
     data = (VERSION_2 / "frames/bag-mcap.vpc").read_bytes()
     assert "6 frames whose messages are lost" in salvage(data[: segments(data, RECORDS)[0].start + 50])
