@@ -298,3 +298,15 @@ def test_arrow_tables_are_moved_only_if_they_name_their_axes(cli):
     assert "do not give their bytes back" in cli("encode in")[1]
     assert "to be clouds: boxes.parquet" in cli("encode in -f --max-error 0.1")[1]
     assert cli("verify in.vpc --against in")[1] == "in.vpc: OK: 1 file byte for byte, 1 file within 0.1\n"
+
+
+def test_arrow_tables_that_are_named_are_coded_and_come_back_equal(cli):
+    pa, feather = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.feather")
+    Path("in").mkdir()
+    table = pa.table({**dict(zip("xyz", WALK.T.astype("f2"))), "laser": np.arange(300, dtype="u1")})
+    feather.write_feather(table, "in/sweep.feather")
+    feather.write_feather(pa.table({f"box.{axis}": own for axis, own in zip("xyz", WALK.T)}), "in/boxes.arrow")
+    assert "not byte for byte: sweep.feather" in cli("encode in --clouds sweep.*")[1]
+    assert cli("verify in.vpc --against in")[1] == "in.vpc: OK: 1 file byte for byte, 1 file with equal records\n"
+    assert feather.read_table(pa.BufferReader(Archive("in.vpc").read("sweep.feather"))).equals(table)
+    assert "to be clouds: boxes.arrow" in cli("encode in -f --max-error 0.1")[1]

@@ -10,7 +10,7 @@ import numpy as np
 from pccodec.cloud.metadata_bytes import pack_metadata, unpack_metadata
 from pccodec.cloud.points import PointCloud
 from pccodec.cloud.scans import has_position
-from pccodec.collection.archive.tables import TABLE_SUFFIXES, names_its_axes, open_table, scanner_fits
+from pccodec.collection.archive.tables import ARROW_SUFFIXES, TABLE_SUFFIXES, names_its_axes, open_table, scanner_fits
 from pccodec.collection.batch.inputs import Input
 from pccodec.collection.folders import has_suffix
 from pccodec.collection.same_bytes import is_ascii, rebuilt_checksum, write_cloud
@@ -91,7 +91,9 @@ def _examine_file(candidate: Candidate, has_names: bool) -> tuple[Examined, Sour
     if is_doubtful and not candidate.may_be_exact:
         return Examined(is_doubtful=is_lossy), None
     found = Examined(None, "", is_doubtful, source.count, is_ascii=is_ascii(path))
-    if has_names and (is_doubtful or not is_lossy):
+    # No Arrow file is rebuilt byte for byte, so only a user who names one gets its table coded in place of its bytes.
+    may_change = (is_lossy and not is_doubtful) or (candidate.is_vouched and has_suffix(path, ARROW_SUFFIXES))
+    if has_names and not may_change:
         with suppress(InputError):  # if it is the reader's, it comes again when the points are measured
             if (checksum := rebuilt_checksum(path, _as_decoded(source), found.is_ascii)) is not None:
                 return found._replace(request=Request(fast=request.fast), checksum=checksum), source

@@ -10,13 +10,14 @@ import numpy as np
 from pccodec.cloud.points import is_finite
 from pccodec.errors import InputError
 from pccodec.format.header import TILE_POINTS
-from pccodec.io import Source, open_cloud, suffix_of
+from pccodec.io import READ_SUFFIXES, Source, open_cloud, suffix_of
 from pccodec.io.npy.file import read_header
 from pccodec.io.text.table import find_table
 
 _TEXT = (".txt", ".csv", ".tsv", ".asc", ".xyz", ".pts")
-_ARROW = (".parquet", ".feather")
-TABLE_SUFFIXES = (*_TEXT, *_ARROW, ".npy", ".npz", ".bin")
+ARROW_SUFFIXES = (".parquet", ".feather", ".arrow")
+_ONLY_CLOUDS = (".ply", ".las", ".laz", ".pcd", ".e57", ".ptx")  # listed, so that a new format is safe by default
+TABLE_SUFFIXES = tuple(suffix for suffix in READ_SUFFIXES if suffix not in _ONLY_CLOUDS)
 KEPT_EXACTLY = "kept exactly, unless `clouds` names them, as nothing shows these tables to be clouds"
 _HEAD_BYTES = 1 << 16  # of text, in which its columns are named
 _LONG_TEXT, _LARGEST_NPZ = 1 << 24, 1 << 29  # bytes. Both are read whole, which a log or a model must not cost.
@@ -56,7 +57,7 @@ def names_its_axes(path: str, source: Source) -> bool:
             return bool(read_header(file).dtype.names)
     if suffix == ".npz":
         return bool(re.fullmatch(r"npz (apart|records .*|matrix xyz)", source.template.metadata.origin))
-    if suffix in _ARROW:  # whose reader also takes a box's centre or a latitude
+    if suffix in ARROW_SUFFIXES:  # whose reader also takes a box's centre or a latitude
         return all(re.fullmatch(r"((xyz|points?)\.)?[xyz]", x.name.lower()) for x in source.template.metadata.axes)
     if suffix not in _TEXT:
         return False

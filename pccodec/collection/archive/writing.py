@@ -34,6 +34,10 @@ _WORTH_A_LABEL = 1600  # bytes of a cloud at a rate, of which its label and its 
 _WORTH_BOUNDS = 1 << 13  # bytes of a cloud, of which they take under 1%
 _HELD_BYTES = 1 << 26  # of stored files, which wait in memory while a budget is shared
 _MOST_EXPLAINED = 3
+_NOT_REBUILT = (
+    "clouds stored as they are, since their points do not give their bytes back"
+    " (-o FOLDER/ codes them, as does `clouds` for Parquet and Feather)"
+)
 
 
 class NewMember(NamedTuple):
@@ -213,7 +217,7 @@ class Archiving:
             "not clouds, so stored as they are": [
                 f"{name} ({why})" if at < _MOST_EXPLAINED else name for at, (name, why) in enumerate(strangers)
             ],
-            "clouds stored as they are, since their points do not give their bytes back (-o FOLDER/ codes them)": [
+            _NOT_REBUILT: [
                 name
                 for name, each in found
                 if not (each.request or each.is_doubtful) and each.bounds != Examined().bounds
