@@ -12,8 +12,15 @@ from typing import BinaryIO
 from pccodec.cli.console import Done, Report
 from pccodec.cli.many import Conversion, Job, convert_all, jobs_for, refuse_pipe
 from pccodec.cli.streams import PIPE, derived_name, is_folder, output, refuse_cloud_suffix, refuse_replacing, shown
-from pccodec.collection.archive.examining import Candidate, held, is_cloud, opened
-from pccodec.collection.archive.planning import ArchiveOptions, candidates_in, plan_files, refuse_unused
+from pccodec.collection.archive.examining import held, is_cloud, opened
+from pccodec.collection.archive.planning import (
+    ArchiveOptions,
+    candidates_in,
+    in_order,
+    keeping_order,
+    plan_files,
+    refuse_unused,
+)
 from pccodec.collection.archive.shards import write_shards
 from pccodec.collection.archive.tables import KEPT_EXACTLY
 from pccodec.collection.archive.writing import write_archive
@@ -71,11 +78,16 @@ def _with_care(
 ) -> tuple[list[Job], list[str]]:
     """A folder's tables and labelled clouds get the care that they would in an archive. With notes."""
     refuse_unused(wanted.clouds, [job.name or Path(job.source).name for job in jobs])
-    candidates, notes = dict[str, Candidate](), list[str]()
-    for source in () if wanted.request.keeps_everything else filter(os.path.isdir, sources):
-        found, own = candidates_in(list_inputs([source], wanted.exclude).files, wanted, work)
-        candidates |= {each.input.label: each for each in found}
-        notes += own
+    folders = [source for source in sources if Path(source).is_dir()]
+    if wanted.request.keeps_everything or not folders:
+        return list(jobs), []
+    # A cloud's labels may be in another of the folders, so names start from the one above them all.
+    name_of = partial(os.path.relpath, start=os.path.commonpath(list(map(os.path.abspath, folders))))
+    listings = [list_inputs([folder], wanted.exclude).files for folder in folders]
+    found = [x._replace(name=name_of(x.input.label)) for own in listings for x in candidates_in(own, wanted, work)]
+    files = {name_of(path): path for own in listings for path in own.values()}
+    found, notes = keeping_order(found, files, wanted.request, work)
+    candidates = {each.input.label: each for each in found}
     return [
         job._replace(is_table=not x.is_vouched, keeps_order=x.request != wanted.request)
         if (x := candidates.get(job.source))
@@ -92,7 +104,7 @@ def _encode_file(wanted: ArchiveOptions, job: Job, file: BinaryIO, work: Work) -
         with naming(job.source):
             written = write_recording(Path(job.source), file.write, wanted.request, wanted.key_every or KEY_EVERY, work)
         return Done(written.points, written.size, time.perf_counter() - began, written.notes)
-    request, own = replace(wanted.request, any_order=False) if job.keeps_order else wanted.request, []
+    request, own = in_order(wanted.request, job.source) if job.keeps_order else wanted.request, []
     if job.source == PIPE:
         points = open_stream(sys.stdin.buffer)
     elif job.name:

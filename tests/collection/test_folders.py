@@ -207,6 +207,13 @@ def test_labels_in_a_file_of_their_own_keep_matching_their_points(cli, target):
     assert status == 1 and "labels/000.label refers to the points" in said
 
 
+def test_labels_in_another_input_folder_keep_matching_too(cli):
+    put("in/points/000.ply", PointCloud(blob(500).astype("f4")))
+    put("in/labels/000.npy", np.arange(500, dtype="u4"))
+    assert "in its place, for labels or faces: points/000.ply" in cli("encode in/points in/labels --any-order")[1]
+    assert np.array_equal(pccodec.decode("in/points/000.vpc").xyz, blob(500).astype("f4"))
+
+
 def test_columns_name_those_of_every_table(cli):
     put("in/a.bin", np.c_[blob(200), np.arange(200) % 9, np.arange(200) % 32, np.arange(200) / 8].astype("f4"))
     put("in/b.ply", coloured(200))

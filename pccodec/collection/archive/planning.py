@@ -75,7 +75,7 @@ def plan_files(listing: Listing, options: ArchiveOptions, work: Work) -> Archive
     if not listing.files:
         raise InputError("there is no file to put in an archive")
     numbered(listing.entries)
-    candidates, notes = candidates_in(listing.files, options, work)
+    candidates, notes = keeping_order(candidates_in(listing.files, options, work), listing.files, options.request, work)
     refuse_unused(options.clouds, [candidate.name for candidate in candidates])
     _check_patterns(options.request, (candidate.input for candidate in candidates))
     return ArchivePlan(candidates, options, listing, notes)
@@ -87,8 +87,8 @@ def refuse_unused(patterns: Sequence[str], names: Sequence[str]) -> None:
             raise InputError(f"`clouds`: {pattern!r} names no file that could be a cloud")
 
 
-def candidates_in(files: Mapping[str, str], options: ArchiveOptions, work: Work) -> tuple[list[Candidate], list[str]]:
-    """Those of a folder's files that may be clouds, each with what may be done to it; and notes."""
+def candidates_in(files: Mapping[str, str], options: ArchiveOptions, work: Work) -> list[Candidate]:
+    """Those of a folder's files that may be clouds, each with what may be done to it."""
     request = options.request
     # Refused here, or it would make every file look unreadable.
     columns = None if options.columns is None else column_names(options.columns)
@@ -98,7 +98,7 @@ def candidates_in(files: Mapping[str, str], options: ArchiveOptions, work: Work)
         totals[suffixes[name]] += Path(path).stat().st_size
     # A table that is kept exactly needs its name, and has no share in a rate.
     may_be_exact = not options.clouds and not request.bpp and (options.names or request.keeps_everything)
-    candidates = [
+    return [
         Candidate(
             name,
             Input(work.path_for_tasks(path), path, columns),
@@ -109,15 +109,15 @@ def candidates_in(files: Mapping[str, str], options: ArchiveOptions, work: Work)
         )
         for name, path in paths.items()
     ]
-    is_sorted_anew = not request.keeps_everything and COPC_SUFFIX in map(suffix_of, paths)
-    may_reorder = request.bpp or request.any_order or is_sorted_anew
-    return _keeping_order(candidates, files, request, work) if may_reorder else (candidates, [])
 
 
-def _keeping_order(
+def keeping_order(
     candidates: list[Candidate], files: Mapping[str, str], request: Request, work: Work
 ) -> tuple[list[Candidate], list[str]]:
-    """With milder requests for the clouds whose points other files refer to by their places."""
+    """With milder requests for the clouds whose points other files refer to by their places; and notes."""
+    is_sorted_anew = not request.keeps_everything and any(suffix_of(each.name) == COPC_SUFFIX for each in candidates)
+    if not (request.bpp or request.any_order or is_sorted_anew):
+        return candidates, []
     work = work.side_by_side(usual_points([candidate.input for candidate in candidates]))
     counts = work.map("examining", _movable_points, ((candidate,) for candidate in candidates), len(candidates))
     clouds = {candidate.name: count for candidate, count in zip(candidates, counts) if count is not None}
@@ -129,20 +129,20 @@ def _keeping_order(
             f"{companion} refers to the points of {cloud} by place, and would not match those that `bpp` gives back;"
             " use `max_error`, which keeps their order, or leave such files out with `exclude`"
         )
-
-    def in_order(name: str) -> Request:
-        """A COPC file keeps its order only with its own octree, and that only with its own points."""
-        return Request(fast=request.fast) if suffix_of(name) == COPC_SUFFIX else replace(request, any_order=False)
-
     candidates = [
         each._replace(
             is_vouched=each.name in clouds or each.is_vouched,
-            request=in_order(each.name) if each.name in companions else request,
+            request=in_order(request, each.name) if each.name in companions else request,
         )
         for each in candidates
     ]
     notes = [f"every point kept in its place, for labels or faces: {some_of(sorted(companions))}"]
     return candidates, notes * bool(companions)
+
+
+def in_order(request: Request, name: str) -> Request:
+    """A COPC file keeps its order only with its own octree, and that only with its own points."""
+    return Request(fast=request.fast) if suffix_of(name) == COPC_SUFFIX else replace(request, any_order=False)
 
 
 def _movable_points(candidate: Candidate) -> int | None:
