@@ -182,6 +182,8 @@ class Reader(ABC):
         """A file as it is restored."""
         if isinstance(key, str) and (name := self.resolved(key)) in self.catalogue.files:
             return b"".join(self.stored_file(name))
+        if isinstance(key, str) and name not in self.indices:
+            raise UnknownNameError(f"no file is called {key!r}")
         if (index := self.index(key)) in self.catalogue.clouds:
             return self.read(self.file_name(index))
         restore_cloud(

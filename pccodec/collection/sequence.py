@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,15 @@ import numpy as np
 from pccodec.cloud.points import PointCloud
 from pccodec.collection.bags.excerpts import LoggedMessage, checked_clip, excerpt, messages
 from pccodec.collection.opening import Origin, Streams, open_any
-from pccodec.collection.reading import Reader, UnknownNameError
+from pccodec.collection.reading import Reader
 from pccodec.collection.region import clouds_within
 from pccodec.collection.restoring import RestoreOptions, names_a_folder, restore
 from pccodec.decoder.decoding import Selection, gathered
 from pccodec.errors import InputError, naming
 from pccodec.format.file import Stream
 from pccodec.work.tasks import PathLike, work_on
+
+Key = int | str | PurePath  # a cloud's index, or a name within the archive
 
 
 class Archive:
@@ -80,38 +83,38 @@ class Archive:
         return len(self._reader)
 
     def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and self._reader.resolved(name) in self._reader.indices
+        return isinstance(name := _plain(name), str) and self._reader.resolved(name) in self._reader.indices
 
-    def __getitem__(self, key: int | str) -> Any:
+    def __getitem__(self, key: Key) -> Any:
         return self.batch([key])[0]
 
     def __iter__(self) -> Iterator[Any]:
         return self._clouds(range(len(self)))
 
-    def batch(self, keys: Iterable[int | str]) -> list[Any]:
+    def batch(self, keys: Iterable[Key]) -> list[Any]:
         """Several clouds, decoded together as by `decode_batch`."""
         with naming(self._data):
-            indices = [self._reader.index(key) for key in keys]
+            indices = [self._reader.index(_plain(key)) for key in keys]
         order = sorted(range(len(indices)), key=indices.__getitem__)  # so that each block is read once
         clouds = dict(zip(order, self._clouds(indices[at] for at in order)))
         return [clouds[at] for at in range(len(indices))]
 
-    def __getitems__(self, keys: Iterable[int | str]) -> list[Any]:
+    def __getitems__(self, keys: Iterable[Key]) -> list[Any]:
         """How a DataLoader fetches a batch, in the process that will collate it."""
         from torch.utils.data._utils.collate import default_collate_fn_map  # torch documents it for this use
 
         default_collate_fn_map.setdefault(PointCloud, _collate)
         return self.batch(keys)
 
-    def read(self, name: int | str) -> bytes:
+    def read(self, name: Key) -> bytes:
         """Any file's bytes: the original's, unless a lossy option changed it."""
         with naming(self._data):
-            return self._reader.read(name)
+            return self._reader.read(_plain(name))
 
-    def extract(self, key: int | str) -> bytes:
+    def extract(self, key: Key) -> bytes:
         """One cloud as a .vpc file of its own, with no further loss."""
         with naming(self._data):
-            return self._reader.cloud_file(self._reader.index(key))
+            return self._reader.cloud_file(self._reader.index(_plain(key)))
 
     def within(self, box: Sequence[float]) -> dict[int | str, Any]:
         """The points of each cloud that are in a box, by its name or else its index, if it has any there."""
@@ -152,18 +155,21 @@ class Archive:
         return f"Archive({len(self)} clouds)"
 
 
+def _plain(key: Any) -> Any:
+    """A loader that was written for a folder has its names as paths."""
+    return key.as_posix() if isinstance(key, PurePath) else key
+
+
 class _Files(Mapping[str, bytes]):
     def __init__(self, reader: Reader, origin: Stream) -> None:
         self._reader, self._origin, self._names = reader, origin, reader.other_files
 
     def __getitem__(self, name: str) -> bytes:
-        if (own := self._reader.resolved(name)) not in self._names and own not in self._reader.indices:
-            raise UnknownNameError(f"no file is called {name!r}")
         with naming(self._origin):
-            return self._reader.read(name)
+            return self._reader.read(_plain(name))
 
     def __contains__(self, name: object) -> bool:
-        return name in self._names
+        return _plain(name) in self._names
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
