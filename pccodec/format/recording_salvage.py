@@ -43,6 +43,7 @@ def salvaged_recording(read_at: ReadAt, size: int) -> RecordingFile | None:
     notes += [f"bytes {x.start:,} to {x.start + x.size:,} are unreadable" for x in gaps[:_MOST_NAMED] if x.size]
     notes += ["its end is cut off"] * (not is_ended)
     notes += [] if lost or gaps else ["nothing is lost" if file.flips else "only its index is lost"]
+    notes = notes or ["some of its segments are broken"]  # though they may have held only what it says twice
     return RecordingFile(opened, [Page(lambda: intact)], Damage(notes, lost, [gap.start for gap in gaps]))
 
 
