@@ -22,15 +22,17 @@ from pccodec.collection.batch.decoding import decode_files
 from pccodec.collection.batch.encoding import encode_inputs
 from pccodec.collection.batch.inputs import Input, source_of
 from pccodec.collection.folders import list_inputs, patterns_in
-from pccodec.collection.opening import Origin, Streams, open_any
+from pccodec.collection.opening import open_any
 from pccodec.collection.recording import KEY_EVERY
 from pccodec.collection.recording.frames import checked_key_every
 from pccodec.collection.region import joined_within, pieces_within
+from pccodec.collection.targets import refuse_url
 from pccodec.decoder.decoding import Selection, decode_lazily, gathered, in_chunks
 from pccodec.encoder.encoding import Request, encode_source
 from pccodec.encoder.left_out import warn_of_fields
 from pccodec.errors import InputError, naming, positive
 from pccodec.format.file import Stream, VpcFile, open_vpc
+from pccodec.format.origin import Origin, Streams
 from pccodec.format.virtual import refuse_replacing_virtual
 from pccodec.io.atomic import replacing
 from pccodec.verification.against import Against, check, check_budget
@@ -234,6 +236,7 @@ def encode_archive(
     With `output`, the archive replaces the file at that path and is never held in memory, and b"" is returned.
     With `shard_size` too, such as "1G", `output` is a folder of shards, and only what they lack is coded.
     """
+    refuse_url(output)
     request, work = Request(bpp, **options), work_on(device, weights, executor)
     key_every = None if key_every is None else checked_key_every(key_every)
     wanted = ArchiveOptions(request, columns, patterns_in(exclude), patterns_in(clouds), names, key_every)

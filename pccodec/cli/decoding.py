@@ -12,12 +12,14 @@ from pccodec.cli.many import Conversion, Job, convert_all, jobs_for
 from pccodec.cli.streams import PIPE, derived_name, is_folder, shown, vpc_input
 from pccodec.cli.unarchiving import Unarchiving, restored_suffix
 from pccodec.collection.bags.excerpts import clip_in_seconds, excerpt
-from pccodec.collection.opening import Origin, open_any, shards_in
+from pccodec.collection.opening import open_any
 from pccodec.collection.restoring import names_a_folder
-from pccodec.collection.targets import make_folder
+from pccodec.collection.targets import make_folder, refuse_url
 from pccodec.errors import InputError, PccodecError, naming
 from pccodec.format.file import VpcFile, open_vpc
 from pccodec.format.header import Header
+from pccodec.format.origin import Origin, shards_in
+from pccodec.format.sources import is_url
 from pccodec.work.tasks import Work
 
 
@@ -25,6 +27,7 @@ def decode_all(
     sources: Sequence[str], target: str | None, wanted: DecodeOptions, force: bool, work: Work, report: Report
 ) -> int:
     source = sources[0]
+    refuse_url(target)
     refuse_unknown_suffix(f"a{wanted.suffix or ''}", "--format")
     if len(sources) > 1 or (source != PIPE and Path(source).is_dir() and not shards_in(source)):
         return _decode_many(sources, target, wanted, force, work, report)
@@ -76,7 +79,8 @@ def _decode_many(
 def _ending_of_collection(path: str, work: Work) -> str:
     """Of the name that an archive or a recording is restored to. Empty for any other file."""
     with suppress(PccodecError):
-        if Path(path).is_file() and not isinstance(file := open_any(Origin.of(path), work, None), VpcFile):
+        is_seekable = Path(path).is_file() or is_url(path)
+        if is_seekable and not isinstance(file := open_any(Origin.of(path), work, None), VpcFile):
             return restored_suffix(file) or "/"
     return ""
 

@@ -28,6 +28,7 @@ from pccodec.collection.bags import BAG_SUFFIXES, bag_format, refuse_for_bag
 from pccodec.collection.batch.inputs import Input, usual_points
 from pccodec.collection.folders import list_inputs
 from pccodec.collection.recording import KEY_EVERY
+from pccodec.collection.targets import refuse_url
 from pccodec.encoder.encoding import Request, encode_source
 from pccodec.errors import InputError, naming
 from pccodec.format.findings import noise_note
@@ -38,6 +39,7 @@ from pccodec.work.tasks import Work
 def encode_all(
     sources: Sequence[str], target: str | None, wanted: ArchiveOptions, force: bool, work: Work, report: Report
 ) -> int:
+    refuse_url(target)
     several = len(sources) > 1
     if wanted.shard_size and (target in (None, PIPE) or Path(str(target)).suffix.lower() == ".vpc"):
         raise InputError("--shard-size needs a folder, as in: pccodec encode folder/ -o shards/ --shard-size 1G")

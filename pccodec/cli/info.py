@@ -19,7 +19,7 @@ from pccodec.format.recording import time_text
 @click.option("--names", is_flag=True, help="List an archive's clouds and other files too.")
 @options.as_json
 def info(source: str, names: bool, as_json: bool) -> None:
-    """Describe a .vpc file, an archive or a recording without decoding it."""
+    """Describe a .vpc file, an archive, a folder of shards or a recording without decoding it."""
     with naming(shown(source, "standard input")):
         facts = describe.info(vpc_input(source), names=names)
     if as_json:
@@ -46,6 +46,8 @@ def info(source: str, names: bool, as_json: bool) -> None:
         rows |= _recording_rows(facts)
     elif "clouds" in facts:
         rows["archive"] = f"{facts['clouds']:,} clouds, {'named' if facts['named'] else 'with no names'}"
+        if "shards" in facts:
+            rows["shards"] = "; ".join([f"{facts['shards']:,}", *facts["missing"]])
         if facts.get("other_files"):
             rows["other files"] = f"{facts['other_files']:,}"
         if facts.get("byte_for_byte"):

@@ -29,7 +29,7 @@ def verify(sources: tuple[str, ...], against: str | None, quiet: bool, **asked: 
     FILES may be a folder of .vpc files, or shards. Nothing is written.
     """
     from pccodec import api
-    from pccodec.collection.opening import shards_in
+    from pccodec.format.origin import shards_in
 
     is_one = len(sources) == 1 and bool(shards_in(sources[0]))
     are_shards = len(sources) > 1 and against is not None and all(map(_is_archive, sources))

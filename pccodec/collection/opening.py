@@ -1,10 +1,5 @@
 """Open a .vpc file of any layout, or several archives as one."""
 
-import os
-import re
-from pathlib import Path
-from typing import NamedTuple
-
 from pccodec.collection.archive.reading import BlockReader, MemberReader
 from pccodec.collection.joined import JoinedReader
 from pccodec.collection.reading import Reader
@@ -12,47 +7,12 @@ from pccodec.collection.recording.reading import RecordingReader
 from pccodec.errors import CorruptStreamError, InputError, naming
 from pccodec.format.archive import ArchiveFile
 from pccodec.format.archive_salvage import salvaged_archive
-from pccodec.format.file import Stream, VpcFile, reader_of
-from pccodec.format.opening import CollectionFile, open_either
+from pccodec.format.file import VpcFile
+from pccodec.format.opening import CollectionFile, as_shard, open_either
+from pccodec.format.origin import Origin
 from pccodec.format.recording import RecordingFile
 from pccodec.format.recording_salvage import salvaged_recording
-from pccodec.format.sources import ByteSource
 from pccodec.work.tasks import Work
-
-Streams = Stream | list[Stream] | tuple[Stream, ...]  # a path may be a folder of archives
-SHARD, UNFINISHED = re.compile(r"shard-(\d{5,})\.vpc"), ".part"
-
-
-class Origin(NamedTuple):
-    """Where the bytes are. It can be sent to another process."""
-
-    files: list[tuple[str | None, ByteSource]]  # each with its path, if there are several
-    notes: list[str]
-
-    @classmethod
-    def of(cls, data: Streams) -> "Origin":
-        notes = []
-        if isinstance(data, str | os.PathLike) and Path(data).is_dir():
-            notes = ["its last shard is unfinished, so run `pccodec encode` again"] * bool(shards_in(data, UNFINISHED))
-            data = [path for path in sorted(Path(data).glob("*.vpc")) if not path.name.startswith(".")]
-            if not data:
-                raise InputError(next(iter(notes), "no file in it ends in .vpc"))
-        if not isinstance(data, list | tuple):
-            return cls([(None, reader_of(data)[0])], notes)
-        if not data:
-            raise InputError("the list of archives is empty")
-        files: list[tuple[str | None, ByteSource]] = []
-        for at, each in enumerate(data):
-            with naming(label := os.fspath(each) if isinstance(each, str | os.PathLike) else f"archive {at}"):
-                files.append((label, reader_of(each)[0]))
-        return cls(files, notes)
-
-
-def shards_in(folder: object, ending: str = "") -> list[Path]:
-    """Those that `shard_size` wrote, in order. None if it is no folder."""
-    if not (isinstance(folder, str | os.PathLike) and Path(folder).is_dir()):
-        return []
-    return sorted(x for x in Path(folder).glob(f"shard-*.vpc{ending}") if SHARD.fullmatch(x.name.removesuffix(ending)))
 
 
 def open_any(
@@ -67,8 +27,8 @@ def open_any(
                 found = (rescue(source, source.size) for rescue in (salvaged_recording, salvaged_archive) if salvage)
                 salvaged = next((each for each in found if each is not None), None)
                 file = open_either(source) if salvaged is None else salvaged
-                if path is not None and isinstance(file, VpcFile | RecordingFile):
-                    raise InputError("it is not an archive, and only archives can be read as one")
+                if path is not None:
+                    as_shard(file)
                 if isinstance(file, VpcFile):
                     return file
                 parts.append((path, _reader_for(file, work, max_bytes, topic)))
@@ -77,7 +37,7 @@ def open_any(
                 raise
             lost.append(str(error))
     reader = parts[0][1] if parts[0][0] is None else JoinedReader(parts, sum(x.size for _, x in parts), max_bytes)
-    reader.is_salvaged, reader.damage, reader.notes = salvage, [*lost, *reader.damage], [*reader.notes, *origin.notes]
+    reader.is_salvaged, reader.damage = salvage, [*origin.missing, *lost, *reader.damage]
     return reader
 
 

@@ -11,13 +11,15 @@ import numpy as np
 
 from pccodec.cloud.points import PointCloud
 from pccodec.collection.bags.excerpts import LoggedMessage, checked_clip, excerpt, messages
-from pccodec.collection.opening import Origin, Streams, open_any
+from pccodec.collection.opening import open_any
 from pccodec.collection.reading import Reader
 from pccodec.collection.region import clouds_within
 from pccodec.collection.restoring import RestoreOptions, names_a_folder, restore
+from pccodec.collection.targets import refuse_url
 from pccodec.decoder.decoding import Selection, gathered
 from pccodec.errors import InputError, naming
 from pccodec.format.file import Stream
+from pccodec.format.origin import Origin, Streams
 from pccodec.work.tasks import PathLike, work_on
 
 Key = int | str | PurePath  # a cloud's index, or a name within the archive
@@ -50,10 +52,8 @@ class Archive:
         with naming(data):
             self._origin = Origin.of(data)
             self._reader = self._open(executor)
-        for said in [f"the file is damaged: {'; '.join(self._reader.damage)}"] * bool(
-            self._reader.damage
-        ) + self._origin.notes:
-            warnings.warn(said, stacklevel=2)
+        if self._reader.damage:
+            warnings.warn(f"the file is damaged: {'; '.join(self._reader.damage)}", stacklevel=2)
 
     def _open(self, executor: Executor | None) -> Reader:
         reader = open_any(self._origin, work_on(*self._networks, executor), **self._options)
@@ -142,6 +142,7 @@ class Archive:
 
         `topics`, `start` and `end` are as for `messages`, and make it a clip.
         """
+        refuse_url(target)
         clip = checked_clip(topics, start, end)
         reader = excerpt(self._reader, clip, may_be_clouds=topics is None and names_a_folder(target))
         return [*restore(reader, target, RestoreOptions(overwrite, self._data)).notes, *reader.damage]

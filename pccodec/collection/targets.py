@@ -12,9 +12,16 @@ from typing import BinaryIO
 from pccodec.errors import InputError
 from pccodec.format.entries import FOLDER, LINK, FolderEntry, folders_above
 from pccodec.format.names import numbered
+from pccodec.format.sources import is_url
 from pccodec.io.atomic import replacing
 
 _LONGEST_STEP = 255  # bytes of a name within its folder, on all common file systems
+
+
+def refuse_url(target: object) -> None:
+    """Or s3://bucket/shards/ would become a folder called s3: on this machine, and pass for the real one."""
+    if is_url(target):
+        raise InputError(f"{target}: a URL can be read, but not written; write to this machine, and copy it there")
 
 
 def make_folder(path: Path) -> None:

@@ -9,11 +9,12 @@ from pccodec.cloud.metadata_outline import summarise_metadata
 from pccodec.errors import naming
 from pccodec.format.archive import ArchiveFile
 from pccodec.format.bounds import Bounds, bounds_of, enclosing
-from pccodec.format.file import FIELDS, Stream, VpcFile
+from pccodec.format.file import FIELDS, VpcFile
 from pccodec.format.findings import in_words
 from pccodec.format.header import Field, Header
-from pccodec.format.members import MemberFile
-from pccodec.format.opening import open_either
+from pccodec.format.members import REPLACES, MemberFile
+from pccodec.format.opening import as_shard, open_either
+from pccodec.format.origin import Origin, Streams
 from pccodec.format.recording import RecordingFile
 from pccodec.format.segments import BLOCK, KEY_FRAME, NO_TIME, RECORDS, Label
 
@@ -24,14 +25,17 @@ def _type_name(code: str) -> str:
     return "bool" if code == "b1" else "text" if code[0] == "U" else f"{_KINDS[code[0]]}{8 * int(code[1:])}"
 
 
-def info(data: Stream, *, names: bool = False) -> dict[str, Any]:
+def info(data: Streams, *, names: bool = False) -> dict[str, Any]:
     """A description of a .vpc file, given its bytes or its path, ready for JSON. Nothing is decoded.
 
     An archive's has the key "clouds", and lists their `names` and its other "files" if asked to. A recording's has
-    "frames" and "topics" too, with times in nanoseconds.
+    "frames" and "topics" too, with times in nanoseconds. A list or a folder of shards is described as one archive.
     """
     with naming(data):
-        file = open_either(data)
+        (path, source), *_ = (origin := Origin.of(data)).files
+        if path is not None:
+            return _shards(origin, names)
+        file = open_either(source)
         if isinstance(file, VpcFile):
             file.opened.check_length()
             return _cloud(file)
@@ -104,6 +108,38 @@ def _archive(file: ArchiveFile | MemberFile, names: bool) -> dict[str, Any]:
         "parts": file.part_sizes,
         **listed,
     }
+
+
+def _shards(origin: Origin, names: bool) -> dict[str, Any]:
+    """What they do not add up to is told of the one with the loosest promise."""
+    each, points, latest = list[dict[str, Any]](), 0, dict[str | int, int]()
+    for path, source in origin.files:
+        with naming(path):
+            each.append(_archive(file := as_shard(open_either(source)), names=True))
+        points += each[-1]["points"]
+        for member in file.members if isinstance(file, MemberFile) else ():
+            points -= latest.get(member.name, 0) if member.flags & REPLACES else 0
+            latest[member.name] = member.cloud_points
+    is_cloud = {name: key == "names" for own in each for key in ("names", "files") for name in own[key] or ()}
+    clouds, others = [x for x in is_cloud if is_cloud[x]], [x for x in is_cloud if not is_cloud[x]]
+    unnamed, size = sum(own["clouds"] for own in each if not own["named"]), sum(own["bytes"] for own in each)
+    boxes = [own["bounds"] for own in each if own["points"]]
+    facts = max(each, key=lambda own: (bool(own["clouds"]), own["promise"] != "lossless")) | {
+        "points": points,
+        "bytes": size,
+        "bpp": 8 * size / points if points else None,
+        "clouds": len(clouds) + unnamed,
+        "named": bool(clouds) and not unnamed,
+        "other_files": len(others),
+        "byte_for_byte": all(own["byte_for_byte"] for own in each),
+        "bounds": _corners(enclosing((box[:3], box[3:]) for box in boxes)) if all(boxes) else None,
+        "parts": dict(sum((Counter(own["parts"]) for own in each), Counter[str]())),
+        "shards": len(each),
+        "missing": origin.missing,
+        "names": None if unnamed else clouds or None,
+        "files": others,
+    }
+    return {key: value for key, value in facts.items() if names or key not in ("names", "files")}
 
 
 def _recording(file: RecordingFile) -> dict[str, Any]:

@@ -93,6 +93,10 @@ class Member(NamedTuple):
         return sum(segment.label.amount for segment in self.segments)
 
     @property
+    def cloud_points(self) -> int:
+        return self.amount if self.kind == CLOUD else self.points or 0
+
+    @property
     def checksum(self) -> int:
         return self.segments[-1].label.number
 
@@ -232,7 +236,7 @@ class MemberFile:
 
     @cached_property
     def points(self) -> int:
-        return sum(member.amount if member.points is None else member.points for member in self.clouds)
+        return sum(member.cloud_points for member in self.clouds)
 
     @property
     def bounds(self) -> list[Bounds]:

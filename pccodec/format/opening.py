@@ -30,3 +30,9 @@ def open_clouds(read_at: ReadAt, size: int) -> CollectionFile:
         if error.kind != RECORDING:
             raise InputError(f"it is {error.kind}, which only pccodec.StreamDecoder reads") from None
     return RecordingFile.read_by(read_at, size)
+
+
+def as_shard(file: VpcFile | CollectionFile) -> ArchiveFile | MemberFile:
+    if isinstance(file, VpcFile | RecordingFile):
+        raise InputError("it is not an archive, and only archives can be read as one")
+    return file

@@ -115,6 +115,23 @@ class _AnyProtocol(_Remote):
         return start, self._file()(start, end - start)
 
 
+def _is_http(url: str) -> bool:
+    return url.lower().startswith(("http://", "https://"))
+
+
 def remote_source(url: str) -> ByteSource:
     with _plain_errors():
-        return _Http(url) if url.lower().startswith(("http://", "https://")) else _AnyProtocol(url)
+        return _Http(url) if _is_http(url) else _AnyProtocol(url)
+
+
+def remote_names(url: str) -> list[str] | None:
+    """Those in a folder, or None if it is not one. Over HTTP, a folder's URL ends in / and its page links to them."""
+    if url.lower().endswith(".vpc") or (_is_http(url) and not url.endswith("/")):
+        return None
+    with _plain_errors():
+        import fsspec
+
+        system, path = fsspec.url_to_fs(url)
+        system.invalidate_cache(path)
+        is_folder = _is_http(url) or system.isdir(path)
+        return list({x.rpartition("/")[2] for x in system.ls(path, detail=False)}) if is_folder else None

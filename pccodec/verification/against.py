@@ -19,7 +19,7 @@ from pccodec.collection.restoring import restored_entries
 from pccodec.collection.same_bytes import holds, is_ascii
 from pccodec.decoder.decoding import Selection, decode_source
 from pccodec.encoder.budget import budget_of
-from pccodec.errors import InputError, MismatchError
+from pccodec.errors import CorruptStreamError, InputError, MismatchError
 from pccodec.format.entries import FolderEntry, empty_folders
 from pccodec.format.file import VpcFile, open_vpc
 from pccodec.io import Source
@@ -56,6 +56,8 @@ def check(file: VpcFile | Reader, path: object, against: Against, quick: bool, w
         return check_bag(cast(RecordingReader, reader), against.original, path)
     if against.original is not None:
         return _check_many(reader, path, against, work)
+    if reader.damage:
+        raise CorruptStreamError("; ".join(reader.damage))
     if not quick:
         deque((piece for name in reader.catalogue.files for piece in reader.stored_file(name)), 0)
         deque((chunk for source in reader.sources(range(len(reader))) for chunk in source.chunks(1 << 62)), 0)

@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pccodec.collection.folders import has_suffix, is_hidden, list_inputs, matches, patterns_in, some_of
-from pccodec.collection.opening import Origin, open_any, shards_in
+from pccodec.collection.opening import open_any
 from pccodec.collection.reading import Reader
 from pccodec.collection.recording.reading import RecordingReader
 from pccodec.collection.sequence import Archive
 from pccodec.decoder.decoding import gathered
 from pccodec.errors import InputError, PccodecError, naming
+from pccodec.format.origin import Origin, shards_in
 from pccodec.format.sources import is_url
 from pccodec.io import READ_SUFFIXES
 from pccodec.verification.loading import Loaded, finite_part, is_coded, load

@@ -9,10 +9,11 @@ import pytest
 from support.clouds import blob
 from support.folders import contents, put
 from support.recordings import drive, same_cloud
+from support.servers import http_server
 
 import pccodec
 from pccodec import Archive, InputError, PointCloud
-from pccodec.collection.archive import runs
+from pccodec.collection.archive import budget, runs, writing
 
 ENCODE = "encode in -o shards/ --shard-size 9k --fast"
 
@@ -114,3 +115,62 @@ def test_a_group_of_frames_stays_in_one_shard():
 def test_refusals_write_nothing(cli, words, cause):
     before, (status, said) = contents("."), cli(f"encode in {words}")
     assert status == 1 and cause in said and contents(".") == before
+
+
+def test_info_describes_shards_as_one_archive(cli):
+    cli(ENCODE)
+    put("in/clouds/2.ply", PointCloud(blob(50)))
+    cli(ENCODE)
+    facts, shards = pccodec.info("shards", names=True), sorted(Path("shards").iterdir())
+    assert (facts["clouds"], facts["points"], facts["files"], facts["shards"]) == (8, 1450, ["notes.txt"], len(shards))
+    assert sorted(facts["names"]) == sorted(Archive("shards").names) and pccodec.info(shards, names=True) == facts
+    assert facts["bytes"] == sum(facts["parts"].values()) == sum(path.stat().st_size for path in shards)
+    assert "8 clouds, named" in cli("info shards/")[1]
+
+
+def test_a_lost_shard_is_named_until_a_rerun_makes_it_good(cli):
+    cli(ENCODE)
+    Path("shards/shard-00001.vpc").unlink()
+    assert cli("verify shards") == (1, "pccodec: shards: it lacks shard-00001.vpc\n")
+    assert cli("decode shards -o out/")[0] == 3 and "lacks shard-00001" in cli("info shards")[1]
+    with pytest.warns(UserWarning, match="lacks shard-00001"):
+        assert len(Archive("shards")) < 8
+    assert cli(ENCODE)[0] == cli("verify shards")[0] == cli("verify shards --against in")[0] == 0
+
+
+def test_a_changed_file_that_keeps_its_time_is_coded_again(cli):
+    cli(ENCODE)
+    before = Path("in/notes.txt").stat().st_mtime_ns
+    put("in/notes.txt", "more words")
+    os.utime("in/notes.txt", ns=(before, before))
+    assert cli(ENCODE)[0] == 0 and Archive("shards").read("notes.txt") == b"more words"
+
+
+def test_an_interrupted_job_at_a_rate_keeps_what_it_had_coded(cli, monkeypatch):
+    def share_budget(inputs, *more, real=budget.share_budget):
+        counts.append(len(inputs))
+        if len(counts) == 2:
+            raise KeyboardInterrupt
+        return real(inputs, *more)
+
+    counts = []
+    monkeypatch.setattr(budget, "share_budget", share_budget)
+    monkeypatch.setattr(writing, "_SHARING_IN_SHARDS", 6)
+    with pytest.raises(KeyboardInterrupt):
+        pccodec.encode_archive("in", 20, output="shards", shard_size="1G")
+    pccodec.encode_archive("in", 20, output="shards", shard_size="1G")
+    assert counts == [6, 2, 3] and cli("verify shards --against in --bpp 20")[0] == 0
+
+
+def test_a_folder_of_shards_is_read_at_a_url_but_not_written_there(cli):
+    cli(ENCODE)
+    files = {f"shards/{name}": data for name, data in contents("shards").items()}
+    page = "".join(f'<a href="{name}">{name}</a>' for name in contents("shards"))
+    with http_server(files | {"shards/": page.encode()}) as server:
+        for url in f"{server.url}/shards/", Path("shards").absolute().as_uri():
+            assert Archive(url).names == Archive("shards").names and pccodec.info(url) == pccodec.info("shards")
+            assert cli(f"verify {url} --against in")[0] == cli(f"decode {url} -f -o out/")[0] == 0
+        before = contents(".")
+        for line in f"encode in --shard-size 1G -o {server.url}/new/", f"decode shards -o {server.url}/new/":
+            assert "a URL can be read, but not written" in cli(line)[1]
+    assert contents(".") == before and contents("out") == contents("in")

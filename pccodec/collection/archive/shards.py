@@ -12,7 +12,6 @@ from typing import BinaryIO
 from pccodec.collection.archive.planning import ArchiveOptions, ArchivePlan, plan_files
 from pccodec.collection.archive.writing import Archiving, NewMember, WrittenArchive
 from pccodec.collection.folders import Listing, list_inputs
-from pccodec.collection.opening import UNFINISHED, shards_in
 from pccodec.collection.same_bytes import checksum_of
 from pccodec.collection.targets import make_folder
 from pccodec.errors import CorruptStreamError, InputError, naming
@@ -20,14 +19,14 @@ from pccodec.format import members
 from pccodec.format.archive_salvage import found_members
 from pccodec.format.entries import FILE
 from pccodec.format.file import open_vpc, reader_of
-from pccodec.format.members import Member, MemberFile, MemberWriter, read_head
+from pccodec.format.members import Member, MemberFile, MembersHead, MemberWriter, read_head
 from pccodec.format.mending import Mender
+from pccodec.format.origin import UNFINISHED, gaps_among, shard_name, shards_in
+from pccodec.io.atomic import replacing
 from pccodec.work.tasks import PathLike, Work
 
-_LABEL_BYTES = (
-    320  # more than a member's label, description and bounds take, there and in the contents, but for its name
-)
-_Held = dict[str | int, tuple[MemberFile, Member]]
+_LABEL_BYTES = 320  # more than a member's label, description and bounds take, twice over, but for its name
+_Held = dict[str | int, tuple[MemberFile, Member, int]]  # with the time at which its shard was finished
 
 
 def bytes_in(size: object) -> int:
@@ -57,11 +56,13 @@ def write_shards(
             for path in shards_in(folder, UNFINISHED):
                 _finish_interrupted(path)
             held, before = _held_by(shards_in(folder), digest), len(shards_in(folder))
-            archiving = Archiving(missing := _missing(plan, held), work, may_pool=False)
+            archiving = Archiving(missing := _missing(plan, held), work, is_sharded=True)
             size = _write(archiving, missing.listing, held, folder, digest, options.shard_size or 0)
+            new = len(shards_in(folder)) - before
+            _fill_gaps(folder, archiving.head(None)._replace(options=digest))
     except OSError as error:
         raise InputError(f"{error.filename or folder}: cannot write: {error.strerror}") from error
-    new, old = len(shards_in(folder)) - before, len(plan.listing.files) - len(missing.listing.files)
+    old = len(plan.listing.files) - len(missing.listing.files)
     notes = [f"{new:,} new shard{'s' * (new != 1)}" + f" of {archiving.summary}" * bool(missing.listing.files)]
     notes += [f"{old:,} file{'s' * (old > 1)} skipped, already done"] * bool(old)
     return WrittenArchive(archiving.points, size, [*notes, *archiving.notes])
@@ -115,6 +116,13 @@ def _finish(writer: MemberWriter, shard: BinaryIO) -> None:
     os.fsync(shard.fileno())  # or after a power cut, a shard's name could promise bytes that were never written
 
 
+def _fill_gaps(folder: Path, head: MembersHead) -> None:
+    """With empty shards, since what the lost ones held has been coded again, and a gap would say that it has not."""
+    for number in gaps_among(path.name for path in shards_in(folder)):
+        with replacing(folder / shard_name(number), overwrite=False) as shard:
+            MemberWriter(shard.write, head).finish()
+
+
 def _held_by(shards: Iterable[Path], digest: int) -> _Held:
     held: _Held = {}
     for path in shards:
@@ -122,7 +130,8 @@ def _held_by(shards: Iterable[Path], digest: int) -> _Held:
             file = MemberFile.read_by(*reader_of(path))
             if file.head.options != digest:
                 raise InputError("it was made with other options; use those, another folder, or -f to start again")
-        held |= {member.name: (file, member) for member in file.members}
+        finished = path.stat().st_mtime_ns
+        held |= {member.name: (file, member, finished) for member in file.members}
     return held
 
 
@@ -134,15 +143,19 @@ def _missing(plan: ArchivePlan, held: _Held) -> ArchivePlan:
     def is_done(name: str) -> bool:
         if name not in held:
             return False
-        (file, member), entry = held[name], listing.entries[name]
+        (file, member, finished), entry = held[name], listing.entries[name]
         if name in in_order and member.kind == members.CLOUD and not open_vpc(file.window(member)).header.ordered:
             return False  # its labels came later
         is_exact = member.kind == members.STORED or member.flags & members.EXACT
         if member.entry._replace(time=entry.time) != entry:
             return False
-        if member.entry.time == entry.time or entry.kind != FILE:
+        if entry.kind != FILE:
             return True
-        return bool(is_exact) and checksum_of(listing.files[name]) == member.checksum
+        # A file can be given its old time again, as by tar, but its status then says when that was done.
+        is_untouched = member.entry.time == entry.time and Path(listing.files[name]).stat().st_ctime_ns < finished
+        if is_untouched or not is_exact:
+            return member.entry.time == entry.time
+        return checksum_of(listing.files[name]) == member.checksum
 
     entries = {name: entry for name, entry in listing.entries.items() if not is_done(name)}
     files = {name: path for name, path in listing.files.items() if name in entries}
@@ -167,7 +180,7 @@ def _write(archiving: Archiving, listing: Listing, held: _Held, folder: Path, di
     number = max((int(path.stem.partition("-")[2]) + 1 for path in shards_in(folder)), default=0)
     group = next(groups, None)
     while group:
-        path = folder / f"shard-{number:05}.vpc{UNFINISHED}"
+        path = folder / (shard_name(number) + UNFINISHED)
         with path.open("xb") as shard:
             writer, contents = MemberWriter(shard.write, archiving.head(group[0])._replace(options=digest)), 0
             while group and (not contents or writer.position + contents + bytes_of(group) <= most):

@@ -3,6 +3,7 @@
 import binascii
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, groupby
 from pathlib import Path
@@ -33,6 +34,7 @@ _STORED_SHARE = 0.1  # of a budget, that stored files may take from the clouds
 _WORTH_A_LABEL = 1600  # bytes of a cloud at a rate, of which its label and its line in the contents take a twentieth
 _WORTH_BOUNDS = 1 << 13  # bytes of a cloud, of which they take under 1%
 _HELD_BYTES = 1 << 26  # of stored files, which wait in memory while a budget is shared
+_SHARING_IN_SHARDS = 64  # clouds that share a budget, and are then written, so that an interruption loses no more
 _MOST_EXPLAINED = 3
 _NOT_REBUILT = (
     "clouds stored as they are, since their points do not give their bytes back"
@@ -61,8 +63,8 @@ def write_archive(plan: ArchivePlan, write: Callable[[bytes], object], work: Wor
 class Archiving:
     """It tallies what became of each file as the members pass."""
 
-    def __init__(self, plan: ArchivePlan, work: Work, may_pool: bool = True) -> None:
-        self._plan, self._work, self._may_pool = plan, work, may_pool
+    def __init__(self, plan: ArchivePlan, work: Work, is_sharded: bool = False) -> None:
+        self._plan, self._work, self._is_sharded = plan, work, is_sharded
         self._found: dict[str, Examined] = {}
         self._clouds_notes: list[str] = []
         self._own_notes: list[str] = []
@@ -90,7 +92,11 @@ class Archiving:
     def members(self) -> Iterator[NewMember]:
         """The clouds, then the other files, the links and the folders."""
         if self._plan.options.request.bpp:
-            yield from self._work.run(self._within_budget)
+            candidates = self._plan.candidates
+            step = _SHARING_IN_SHARDS if self._is_sharded else len(candidates) or 1
+            for start in range(0, len(candidates) or 1, step):
+                is_last = start + step >= len(candidates)
+                yield from self._work.run(self._within_budget, candidates[start : start + step], is_last)
             return
         for name, found, encoded in self._coded():
             self._found[name] = found
@@ -152,10 +158,10 @@ class Archiving:
         for at, own in groupby(here.map("storing", _packed, tasks(), 0), lambda pair: pair[0]):
             yield NewMember(files[at], (piece for _, piece in own))
 
-    def _within_budget(self) -> Iterable[NewMember]:
+    def _within_budget(self, candidates: Sequence[Candidate], with_others: bool) -> Iterable[NewMember]:
         from pccodec.collection.archive.budget import share_budget  # imports torch, which other promises may not need
 
-        candidates, options, work = self._plan.candidates, self._plan.options, self._work
+        options, work = self._plan.options, self._work
         tasks = ((candidate, options.names) for candidate in candidates)
         inputs: dict[str, Input] = {}
         for candidate, (found, fields) in zip(candidates, work.map("examining", _examined, tasks, len(candidates))):
@@ -163,7 +169,9 @@ class Archiving:
             inputs |= {candidate.name: candidate.input._replace(fields=fields)} if found.request else {}
         points = sum(self._found[name].points or 0 for name in inputs)
         budget = (options.request.bpp or 0) * points / 8
-        is_pooled = self._may_pool and bool(inputs) and (budget < _WORTH_A_LABEL * len(inputs) or not options.names)
+        is_pooled = (
+            not self._is_sharded and bool(inputs) and (budget < _WORTH_A_LABEL * len(inputs) or not options.names)
+        )
         names = pack_names(list(inputs)) if is_pooled and options.names else b""
 
         def clouds(files: Sequence[Encoded]) -> list[NewMember]:
@@ -178,24 +186,27 @@ class Archiving:
 
             return share_budget(list(inputs.values()), options.request, len(names), size_of, work) if inputs else []
 
-        others: Iterable[NewMember] = self._others(self._plan.listing.folders if is_pooled else None)
-        files, size = None, sum(Path(self._plan.listing.files[name]).stat().st_size for name in self._other_files())
-        if size <= _HELD_BYTES:
-            others = [each._replace(pieces=list(each.pieces)) for each in others]
-            size = self.write(len, others) if others else 0
-            try:
-                files = share(others) if size <= _STORED_SHARE * budget else None
-            except BudgetError:
-                if not others:
-                    raise
-        if files is None:
-            files = share([])
-            self._own_notes.append("the stored files come on top of `bpp`")
+        files, others = self._with_others(share, budget, is_pooled) if with_others else (share([]), ())
         for encoded in files:
             self._count(0, encoded)
         if is_pooled and self._plan.listing.files:
             self._own_notes.append("the clouds' times and permissions left out to fit `bpp`")
         return chain(clouds(files), others)
+
+    def _with_others(
+        self, share: Callable[[Sequence[NewMember]], list[Encoded]], budget: float, is_pooled: bool
+    ) -> tuple[list[Encoded], Iterable[NewMember]]:
+        """The clouds, and the other members. Those are within the budget if they take little of it."""
+        listing = self._plan.listing
+        others: Iterable[NewMember] = self._others(listing.folders if is_pooled else None)
+        if sum(Path(listing.files[name]).stat().st_size for name in self._other_files()) <= _HELD_BYTES:
+            if not (others := [each._replace(pieces=list(each.pieces)) for each in others]):
+                return share([]), []
+            with suppress(BudgetError):
+                if self.write(len, others) <= _STORED_SHARE * budget:
+                    return share(others), others
+        self._own_notes.append("the stored files come on top of `bpp`")
+        return share([]), others
 
     @property
     def summary(self) -> str:
