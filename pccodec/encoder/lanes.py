@@ -95,7 +95,8 @@ class _DealtPlanner(Planner):
         return None if is_measured else super()._related(column, earlier)
 
     def _weighted(self, plan: ColumnPlan, indices: np.ndarray, habit: Any) -> ColumnPlan:
-        return replace(plan, partners=self._partners(indices))
+        suits = habit and max(habit.partners, default=-1) < len(self._dealt.offered())
+        return replace(plan, partners=habit.partners if suits else self._partners(indices))
 
 
 @np.errstate(all="ignore")  # NaN, overflow and wrapping are all expected

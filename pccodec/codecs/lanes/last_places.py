@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from pccodec.codecs.lanes.layout import BLANK, Deal
+from pccodec.codecs.lanes.layout import BLANK, Deal, as_they_come
 from pccodec.codecs.lanes.quantities import code_overflow, learners
 from pccodec.codecs.scan.columns.ordinals import rounded_to
 from pccodec.codecs.scan.frames.corrections import COARSEST, FINEST, Bounded
 from pccodec.codecs.scan.frames.places import GRID, SINGLES, Places, code_spacing, locate
 from pccodec.codecs.scan.frames.targets import Target, tame
-from pccodec.codecs.scan.lists import code_flag, code_list, code_rows
+from pccodec.codecs.scan.lists import code_flag, code_list, code_rows, magnitude_bits
 from pccodec.codecs.scan.model import Setup
 from pccodec.entropy.lanes.numbers import MEAN, add_terms, begin, code_numbers, log_size
 from pccodec.entropy.lanes.streams import LanesCoder
@@ -24,7 +24,8 @@ from pccodec.jit.vectors import F32, I32, FlatArray, Lanes, vectorised
 
 STEPS = -1  # in place of what a place is: corrections are whole steps from the model's own point
 TWIN_BITS = 16  # of a slot's number
-_SPARSE = 24  # rows for each residual that is not zero: a list of those is then quicker, and about as small
+_SAMPLE, _WORTH_THE_LINE = 512, 0.25  # rows; and bits a coordinate
+_SPARSE = 6  # rows for each residual that is not zero: a list is then far quicker, and within half a bit a row
 
 # The first axis is whichever of x and y is the smaller, since that shows an error of azimuth best.
 _POINT = np.dtype(
@@ -43,14 +44,15 @@ def code_target(
     if not code_flag(coder, isinstance(target, Bounded)):
         places = code_places(coder, setup, model, lanes, kind, target if isinstance(target, Places) else None)
         return places.coordinates(setup.dtype)
-    bound, moves = target if isinstance(target, Bounded) else None, None
+    bound, off = target if isinstance(target, Bounded) else None, None
     if not FINEST <= (step := float(coder.floats(1, bound and bound.step)[0])) <= COARSEST:
         raise CorruptStreamError("a frame's corrections have an impossible step")
     if bound:
         limits = step, bound.max_error**2 * (1 - 1e-9), bound.drifting, setup.dtype.itemsize == 4
         _find_moves(limits, lanes.order, kind, bound.xyz, model, moves := np.zeros(model.shape, np.int64))
-    where, moves = _code_residuals(coder, setup, (STEPS, 1.0), model, lanes, moves)
-    model.ravel()[where] += moves * step
+        off = (where := np.flatnonzero(moves != 0)), moves.take(where)
+    named, moves = _code_residuals(coder, setup, (STEPS, 1.0), model, (lanes, kind), off)
+    model.ravel()[named] += moves * step
     return rounded_to(model, setup.dtype)
 
 
@@ -58,15 +60,19 @@ def code_places(
     coder: LanesCoder, setup: Setup, model: np.ndarray, lanes: Deal, kind: np.ndarray, given: Places | None
 ) -> Places:
     """Changes `model`. Blank rows come back as the place nearest 1."""
-    spacing, values, residuals = code_spacing(coder, given), np.empty(model.shape, np.int64), None
-    blank = np.flatnonzero(kind == BLANK)
-    model[blank] = 1
-    _locate(spacing.of, spacing.unit, model.ravel(), values.ravel())
+    spacing, off = code_spacing(coder, given), None
+    values = np.empty(model.shape, np.int32 if spacing.of == SINGLES else np.int64)
+    _fill_blanks(kind, model)
+    if spacing.of == SINGLES:
+        _locate_singles(model.ravel(), values.ravel())
+    else:
+        _locate(spacing.of, spacing.unit, model.ravel(), values.ravel())
     if given is not None:
-        residuals = given.values - values
-        residuals[blank] = 0
-    where, residuals = _code_residuals(coder, setup, (spacing.of, spacing.unit), model, lanes, residuals)
-    values.ravel()[where] += residuals
+        where = np.flatnonzero(given.values != values)
+        where = where[kind.take(where // 3) != BLANK]
+        off = where, given.values.take(where) - values.take(where)
+    named, residuals = _code_residuals(coder, setup, (spacing.of, spacing.unit), model, (lanes, kind), off)
+    values.ravel()[named] += residuals.astype(values.dtype, copy=False)
     zeros = values.size - int(np.count_nonzero(values)) if spacing.of == GRID else 0
     negative = code_rows(coder, zeros, given and given.negative_zeros) if zeros else None
     return replace(spacing, values=values, negative_zeros=negative)
@@ -77,15 +83,19 @@ def _code_residuals(
     setup: Setup,
     spacing: tuple[int, float],
     model: np.ndarray,
-    lanes: Deal,
-    given: np.ndarray | None,
+    rows: tuple[Deal, np.ndarray],
+    given: tuple[np.ndarray, np.ndarray] | None,
 ) -> tuple[np.ndarray | slice, np.ndarray]:
-    """Some of the [n, 3] residuals, seen flat, and which they are. The others are zero."""
-    is_off = None if given is None else given.ravel() != 0
-    if code_flag(coder, is_off is not None and np.count_nonzero(is_off) * _SPARSE < len(model)):
-        where = code_rows(coder, model.size, None if is_off is None else np.flatnonzero(is_off))
-        return where, code_list(coder, len(where), None if given is None else given.take(where))
-    residuals, point = np.zeros(model.shape, np.int64) if given is None else given, aligned_zeros(1, _POINT)[0]
+    """Some of the [n, 3] residuals, seen flat, and which they are. The others are zero. `rows` has the kinds."""
+    if code_flag(coder, given and len(given[0]) * _SPARSE < len(model)):
+        where = code_rows(coder, model.size, given[0] if given else None)
+        return where, code_list(coder, len(where), given[1] if given else None)
+    residuals, point = np.zeros(model.shape, np.int64), aligned_zeros(1, _POINT)[0]
+    if given:
+        residuals.ravel()[given[0]] = given[1]
+    lanes, kind = rows
+    if not code_flag(coder, given and _drifts(lanes, residuals)):
+        lanes = as_they_come(len(kind)).with_kinds(kind)  # whose rows lie together in memory
     point["usual"] = 0.25
     learned = tuple(zip(*(learners(setup.memory, f"places {spacing[0]} {turn}", (), ()) for turn in range(3))))
     twins = np.zeros((1 << TWIN_BITS, 2), np.int32)
@@ -97,18 +107,35 @@ def _code_residuals(
     return slice(None), residuals.ravel()
 
 
+def _drifts(lanes: Deal, residuals: np.ndarray) -> bool:
+    """Whether a residual is clearly more like the one before it in line than like the row before's, by a sample."""
+    stride = len(residuals) // _SAMPLE | 1
+    rows, in_line = lanes.order[1::stride], lanes.order[:-1:stride]
+    along, across = (magnitude_bits(residuals[rows] - residuals[each]) for each in (in_line, rows - 1))
+    return along < across - _WORTH_THE_LINE
+
+
+@compiled
+def _fill_blanks(kind: Any, model: Any) -> None:
+    """With ones."""
+    for row in range(len(kind)):
+        if kind[row] == BLANK:
+            model[row, 0] = model[row, 1] = model[row, 2] = 1
+
+
+@compiled
+def _locate_singles(model: Any, values: Any) -> None:
+    """`_locate` for the commonest places, in a loop that runs in vectors. The model is tame."""
+    for at in range(len(model)):
+        bits = np.float32(model[at]).view(np.int32)
+        values[at] = bits ^ 0x7FFF_FFFF if bits < 0 else bits
+
+
 @compiled
 def _locate(of: int, unit: float, model: Any, values: Any) -> None:
-    """The place nearest each coordinate. The usual kinds have loops of their own, which then run in vectors."""
-    if of == SINGLES:
-        for at in range(len(model)):
-            values[at] = locate(model[at], SINGLES, unit)[0]
-    elif of == GRID:
-        for at in range(len(model)):
-            values[at] = locate(model[at], GRID, unit)[0]
-    else:
-        for at in range(len(model)):
-            values[at] = locate(model[at], of, unit)[0]
+    """The place nearest each coordinate."""
+    for at in range(len(model)):
+        values[at] = locate(model[at], of, unit)[0]
 
 
 @compiled

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
 
 from pccodec.codecs.scan.model import Geometry
 from pccodec.entropy.lanes.tokens import LANES
 from pccodec.jit.compiling import compiled, inner
+from pccodec.jit.vectors import I32, FlatArray, Lanes, vectorised
 
 # A row's kind: its pulse's last or only echo, an earlier one, or no return; or a lane that has run out of rows.
 LAST_ECHO, EARLIER_ECHO, BLANK, PADDING = range(4)
@@ -123,11 +125,21 @@ def _take_kinds(kind: Any, rows: Any, kinds: Any) -> None:
         kinds[place] = kind[np.uint32(rows[place])] if rows[place] < len(kind) else PADDING
 
 
+@vectorised(types.boolean)
+def _is_full(rows: FlatArray, count: Lanes) -> Lanes:
+    """Whether every lane has a row at this step, as at nearly all."""
+    return (rows.load(LANES) < count.to(I32)).count().equals(LANES)
+
+
 @inner
 def fetch(lanes: Any, values: Any, rows: Any) -> None:
     """One step's values, cut to the lanes' type. A lane that has run out gets the last row's."""
-    for lane in range(LANES):
-        lanes[lane] = values[np.uint32(min(rows[lane], len(values) - 1))]
+    if _is_full(rows, len(values)):
+        for lane in range(LANES):
+            lanes[lane] = values[np.uint32(rows[lane])]
+    else:
+        for lane in range(len(rows)):
+            lanes[lane] = values[np.uint32(min(rows[lane], len(values) - 1))]
 
 
 @inner

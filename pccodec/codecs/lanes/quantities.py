@@ -71,9 +71,10 @@ def code_low_bits(
 
 
 def _usual_octave(lanes: Deal, values: np.ndarray) -> int:
-    """Of the changes along the line, by a sample."""
+    """Of the changes that are not zero along the line, by a sample."""
     stride = len(values) // _SAMPLE | 1
     changes = np.sort(np.abs((values[lanes.order[1::stride]] - values[lanes.order[:-1:stride]]).astype(np.int32)))
+    changes = changes[changes != 0]
     return min(int(changes[len(changes) // 2]).bit_length(), 31) if len(changes) else 0
 
 

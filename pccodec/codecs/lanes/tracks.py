@@ -21,6 +21,7 @@ from pccodec.jit.vectors import F32, I32, FlatArray, Lanes, vectorised
 
 LONGEST_OCTAVES = 40  # of the flying height, and of the first noise
 _SAMPLE = 512
+_PART = 16  # lanes of the filter at a time, so that its values mostly stay in registers
 
 # pij is the covariance of the place (0), the speed (1), the slope (2) and the bend (3).
 _STATE = "place speed slope bend p00 p10 p11 p20 p21 p22 p30 p31 p32 p33 noise lost variance innovation older stride"
@@ -63,11 +64,11 @@ def code_tracks(
 class _Axis:
     """One axis's part of the state, as attributes that load and store."""
 
-    def __init__(self, tracks: Any, axis: Lanes) -> None:
-        vars(self).update(_tracks=tracks, _start=axis * LANES)
+    def __init__(self, tracks: Any, axis: Lanes, first: Lanes | int = 0, width: int = LANES) -> None:
+        vars(self).update(_tracks=tracks, _start=axis * LANES + first, _width=width)
 
     def __getattr__(self, name: str) -> Lanes:
-        return getattr(self._tracks, name).load(LANES, self._start)
+        return getattr(self._tracks, name).load(self._width, self._start)
 
     def __setattr__(self, name: str, value: Lanes) -> None:
         getattr(self._tracks, name).store(value, self._start)
@@ -83,9 +84,13 @@ def _begin_step(tracks: Any, step: Lanes) -> None:
 
 
 @vectorised()
-def _advance(tracks: Any, axis: Lanes) -> None:
+def _advance(tracks: Any, axis: Lanes, first: Lanes) -> None:
     """The filter's prediction, and its variance."""
-    t, pulses, rise = _Axis(tracks, axis), tracks.pulses.load(LANES), tracks.rise.load(LANES)
+    t, pulses, rise = (
+        _Axis(tracks, axis, first, _PART),
+        tracks.pulses.load(_PART, first),
+        tracks.rise.load(_PART, first),
+    )
     noise, bend, moved = t.noise, t.bend, t.speed * pulses
     rows = (t.p00, t.p10, t.p20), (t.p10, t.p11, t.p21), (t.p20, t.p21, t.p22), (t.p30, t.p31, t.p32)
     f0, f1, f2, f3 = (place + speed * pulses + slope * rise for place, speed, slope in rows)
@@ -148,9 +153,10 @@ def _end_step(tracks: Any, kinds: FlatArray) -> None:
 
 
 @vectorised()
-def _correct(tracks: Any, axis: Lanes) -> None:
+def _correct(tracks: Any, axis: Lanes, first: Lanes) -> None:
     """The filter's update. After a jump, as to a new scan line, it keeps its speed and slope but doubts them."""
-    t, other, rise = _Axis(tracks, axis), _Axis(tracks, 1 - axis), tracks.rise.load(LANES)
+    t, other = (_Axis(tracks, each, first, _PART) for each in (axis, 1 - axis))
+    rise = tracks.rise.load(_PART, first)
     innovation, noise, speed, slope, bend, inverse = t.innovation, t.noise, t.speed, t.slope, t.bend, 1 / t.variance
     squared = innovation * innovation
     excess = squared * inverse
@@ -186,7 +192,8 @@ def _code(coder: Any, models: Any, tables: Any, tracks: Any, rows: Any, kinds: A
         fetch(tracks.waited, pulses, rows[step])
         _begin_step(tracks, step)
         for axis in range(2):
-            _advance(tracks, axis)
+            for first in range(0, LANES, _PART):
+                _advance(tracks, axis, first)
         for axis in range(2):
             if not coder.decoding:
                 fetch(coder.value, axes[axis], rows[step])
@@ -197,4 +204,5 @@ def _code(coder: Any, models: Any, tables: Any, tracks: Any, rows: Any, kinds: A
                 deliver(coder.value, axes[axis], rows[step])
         _end_step(tracks, kinds[step])
         for axis in range(2):
-            _correct(tracks, axis)
+            for first in range(0, LANES, _PART):
+                _correct(tracks, axis, first)

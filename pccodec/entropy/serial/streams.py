@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from pccodec.jit.maths import bit_length
 
 MOST_BYTES_A_VALUE = 40  # no primitive can spend more
 SIDE_TABLES = 8
+_FIRST_BYTES = 1 << 14  # most streams of side information then never move
 
 
 class SerialCoder:
@@ -23,13 +25,12 @@ class SerialCoder:
         self.decoding, self.fast = decoding, fast
         self.state = np.zeros(1, STATE)[0]
         self.state["range"], self.state["decoding"], self.state["fast"] = FULL, decoding, fast
-        self._tables = new_tables(SIDE_TABLES)
         self._use(buffer)
 
     @classmethod
     def encoder(cls, values: int = 0, fast: bool = False) -> Self:
         """Compiled code may then code this many values; `reserve` makes room for more."""
-        return cls(np.empty(MOST_BYTES_A_VALUE * values + 64, np.uint8), False, fast)
+        return cls(np.empty(MOST_BYTES_A_VALUE * values + _FIRST_BYTES, np.uint8), False, fast)
 
     @classmethod
     def decoder(cls, data: bytes | memoryview, fast: bool = False) -> Self:
@@ -40,8 +41,10 @@ class SerialCoder:
 
     def reserve(self, values: int) -> None:
         """Make room for this many more values. Room that is not used is never touched, and so takes no memory."""
+        if self.decoding:
+            return
         used = int(self.state["at"])
-        if not self.decoding and (needed := used + MOST_BYTES_A_VALUE * values + 64) > len(self._buffer):
+        if (needed := used + MOST_BYTES_A_VALUE * values + 64) > len(self._buffer):
             larger = np.empty(needed + used, np.uint8)
             larger[:used] = self._buffer[:used]
             self._use(larger)
@@ -108,6 +111,10 @@ class SerialCoder:
         if not np.all((result.view("<u8") == 0) | (np.abs(result) >= 1e-100) & (np.abs(result) <= 1e100)):
             raise CorruptStreamError("a scan stream has a parameter that is out of range")
         return result
+
+    @cached_property
+    def _tables(self) -> np.ndarray:
+        return new_tables(SIDE_TABLES)
 
     def _use(self, buffer: np.ndarray) -> None:
         self._buffer = buffer

@@ -103,7 +103,8 @@ def code_values(
 
 
 def _counts(mapping: Mapping, indices: np.ndarray) -> np.ndarray:
-    return (indices if mapping.stride == 1 else indices * mapping.stride) + mapping.base
+    counts = indices if mapping.stride == 1 else indices * mapping.stride
+    return counts + mapping.base if mapping.base else counts
 
 
 def _from_counts(mapping: Mapping, counts: np.ndarray, dtype: np.dtype) -> np.ndarray:

@@ -31,7 +31,7 @@ def ordinals(values: np.ndarray) -> np.ndarray:
 
 def from_ordinals(counts: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """Counts beyond the type's range wrap."""
-    bits = counts.astype(f"i{dtype.itemsize}")
+    bits = counts.astype(f"i{dtype.itemsize}", copy=dtype.kind != "f")
     if dtype.kind == "f":
         bits = _magnitudes_flipped(bits)
     return (bits ^ _SIGN if dtype == np.uint64 else bits).view(dtype)

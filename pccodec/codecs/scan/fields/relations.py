@@ -80,7 +80,7 @@ class Relation:
         values = sources.at(self.measure, rows)
         predicted = as_reals(values) * self.scale + self.offset if self.scale else np.full(len(values), self.offset)
         for table in self.tables:
-            predicted += table.entries[table.key[rows]]
+            predicted += table.entries.take(table.key[rows])
         if self.period:
             predicted -= np.floor((predicted - self.low) / self.period) * self.period
         return predicted

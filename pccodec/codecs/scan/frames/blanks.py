@@ -31,7 +31,9 @@ class Blanks:
 
     def fill(self, xyz: np.ndarray) -> None:
         for number, pattern in enumerate(bits_of(self.patterns), 1):
-            bits_of(xyz)[np.flatnonzero(self.which == number)] = pattern
+            rows = np.flatnonzero(self.which == number)
+            for axis in range(3):  # quicker than whole rows
+                bits_of(xyz)[:, axis][rows] = pattern[axis]
 
 
 def code_patterns(coder: SerialCoder, dtype: np.dtype, blanks: Blanks | None) -> np.ndarray:

@@ -11,9 +11,9 @@ from pccodec.codecs.scan.frames.ranges import MOST_COUNT
 from pccodec.codecs.scan.lists import code_choice, code_flag, code_list, code_real
 from pccodec.entropy.serial.streams import SerialCoder
 from pccodec.errors import CorruptStreamError
-from pccodec.jit.compiling import compiled, inner
-from pccodec.jit.maths import cos_sin, nearest
-from pccodec.jit.vectors import BLOCK, F64, I32, FlatArray, Lanes, block, vectorised
+from pccodec.jit.compiling import compiled
+from pccodec.jit.maths import cos_sin
+from pccodec.jit.vectors import BLOCK, F32, F64, I32, FlatArray, Lanes, block, constant, vectorised
 
 MOST_BEAMS, MOST_TICKS = 512, 1 << 16
 FINEST = 50  # a ray's numbers are multiples of 2**-precision
@@ -61,9 +61,7 @@ class Calibration:
 
     def points(self, beam: np.ndarray, tick: np.ndarray, count: np.ndarray) -> np.ndarray:
         products, angles, joining, quadrant = self.formula
-        rays = self.rays.copy()
-        rays[:, AZIMUTH] = self._first_azimuths()
-        turns, xyz = np.stack(cos_sin(rays[:, AZIMUTH] / (2 * np.pi)), 1), np.empty((len(beam), 3))
+        (rays, turns), xyz = self._aimed, np.empty((len(beam), 3))
         sensor = self.step, self.start, -1.0 if self.mirrored else 1.0
         _trace(
             sensor,
@@ -95,6 +93,13 @@ class Calibration:
         angles = tick_table(self.ticks, self.formula.angles, self.formula.quadrant)[:, 2]
         azimuths = angles.take(tick) + self._first_azimuths().take(beam)
         return azimuths.astype(f32) if self.formula.joining in (SUMMED, SUMMED_IN_NUMPY) else azimuths
+
+    @functools.cached_property
+    def _aimed(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rays with the driver's azimuths, and the cosines and sines of those."""
+        rays = self.rays.copy()
+        rays[:, AZIMUTH] = self._first_azimuths()
+        return rays, np.stack(cos_sin(rays[:, AZIMUTH] / (2 * np.pi)), 1)
 
     def _first_azimuths(self) -> np.ndarray:
         return self.rays[:, AZIMUTH].astype(f32).astype(np.float64) if self.formula.angles else self.rays[:, AZIMUTH]
@@ -152,25 +157,26 @@ def _scales(precision: tuple[int, int]) -> np.ndarray:
     return np.repeat([float(1 << bits) for bits in precision], 3)
 
 
-@inner
-def _fused(a: float, b: float, c: float) -> float:
+def _fused(a: Lanes, b: Lanes | float, c: Lanes | float) -> Lanes:
     """A float32 multiply-add. The product of two float32 values is exact in float64."""
-    return np.float64(f32(a * b + c))
+    return (a * b + c).to(F32).to(F64)
 
 
-@inner
-def _numpy_cos_sin(angle: float, quadrant: int) -> tuple[float, float]:
-    """Of an angle as float32, turned back by some quarter turns."""
-    left = np.float64(f32(angle))
-    quarters = nearest(left * (2 / np.pi))
-    for part in _QUARTER_TURN:
-        left = _fused(quarters, -part, left)
-    square, cos, sin = _fused(left, left, 0.0), 0.0, 0.0
-    for term in range(len(_COSINE)):
-        cos, sin = _fused(cos, square, _COSINE[term]), _fused(sin, square, _SINE[term])
+@vectorised()
+def _numpy_cos_sin(xyz: FlatArray, quadrant: Lanes, first: Lanes, count: Lanes) -> None:
+    """Turns a block's x, an angle, into x and y: its float32 cosine and sine, back by some quarter turns."""
+    left = xyz.take(rows := block(first, count), 3).to(F32).to(F64)
+    quarters = (left * (2 / np.pi) + (left < 0).where(-0.5, constant(left, 0.5, F64))).to(I32)
+    for part in _QUARTER_TURN.tolist():
+        left = _fused(quarters.to(F64), -part, left)
+    square = _fused(left, left, 0.0)
+    cos = sin = square * 0
+    for of_cos, of_sin in zip(_COSINE.tolist(), _SINE.tolist()):
+        cos, sin = _fused(cos, square, of_cos), _fused(sin, square, of_sin)
     sin = _fused(sin, left, left)
-    cos, sin = (-sin, cos) if (quarters - quadrant) & 1 else (cos, sin)
-    return (-cos, -sin) if (quarters - quadrant) & 2 else (cos, sin)
+    is_odd, is_behind = ((quarters - quadrant.to(I32) & bit) > 0 for bit in (1, 2))
+    for axis, value in enumerate((is_odd.where(sin * -1, cos), is_odd.where(cos, sin))):
+        xyz.put(is_behind.where(value * -1, value), rows, 3, axis)
 
 
 @compiled
@@ -179,8 +185,13 @@ def _trace(
 ) -> None:
     """Each row's point from its beam, tick and count, rounded where the driver rounds."""
     (step, start, hand), (products, joining, quadrant) = sensor, formula
+    if joining == SUMMED_IN_NUMPY:
+        for row in range(len(beam)):
+            xyz[row, 0] = table[np.uint32(tick[row]), 2] + rays[np.uint32(beam[row]), AZIMUTH]
+        for first in range(0, len(beam), BLOCK):
+            _numpy_cos_sin(xyz, quadrant, first, len(beam))
     for row in range(len(beam)):
-        b, t = beam[row], tick[row]
+        b, t = np.uint32(beam[row]), np.uint32(tick[row])
         cos, sin, slip = table[t, 0], table[t, 1], table[t, 3]
         if joining == SUMMED:
             angle = table[t, 2] + rays[b, AZIMUTH]
@@ -190,7 +201,7 @@ def _trace(
             c, s, beam_c, beam_s = f32(cos), f32(sin), f32(turns[b, 0]), f32(turns[b, 1])
             cos, sin = np.float64(c * beam_c - s * beam_s), np.float64(s * beam_c + c * beam_s)
         elif joining == SUMMED_IN_NUMPY:
-            cos, sin = _numpy_cos_sin(table[t, 2] + rays[b, AZIMUTH], quadrant)
+            cos, sin = xyz[row, 0], xyz[row, 1]
         else:
             cos, sin = cos * turns[b, 0] - sin * turns[b, 1], sin * turns[b, 0] + cos * turns[b, 1]
         level, rise = rays[b, COSINE], rays[b, SINE]

@@ -99,7 +99,9 @@ def on_grid(values: np.ndarray, grid: Grid | None, covered: np.ndarray | None = 
     base, highest = int(counts.min()), int(counts.max())
     counts -= base
     indices = counts.view(np.uint64)
-    stride = 1 if np.gcd.reduce(indices[:: len(indices) // 64 + 1]) == 1 else int(np.gcd.reduce(indices))
+    stride = int(np.gcd.reduce(indices[:: len(indices) // 64 + 1]))
+    if stride != 1 and not (stride and np.array_equal(indices // np.uint64(stride) * np.uint64(stride), indices)):
+        stride = int(np.gcd.reduce(indices))  # several times as slow as dividing
     if 1 < stride < 1 << 63:
         indices //= np.uint64(stride)
     else:

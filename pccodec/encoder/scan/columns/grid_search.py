@@ -17,6 +17,7 @@ from pccodec.codecs.scan.columns.grids import (
     decades,
     with_digits,
 )
+from pccodec.spatial import morton
 
 _SAMPLE = 512
 _WILD = 1 << 16  # times the median magnitude: a no-data marker, not a measurement
@@ -30,7 +31,7 @@ _SAMPLING_ERROR = 5  # random bits end in one zero on average, and the mean of n
 def _sample(values: np.ndarray) -> np.ndarray:
     """Sorted, distinct, finite and not zero. Zero lies on every grid, so it is no evidence."""
     picked = values[:: len(values) // _SAMPLE | 1]
-    picked = np.unique(picked[np.isfinite(picked) & (picked != 0)])
+    picked = morton.runs(np.sort(picked[np.isfinite(picked) & (picked != 0)]))[0]
     if len(picked) < 16 < len(values):
         picked = np.unique(values[np.isfinite(values) & (values != 0)])
         picked = picked[:: len(picked) // _SAMPLE | 1]

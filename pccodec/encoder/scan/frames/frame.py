@@ -87,7 +87,7 @@ def _fit(
     firings = None
     if not by_ring:
         tick, known = _padded(solution, solution.returns.tick, ANY_TICK), options.memory.recall("firings")
-        firings = ordering.as_before(known, beam, tick) if known and solution.recalled else None
+        firings = ordering.as_before(known, beam, tick) if known and solution.recalled and options.fast else None
         firings = firings or ordering.find_firings(solution.sensor, beam, tick)
     if not solution.recalled:
         firings = _settle(solution, firings)

@@ -11,6 +11,7 @@ from pccodec.encoder.scan.frames.calibrating import Returns
 from pccodec.encoder.scan.frames.cones import spread, wrapped
 from pccodec.jit.compiling import compiled
 
+_MOST_GROWTH = 1.02  # in firings from frame to frame, beyond which the slots no longer suit
 MOST_CORRELATED = 1 << 22  # beams times ticks
 
 
@@ -64,7 +65,7 @@ def as_before(before: Firings, beam: np.ndarray, tick: np.ndarray) -> Firings | 
         slots[own, int(slots[own, 0] >= 0)] = place
     firings = _fill_slots(slots, np.full(len(slots), ANY_TICK, np.int32), beam, tick, slot)
     usual = np.count_nonzero(before.slot[1:] <= before.slot[:-1]) + 1
-    suits = 0 < firings < 1.1 * usual and firings * len(before.beams) <= SLOTS_A_ROW * len(beam)
+    suits = 0 < firings < _MOST_GROWTH * usual and firings * len(before.beams) <= SLOTS_A_ROW * len(beam)
     return replace(before, slot=slot, tick=tick) if suits else None
 
 
@@ -75,6 +76,8 @@ def _fill_slots(slots: Any, latest: Any, beam: Any, tick: Any, slot: Any) -> int
     for row in range(len(beam)):
         own = np.uint32(beam[row])
         slot[row], latest[own] = slots[own, np.uint32((tick[row] == latest[own]) & (tick[row] != ANY_TICK))], tick[row]
+        if slot[row] < 0:  # a beam's first second echo then starts a firing
+            slot[row] = slots[own, 0]
         if slot[row] < 0:
             return 0
         firings += row > 0 and slot[row] <= slot[row - 1]

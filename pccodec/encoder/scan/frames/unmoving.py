@@ -13,7 +13,9 @@ from pccodec.encoder.scan.frames.cones import fit_lines, reach_of, spread, toler
 from pccodec.encoder.scan.frames.lattices import onto_whole_numbers
 from pccodec.encoder.scan.frames.rigid import effects_of, length, local, robust, solved, stepped
 from pccodec.format.findings import Finding, Found
+from pccodec.jit import vectors
 from pccodec.jit.compiling import compiled
+from pccodec.jit.vectors import F64, FlatArray, Lanes, block, vectorised
 
 SEAM = 0.46  # beyond this share, a point may belong to either end of the revolution
 SAMPLE = 2500
@@ -26,22 +28,41 @@ BLOCK = 128  # rows whose mean azimuth tells their time
 FLOAT_NOISE = 3e-6  # points that lie farther from their cones were rounded to more than floats
 
 
+@vectorised()
+def _unmove_block(
+    motion: FlatArray,
+    seam: Lanes,
+    again: Lanes,
+    xyz: FlatArray,
+    shares: FlatArray,
+    raw: FlatArray,
+    first: Lanes,
+    count: Lanes,
+) -> None:
+    """One round of `_unmove`, for a block of rows. A share does not cross the seam `again`."""
+    rows = block(first, count)
+    share = turns_of.body(raw.take(rows, 3, 0), raw.take(rows, 3, 1))
+    crossed = ((gap := shares.take(rows) - share) > 0.5).to(F64) - (gap < -0.5).to(F64)
+    share += again.spread(len(rows)).where(crossed, (share * seam < 0).to(F64) * seam)
+    shares.put(share, rows)
+    shifted = [xyz.take(rows, 3, axis) - share * motion[3 + axis] for axis in range(3)]
+    for axis, coordinate in enumerate(turned(motion, share * -1, *shifted)):
+        raw.put(coordinate, rows, 3, axis)
+
+
 @compiled
 def _unmove(motion: np.ndarray, seam: float, rounds: int, xyz: np.ndarray, shares: np.ndarray, raw: np.ndarray) -> None:
     """The inverse of `move`, by iteration: a point's share of the motion depends on its raw azimuth."""
     for each in range(rounds):
-        for row in range(len(xyz)):
-            share = turns_of(raw[row, 0], raw[row, 1])
-            share += (shares[row] - share > 0.5) * 1.0 - (shares[row] - share < -0.5) * 1.0 if each else 0.0
-            share = shares[row] = share if each or not seam else share + (seam if share * seam < 0 else 0.0)
-            x, y, z = xyz[row, 0] - share * motion[3], xyz[row, 1] - share * motion[4], xyz[row, 2] - share * motion[5]
-            raw[row, 0], raw[row, 1], raw[row, 2] = turned(motion, -share, x, y, z)
+        for first in range(0, len(xyz), vectors.BLOCK):
+            _unmove_block(motion, seam, each > 0, xyz, shares, raw, first, len(xyz))
 
 
 def unmoved(motion: np.ndarray, xyz: np.ndarray, seam: float = 0.0, rounds: int = 5) -> tuple[np.ndarray, np.ndarray]:
     """The raw points and their shares. A `seam` of 1 or -1 takes the points for the revolution's end or its start."""
+    motion, xyz = (np.ascontiguousarray(each, np.float64) for each in (motion, xyz[:, :3]))
     raw, shares = xyz.copy(), np.zeros(len(xyz))
-    _unmove(motion, seam, rounds, xyz, shares, raw)
+    _unmove(motion, float(seam), rounds, xyz, shares, raw)
     return raw, shares
 
 

@@ -123,6 +123,7 @@ def _residuals(stream, memory, deal, points, of, locate):
         named = stream.rows(3 * deal.n)
         residuals.flat[named] = stream.list(len(named))
         return residuals
+    deal = deal if stream.flag() else in_order(deal.n).having(kind=deal.kind)
     located = np.reshape([locate(x)[1:] for x in points.ravel().tolist()], (-1, 3, 2))
     hashes = (points.view("u8") + np.arange(3, dtype="u8")) * np.uint64(0x1E3779B97F4A7C15)
     usual, error, (tags, twins) = zeros(3) + 0.25, zeros(3), np.zeros((2, 2**16), "i4")
