@@ -15,6 +15,7 @@ from pccodec.codecs.scan.memory import FrameMemory
 from pccodec.codecs.scan.model import Options
 from pccodec.encoder.listed import encode_listed
 from pccodec.encoder.octree.encoding import CodedOctree, Limits, encode_octree
+from pccodec.encoder.octree.grids import grid_bits
 from pccodec.encoder.octree.voxels import are_dense_voxels
 from pccodec.encoder.overview import encode_overview
 from pccodec.encoder.precision import finer_bits, noise_in, stricter_bounds
@@ -144,11 +145,13 @@ class ExactEncoder(NamedTuple):
 
     def _smaller_octree(self, best: _Attempt, names: list[str]) -> CodedOctree | None:
         scan, (xyz, *fields) = best.scan, best.recast.inner
-        if not self._octree_may_win(best):
+        shows_grid = self._allows_octree and _shows_grid(best)
+        if not (shows_grid or self._octree_may_win(best)):
             return None
         most = (1 - (self._needed_by_default(scan) or _WORTH_THE_NETWORK / 2)) * scan.size
-        # Node counts foretell an octree's size too poorly to rule it out against another octree.
-        limits = Limits(most, most - (1 - _FIELDS_HOPE) * (scan.size - len(scan.geometry)), scan.model != "scattered")
+        # Node counts foretell an octree's size too poorly to rule it out on a grid, or against another octree.
+        is_foreseeable = not shows_grid and scan.model != "scattered"
+        limits = Limits(most, most - (1 - _FIELDS_HOPE) * (scan.size - len(scan.geometry)), is_foreseeable)
         cloud = PointCloud(xyz, dict(zip(names, fields)))
         return encode_octree(cloud, best.options, self.networks, limits, partial(_known_fields, scan))
 
@@ -170,6 +173,15 @@ class ExactEncoder(NamedTuple):
         else:
             return False
         return gain + _HEAD_START > (self._needed_by_default(scan) or _WORTH_THE_NETWORK) * scan.size
+
+
+def _shows_grid(best: _Attempt) -> bool:
+    _, options, scan, _ = best
+    if options.fast or options.keep_order or not isinstance(scan.fit, GriddedFit):
+        return False
+    behind = max(-scan.fit.octree_gain, 0) / 2  # the estimate knows nothing of grids, so it is half believed
+    saved = (grid_bits(np.stack([axis.indices for axis in scan.fit.axes])) - behind) * len(scan.xyz) / 8
+    return saved > _WORTH_THE_NETWORK * scan.size
 
 
 def _fits_loosely(scan: CodedScan) -> bool:

@@ -26,7 +26,7 @@ def with_changes(owner, name, **changes):
 
 def scan(cloud, **options):
     """A file with no octree tile."""
-    with patch.object(ExactEncoder, "_octree_may_win", lambda *_: False):
+    with patch.object(ExactEncoder, "_allows_octree", False):
         return pccodec.encode(cloud, **options)
 
 

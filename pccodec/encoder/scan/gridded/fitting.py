@@ -35,6 +35,7 @@ _FEW = 32  # rows, which no way can learn from
 _MOST_SURVEY_GAIN, _MOST_LINES_GAIN = 2, 1.15
 # Where counts find a surface, the learned octree finds this share more; but it saves at most this share of their bits.
 _OCTREE_FINDS, _OCTREE_SAVES = 0.6, 0.35
+_LEARNING_BITS = 0.4  # a point, that counts cost in a trial and not in a whole tile
 _NETWORKS_SAVE = 6  # bits a point, at most, of what a trial without them takes
 _SAMPLING_ERROR = 0.1  # bits
 # The estimates for two orders may be this far apart, and still be the wrong way round. Times are the least sure.
@@ -192,6 +193,7 @@ class _Search:
         trial, order_bits = Trial(self._axes, order[self._rows], layout, self._options.fast), self._order_bits(order)
         bits = trial.cell_bits()
         found = 0.0 if self._options.fast else max(blind_bits(trial.cells, self._tops) - bits, 0)
+        bits -= 0 if self._options.fast else min(_LEARNING_BITS * (1 - len(self._rows) / self._count), bits / 3)
         gain = min(_OCTREE_FINDS * found, _OCTREE_SAVES * bits)
         return _Candidate(bits + order_bits + self._field_bits(trial.rows), layout, trial, order, gain)
 
