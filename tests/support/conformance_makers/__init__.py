@@ -9,6 +9,7 @@ from dataclasses import replace
 from unittest.mock import patch
 
 import pccodec
+from pccodec.encoder import exact_tile
 from pccodec.encoder.exact_tile import ExactEncoder
 
 
@@ -25,8 +26,11 @@ def with_changes(owner, name, **changes):
 
 
 def scan(cloud, **options):
-    """A file with no octree tile."""
-    with patch.object(ExactEncoder, "_allows_octree", False):
+    """A file with no octree or listed tile."""
+    with (
+        patch.object(ExactEncoder, "_allows_octree", False),
+        patch.object(exact_tile, "encode_listed", lambda *_: None),
+    ):
         return pccodec.encode(cloud, **options)
 
 

@@ -33,6 +33,7 @@ def by_way(way):
 def octree(cloud, **options):
     with (
         patch.object(one_for_one.ExactEncoder, "_octree_may_win", lambda *_: True),
+        patch.object(one_for_one, "encode_listed", lambda *_: None),
         patch.object(one_for_one, "Limits", lambda *_: Limits(inf, inf, False)),
     ):
         return pccodec.encode(cloud, **options)
