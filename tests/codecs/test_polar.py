@@ -8,7 +8,7 @@ from support import polar_scanners as made
 from support.clouds import blob
 from support.plain_decoder.scan.learners import Memory
 from support.plain_decoder.scan.tile import read_scan
-from support.scanners import mounted
+from support.scanners import mounted, solid_state
 
 import pccodec
 from pccodec.codecs.scan.codec import ScanModel, decode_scan
@@ -70,6 +70,15 @@ def test_a_scanner_that_was_moved_is_found(make, rotation, extra):
     data = pccodec.encode(moved)
     assert pccodec.decode(data).xyz.tobytes() == moved.tobytes() and "moved" in str(pccodec.info(data))
     assert 8 * (len(data) - len(pccodec.encode(xyz.astype("f4")))) / len(xyz) < extra
+
+
+@pytest.mark.parametrize("points", [3000, 14000])
+def test_rays_in_millimetres_are_followed_from_wherever_the_sensor_was(points):
+    """A small cloud shows the place only by its empty rows."""
+    xyz = solid_state(points).astype(float)
+    xyz[: 400 * (points < 10000) : 3] = 0
+    home, moved = (pccodec.encode(each.round(3)) for each in (xyz, xyz + [30.2, -8.1, 2.3]))
+    assert "rays from one origin" in str(pccodec.info(moved)) and len(moved) < 1.1 * len(home)
 
 
 def test_info_names_the_scanner():

@@ -1,68 +1,101 @@
-"""Whether points on a grid were seen from their origin, beam by beam, as `rays.code_rays` needs."""
+"""Whether points on a grid were seen from one place, beam by beam, as `rays.code_rays` needs."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from pccodec.codecs.scan.columns.column import Column
 from pccodec.codecs.scan.frames.ranges import MOST_COUNT
 from pccodec.codecs.scan.frames.rays import Rays
+from pccodec.codecs.scan.model import Points
 from pccodec.encoder.scan.frames.beams import ring_field
+from pccodec.encoder.scan.frames.blanks import measured
 from pccodec.encoder.scan.frames.cones import spread
+from pccodec.encoder.scan.frames.viewpoint import find_viewpoint
 
 FEWEST_POINTS = 2000
+FEWEST_IF_MOVED = 10_000  # in fewer, looking for a sensor's place would add much to the time of clouds that have none
+LEAST_GAIN = 0.75
 LONGEST_PERIOD = 256
 SAMPLE = 256
 
 
-def find_rays(xyz: np.ndarray, fields: dict[str, np.ndarray], axes: list[Column], rows: np.ndarray) -> Rays | None:
-    """`rows` are the points' places among the tile's rows, blank ones included."""
-    if len(xyz) < FEWEST_POINTS or (origin := _origin(axes)) is None:
+class _Sighting(NamedTuple):
+    gain: float  # bits, by which what is hard to predict lies along the rays rather than across them
+    place: np.ndarray
+    beam: np.ndarray
+    order: np.ndarray  # of the rows, beam by beam
+
+
+def find_rays(
+    points: Points, axes: list[Column], rows: np.ndarray, empty: np.ndarray | None = None, fast: bool = False
+) -> Rays | None:
+    """`rows` are the points' places among the tile's rows. `empty` is a blank row, which may be the sensor's place."""
+    xyz, ring = points.xyz, ring_field(points.fields)
+    if len(xyz) < FEWEST_POINTS or (steps := _steps(axes)) is None:
         return None
-    beam = ring_field(fields)
-    if beam is None:
-        beam = (rows % find_period(xyz, rows)).astype(np.int32)
-    order = np.argsort(beam.astype(np.int16), kind="stable")
-    some = spread(len(xyz) - 2, 4 * SAMPLE)
-    if not _ranges_vary_most(*(xyz[order[some + step]].astype(np.float64) for step in range(3))):
+    places = [np.zeros(3), *([empty.astype(np.float64)] if empty is not None and measured(empty[None])[0] else [])]
+    if not fast and len(xyz) >= FEWEST_IF_MOVED and (view := find_viewpoint(xyz.astype(np.float64, copy=False))):
+        places.append(view.origin)
+    zero = np.array([axis.indices[0] - axis.values[0] / step for axis, step in zip(axes, steps)])
+    limit, best = 3 * max(axis.mapping.top for axis in axes), None
+    for place in places:
+        if np.abs(zero + place / steps).max() < limit < MOST_COUNT / 2:  # in or near the cloud
+            seen = _sighted(xyz, rows, ring, place, best)
+            best = seen if best is None or seen.gain > best.gain else best
+    if best is None or best.gain < LEAST_GAIN:
         return None
-    directions, echo = _directions(xyz.take(order, 0)), np.zeros(len(xyz), np.uint8)
-    steps = np.diff(directions, axis=0)
-    turns = np.einsum("ij,ij->i", steps, steps)
-    echo[order[1:]] = turns < np.quantile(turns[some], 0.8) / 64
+    _, place, beam, order = best
+    directions, echo = _directions(xyz.take(order, 0), place), np.zeros(len(xyz), np.uint8)
+    moves = np.diff(directions, axis=0)
+    turns = np.einsum("ij,ij->i", moves, moves)
+    echo[order[1:]] = turns < np.quantile(turns[spread(len(xyz) - 2, 4 * SAMPLE)], 0.8) / 64
     heights = np.bincount(beam.take(order), directions[:, 2]) / np.maximum(np.bincount(beam), 1)
+    origin = np.rint(zero + place / steps).astype(np.int64)
     return Rays(origin, np.argsort(np.argsort(heights)).astype(np.int32).take(beam), echo)
 
 
-def _origin(axes: list[Column]) -> np.ndarray | None:
-    """The cell of (0, 0, 0), if it lies in or near the cloud and cells are roughly square."""
+def _steps(axes: list[Column]) -> np.ndarray | None:
+    """Of the axes' grids, if cells are roughly square."""
     mappings = [axis.mapping for axis in axes]
     if any(each.grid is None or each.shift for each in mappings):
         return None
     steps = np.array([each.grid.step * each.stride for each in mappings if each.grid])
-    origin = np.rint([axis.indices[0] - axis.values[0] / step for axis, step in zip(axes, steps)])
-    top = max(each.top for each in mappings)
-    square = 1 / 16 <= steps[0] / steps[1] <= 16
-    return origin.astype(np.int64) if square and np.abs(origin).max() < 3 * top < MOST_COUNT / 2 else None
+    return steps if 1 / 16 <= steps[0] / steps[1] <= 16 else None
 
 
-def _directions(xyz: np.ndarray) -> np.ndarray:
-    xyz = xyz.astype(np.float32)
+def _sighted(
+    xyz: np.ndarray, rows: np.ndarray, ring: np.ndarray | None, place: np.ndarray, earlier: _Sighting | None
+) -> _Sighting:
+    """The beams are those of an `earlier` sighting, if that was near enough to see them."""
+    if earlier and (ring is not None or earlier.gain >= LEAST_GAIN):
+        beam, order = earlier.beam, earlier.order
+    else:
+        beam = (rows % find_period(xyz, rows, place)).astype(np.int32) if ring is None else ring
+        order = np.argsort(beam.astype(np.int16), kind="stable")
+    some = spread(len(xyz) - 2, 4 * SAMPLE)
+    return _Sighting(_gain(*(xyz[order[some + step]] - place for step in range(3))), place, beam, order)
+
+
+def _directions(xyz: np.ndarray, place: np.ndarray) -> np.ndarray:
+    xyz = (xyz - place if place.any() else xyz).astype(np.float32)
     return xyz / np.sqrt(np.einsum("...j,...j->...", xyz, xyz) + np.float32(1e-20))[..., None]
 
 
-def find_period(xyz: np.ndarray, rows: np.ndarray) -> int:
+def find_period(xyz: np.ndarray, rows: np.ndarray, place: np.ndarray) -> int:
     """After how many rows the same beam fires again: the lag at which directions change most steadily."""
     some = spread(len(xyz) - 2 * LONGEST_PERIOD, SAMPLE // 4)
     lags = np.arange(1, LONGEST_PERIOD + 1)[:, None]
     middle, last = (np.searchsorted(rows, rows[some] + steps * lags).clip(0, len(xyz) - 1) for steps in (1, 2))
-    first, middle, last = (_directions(xyz.take(each, 0)) for each in (some, middle, last))
+    first, middle, last = (_directions(xyz.take(each, 0), place) for each in (some, middle, last))
     turns, bends = (np.abs(each) @ np.ones(3, np.float32) for each in (last - first, first - 2 * middle + last))
     return int(np.log2(bends + turns / 8 + 1e-6).mean(1).argmin()) + 1
 
 
-def _ranges_vary_most(first: np.ndarray, middle: np.ndarray, last: np.ndarray) -> bool:
-    """Whether what a straight line fails to predict of a beam's next point lies mostly along its ray."""
+def _gain(first: np.ndarray, middle: np.ndarray, last: np.ndarray) -> float:
+    """How much of what a straight line fails to predict of a beam's next point lies along its ray."""
     ranges = [np.linalg.norm(each, axis=1, keepdims=True) + 1e-12 for each in (first, middle, last)]
     across = np.linalg.norm(first / ranges[0] - 2 * middle / ranges[1] + last / ranges[2], axis=1) * ranges[2][:, 0]
     whole = np.linalg.norm(first - 2 * middle + last, axis=1)
     floor = np.median(whole) / 64 + 1e-12
-    return bool(np.log2((whole + floor) / (across + floor)).mean() > 0.75)
+    return float(np.log2((whole + floor) / (across + floor)).mean())

@@ -55,8 +55,17 @@ def is_within(decoded: np.ndarray, xyz: np.ndarray, max_error: float) -> bool:
     return decoded[far].tobytes() == xyz[far].tobytes()
 
 
+def _empty_point(sample: np.ndarray) -> np.ndarray | int | None:
+    """What a driver writes for no return: zeros, which become the sensor's place if the cloud is moved."""
+    if (sample == 0).all(1).sum() > 4:
+        return 0
+    _, first, counts = np.unique(sample.astype(np.float64) @ [1, np.e, np.pi], True, False, True)
+    ordered = np.sort(np.append(counts, 0))
+    return sample[first[counts.argmax()]] if ordered[-1] > max(len(sample) / 64, 8 * ordered[-2]) else None
+
+
 def blank_rows(xyz: np.ndarray, exact: bool) -> np.ndarray | None:
-    """Which rows hold no point, if some do and some do not: those that are not finite, and zeros if they are common.
+    """Which rows hold no point, if some do and some do not: those that are not finite, and one point if it is common.
 
     If `exact`, a row with a finite coordinate is a point, and its others are patched.
     """
@@ -64,7 +73,7 @@ def blank_rows(xyz: np.ndarray, exact: bool) -> np.ndarray | None:
     if xyz.dtype.kind == "f" and not np.isfinite(xyz).all():
         x, y, z = np.isfinite(xyz).T
         blank = ~(x | y | z if exact else x & y & z)
-    if (xyz[:: len(xyz) // 1024 | 1] == 0).all(1).sum() > 4:
-        x, y, z = (xyz == 0).T
+    if (empty := _empty_point(xyz[:: len(xyz) // 1024 | 1])) is not None:
+        x, y, z = (xyz == empty).T
         blank |= x & y & z
     return blank if 0 < np.count_nonzero(blank) < len(xyz) else None

@@ -63,7 +63,11 @@ def fit(points: Points, options: Options) -> GriddedFit:
     choices = [plain if options.fast else list(map(with_table, plain))]
     if any(axis.mapping.table and axis.mapping.top > _LARGE_TABLE * len(xyz) for axis in choices[0]):
         choices.append(plain)
-    found = [_Search(axes, fields, options).finalists(find_rays(xyz, fields, axes, filled)) for axes in choices]
+    empty = None if blank is None else points.xyz[blank.argmax()]
+    found = [
+        _Search(axes, fields, options).finalists(find_rays(Points(xyz, fields), axes, filled, empty, options.fast))
+        for axes in choices
+    ]
     if len(found) > 1:
         found.sort(key=lambda each: each[0].bits + each[0].trial.mapping_bits())
     best, *rivals = (_as_fit(each, points, blank, options) for each in found[0])

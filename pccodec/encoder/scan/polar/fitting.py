@@ -17,6 +17,7 @@ from pccodec.codecs.scan.polar.surroundings import direction_cells, nearest_earl
 from pccodec.codecs.scan.polar.tracks import MOST_TRACKS, rows_above
 from pccodec.encoder.scan.frames.beams import ring_field
 from pccodec.encoder.scan.frames.blanks import find_blanks, measured
+from pccodec.encoder.scan.frames.bundles import FEWEST_IF_MOVED
 from pccodec.encoder.scan.frames.cones import spread
 from pccodec.encoder.scan.frames.rigid import length, unit
 from pccodec.encoder.scan.frames.spacings import bounded, find_places
@@ -30,7 +31,6 @@ from pccodec.encoder.scan.polar.tracking import TRIED, find_tracks, recurs
 from pccodec.format.findings import Finding, Found
 
 FEWEST_POINTS = 2000
-FEWEST_IF_MOVED = 10_000  # in fewer, looking for a pose would add much to the time of clouds that have none
 GLANCE = 512  # rows, by which most clouds are turned down
 FINE = 1 << 14  # last places in a cloud's radius: with fewer, a grid's cells cost little more than ranges would
 LEAST_SAVING = 5.0  # bits a point

@@ -28,7 +28,7 @@ def find_tracks(
 
 
 def _choices(xyz: np.ndarray, rows: np.ndarray, labels: list[np.ndarray], width: int) -> Iterator[Tracks]:
-    beams = find_period(xyz, rows) if len(xyz) > 4 * LONGEST_PERIOD else 1
+    beams = find_period(xyz, rows, np.zeros(3)) if len(xyz) > 4 * LONGEST_PERIOD else 1
     for period in sorted({1, beams, width if 0 < width <= MOST_TRACKS else 1}):
         yield Tracks(period, (rows % period).astype(np.int32), True)
     for label in [*labels, _places_on_lines(unit(xyz))]:
