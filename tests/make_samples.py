@@ -6,7 +6,7 @@ They are its fast tiles, so that reading them reaches the loops that later relea
 from pathlib import Path
 
 import numpy as np
-from support import scanners
+from support import polar_scanners, scanners
 from support.clouds import coloured, ellipsoids
 from support.splats import scene
 from support.surveys import survey
@@ -39,6 +39,7 @@ def samples():
     )
     yield "splats", scene(64)
     yield "survey", survey(3000)
+    yield "tripod", polar_scanners.tripod(40, 60, missing=0.1, jitter=0.05)[:, [2, 0, 1]].astype(np.float32)
     yield "solid-state", scanners.solid_state(3000)
     for number in range(2):
         yield f"driving.{number}", scanners.driving(0.5 * number, 16)

@@ -74,7 +74,7 @@ def _find_scanner(
     """Where the frame before had it, or at the origin, or wherever a search finds it."""
 
     def find_view() -> Viewpoint | None:
-        return find_viewpoint(xyz.astype(np.float64, copy=False)) if len(xyz) >= FEWEST_IF_MOVED else None
+        return find_viewpoint(np.require(xyz, np.float64, "CW")) if len(xyz) >= FEWEST_IF_MOVED else None
 
     if (view := None if is_at_home else find_view()) is None and not is_at_home:
         return None
@@ -87,7 +87,7 @@ def _find_scanner(
         yield from [] if last_pose is None else [last_pose]
         yield from [None] if is_at_home else []
         if (seen := find_view() if is_at_home else view) is not None:
-            yield from [] if (pose := find_pose(xyz.astype(np.float64, copy=False), seen, samples)) is None else [pose]
+            yield from [] if (pose := find_pose(np.require(xyz, np.float64, "CW"), seen, samples)) is None else [pose]
 
     best: tuple[Outline, np.ndarray | None] | None = None
     for pose in poses():
