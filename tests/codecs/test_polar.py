@@ -49,7 +49,7 @@ def test_a_point_costs_little_more_than_its_range(name):
     assert 8 * len(data) / len(xyz) < most
 
 
-@pytest.mark.parametrize("name", ["mirror, two echoes", "blank rows", "no step"])
+@pytest.mark.parametrize("name", ["unit vectors", "mirror, two echoes", "blank rows", "no step"])
 def test_a_bound_is_kept_and_spent_along_the_rays(name):
     xyz = CLOUDS[name][0]()
     data = pccodec.encode(xyz, max_error=0.01)
@@ -77,7 +77,7 @@ def test_rays_in_millimetres_are_followed_from_wherever_the_sensor_was(points):
     """A small cloud shows the place only by its empty rows."""
     xyz = solid_state(points).astype(float)
     xyz[: 400 * (points < 10000) : 3] = 0
-    home, moved = (pccodec.encode(each.round(3)) for each in (xyz, xyz + [30.2, -8.1, 2.3]))
+    home, moved = (pccodec.encode(each.round(3)) for each in (xyz, xyz + np.array([30.2, -8.1, 2.3])))
     assert "rays from one origin" in str(pccodec.info(moved)) and len(moved) < 1.1 * len(home)
 
 

@@ -35,7 +35,7 @@ def find_rays(
     if len(xyz) < FEWEST_POINTS or (steps := _steps(axes)) is None:
         return None
     places = [np.zeros(3), *([empty.astype(np.float64)] if empty is not None and measured(empty[None])[0] else [])]
-    if not fast and len(xyz) >= FEWEST_IF_MOVED and (view := find_viewpoint(np.require(xyz, np.float64, "CW"))):
+    if not fast and len(xyz) >= FEWEST_IF_MOVED and (view := find_viewpoint(np.require(xyz, np.float64, ["C", "W"]))):
         places.append(view.origin)
     zero = np.array([axis.indices[0] - axis.values[0] / step for axis, step in zip(axes, steps)])
     limit, best = 3 * max(axis.mapping.top for axis in axes), None

@@ -14,7 +14,7 @@ from pccodec.codecs.scan.model import Options, Points
 from pccodec.codecs.scan.polar.model import PolarFit, PolarFrame
 from pccodec.codecs.scan.polar.scanner import Scale
 from pccodec.codecs.scan.polar.surroundings import direction_cells, nearest_earlier
-from pccodec.codecs.scan.polar.tracks import MOST_TRACKS, rows_above
+from pccodec.codecs.scan.polar.tracks import MOST_TRACKS, Tracks, rows_above
 from pccodec.encoder.scan.frames.beams import ring_field
 from pccodec.encoder.scan.frames.blanks import find_blanks, measured
 from pccodec.encoder.scan.frames.bundles import FEWEST_IF_MOVED
@@ -25,7 +25,7 @@ from pccodec.encoder.scan.frames.viewpoint import Viewpoint, find_viewpoint
 from pccodec.encoder.scan.polar.lattices import RANGE_STEPS, usual_scale
 from pccodec.encoder.scan.polar.outlines import DISCRETE, Outline, find_outline
 from pccodec.encoder.scan.polar.poses import aligned, find_pose, unposed
-from pccodec.encoder.scan.polar.readings import read
+from pccodec.encoder.scan.polar.readings import Reading, read
 from pccodec.encoder.scan.polar.samples import SURVEYED, samples_of
 from pccodec.encoder.scan.polar.tracking import TRIED, find_tracks, recurs
 from pccodec.format.findings import Finding, Found
@@ -35,6 +35,7 @@ GLANCE = 512  # rows, by which most clouds are turned down
 FINE = 1 << 14  # last places in a cloud's radius: with fewer, a grid's cells cost little more than ranges would
 LEAST_SAVING = 5.0  # bits a point
 ORDERLY = 8.0  # bits a point: directions that take more may be in no order
+COARSE = 1.0  # the same: about what directions take if they are only as fine as a bound needs
 HASH = np.array([0x1E3779B97F4A7C15, 0x2545F4914F6CDD1D, 0x369DEA0F31A53F85])
 
 
@@ -74,7 +75,7 @@ def _find_scanner(
     """Where the frame before had it, or at the origin, or wherever a search finds it."""
 
     def find_view() -> Viewpoint | None:
-        return find_viewpoint(np.require(xyz, np.float64, "CW")) if len(xyz) >= FEWEST_IF_MOVED else None
+        return find_viewpoint(np.require(xyz, np.float64, ["C", "W"])) if len(xyz) >= FEWEST_IF_MOVED else None
 
     if (view := None if is_at_home else find_view()) is None and not is_at_home:
         return None
@@ -87,7 +88,9 @@ def _find_scanner(
         yield from [] if last_pose is None else [last_pose]
         yield from [None] if is_at_home else []
         if (seen := find_view() if is_at_home else view) is not None:
-            yield from [] if (pose := find_pose(np.require(xyz, np.float64, "CW"), seen, samples)) is None else [pose]
+            yield from (
+                [] if (pose := find_pose(np.require(xyz, np.float64, ["C", "W"]), seen, samples)) is None else [pose]
+            )
 
     best: tuple[Outline, np.ndarray | None] | None = None
     for pose in poses():
@@ -108,16 +111,22 @@ def _fit(
     target = bounded(points.xyz, options.off_grid_error) if options.off_grid_error else None
     given = samples_of(points.xyz, places)
     samples, digits = (given, places.digits * (places.of == DIGITS)) if pose is None else (unposed(given, pose), 0)
-    reading = read(samples, outline, past and past.scanner, target.max_error if target else 0.0, digits)
+    ring, bound = ring_field(points.fields), target.max_error if target else 0.0
+
+    def tracked(outline: Outline) -> tuple[Reading, Tracks, float]:
+        reading = read(samples, outline, past and past.scanner, bound, digits)
+        labels = [*([] if ring is None else [ring.take(rows)]), *reading.ranks]
+        return reading, *find_tracks(samples.xyz, rows, reading.indices, reading.counts, labels, options.width)
+
+    reading, tracks, bits = tracked(outline)
+    if bound and bits > COARSE and (coarse := tracked(outline.without_directions()))[2] < bits:
+        reading, tracks, bits = coarse
     if not all(each.is_possible for each in (reading.scanner.ranges, *reading.scanner.angles) if type(each) is Scale):
         return None
     if pose is not None and not target:
         some = spread(len(rows), SURVEYED)
         pose = aligned(pose, reading.points(some).take(np.argsort(outline.axes), 1), given.take(some))
     options.memory.keep("polar pose", pose)
-    ring = ring_field(points.fields)
-    labels = [*([] if ring is None else [ring.take(rows)]), *reading.ranks]
-    tracks, bits = find_tracks(samples.xyz, rows, reading.indices, reading.counts, labels, options.width)
     past = past if past and past.scanner == reading.scanner else None
     return PolarFit(
         doubtful=min(outline.savings) < DISCRETE or bits > ORDERLY or target is not None,
@@ -131,12 +140,12 @@ def _fit(
         pose=pose,
         tracks=tracks,
         indices=reading.indices,
-        recurs=[not outline.length and recurs(each, tracks.track) for each in reading.indices],
+        recurs=[not reading.scanner.length and recurs(each, tracks.track) for each in reading.indices],
         source=past and _sources(reading.indices, past.indices),
         tables=reading.tables,
         counts=reading.counts,
         along_tracks=_follows_tracks(reading.counts, tracks.track),
-        resembles=bool(past and _resembles(samples.xyz.take(outline.axes, 1), reading.counts, past)),
+        resembles=bool(past and _resembles(samples.xyz.take(reading.scanner.axes, 1), reading.counts, past)),
         target=target or places,
         exact=None if target else exact,
     )

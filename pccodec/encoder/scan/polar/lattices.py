@@ -35,6 +35,7 @@ class Clusters(NamedTuple):
 
 def find_clusters(values: np.ndarray, tolerances: np.ndarray) -> Clusters:
     """As few as will do. A value that suits several takes that of the row before if it can, or else the nearest."""
+    values, tolerances = np.fmin(np.fmax(values, -1e12), 1e12), np.fmax(np.fmin(tolerances, 1e12), 1e-60)  # no NaN
     order = np.argsort(values + tolerances)
     label = np.zeros(len(values), np.int64)
     _pierce(order, values, tolerances, label)

@@ -33,6 +33,11 @@ class Outline(NamedTuple):
     savings: list[float]  # bits a point, since the range and then each part of the direction is discrete
     noise: float = 0.0  # as a share of the range, if the points have more than their last places show
 
+    def without_directions(self) -> "Outline":
+        """As if they kept to no steps. Angles then turn about an axis that the scanner does not look along."""
+        axes = (self.axes[2], self.axes[0], self.axes[1]) if self.length else self.axes
+        return self._replace(length=0, axes=axes, savings=[self.savings[0], 0.0, 0.0])
+
 
 def find_outline(samples: Samples) -> Outline:
     ranges, tolerances = samples.ranges()

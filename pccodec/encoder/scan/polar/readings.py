@@ -121,7 +121,7 @@ def _read_angle(angles: np.ndarray, tolerances: np.ndarray, known: Scale | None,
     """`step`, if any, is as fine as the angle need be."""
     typical = float(np.median(tolerances[spread(len(angles), SURVEYED)]))
     if step > typical:
-        scale, clusters = Scale(float(2.0 ** (np.floor(4 * np.log2(step)) / 4))), None
+        scale, clusters = known if known and 0.7 < known.step / step < 1.2 else Scale(float(step)), None
     else:
         scale, clusters = _angle_scale(find_clusters(angles, tolerances), typical, known)
     if clusters is None:
