@@ -26,9 +26,9 @@ def round_trip(encode, decode, points):
     return data, back, 1e6 * np.min(seconds, 0) / points
 
 
-def lossless(cloud, fast):
+def lossless(cloud):
     """Bits a point, and times."""
-    data, back, times = round_trip(lambda: pccodec.encode(cloud, fast=fast), pccodec.decode, len(cloud))
+    data, back, times = round_trip(lambda: pccodec.encode(cloud), pccodec.decode, len(cloud))
     columns = [(back.xyz, cloud.xyz), *((back.fields[name], values) for name, values in cloud.fields.items())]
     if any(got.tobytes() != wanted.tobytes() for got, wanted in columns):
         raise SystemExit("a frame was not lossless")
@@ -57,11 +57,8 @@ def measure(path, peers):
     """Pairs of numbers for a row: bits and their ratio to the peer's, or the two times. Then the times to compare."""
     cloud = pccodec.read(min(path.iterdir()) if path.is_dir() else path)
     best = min(peers[name] for name in LOSSLESS_PEERS if name in peers)
-    pairs, compared = [], {}
-    for fast in (False, True):
-        bits, times = lossless(cloud, fast)
-        pairs += [(bits, bits / best), times]
-    compared["Lossless"] = pairs[1], pcodec_times(cloud)
+    bits, times = lossless(cloud)
+    pairs, compared = [(bits, bits / best), times], {"Lossless": (times, pcodec_times(cloud))}
     for name in (name for name in BOUNDS if name in peers):
         bits, times = within(cloud.xyz, BOUNDS[name])
         pairs.append((bits, bits / peers[name]))
@@ -76,7 +73,7 @@ def beside_peers(frames):
 
 
 def row(name, pairs):
-    forms = ["{:.1f} ({:.2f})", "{:.1f} / {:.1f}"] * 2 + ["{:.1f} ({:.2f})"] * 2
+    forms = ["{:.1f} ({:.2f})", "{:.1f} / {:.1f}"] + ["{:.1f} ({:.2f})"] * 2
     return [name, *(form.format(*pair) for form, pair in zip(forms, pairs))]
 
 
@@ -92,7 +89,7 @@ def main():
     frames, compared = zip(*lidar.values())
     rows = {**dict(zip(lidar, frames)), "**LiDAR, geometric mean**": gmean(frames)}
     rows |= {name: pairs for name, (pairs, _) in depth.items()}
-    header = ["Frame", "Lossless", "µs", "Fast", "Fast: µs", "xyz within 0.87 mm", "xyz within 2 cm"]
+    header = ["Frame", "Lossless", "µs", "xyz within 0.87 mm", "xyz within 2 cm"]
     table = report.table(header, (row(*each) for each in rows.items()))
     report.publish(options, "benchmarks.md", "frames", table, beside_peers(compared))
 
