@@ -12,7 +12,6 @@ from pccodec.format.blocks import BLOCK_CLOUDS, Block, Shared, code_shared, read
 from pccodec.format.bounds import Bounds
 from pccodec.format.catalogue import Catalogue, unpack_catalogue
 from pccodec.format.envelope import Opened, ReadAt, seal, unseal
-from pccodec.format.file import Stream, reader_of
 from pccodec.format.header import Header
 from pccodec.format.kinds import code_kind
 from pccodec.format.names import unpack_names
@@ -70,15 +69,11 @@ class Packed(NamedTuple):
     names: bytes
     blocks: Sequence[bytes]
     bounds: Sequence[Bounds] = ()  # around each block's points, if they are given
-    catalogue: bytes = b""
-    segments: Sequence[bytes] = ()
-
-    def _parts(self) -> list[bytes]:
-        bounds = b"".join(_BOX.pack(*low, *high) for low, high in self.bounds)
-        return [self.head.shared.metadata, self.names, *self.blocks, bounds, self.catalogue, *self.segments]
 
     def pieces(self) -> Iterator[bytes]:
-        return seal(_layout, self.head, self._parts())
+        bounds = b"".join(_BOX.pack(*low, *high) for low, high in self.bounds)
+        no_catalogue = b""  # other files are members, beside this archive
+        return seal(_layout, self.head, [self.head.shared.metadata, self.names, *self.blocks, bounds, no_catalogue])
 
 
 def open_envelope(read_at: ReadAt, size: int) -> Opened[ArchiveHead]:
@@ -150,7 +145,3 @@ class ArchiveFile:
 
     def block(self, number: int) -> Block:
         return read_block(self.opened.part(_FIRST_BLOCK + number), self.shared, self.head.counts[number])
-
-
-def open_archive(stream: Stream) -> ArchiveFile:
-    return ArchiveFile.read_by(*reader_of(stream))

@@ -2,7 +2,6 @@
 
 from pccodec.errors import InputError
 from pccodec.format.archive import ArchiveFile
-from pccodec.format.envelope import ReadAt
 from pccodec.format.file import Stream, VpcFile, reader_of
 from pccodec.format.header import IsArchiveError
 from pccodec.format.kinds import MEMBERS, RECORDING, OtherKindError
@@ -18,18 +17,13 @@ def open_either(stream: Stream) -> VpcFile | CollectionFile:
         return VpcFile.read_by(*reader)
     except IsArchiveError:
         pass
-    return open_clouds(*reader)
-
-
-def open_clouds(read_at: ReadAt, size: int) -> CollectionFile:
     try:
-        return ArchiveFile.read_by(read_at, size)
+        return ArchiveFile.read_by(*reader)
     except OtherKindError as error:
-        if error.kind == MEMBERS:
-            return MemberFile.read_by(read_at, size)
-        if error.kind != RECORDING:
-            raise InputError(f"it is {error.kind}, which only pccodec.StreamDecoder reads") from None
-    return RecordingFile.read_by(read_at, size)
+        kind = error.kind
+    if kind not in (MEMBERS, RECORDING):
+        raise InputError(f"it is {kind}, which only pccodec.StreamDecoder reads")
+    return MemberFile.read_by(*reader) if kind == MEMBERS else RecordingFile.read_by(*reader)
 
 
 def as_shard(file: VpcFile | CollectionFile) -> ArchiveFile | MemberFile:

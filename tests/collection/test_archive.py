@@ -13,7 +13,7 @@ import pccodec
 from pccodec import Archive, BudgetError, InputError, PointCloud, encode_archive
 from pccodec.collection.archive import packing
 from pccodec.collection.archive.pool import allocate_bits
-from pccodec.format.archive import open_archive
+from pccodec.format.opening import open_either
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +70,7 @@ def test_unlike_clouds_share_a_budget_across_blocks(monkeypatch):
     clouds = [objects[0], objects[1, :1500].astype("f8") * 1000 + 5e4, tinted, np.ones((40, 3)), holed, [], objects[2]]
     data = encode_archive(clouds, bpp=0.125)
     counts = [2048, 1500, 600, 40, 2048, 0, 2048]
-    assert len(data) <= 0.125 * sum(counts) / 8 and open_archive(data).head.counts == (3, 3, 1)
+    assert len(data) <= 0.125 * sum(counts) / 8 and open_either(data).head.counts == (3, 3, 1)
     decoded = list(Archive(data))
     assert [len(cloud) for cloud in decoded] == counts and (decoded[2].fields["red"] == 9).all()
     assert chamfer(decoded[1].xyz, clouds[1]) < 0.1 * 1000**2

@@ -19,12 +19,13 @@ import pccodec
 from pccodec import Archive, CorruptStreamError, InputError, PccodecError, PointCloud, UnsupportedError
 from pccodec.cli import run
 from pccodec.format import envelope
-from pccodec.format.archive import ArchiveHead, Packed, open_archive
+from pccodec.format.archive import ArchiveHead, Packed
 from pccodec.format.blocks import Block, Cut, Shared, block_bytes
 from pccodec.format.file import CodedTile, EncodedFile, open_vpc
 from pccodec.format.header import Header
 from pccodec.format.modes import CellsTile
 from pccodec.format.names import pack_names
+from pccodec.format.opening import open_either
 
 HOSTILE = ["../../x", "a/../../x", "/tmp/x", "a//b", "", ".", "a/", "a/..", "a\0", "x" * 4097]
 NOT_PLAIN = ["..\\x", "C:x", "a/.. /x", "a\x1b[2J", "x" * 1025]
@@ -65,7 +66,7 @@ def segmented(make):
     """The same archive of blocks, with a checksum for each part."""
     with patch.object(envelope, "SEGMENTED_FROM", 1):
         data = with_catalogue(own := make(), catalogue_of(own)) if make is released_folder else make()
-    assert open_archive(data).opened.segmented
+    assert open_either(data).opened.segmented
     return data
 
 

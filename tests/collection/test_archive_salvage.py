@@ -20,7 +20,6 @@ from support.recordings import drive
 import pccodec
 from pccodec import Archive, PccodecError
 from pccodec.format import envelope
-from pccodec.format.archive import open_archive
 from pccodec.format.entries import FolderEntry
 from pccodec.format.members import STORED, SYMLINK, Member, MemberWriter, Piece, stored_piece
 from pccodec.format.opening import open_either
@@ -101,7 +100,7 @@ def test_a_released_archive_gives_what_its_intact_parts_hold(cli, part, left):
     compact = (VERSION_2 / "valid/archive-folder-max-error.vpc").read_bytes()
     with patch.object(envelope, "SEGMENTED_FROM", 1):
         data = with_catalogue(compact, catalogue_of(compact))
-    start, size = open_archive(data).opened.spans[part]
+    start, size = open_either(data).opened.spans[part]
     status, said, files = salvage(cli, zeroed(data, start, start + size))
     assert status == 3 and "lost: " in said and list(files) == left
     assert len(salvage(cli, compact[:50] + bytes([compact[50] ^ 1]) + compact[51:])[2]) == 3

@@ -7,7 +7,9 @@ import numpy as np
 import zstandard
 
 import pccodec
-from pccodec.format.archive import Packed, open_archive
+from pccodec.format.archive import _layout
+from pccodec.format.envelope import seal
+from pccodec.format.opening import open_either
 from pccodec.format.stored import compress
 
 
@@ -39,15 +41,14 @@ def small_folder_archive(**options):
 
 def with_catalogue(data, text):
     """An archive of blocks with other JSON for its catalogue, and valid checksums."""
-    file = open_archive(data)
-    _, names, *parts = map(file.opened.part, range(len(file.opened.spans)))
-    blocks, segments = parts[: len(file.head.counts)], parts[len(file.head.counts) + 2 :]
-    head = file.head._replace(shared=file.shared)
-    return b"".join(Packed(head, names, blocks, file.bounds, compress(text), segments).pieces())
+    file = open_either(data)
+    parts = list(map(file.opened.part, range(len(file.opened.spans))))
+    parts[len(file.head.counts) + 3] = compress(text)
+    return b"".join(seal(_layout, file.head._replace(shared=file.shared), parts))
 
 
 def catalogue_of(data):
-    file = open_archive(data)
+    file = open_either(data)
     return zstandard.decompress(file.opened.part(len(file.head.counts) + 3))
 
 

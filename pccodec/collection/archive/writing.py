@@ -169,9 +169,8 @@ class Archiving:
             inputs |= {candidate.name: candidate.input._replace(fields=fields)} if found.request else {}
         points = sum(self._found[name].points or 0 for name in inputs)
         budget = (options.request.bpp or 0) * points / 8
-        is_pooled = (
-            not self._is_sharded and bool(inputs) and (budget < _WORTH_A_LABEL * len(inputs) or not options.names)
-        )
+        are_small = budget < _WORTH_A_LABEL * len(inputs)
+        is_pooled = bool(inputs) and not self._is_sharded and (are_small or not options.names)
         names = pack_names(list(inputs)) if is_pooled and options.names else b""
 
         def clouds(files: Sequence[Encoded]) -> list[NewMember]:

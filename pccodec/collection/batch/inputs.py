@@ -58,9 +58,6 @@ class Input(NamedTuple):
         return request if self.fields is None else request.for_fields(self.fields)
 
     def encode(self, request: Request, networks: Networks) -> Encoded:
-        return self.encode_on(request, Work(networks))
-
-    def encode_on(self, request: Request, work: Work) -> Encoded:
-        source = self.open()  # whose errors name the file already
+        source, work = self.open(), Work(networks)  # a file's own errors name it already
         with naming(self.label):
             return work.run(encode_source, source, self.suited(request), work)
