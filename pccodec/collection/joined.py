@@ -86,8 +86,6 @@ class JoinedReader(Reader):
         with naming(self._paths[reader]):
             return reader.cloud_file(at)
 
-    own_file = cloud_file
-
     def opened(self, index: int) -> VpcFile:
         reader, at = self._clouds[index]
         with naming(self._paths[reader]):

@@ -4,7 +4,6 @@ import binascii
 import operator
 import warnings
 from abc import ABC, abstractmethod
-from bisect import bisect_right
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from functools import cached_property
 from io import BytesIO
@@ -15,17 +14,15 @@ from tempfile import TemporaryDirectory
 from pccodec.cloud.points import PointCloud
 from pccodec.collection.batch.decoding import decode_files
 from pccodec.collection.folders import has_suffix, led_to
-from pccodec.collection.recording.groups import DecodedFrame, GroupDecoder
+from pccodec.collection.recording.groups import DecodedFrame
 from pccodec.collection.same_bytes import restore_cloud
 from pccodec.decoder.decoding import Selection, byte_limit
-from pccodec.encoder.encoding import Request, encode_source
 from pccodec.errors import CorruptStreamError, InputError, UnsupportedError
 from pccodec.format.bits import require
 from pccodec.format.bounds import EVERYWHERE, Bounds
 from pccodec.format.catalogue import Catalogue
 from pccodec.format.entries import FolderEntry, folders_above
-from pccodec.format.file import EncodedFile, VpcFile, open_vpc
-from pccodec.format.frame import CodedFrame
+from pccodec.format.file import VpcFile, open_vpc
 from pccodec.format.header import Header
 from pccodec.io import Source, open_cloud, suffix_of
 from pccodec.io.atomic import replacing
@@ -59,7 +56,6 @@ class Reader(ABC):
         self.header, self.size, self.work = header, size, work
         self.limit = byte_limit(size, Selection(max_bytes=max_bytes).max_bytes)
         self.progress = work.progress or (lambda *_: None)
-        self._groups = GroupDecoder(self, work, self.limit)
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -77,29 +73,28 @@ class Reader(ABC):
     def check(self) -> None:
         """Before decoding everything: it is whole, and stays within the limit."""
 
+    @abstractmethod
+    def is_frame(self, index: int) -> bool:
+        """Whether it is in a group, and so decoded by `frames`."""
+
+    @abstractmethod
+    def frames(self, indices: Iterable[int]) -> Iterator[DecodedFrame]: ...
+
+    @abstractmethod
+    def cloud_file(self, index: int) -> bytes:
+        """Any cloud as a file of its own, with no further loss."""
+
     def own_file(self, index: int) -> bytes:
         """Of a cloud that is not stored. A frame's may need those before it."""
-        raise NotImplementedError
+        return self.cloud_file(index)
 
     def stored_pieces(self, name: str) -> Iterator[bytes]:
         """Of one of the catalogue's files."""
         raise NotImplementedError
 
-    def frame(self, index: int, before: EncodedFile | None) -> CodedFrame:
-        return CodedFrame(open_vpc(self.own_file(index)).read_whole())
-
-    def lineage(self, index: int) -> Sequence[int]:
-        """The frames from its key frame to itself. Empty for a cloud that is in no group."""
-        groups = self.catalogue.groups
-        at = bisect_right(groups, index, key=lambda group: group.start)
-        return range(groups[at - 1].start, index + 1) if at and index in groups[at - 1] else range(0)
-
     def opened(self, index: int) -> VpcFile:
         """For a caller that may need only some of its tiles."""
         return open_vpc(self.cloud_file(index))
-
-    def track(self, index: int) -> int:
-        return 0
 
     def bounds(self, index: int) -> Bounds:
         return EVERYWHERE
@@ -148,18 +143,6 @@ class Reader(ABC):
             return stored.name
         name = self.names[index] if self.names else f"{index:0{len(str(len(self) - 1))}}"
         return name if has_suffix(name) else name + suffix
-
-    def is_frame(self, index: int) -> bool:
-        return bool(self.lineage(index))
-
-    def frames(self, indices: Iterable[int]) -> Iterator[DecodedFrame]:
-        return self._groups.frames(list(indices))
-
-    def cloud_file(self, index: int) -> bytes:
-        """Any cloud as a file of its own, with no further loss."""
-        if index in self.catalogue.clouds:
-            return encode_source(Source.of(self._stored_cloud(index)), Request(), self.work).file.to_bytes()
-        return self._groups.file(index) if self.is_frame(index) else self.own_file(index)
 
     def sources(self, indices: Iterable[int]) -> Generator[Source]:
         stored = self.catalogue.clouds

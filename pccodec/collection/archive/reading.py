@@ -1,14 +1,18 @@
 """Where an archive keeps each cloud and file: as a member with a label, or in a block."""
 
 import pickle
+from bisect import bisect_right
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import Generic, TypeVar
 
 from pccodec.cloud.metadata_bytes import MAX_UNPACKED_BYTES, unpack_metadata
 from pccodec.collection.archive.packing import Unpacked
 from pccodec.collection.reading import LEAST_BYTES, Reader
+from pccodec.collection.recording.groups import DecodedFrame, GroupDecoder
 from pccodec.decoder.decoding import decoded_bytes, matching
+from pccodec.encoder.encoding import Request, encode_source
 from pccodec.errors import naming
 from pccodec.format.archive import ArchiveFile
 from pccodec.format.bits import require
@@ -18,24 +22,28 @@ from pccodec.format.catalogue import Catalogue
 from pccodec.format.file import EncodedFile, VpcFile, open_vpc
 from pccodec.format.frame import CodedFrame
 from pccodec.format.members import CLOUD, FOLLOWS, REPLACES, STORED, MemberFile
+from pccodec.io import Source
 from pccodec.work.tasks import Work
 
+Layout = TypeVar("Layout", ArchiveFile, MemberFile)
 _READ_WHOLE = 1 << 20  # bytes of a cloud, which one read fetches sooner than several fetch its parts
 
 
-class BlockReader(Reader):
-    def __init__(self, file: ArchiveFile, work: Work, max_bytes: int | None) -> None:
+class _ArchiveReader(Reader, Generic[Layout]):
+    """In either layout, the catalogue says which clouds are stored and which are frames of a group."""
+
+    def __init__(self, file: Layout, work: Work, max_bytes: int | None) -> None:
         super().__init__(file.header, file.size, work, max_bytes)
-        self.file, self._indices = file, file.names or {}
-        self.damage = file.damage
-        self._latest: tuple[int, Unpacked] | None = None
+        self.file: Layout = file
+        self.damage, self._indices = file.damage, file.names or {}
+        self._groups = GroupDecoder(self, work, self.limit)
 
     def __len__(self) -> int:
         return len(self.file)
 
     @property
     def points(self) -> int:
-        return self.file.head.points
+        return self.file.points
 
     @property
     def indices(self) -> dict[str, int]:
@@ -44,6 +52,33 @@ class BlockReader(Reader):
     @cached_property
     def catalogue(self) -> Catalogue:
         return self.file.catalogue
+
+    def lineage(self, index: int) -> Sequence[int]:
+        """The frames from its key frame to itself. Empty for a cloud that is in no group."""
+        groups = self.catalogue.groups
+        at = bisect_right(groups, index, key=lambda group: group.start)
+        return range(groups[at - 1].start, index + 1) if at and index in groups[at - 1] else range(0)
+
+    def track(self, index: int) -> int:
+        return 0
+
+    def frame(self, index: int, before: EncodedFile | None) -> CodedFrame:
+        return CodedFrame(open_vpc(self.own_file(index)).read_whole())
+
+    def is_frame(self, index: int) -> bool:
+        return bool(self.lineage(index))
+
+    def frames(self, indices: Iterable[int]) -> Iterator[DecodedFrame]:
+        return self._groups.frames(list(indices))
+
+    def cloud_file(self, index: int) -> bytes:
+        if index in self.catalogue.clouds:
+            return encode_source(Source.of(self._stored_cloud(index)), Request(), self.work).file.to_bytes()
+        return self._groups.file(index) if self.is_frame(index) else self.own_file(index)
+
+
+class BlockReader(_ArchiveReader[ArchiveFile]):
+    _latest: tuple[int, Unpacked] | None = None
 
     @property
     def rated_bytes(self) -> int:
@@ -90,26 +125,10 @@ class BlockReader(Reader):
         require(points == self.points, "its count of points is not that of its clouds")
 
 
-class MemberReader(Reader):
+class MemberReader(_ArchiveReader[MemberFile]):
     def __init__(self, file: MemberFile, work: Work, max_bytes: int | None) -> None:
-        super().__init__(file.header, file.size, work, max_bytes)
-        self.file, self.damage = file, file.damage
+        super().__init__(file, work, max_bytes)
         self.replaced = [member.name for member in file.members if member.flags & REPLACES]
-
-    def __len__(self) -> int:
-        return len(self.file)
-
-    @property
-    def points(self) -> int:
-        return self.file.points
-
-    @property
-    def indices(self) -> dict[str, int]:
-        return self.file.names or {}
-
-    @cached_property
-    def catalogue(self) -> Catalogue:
-        return self.file.catalogue
 
     @property
     def rated_bytes(self) -> int:

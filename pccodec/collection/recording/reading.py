@@ -8,8 +8,6 @@ from pccodec.collection.folders import some_of
 from pccodec.collection.reading import LEAST_BYTES, Reader, UnknownNameError
 from pccodec.collection.recording.groups import DecodedFrame, GroupDecoder
 from pccodec.errors import InputError
-from pccodec.format.file import EncodedFile
-from pccodec.format.frame import CodedFrame
 from pccodec.format.pages import NEVER
 from pccodec.format.recording import RecordingFile
 from pccodec.work.tasks import Work
@@ -73,11 +71,8 @@ class RecordingReader(Reader):
     def label(self, index: int) -> str:
         return self.file.label(self.numbers[index])
 
-    def lineage(self, index: int) -> list[int]:
-        return self.file.lineage(self.numbers[index])
-
-    def frame(self, index: int, before: EncodedFile | None) -> CodedFrame:
-        return self.file.frame(self.numbers[index], before)
+    def is_frame(self, index: int) -> bool:
+        return True
 
     def frames(self, indices: Iterable[int]) -> Iterator[DecodedFrame]:
         return self.decoder.frames([self.numbers[index] for index in indices])
