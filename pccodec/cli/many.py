@@ -15,11 +15,12 @@ from pccodec.cli.console import Done, Report, with_flags
 from pccodec.cli.streams import PIPE, derived_name, output
 from pccodec.collection.archive.tables import KEPT_EXACTLY, NotACloudError
 from pccodec.collection.bags import BAG_SUFFIXES, bag_format, with_bags_whole
-from pccodec.collection.folders import has_suffix, is_hidden, list_inputs, some_of
+from pccodec.collection.folders import has_suffix, is_hidden, list_inputs
 from pccodec.collection.same_bytes import holds, pieces_in
 from pccodec.collection.targets import make_folder
 from pccodec.errors import InputError, PccodecError, is_out_of_memory
 from pccodec.format.virtual import refuse_replacing_virtual
+from pccodec.format.wording import some_of
 from pccodec.work.tasks import Work
 
 

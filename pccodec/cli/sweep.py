@@ -61,7 +61,7 @@ def _watched(trials: Iterable["Trial"], shows_rows: bool) -> list["Trial"]:
 
 def _note_skipped(source: str, trials: Sequence["Trial"]) -> None:
     """Raises if no rate was high enough."""
-    from pccodec.collection.folders import some_of
+    from pccodec.format.wording import some_of
 
     if not (skipped := [trial for trial in trials if trial.lowest_bpp]):
         return

@@ -58,7 +58,8 @@ def _pairs(
 ) -> tuple[dict[str, str | None], list[str]]:
     """Each file's original, and what has no partner. Clouds and bags find theirs in a folder as `encode` named them."""
     from pccodec.collection.bags import bag_format, with_bags_whole
-    from pccodec.collection.folders import has_suffix, list_inputs, some_of
+    from pccodec.collection.folders import has_suffix, list_inputs
+    from pccodec.format.wording import some_of
 
     names: dict[str, str] = {}
     for source in sources:

@@ -12,9 +12,8 @@ from pathlib import Path
 from pccodec.encoder.left_out import names_fields
 from pccodec.errors import InputError
 from pccodec.format.entries import FILE, FOLDER, LINK, PERMISSIONS, FolderEntry, empty_folders
+from pccodec.format.wording import plural, some_of
 from pccodec.io import READ_SUFFIXES
-
-_MOST_NAMED = 8
 
 
 @dataclass
@@ -37,15 +36,11 @@ class Listing:
         return notes + [f"excluded {some_of(self.excluded)}"] * bool(self.excluded)
 
 
-def some_of(names: Sequence[str], most: int = _MOST_NAMED) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
-
-
 def tallied(notes: Iterable[str]) -> list[str]:
     """The commonest of the clouds' notes, for one line."""
     counts = Counter(notes)
     first = sorted(counts.most_common(), key=lambda each: not names_fields(each[0]))[:4]
-    shown = [f"{note} in {count:,} cloud{'s' * (count > 1)}" for note, count in first]
+    shown = [f"{note} in {plural(count, 'cloud')}" for note, count in first]
     return shown + [f"{len(counts) - len(shown):,} more such notes"] * (len(counts) > len(shown))
 
 

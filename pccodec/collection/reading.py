@@ -46,7 +46,7 @@ class Reader(ABC):
 
     bag = ""  # the kind of bag that it is restored as, if any
     is_recorded = False  # then its names and the clouds' times are ours, not the originals'
-    notes: Sequence[str] = ()  # on the file as a whole
+    notes: Sequence[str] = ()  # on a recording as a whole
     damage: Sequence[str] = ()  # what salvage found on opening it
     replaced: Sequence[str | int] = ()  # the files of earlier shards that it has anew
     is_salvaged = False  # then a file that is damaged is passed over, and named

@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 
 from pccodec.collection.bags import BAG_SUFFIXES
 from pccodec.collection.bags.restoring import restore_bag
-from pccodec.collection.folders import has_suffix, some_of, tallied
+from pccodec.collection.folders import has_suffix, tallied
 from pccodec.collection.reading import LEAST_BYTES, NOT_THE_SAME_BYTES, Reader
 from pccodec.collection.recording.reading import RecordingReader
 from pccodec.collection.region import clouds_within, near
@@ -16,6 +16,7 @@ from pccodec.collection.targets import Destination, refuse_clashes
 from pccodec.decoder.decoding import EVERYTHING, Selection
 from pccodec.errors import CorruptStreamError, InputError
 from pccodec.format.entries import FOLDER, LINK, FolderEntry
+from pccodec.format.wording import clouds_and_files, plural, some_of
 from pccodec.io import READ_SUFFIXES, Source
 from pccodec.work.tasks import PathLike
 
@@ -62,7 +63,7 @@ def _restore_bag(reader: RecordingReader, target: PathLike, options: RestoreOpti
         folder = Path(target).with_name(f"{Path(target).stem}_frames")
         _restore_all(RecordingReader(reader.file, reader.work, reader.limit, numbers=frames), folder, options)
         notes.append(f"{len(frames):,} frames whose messages are lost are in {folder}")
-    return Restored(points, f"{messages:,} message{'s' * (messages != 1)}", notes)
+    return Restored(points, plural(messages, "message"), notes)
 
 
 def _restore_box(reader: Reader, folder: Path, options: RestoreOptions) -> Restored:
@@ -124,8 +125,8 @@ def _restore_all(reader: Reader, folder: Path, options: RestoreOptions) -> Resto
     if lost:
         reader.damage = [*reader.damage, f"lost: {', '.join(lost)}"]
     notes = [*tallied(notes), *[f"{NOT_THE_SAME_BYTES}: {some_of(inexact)}"] * bool(inexact)]
-    summary = f"{len(files) - len(lost):,} files" if reader.damage else catalogue.describe(len(reader))
-    return Restored(reader.points, summary, notes)
+    whole = clouds_and_files(len(reader), len(reader.other_files))
+    return Restored(reader.points, plural(len(files) - len(lost), "file") if reader.damage else whole, notes)
 
 
 def _write_cloud(source: Source, destination: Destination, name: str, ascii: bool) -> tuple[Path, list[str]]:

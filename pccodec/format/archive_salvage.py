@@ -9,7 +9,7 @@ from pccodec.format.blocks import Block
 from pccodec.format.catalogue import Catalogue, groups_of
 from pccodec.format.envelope import SEGMENTED_FROM, ReadAt
 from pccodec.format.header import Header
-from pccodec.format.kinds import MEMBERS
+from pccodec.format.kinds import MEMBERS, OtherKindError
 from pccodec.format.members import (
     CLOUD,
     CONTENTS,
@@ -85,7 +85,7 @@ def salvaged_archive(read_at: ReadAt, size: int) -> ArchiveFile | MemberFile | N
     try:
         return _SalvagedBlocks(file)
     except InputError as error:
-        if getattr(error, "kind", None) != MEMBERS:
+        if not (isinstance(error, OtherKindError) and error.kind == MEMBERS):
             return None
         (head, start), lost = read_head(file.read_at, size), []
     except (CorruptStreamError, UnsupportedError):
@@ -111,8 +111,7 @@ def salvaged_archive(read_at: ReadAt, size: int) -> ArchiveFile | MemberFile | N
 
 
 def _said(file: Mender, lost: list[str]) -> list[str]:
-    mended = f"{len(file.flips):,} flipped bit{'s' * (len(file.flips) > 1)} put right"
-    return [f"lost: {', '.join(lost)}"] * bool(lost) + [mended] * bool(file.flips)
+    return [f"lost: {', '.join(lost)}"] * bool(lost) + file.notes
 
 
 class _SalvagedBlocks(ArchiveFile):

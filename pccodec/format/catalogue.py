@@ -42,12 +42,6 @@ class Catalogue:
         clouds = {cloud.name for cloud in self.clouds.values()}
         return [name for name in self.files if name not in clouds]
 
-    def describe(self, clouds: int) -> str:
-        others = len(self.other_files)
-        return f"{clouds:,} cloud{'s' * (clouds != 1)}" + f" and {others:,} other file{'s' * (others > 1)}" * bool(
-            others
-        )
-
 
 def groups_of(followers: Iterable[int]) -> tuple[range, ...]:
     """Given, in order, the frames that follow the one before."""

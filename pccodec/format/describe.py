@@ -16,7 +16,7 @@ from pccodec.format.members import REPLACES, MemberFile
 from pccodec.format.opening import as_shard, open_either
 from pccodec.format.origin import Origin, Streams
 from pccodec.format.recording import RecordingFile
-from pccodec.format.segments import BLOCK, KEY_FRAME, NO_TIME, RECORDS, Label
+from pccodec.format.segments import BLOCK, KEY_FRAME, RECORDS, Label
 
 _KINDS = {"f": "float", "i": "int", "u": "uint"}
 
@@ -155,8 +155,7 @@ def _recording(file: RecordingFile) -> dict[str, Any]:
         | {"frames": len(own), "points": sum(x.amount for x in own), "bytes": sum(x.size for x in own)}
         for topic, own in ((topic, tracks[track]) for track, topic in enumerate(file.topics))
     ]
-    logged = [time for topic in file.topics if topic.messages for time in (topic.start, topic.end)]
-    times = logged or [label.time for label, _ in file.frames if label.time != NO_TIME]
+    start, end = file.span or (None, None)
     parts = {"clouds": file.frame_bytes, "records": sum(label.size for label, _ in file.of_kind(RECORDS, BLOCK))}
     is_loose = header.promise == "lossless" and file.head.has_tolerances
     return _either(header, file.points, size) | {
@@ -168,8 +167,8 @@ def _recording(file: RecordingFile) -> dict[str, Any]:
         "key_frames": len(file.of_kind(KEY_FRAME)),
         "bag": file.head.bag or None,
         "closed": file.head.closed,
-        "start": min(times, default=None),
-        "end": max(times, default=None),
+        "start": start,
+        "end": end,
         "topics": topics,
         "fields": [_field(field) for field in header.fields],
         "parts": {"header": size - sum(parts.values())} | parts,

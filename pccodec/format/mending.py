@@ -3,6 +3,7 @@
 import binascii
 
 from pccodec.format.envelope import ReadAt
+from pccodec.format.wording import plural
 
 _POLYNOMIAL, _ONES = 0xEDB88320, 0xFFFFFFFF
 _STRIDE = 256  # bytes
@@ -38,6 +39,10 @@ class Mender:
     def __init__(self, read_at: ReadAt, size: int) -> None:
         self._read_at, self.size = read_at, size
         self.flips: dict[int, int] = {}  # each one's mask, by the place of its byte
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"{plural(len(self.flips), 'flipped bit')} put right"] * bool(self.flips)
 
     def read_at(self, start: int, size: int) -> bytes:
         data = bytearray(self._read_at(start, size))

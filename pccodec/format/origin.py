@@ -10,6 +10,7 @@ from pccodec.errors import InputError, naming
 from pccodec.format.file import Stream, reader_of
 from pccodec.format.remote import remote_names
 from pccodec.format.sources import ByteSource, is_url, plain_errors
+from pccodec.format.wording import some_of
 
 Streams = Stream | list[Stream] | tuple[Stream, ...]  # a path or a URL may be a folder of archives
 UNFINISHED = ".part"
@@ -51,7 +52,7 @@ def _names_in(folder: str) -> list[str] | None:
 
 def _missing_from(names: list[str]) -> list[str]:
     lacking = list(map(shard_name, gaps_among(names)))
-    said = [f"it lacks {lacking[0]}" + f" and {len(lacking) - 1:,} more" * (len(lacking) > 1)] if lacking else []
+    said = [f"it lacks {some_of(lacking)}"] * bool(lacking)
     is_unfinished = any(_is_shard(name, UNFINISHED) for name in names)
     return said + ["its last shard is unfinished, so run `pccodec encode` again"] * is_unfinished
 

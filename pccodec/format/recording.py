@@ -137,6 +137,13 @@ class RecordingFile:
     def frame_bytes(self) -> int:
         return sum(frame.label.size for frame in self.frames)
 
+    @property
+    def span(self) -> tuple[int, int] | None:
+        """The earliest and latest times of its messages, or else of its blocks and frames."""
+        times = [time for topic in self.topics if topic.messages for time in (topic.start, topic.end)]
+        times = times or [label.time for label, _ in self.segments if label.time != NO_TIME]
+        return (min(times), max(times)) if times else None
+
     def of_kind(self, *kinds: int) -> list[Segment]:
         return [segment for segment in self.segments if segment.label.kind in kinds]
 

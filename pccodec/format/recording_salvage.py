@@ -13,6 +13,7 @@ from pccodec.format.pages import Page
 from pccodec.format.recording import Damage, RecordingFile, RecordingHead, open_head
 from pccodec.format.segments import FRAME, INDEX, KEY_FRAME, PAGES, RECORDS, SUMMARY, Label, Segment, found_segments
 from pccodec.format.versions import VERSIONS
+from pccodec.format.wording import some_of
 
 _MOST_NAMED = 8
 
@@ -38,8 +39,7 @@ def salvaged_recording(read_at: ReadAt, size: int) -> RecordingFile | None:
     is_ended = any(x.label.kind in (SUMMARY, INDEX) for x, _ in found)
     gaps += [] if is_ended else [Span(end := found[-1][0].end if found else start, max(size - end, 0))]
     opened = opened or Opened(_likely_head(file.read_at, intact), [Span(0, 0)], size, True, file.read_at)
-    notes = [f"{len(file.flips)} flipped bit{'s' * (len(file.flips) > 1)} put right"] * bool(file.flips)
-    notes += [] if opened.head.bag else _lost_frames(intact, lost, is_ended)
+    notes = file.notes + ([] if opened.head.bag else _lost_frames(intact, lost, is_ended))
     notes += [f"bytes {x.start:,} to {x.start + x.size:,} are unreadable" for x in gaps[:_MOST_NAMED] if x.size]
     notes += ["its end is cut off"] * (not is_ended)
     notes += [] if lost or gaps else ["nothing is lost" if file.flips else "only its index is lost"]
@@ -91,7 +91,6 @@ def _lost_frames(intact: list[Segment], lost: list[Segment], is_ended: bool) -> 
     kept = sorted(label.number for label, _ in intact)
     last = max((label.number for label, _ in [*intact, *lost]), default=-1)
     runs = [(a + 1, b - 1) for a, b in zip([-1, *kept], [*kept, last + 1]) if b > a + 1]
-    named = [" to ".join(f"{number:,}" for number, _ in groupby(run)) for run in runs[:_MOST_NAMED]]
-    named += [f"{len(runs) - len(named):,} more runs"] * (len(runs) > len(named))
-    named += [f"any from {last + 1:,} on"] * (not is_ended)
+    named = [" to ".join(f"{number:,}" for number, _ in groupby(run)) for run in runs]
+    named = [some_of(named)] * bool(named) + [f"any from {last + 1:,} on"] * (not is_ended)
     return [f"frames lost: {', '.join(named)}"] * bool(named)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, cast
 from pccodec.cloud.points import PointCloud
 from pccodec.cloud.values import Values
 from pccodec.collection.batch.inputs import Input, usual_points
-from pccodec.collection.folders import Listing, has_suffix, is_hidden, list_inputs, some_of
+from pccodec.collection.folders import Listing, has_suffix, is_hidden, list_inputs
 from pccodec.collection.reading import Reader
 from pccodec.collection.recording.groups import DecodedFrame
 from pccodec.collection.recording.reading import RecordingReader
@@ -22,9 +22,10 @@ from pccodec.encoder.budget import budget_of
 from pccodec.errors import CorruptStreamError, InputError, MismatchError
 from pccodec.format.entries import FolderEntry, empty_folders
 from pccodec.format.file import VpcFile, open_vpc
+from pccodec.format.wording import plural, some_of
 from pccodec.io import Source
 from pccodec.verification.cloud import BYTE_FOR_BYTE, check_cloud
-from pccodec.verification.recordings import check_bag, promise_kept
+from pccodec.verification.recordings import check_bag, how_kept, promise_kept
 from pccodec.work.tasks import Work
 
 
@@ -61,11 +62,7 @@ def check(file: VpcFile | Reader, path: object, against: Against, quick: bool, w
     if not quick:
         deque((piece for name in reader.catalogue.files for piece in reader.stored_file(name)), 0)
         deque((chunk for source in reader.sources(range(len(reader))) for chunk in source.chunks(1 << 62)), 0)
-    return (
-        "; ".join([f"{len(reader):,} {'frames' if reader.is_recorded else 'clouds'}", *reader.notes])
-        if reader.notes
-        else None
-    )
+    return "; ".join([f"{len(reader):,} frames", *reader.notes]) if reader.notes else None
 
 
 def _check_file(file: VpcFile, against: Against, work: Work) -> str | None:
@@ -192,13 +189,8 @@ def _without_added_values(frame: PointCloud, given: PointCloud) -> tuple[Source,
 
 def _tally(verdicts: Sequence[str], reader: Reader) -> list[str]:
     header, exact = reader.header, verdicts.count(BYTE_FOR_BYTE)
-    how = {
-        "rate": "lossy, with as many points",
-        "error": f"within {header.max_error:g}",
-        "lossless": "with equal records",
-    }
-    way = "with exact points" if header.tolerances and header.promise == "lossless" else how[header.promise]
+    way = "with equal records" if header.promise == "lossless" and not header.tolerances else how_kept(header)
     counts = {BYTE_FOR_BYTE: exact, way: len(verdicts) - exact}
     lost = Counter(verdict.partition("; ")[2] for verdict in verdicts if "; " in verdict)
-    kept = ", ".join(f"{count:,} file{'s' * (count > 1)} {way}" for way, count in counts.items() if count)
+    kept = ", ".join(f"{plural(count, 'file')} {way}" for way, count in counts.items() if count)
     return [kept, *(f"{what} of {count:,}" for what, count in lost.most_common(4))]

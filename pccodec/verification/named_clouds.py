@@ -9,7 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pccodec.collection.folders import has_suffix, is_hidden, list_inputs, matches, patterns_in, some_of
+from pccodec.collection.folders import has_suffix, is_hidden, list_inputs, matches, patterns_in
 from pccodec.collection.opening import open_any
 from pccodec.collection.reading import Reader
 from pccodec.collection.recording.reading import RecordingReader
@@ -18,6 +18,7 @@ from pccodec.decoder.decoding import gathered
 from pccodec.errors import InputError, PccodecError, naming
 from pccodec.format.origin import Origin, shards_in
 from pccodec.format.sources import is_url
+from pccodec.format.wording import some_of
 from pccodec.io import READ_SUFFIXES
 from pccodec.verification.loading import Loaded, finite_part, is_coded, load
 from pccodec.work.tasks import PathLike, work_on

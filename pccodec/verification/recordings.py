@@ -19,11 +19,11 @@ from pccodec.collection.bags.storage import storage
 from pccodec.collection.bags.stored import StoredBag, stored_records
 from pccodec.collection.bags.topics import Connection, Topics
 from pccodec.collection.bags.writing import write_bag
-from pccodec.collection.folders import some_of
 from pccodec.collection.recording.reading import RecordingReader
 from pccodec.errors import InputError, MismatchError, naming
 from pccodec.format.header import Header
 from pccodec.format.recording import time_text
+from pccodec.format.wording import plural, some_of
 from pccodec.verification.bag_files import folder_differences, mark, marks_by_index
 from pccodec.verification.bag_messages import check_message
 from pccodec.verification.cloud import BYTE_FOR_BYTE
@@ -109,7 +109,7 @@ def _compare(ours: _Read, theirs: _Read, headers: dict[int, Header], reader: Rec
             changed += 1
     if different := [*(theirs.others - ours.others), *(ours.others - theirs.others)]:
         raise MismatchError(f"it differs from the original in the {different[0][0]}")
-    verdicts = [f"{exact:,} message{'s' * (exact != 1)} {BYTE_FOR_BYTE}"] * bool(exact or not changed)
+    verdicts = [f"{plural(exact, 'message')} {BYTE_FOR_BYTE}"] * bool(exact or not changed)
     verdicts += [promise_kept(reader, changed)] * bool(changed)
     return ", ".join(verdicts) + f"; {some_of(list(left_out))} left out" * bool(left_out)
 
@@ -149,15 +149,14 @@ def _check_indexes(ours: _Read, theirs: _Read) -> None:
         raise MismatchError("the restored bag's index does not list all its messages")
 
 
+def how_kept(header: Header) -> str:
+    """Of clouds that were not kept byte for byte."""
+    if header.promise == "rate":
+        return "lossy, with as many points"
+    return f"within {header.max_error:g}" if header.promise == "error" else "with exact points"
+
+
 def promise_kept(reader: RecordingReader, clouds: int) -> str:
-    header, is_loose = reader.file.head.header, reader.file.head.has_tolerances
-    how = {
-        "rate": "lossy, with as many points",
-        "error": f"within {header.max_error:g}",
-        "lossless": "with exact points",
-    }
-    return (
-        f"{clouds:,} cloud{'s' * (clouds != 1)} {how[header.promise]}"
-        + ", fields within their tolerances" * is_loose
-        + ", less some fields" * header.fields_left_out
-    )
+    said = f"{plural(clouds, 'cloud')} {how_kept(reader.header)}"
+    said += ", fields within their tolerances" * reader.file.head.has_tolerances
+    return said + ", less some fields" * reader.header.fields_left_out

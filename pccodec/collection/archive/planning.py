@@ -11,10 +11,11 @@ from pccodec.collection.archive.companions import find_companions
 from pccodec.collection.archive.examining import Candidate, is_cloud, opened
 from pccodec.collection.archive.tables import TABLE_SUFFIXES
 from pccodec.collection.batch.inputs import Input, usual_points
-from pccodec.collection.folders import Listing, has_suffix, is_hidden, matches, some_of
+from pccodec.collection.folders import Listing, has_suffix, is_hidden, matches
 from pccodec.encoder.encoding import Request
 from pccodec.errors import InputError, is_out_of_memory
 from pccodec.format.names import numbered
+from pccodec.format.wording import some_of
 from pccodec.io import COPC_SUFFIX, column_names, suffix_of
 from pccodec.work.tasks import Work
 

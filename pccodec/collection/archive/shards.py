@@ -22,6 +22,7 @@ from pccodec.format.file import open_vpc, reader_of
 from pccodec.format.members import Member, MemberFile, MembersHead, MemberWriter, read_head
 from pccodec.format.mending import Mender
 from pccodec.format.origin import UNFINISHED, gaps_among, shard_name, shards_in
+from pccodec.format.wording import plural
 from pccodec.io.atomic import replacing
 from pccodec.work.tasks import PathLike, Work
 
@@ -63,8 +64,8 @@ def write_shards(
     except OSError as error:
         raise InputError(f"{error.filename or folder}: cannot write: {error.strerror}") from error
     old = len(plan.listing.files) - len(missing.listing.files)
-    notes = [f"{new:,} new shard{'s' * (new != 1)}" + f" of {archiving.summary}" * bool(missing.listing.files)]
-    notes += [f"{old:,} file{'s' * (old > 1)} skipped, already done"] * bool(old)
+    notes = [plural(new, "new shard") + f" of {archiving.summary}" * bool(missing.listing.files)]
+    notes += [f"{plural(old, 'file')} skipped, already done"] * bool(old)
     return WrittenArchive(archiving.points, size, [*notes, *archiving.notes])
 
 

@@ -16,7 +16,7 @@ from pccodec.collection.archive.runs import Coded, encode_run, likely_runs
 from pccodec.collection.archive.tables import KEPT_EXACTLY
 from pccodec.collection.bags import BAG_SUFFIXES
 from pccodec.collection.batch.inputs import Input, usual_points
-from pccodec.collection.folders import has_suffix, some_of, tallied
+from pccodec.collection.folders import has_suffix, tallied
 from pccodec.collection.recording.frames import promised_head
 from pccodec.collection.same_bytes import pieces_of
 from pccodec.encoder.encoding import Encoded
@@ -28,6 +28,7 @@ from pccodec.format.file import EncodedFile
 from pccodec.format.members import Member, MembersHead, MemberWriter, Piece, coded_pieces, stored_piece
 from pccodec.format.names import pack_names
 from pccodec.format.stored import SEGMENT_BYTES
+from pccodec.format.wording import clouds_and_files, some_of
 from pccodec.work.tasks import Work
 
 _STORED_SHARE = 0.1  # of a budget, that stored files may take from the clouds
@@ -209,9 +210,7 @@ class Archiving:
 
     @property
     def summary(self) -> str:
-        others = len(self._other_files())
-        said = f"{self.clouds:,} cloud{'s' * (self.clouds != 1)}"
-        said += f" and {others:,} other file{'s' * (others > 1)}" * bool(others)
+        said = clouds_and_files(self.clouds, len(self._other_files()))
         changed = [name for name, found in self._found.items() if found.request and found.checksum is None]
         if self._plan.listing.entries and not changed:
             return f"{said}, all byte for byte"

@@ -31,6 +31,7 @@ from pccodec.errors import BudgetError, InputError, naming
 from pccodec.format.pages import block_label, finish
 from pccodec.format.recording import summary_bytes
 from pccodec.format.segments import BLOCK, DEFINITIONS, FRAME, KEY_FRAME, NO_TIME, SUMMARY, Label, SegmentWriter
+from pccodec.format.wording import plural
 from pccodec.models import Networks
 from pccodec.work.tasks import Work
 
@@ -92,7 +93,7 @@ def write_recording(
     segments.add(Label(SUMMARY), summary_bytes(topics))
     finish(segments, len(head))
     messages = sum(topic.messages for topic in topics)
-    summary = f"a recording of {messages:,} message{'s' * (messages != 1)}, {sorter.frames:,} of them clouds"
+    summary = f"a recording of {plural(messages, 'message')}, {sorter.frames:,} of them clouds"
     return WrittenRecording(
         points, segments.position, [summary, *(x.replace(" cloud", " message") for x in tallied(notes))]
     )

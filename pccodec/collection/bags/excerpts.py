@@ -12,7 +12,7 @@ from typing import NamedTuple
 from pccodec.collection.bags.records import HollowMessage, Record, Schema
 from pccodec.collection.bags.stored import Entry, StoredBag
 from pccodec.collection.bags.topics import Connection
-from pccodec.collection.folders import patterns_in, some_of
+from pccodec.collection.folders import patterns_in
 from pccodec.collection.reading import Reader, UnknownNameError
 from pccodec.collection.recording.reading import Clip, RecordingReader, meant_topic
 from pccodec.errors import InputError, naming
@@ -20,6 +20,7 @@ from pccodec.format.header import Header
 from pccodec.format.pages import NEVER
 from pccodec.format.recording import time_text
 from pccodec.format.segments import NO_TIME
+from pccodec.format.wording import some_of
 
 _TRANSIENT_LOCAL = re.compile(r"durability: *(1\b|transient_local)")  # how ROS 2 latches, in numbers or in words
 
@@ -55,28 +56,20 @@ def checked_clip(topics: str | Iterable[str] | None, start: object, end: object)
     return clip
 
 
-def _span(reader: RecordingReader) -> tuple[int, int]:
-    """The earliest and latest times of its messages, or else of its frames."""
-    file = reader.file
-    times = [time for topic in file.topics if topic.messages for time in (topic.start, topic.end)]
-    times = times or [x.time for x, _ in file.segments if x.time != NO_TIME]
-    if not times:
-        raise InputError("nothing in it has a time")
-    return min(times), max(times)
-
-
 def clip_in_seconds(reader: Reader, topics: Iterable[str], start: Decimal | None, end: Decimal | None) -> Clip:
     """Seconds count from its first message, unless they can only be the log times that `info` prints."""
     times: list[int | None] = [None, None]
     if start is not None or end is not None:
-        first, last = _span(_recording(reader, "--start and --end are", is_bag=False))
+        if not (span := _recording(reader, "--start and --end are", is_bag=False).file.span):
+            raise InputError("nothing in it has a time")
+        first, last = span
         # Log times are told from offsets only where the two ranges lie apart.
         boundary = last // 2 if first > last - first else math.inf
         given = [None if x is None else int(x.scaleb(9)) for x in (start, end)]
         times = [x if x is None or x > boundary else first + x for x in given]
         if (times[0] is not None and times[0] > last) or (times[1] is not None and times[1] <= first):
-            span = f"{time_text(first)} to {time_text(last)}, which is {(last - first) / 1e9:g} s"
-            raise InputError(f"--start and --end leave nothing of it: it runs from {span}")
+            said = f"{time_text(first)} to {time_text(last)}, which is {(last - first) / 1e9:g} s"
+            raise InputError(f"--start and --end leave nothing of it: it runs from {said}")
     return checked_clip(list(topics) or None, *times)
 
 

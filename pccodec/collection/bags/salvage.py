@@ -14,12 +14,12 @@ from pccodec.collection.bags.records import (
 )
 from pccodec.collection.bags.stored import StoredBag
 from pccodec.collection.bags.topics import Topics
-from pccodec.collection.folders import some_of
 from pccodec.collection.recording.reading import RecordingReader
 from pccodec.format.header import Header
 from pccodec.format.pages import latest_in
 from pccodec.format.recording import time_text
 from pccodec.format.segments import BLOCK
+from pccodec.format.wording import some_of
 
 
 class SalvagedBag:

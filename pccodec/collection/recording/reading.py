@@ -4,12 +4,12 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from pccodec.collection.folders import some_of
 from pccodec.collection.reading import LEAST_BYTES, Reader, UnknownNameError
 from pccodec.collection.recording.groups import DecodedFrame, GroupDecoder
 from pccodec.errors import InputError
 from pccodec.format.pages import NEVER
 from pccodec.format.recording import RecordingFile
+from pccodec.format.wording import some_of
 from pccodec.work.tasks import Work
 
 
