@@ -61,7 +61,7 @@ def test_restoring_overwrites_nothing_without_force(cli):
         ("decode set.vpc -o -", "it is an archive"),
         ("decode set.vpc --bpp 1", "it is an archive"),
         ("truncate set.vpc --bpp 1", "it is an archive"),
-        ("compare in/a.ply set.vpc", "it is an archive"),
+        ("compare in/a.ply set.vpc", "it holds many clouds"),
         ("encode in/a.ply in/b.npy -o in/sub/c.ply -f", "end it with .vpc"),
         ("encode in/sub in/sub/../sub/c.ply -o twice.vpc", "two files are called 'c.ply'"),
         ("encode in/a.ply in/absent.ply -o bad.vpc", "in/absent.ply: No such file"),
