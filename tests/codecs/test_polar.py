@@ -81,6 +81,13 @@ def test_rays_in_millimetres_are_followed_from_wherever_the_sensor_was(points):
     assert "rays from one origin" in str(pccodec.info(moved)) and len(moved) < 1.1 * len(home)
 
 
+def test_within_a_bound_a_scan_that_keeps_to_no_steps_is_followed_too():
+    random = np.random.default_rng(0)
+    xyz = made.tripod(100, 120, step=0) * (1 + random.normal(0, 1e-5, (12000, 3))) + np.array([500, 20, 3])
+    scan = encode_scan(xyz, {}, Options(max_error=0.01, steps=(0.0115,) * 3))
+    assert scan.model == "polar" and np.linalg.norm(scan.xyz - xyz, axis=1).max() <= 0.01
+
+
 def test_info_names_the_scanner():
     assert "grid of angles" in str(pccodec.info(pccodec.encode(made.mirrored())))
     assert "rays from one origin" in str(pccodec.info(pccodec.encode(made.solid_state())))

@@ -20,7 +20,7 @@ LONGEST_PERIOD = 256
 SAMPLE = 256
 
 
-class _Sighting(NamedTuple):
+class Sighting(NamedTuple):
     gain: float  # bits, by which what is hard to predict lies along the rays rather than across them
     place: np.ndarray
     beam: np.ndarray
@@ -31,19 +31,16 @@ def find_rays(
     points: Points, axes: list[Column], rows: np.ndarray, empty: np.ndarray | None = None, fast: bool = False
 ) -> Rays | None:
     """`rows` are the points' places among the tile's rows. `empty` is a blank row, which may be the sensor's place."""
-    xyz, ring = points.xyz, ring_field(points.fields)
+    xyz = points.xyz
     if len(xyz) < FEWEST_POINTS or (steps := _steps(axes)) is None:
         return None
     places = [np.zeros(3), *([empty.astype(np.float64)] if empty is not None and measured(empty[None])[0] else [])]
     if not fast and len(xyz) >= FEWEST_IF_MOVED and (view := find_viewpoint(np.require(xyz, np.float64, ["C", "W"]))):
         places.append(view.origin)
     zero = np.array([axis.indices[0] - axis.values[0] / step for axis, step in zip(axes, steps)])
-    limit, best = 3 * max(axis.mapping.top for axis in axes), None
-    for place in places:
-        if np.abs(zero + place / steps).max() < limit < MOST_COUNT / 2:  # in or near the cloud
-            seen = _sighted(xyz, rows, ring, place, best)
-            best = seen if best is None or seen.gain > best.gain else best
-    if best is None or best.gain < LEAST_GAIN:
+    limit = 3 * max(axis.mapping.top for axis in axes)
+    near = [place for place in places if np.abs(zero + place / steps).max() < limit < MOST_COUNT / 2]
+    if (best := best_sighting(points, rows, near)) is None:
         return None
     _, place, beam, order = best
     directions, echo = _directions(xyz.take(order, 0), place), np.zeros(len(xyz), np.uint8)
@@ -64,9 +61,18 @@ def _steps(axes: list[Column]) -> np.ndarray | None:
     return steps if 1 / 16 <= steps[0] / steps[1] <= 16 else None
 
 
+def best_sighting(points: Points, rows: np.ndarray, places: list[np.ndarray]) -> Sighting | None:
+    """From whichever of the places the points look most like rays, if they do from any."""
+    best, ring = None, ring_field(points.fields)
+    for place in places:
+        seen = _sighted(points.xyz, rows, ring, place, best)
+        best = seen if best is None or seen.gain > best.gain else best
+    return best if best and best.gain >= LEAST_GAIN else None
+
+
 def _sighted(
-    xyz: np.ndarray, rows: np.ndarray, ring: np.ndarray | None, place: np.ndarray, earlier: _Sighting | None
-) -> _Sighting:
+    xyz: np.ndarray, rows: np.ndarray, ring: np.ndarray | None, place: np.ndarray, earlier: Sighting | None
+) -> Sighting:
     """The beams are those of an `earlier` sighting, if that was near enough to see them."""
     if earlier and (ring is not None or earlier.gain >= LEAST_GAIN):
         beam, order = earlier.beam, earlier.order
@@ -74,7 +80,7 @@ def _sighted(
         beam = (rows % find_period(xyz, rows, place)).astype(np.int32) if ring is None else ring
         order = np.argsort(beam.astype(np.int16), kind="stable")
     some = spread(len(xyz) - 2, 4 * SAMPLE)
-    return _Sighting(_gain(*(xyz[order[some + step]] - place for step in range(3))), place, beam, order)
+    return Sighting(_gain(*(xyz[order[some + step]] - place for step in range(3))), place, beam, order)
 
 
 def _directions(xyz: np.ndarray, place: np.ndarray) -> np.ndarray:

@@ -1,8 +1,8 @@
 """The search from a tile's points to all that `polar.model.code` writes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -17,26 +17,29 @@ from pccodec.codecs.scan.polar.surroundings import direction_cells, nearest_earl
 from pccodec.codecs.scan.polar.tracks import MOST_TRACKS, Tracks, rows_above
 from pccodec.encoder.scan.frames.beams import ring_field
 from pccodec.encoder.scan.frames.blanks import find_blanks, measured
-from pccodec.encoder.scan.frames.bundles import FEWEST_IF_MOVED
+from pccodec.encoder.scan.frames.bundles import FEWEST_IF_MOVED, best_sighting
 from pccodec.encoder.scan.frames.cones import spread
 from pccodec.encoder.scan.frames.rigid import length, unit
 from pccodec.encoder.scan.frames.spacings import bounded, find_places
-from pccodec.encoder.scan.frames.viewpoint import Viewpoint, find_viewpoint
+from pccodec.encoder.scan.frames.viewpoint import find_viewpoint
 from pccodec.encoder.scan.polar.lattices import RANGE_STEPS, usual_scale
 from pccodec.encoder.scan.polar.outlines import DISCRETE, Outline, find_outline
 from pccodec.encoder.scan.polar.poses import aligned, find_pose, unposed
 from pccodec.encoder.scan.polar.readings import Reading, read
-from pccodec.encoder.scan.polar.samples import SURVEYED, samples_of
+from pccodec.encoder.scan.polar.samples import SURVEYED, Samples, samples_of
 from pccodec.encoder.scan.polar.tracking import TRIED, find_tracks, recurs
 from pccodec.format.findings import Finding, Found
 
 FEWEST_POINTS = 2000
 GLANCE = 512  # rows, by which most clouds are turned down
 FINE = 1 << 14  # last places in a cloud's radius: with fewer, a grid's cells cost little more than ranges would
+LOOSE = 8  # last places: within a tighter bound, the points' own grid is the better
 LEAST_SAVING = 5.0  # bits a point
 ORDERLY = 8.0  # bits a point: directions that take more may be in no order
 COARSE = 1.0  # the same: about what directions take if they are only as fine as a bound needs
 HASH = np.array([0x1E3779B97F4A7C15, 0x2545F4914F6CDD1D, 0x369DEA0F31A53F85])
+
+Located = tuple[Outline, np.ndarray | None]  # with its pose, if it was moved
 
 
 def fit(points: Points, options: Options) -> PolarFit | None:
@@ -47,12 +50,11 @@ def fit(points: Points, options: Options) -> PolarFit | None:
         is_at_home = bool(options.memory.recall("polar")) or _may_be_discrete(some[measured(some)].astype(np.float64))
         if not (is_at_home or len(points.xyz) >= FEWEST_IF_MOVED) or (blanks := find_blanks(points.xyz)) is None:
             return None
-        rows = np.flatnonzero(blanks.which == 0)
-        xyz = points.xyz if len(rows) == len(points.xyz) else points.xyz.take(rows, 0)
-        found = (
-            _find_scanner(xyz, is_at_home, options.memory.recall("polar pose")) if len(xyz) >= FEWEST_POINTS else None
-        )
-        return found and _fit(replace(points, xyz=xyz), options, blanks, *found)
+        if len(rows := np.flatnonzero(blanks.which == 0)) < FEWEST_POINTS:
+            return None
+        points = Points(points.xyz.take(rows, 0), _rings(points, rows)) if len(rows) < len(points.xyz) else points
+        found = _find_scanner(points, rows, options, is_at_home)
+        return found and _fit(points, options, blanks, *found)
     return None
 
 
@@ -69,31 +71,39 @@ def _may_be_discrete(xyz: np.ndarray) -> bool:
     return bool(small.mean((1, 2)).max() > 0.05 or usual_scale(ranges, RANGE_STEPS, 0.0))
 
 
-def _find_scanner(
-    xyz: np.ndarray, is_at_home: bool, last_pose: np.ndarray | None
-) -> tuple[Outline, np.ndarray | None] | None:
-    """Where the frame before had it, or at the origin, or wherever a search finds it."""
+def _rings(points: Points, rows: np.ndarray) -> dict[str, np.ndarray]:
+    ring = ring_field(points.fields)
+    return {} if ring is None else {"ring": ring.take(rows)}
 
-    def find_view() -> Viewpoint | None:
-        return find_viewpoint(np.require(xyz, np.float64, ["C", "W"])) if len(xyz) >= FEWEST_IF_MOVED else None
 
-    if (view := None if is_at_home else find_view()) is None and not is_at_home:
+def _find_scanner(points: Points, rows: np.ndarray, options: Options, is_at_home: bool) -> Located | None:
+    """One whose ranges or angles keep to steps. Within a loose bound, any sensor that looked from one place will do."""
+    doubles = cache(lambda: np.require(points.xyz, np.float64, ["C", "W"]))
+    view = cache(lambda: find_viewpoint(doubles()) if len(rows) >= FEWEST_IF_MOVED else None)
+    if not (is_at_home or view()):
         return None
-    some = xyz.take(spread(len(xyz), SURVEYED), 0)
+    some = points.xyz.take(spread(len(rows), SURVEYED), 0)
     samples = samples_of(some, _places(some)[0])
-    if np.median(length(samples.xyz - samples.xyz.mean(0)) / samples.spacings.max(1)) < FINE:
-        return None
 
     def poses() -> Iterator[np.ndarray | None]:
-        yield from [] if last_pose is None else [last_pose]
+        yield from [] if (last := options.memory.recall("polar pose")) is None else [last]
         yield from [None] if is_at_home else []
-        if (seen := find_view() if is_at_home else view) is not None:
-            yield from (
-                [] if (pose := find_pose(np.require(xyz, np.float64, ["C", "W"]), seen, samples)) is None else [pose]
-            )
+        yield from [pose] if (seen := view()) and (pose := find_pose(doubles(), seen, samples)) is not None else []
 
-    best: tuple[Outline, np.ndarray | None] | None = None
-    for pose in poses():
+    spacings = samples.spacings.max(1)
+    if np.median(length(samples.xyz - samples.xyz.mean(0)) / spacings) >= FINE and (found := _best(samples, poses())):
+        return found
+    if options.off_grid_error < LOOSE * np.median(spacings) or not (seen := view()):
+        return None
+    if not (sighting := best_sighting(points, rows, [np.zeros(3), seen.origin])):
+        return None
+    shift = np.column_stack([np.eye(3), sighting.place]) if sighting.place.any() else None
+    return Outline(None, 0, (0, 1, 2), [0.0] * 3), shift
+
+
+def _best(samples: Samples, poses: Iterable[np.ndarray | None]) -> Located | None:
+    best: Located | None = None
+    for pose in poses:
         outline = find_outline(samples if pose is None else unposed(samples, pose))
         if sum(outline.savings) > (sum(best[0].savings) + DISCRETE if best else LEAST_SAVING):
             best = outline, pose
@@ -105,7 +115,7 @@ def _find_scanner(
 def _fit(
     points: Points, options: Options, blanks: Blanks, outline: Outline, pose: np.ndarray | None
 ) -> PolarFit | None:
-    """`points.xyz` lacks the blank rows."""
+    """`points` lack the blank rows."""
     rows, past = np.flatnonzero(blanks.which == 0), options.memory.recall("polar")
     places, exact = _places(points.xyz)
     target = bounded(points.xyz, options.off_grid_error) if options.off_grid_error else None
@@ -115,11 +125,16 @@ def _fit(
 
     def tracked(outline: Outline) -> tuple[Reading, Tracks, float]:
         reading = read(samples, outline, past and past.scanner, bound, digits)
-        labels = [*([] if ring is None else [ring.take(rows)]), *reading.ranks]
+        labels = [*([] if ring is None else [ring]), *reading.ranks]
         return reading, *find_tracks(samples.xyz, rows, reading.indices, reading.counts, labels, options.width)
 
     reading, tracks, bits = tracked(outline)
-    if bound and bits > COARSE and (coarse := tracked(outline.without_directions()))[2] < bits:
+    if (
+        bound
+        and bits > COARSE
+        and any(outline.savings[1:])
+        and (coarse := tracked(outline.without_directions()))[2] < bits
+    ):
         reading, tracks, bits = coarse
     if not all(each.is_possible for each in (reading.scanner.ranges, *reading.scanner.angles) if type(each) is Scale):
         return None
@@ -131,7 +146,7 @@ def _fit(
     return PolarFit(
         doubtful=min(outline.savings) < DISCRETE or bits > ORDERLY or target is not None,
         findings=(
-            Finding(Found.RAYS if outline.length else Found.ANGLES),
+            Finding(Found.ANGLES if outline.has_angles else Found.RAYS),
             *[Finding(Found.MOVED)] * (pose is not None),
         ),
         blanks=blanks,

@@ -33,6 +33,10 @@ class Outline(NamedTuple):
     savings: list[float]  # bits a point, since the range and then each part of the direction is discrete
     noise: float = 0.0  # as a share of the range, if the points have more than their last places show
 
+    @property
+    def has_angles(self) -> bool:
+        return not self.length and max(self.savings[1:]) >= DISCRETE
+
     def without_directions(self) -> "Outline":
         """As if they kept to no steps. Angles then turn about an axis that the scanner does not look along."""
         axes = (self.axes[2], self.axes[0], self.axes[1]) if self.length else self.axes
