@@ -51,5 +51,5 @@ def test_forged_parts_raise_only_our_errors():
     for _ in range(200):
         geometry, *fields = (RANDOM.bytes(1) + x[1:] if RANDOM.random() < 0.3 else x for x in file.tiles[0].parts if x)
         forged = replace(file, tiles=[file.tiles[0]._replace(geometry=geometry, fields=tuple(fields))])
-        with suppress(pccodec.CorruptStreamError):
+        with suppress(pccodec.CorruptStreamError, pccodec.UnsupportedError):  # a forged code may be a free one
             assert pccodec.decode(forged.to_bytes()).xyz.tobytes() == assorted().xyz.tobytes()

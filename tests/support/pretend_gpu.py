@@ -11,6 +11,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from pccodec.models import folding
+from pccodec.models.self_test import matches_the_cpu
+from pccodec.models.storage import shared_network
 
 GPU = torch.device("cuda")
 
@@ -57,3 +59,5 @@ def pretend_gpu():
             yield
     finally:
         folding._tables.cache_clear()
+        matches_the_cpu.cache_clear()
+        shared_network.cache_clear()
