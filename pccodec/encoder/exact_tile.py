@@ -192,7 +192,8 @@ def _fits_loosely(scan: CodedScan) -> bool:
 
 def _without_lattice(recast: Recast, best: _Attempt) -> Recast | None:
     """A sensor's model may explain the points as they are, for less than the lattice's patches take."""
-    if 0 not in best.recast.lattices or best.scan.model in ("survey", "scattered"):
+    is_patchy = 8 * len(best.recast.recipe) > len(best.scan.geometry)  # as when only one of several sensors was on it
+    if 0 not in best.recast.lattices or (best.scan.model in ("survey", "scattered") and not is_patchy):
         return None
     return recast.searched_again([0], lattices=False)
 

@@ -155,6 +155,14 @@ def test_a_frame_that_was_corrected_for_motion_in_a_map_is_followed_along_its_pa
     assert "IN_MOTION" in kinds(exact) and bits(exact) < 16 and bits(bounded) < 9
 
 
+def test_a_slight_motion_is_found_in_rows_that_keep_no_firings():
+    cloud, random = spinning("summed", by_ring=False, dtype=np.float64), np.random.default_rng(0)
+    time = cloud.fields["t"][:, None] / cloud.fields["t"].max()
+    xyz = (cloud.xyz + time * (np.cross((1e-5, -1e-5, 2e-5), cloud.xyz) + np.array([2e-4, 1e-4, 0]))).astype("f4")
+    order = np.argsort(np.arange(len(xyz)) + random.uniform(0, 200, len(xyz)))
+    assert "IN_MOTION" in kinds(round_trip(xyz[order], {"ring": cloud.fields["ring"][order]}))
+
+
 def test_the_specification_gives_the_same_path_and_lattice():
     cloud = pccodec.PointCloud(swept(12, 400))
     assert round_trip(cloud.xyz).fit.sources[0].fit.placement.waves is not None

@@ -21,7 +21,7 @@ from pccodec.encoder.scan.frames.blanks import find_blanks
 from pccodec.encoder.scan.frames.calibrating import Returns, shifted
 from pccodec.encoder.scan.frames.cones import reach_of, wrapped
 from pccodec.encoder.scan.frames.guides import find_guide
-from pccodec.encoder.scan.frames.paths import by_firings, polish
+from pccodec.encoder.scan.frames.paths import by_firings, polish, polish_motion
 from pccodec.encoder.scan.frames.rigid import length
 from pccodec.encoder.scan.frames.sensor import (
     Goal,
@@ -145,6 +145,8 @@ def _solve(sweep: Sweep, goal: Goal, options: Options, ring: np.ndarray | None) 
     solution, moves = calibrate(found, goal), found.undone
     if solution.sure and moves and moves.path is not None:
         polish(solution)
+    elif solution.sure and moves and moves.motion is not None and moves.pose is not None and not moves.cells:
+        polish_motion(solution)
     return solution
 
 

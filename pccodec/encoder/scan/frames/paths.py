@@ -7,13 +7,13 @@ import numpy as np
 from pccodec.codecs.scan.frames.calibration import AZIMUTH, COSINE, FORWARD, SINE, Calibration
 from pccodec.codecs.scan.frames.placement import times_of
 from pccodec.codecs.scan.frames.sequence import ANY_TICK
-from pccodec.encoder.scan.frames.calibrating import HUNDREDTHS, count_returns
+from pccodec.encoder.scan.frames.calibrating import HUNDREDTHS, count_returns, refined
 from pccodec.encoder.scan.frames.cones import reach_of, spread, wrapped
 from pccodec.encoder.scan.frames.lattices import onto_whole_numbers
 from pccodec.encoder.scan.frames.ordering import filled_beams, find_firings
-from pccodec.encoder.scan.frames.rigid import effects_of, length, principal_errors, robust
+from pccodec.encoder.scan.frames.rigid import effects_of, length, principal_errors, robust, solved, turned_about_z
 from pccodec.encoder.scan.frames.sensor import Solution, Sweep
-from pccodec.encoder.scan.frames.unmoving import KNOTS, SAMPLE, Moves, levelled, onto_cones, shared
+from pccodec.encoder.scan.frames.unmoving import BLOCK, KNOTS, SAMPLE, SEAM, Moves, levelled, onto_cones, shared
 
 DEGREE = 11
 BENDS = np.repeat([3e-6, 1e-5], 3)  # the usual second difference of a path's turn and shift, from knot to knot
@@ -33,12 +33,48 @@ def by_firings(sweep: Sweep) -> Sweep | None:
     rays[beam, SINE] = sweep.xyz[:, 2] / length(sweep.xyz)
     firings = find_firings(Calibration(HUNDREDTHS, 1, 0, False, rays), filled_beams(sweep.beam, sweep.rows), tick)
     if firings is None:
-        return None
+        return _by_azimuth(sweep, moves, sweep.given, beam)
     given = np.column_stack([sweep.given[:, :3], times_of(firings.numbers())[sweep.rows]])
     some = spread(len(given), SAMPLE)
     moves = onto_cones(replace(moves, degree=DEGREE), given[some], beam[some], beams)[0]
     found = _onto_ticks(levelled(moves, given[some], beam[some], beams), given, beam)
     return replace(sweep, xyz=found.undo(given), given=given, undone=found) if found else None
+
+
+def _by_azimuth(sweep: Sweep, moves: Moves, given: np.ndarray, beam: np.ndarray) -> Sweep:
+    """Rows that keep no firings have only their azimuth for a clock, which a steady motion can go by."""
+    assert moves.pose is not None
+    behind = np.angle(np.exp(2j * np.pi * _turns(sweep.xyz[np.r_[:BLOCK, -BLOCK:0]])).sum())
+    moves = Moves(pose=turned_about_z(moves.pose, behind + np.pi), motion=np.zeros(6))
+    some = _off_seam(moves, given)
+    moves = onto_cones(moves, given[some], beam[some], int(beam.max()) + 1)[0]
+    return replace(sweep, xyz=moves.undo(given), undone=moves)
+
+
+def _off_seam(moves: Moves, given: np.ndarray) -> np.ndarray:
+    rows = spread(len(given), SAMPLE)
+    return rows[np.abs(moves.raw(given[rows])[1][:, -1]) < SEAM]
+
+
+def polish_motion(solution: Solution) -> None:
+    """Fit a steady motion and the calibration in turn to whole points, which show its turn about the axis too."""
+    sweep, sensor, beam, moves = (
+        solution.sweep,
+        _concentric(solution.sensor),
+        solution.returns.beam,
+        solution.sweep.undone,
+    )
+    assert moves is not None and sweep.given is not None
+    some = _off_seam(moves, sweep.given)
+    for _ in range(4):
+        raw, shares = moves.raw(sweep.given[some])
+        off = raw - count_returns(sensor, raw, beam[some]).model(sensor)
+        effects = shared(effects_of(*np.broadcast_arrays(raw[:, None], np.eye(3))), shares[:, None]).reshape(-1, 12)
+        moves = moves.stepped(solved(effects, robust(length(off) / length(raw), 0.9)[0].repeat(3), off.ravel()))
+        returns = count_returns(sensor, moves.raw(sweep.given[some])[0], beam[some])
+        sensor = refined(sensor, returns, 0, sensor.rays[:, FORWARD:].any(0))
+    solution.sweep, solution.sensor = replace(sweep, xyz=moves.undo(sweep.given), undone=moves), sensor
+    solution.returns = count_returns(sensor, solution.sweep.xyz, beam)
 
 
 def _turns(xyz: np.ndarray) -> np.ndarray:
@@ -69,13 +105,10 @@ def _onto_ticks(moves: Moves, given: np.ndarray, beam: np.ndarray) -> Moves | No
 
 def polish(solution: Solution) -> None:
     """Fit each knot of the path, and the aim of each beam, to whole points: they now have ticks and counts."""
-    sweep, sensor, beam = solution.sweep, solution.sensor, solution.returns.beam
+    sweep, sensor, beam = solution.sweep, _concentric(solution.sensor), solution.returns.beam
     assert sweep.undone is not None and sweep.undone.path is not None and sweep.given is not None
     some = spread(len(beam), 128 * len(KNOTS))
     moves, path, given = sweep.undone, sweep.undone.path, sweep.given[some]
-    if np.median(np.abs(sensor.rays[:, FORWARD:]), 0).max() < CONCENTRIC:
-        lengths = np.hypot(sensor.rays[:, SINE], sensor.rays[:, COSINE])[:, None]
-        sensor = replace(sensor, rays=sensor.rays * [1, 1, 1, 0, 0, 0] / lengths ** [1, 1, 0, 0, 0, 0])
     for _ in range(1 if solution.goal.max_error else 4):
         xyz = moves.undo(given)
         off = xyz - count_returns(sensor, xyz, beam[some]).model(sensor)
@@ -86,6 +119,14 @@ def polish(solution: Solution) -> None:
     solution.sweep, solution.sensor = replace(sweep, xyz=xyz, undone=moves), sensor
     solution.returns = count_returns(sensor, xyz, beam)
     solution.goal = replace(solution.goal, noise=max(moves.noise, float(np.median(length(off))) / 1.5))
+
+
+def _concentric(sensor: Calibration) -> Calibration:
+    """A path that was not quite right leaves its mark on the beams' origins and lengths."""
+    if np.median(np.abs(sensor.rays[:, FORWARD:]), 0).max() >= CONCENTRIC:
+        return sensor
+    lengths = np.hypot(sensor.rays[:, SINE], sensor.rays[:, COSINE])[:, None]
+    return replace(sensor, rays=sensor.rays * [1, 1, 1, 0, 0, 0] / lengths ** [1, 1, 0, 0, 0, 0])
 
 
 def _aimed(sensor: Calibration, step: np.ndarray) -> Calibration:
