@@ -72,7 +72,7 @@ def _fit(
     if moves:
         given = with_time(moves, xyz)
         idle = (length(raw := moves.undo(given)) < IDLE) & (moves.noise > 0)
-        if idles := bool(idle.any()) and len(blanks.patterns) < MOST_PATTERNS:
+        if idles := bool(0 < idle.sum() < len(idle) - FEWEST_POINTS) and len(blanks.patterns) < MOST_PATTERNS:
             blanks = Blanks(np.pad(blanks.patterns, [(0, 1), (0, 0)]), blanks.which.copy())
             blanks.which[rows[idle]] = len(blanks.patterns)
             raw, given, rows = raw[~idle], given[~idle], rows[~idle]

@@ -14,7 +14,7 @@ from pccodec.encoder.scan.frames.cones import SAMPLE, Cones, fit_cones, nearest_
 from pccodec.encoder.scan.frames.formulas import find_formula
 from pccodec.encoder.scan.frames.unmoving import Moves, find_motion
 
-BEAM_BITS = 200
+BEAM_BITS, FEWEST_RETURNS = 200, 64
 FEW_STRAYS = 0.004
 EXACT_MISFIT = 0.05  # only unrounded coordinates fit so well, and those cluster without mistakes
 STRAY_BITS, CORRECTION_BITS = 20, 4
@@ -86,6 +86,8 @@ class Precedent:
 
 def find_sweep(sweep: Sweep, ring: np.ndarray | None, width: int, by_ring: bool) -> Sweep | None:
     """The guess at the beams that best makes cones, if need be after a motion is undone."""
+    if len(sweep.xyz) < FEWEST_RETURNS:
+        return None
     some, tried = spread(len(sweep.xyz), SAMPLE // 3), []
     for beam in guess_beams(sweep.xyz, sweep.rows, len(sweep.beam), ring, width, by_ring):
         if (beams := int(beam.max()) + 1) <= min(MOST_BEAMS, len(sweep.xyz) // 20):

@@ -10,7 +10,7 @@ import numpy as np
 
 from pccodec.codecs.scan.columns.ordinals import ordinals
 from pccodec.codecs.scan.frames.depth import DepthFit
-from pccodec.codecs.scan.frames.placement import Placement
+from pccodec.codecs.scan.frames.placement import FARTHEST, Placement
 from pccodec.codecs.scan.frames.places import DOUBLES, SINGLES, Places
 from pccodec.codecs.scan.frames.sources import DEPTH, GRIDDED, MOST_SOURCES, SPINNING, Source, SourcesFit, memory_of
 from pccodec.codecs.scan.frames.spinning import SpinningFit
@@ -112,7 +112,9 @@ def _next_source(points: Points, options: Options, number: int, interleaved: boo
         # A blank row goes with the point before it.
         own = np.repeat(members, np.diff(rows[1:], prepend=0, append=len(points.xyz)))
         source = _fit_sensor(points, own, xyz[members], sensor, options, number)
-        if source is None and sensor.model == DEPTH:  # a packed image has no place for blank rows or strays
+        if (
+            source is None and sensor.model == DEPTH and members.sum() > FEW_ROWS
+        ):  # a packed image has no place for blank rows or strays
             members[members], own[:] = in_raster_order(sensor.pose, xyz[members]), False
             own[rows] = members
             source = _fit_sensor(points, own, xyz[members], sensor, options, number)
@@ -200,6 +202,8 @@ def _fit_sensor(
     for search, found in _searches(
         xyz, sensor, tried, points.xyz.itemsize == 8 and not options.max_error, options.fast
     ):
+        if not np.abs(found.pose).max() < FARTHEST:
+            continue
         memory = _memory(options, number)
         moves = replace(found.moves, pose=np.roll(found.pose, -roll, 0))
         if (fit := search(points, replace(options, memory=memory), sensor.model, moves)) and not (
