@@ -50,9 +50,12 @@ class Returns:
 
 
 def first_calibration(
-    xyz: np.ndarray, beam: np.ndarray, cones: Any, mirrored: bool, noise: float, max_error: float
+    xyz: np.ndarray, beam: np.ndarray, cones: Any, mirrored: bool, noise: float, max_error: float, known: int
 ) -> tuple[Calibration, bool, bool]:
-    """From a sample; and whether ticks and steps of range were found. If not, fine enough ones stand in."""
+    """From a sample; and whether ticks and steps of range were found. If not, fine enough ones stand in.
+
+    `known` is the number of ticks, or 0.
+    """
     beams, reach = len(cones.slope), reach_of(xyz)
     order = np.argsort(beam + reach / (reach.max() + 1))
     xyz, beam, reach = xyz[order], beam[order], reach[order]
@@ -60,7 +63,7 @@ def first_calibration(
     rays, kept_steps = np.zeros((beams, 6)), 0.0
     chance = np.sqrt(beams / len(beam))  # what unrelated values would score
     # Rounding hides fine ticks from `find_ticks`, which then finds only the firings. Far points still show them.
-    for ticks, nearest_share in ((find_ticks(turns, 1 / reach, beam), 0.0), (HUNDREDTHS, 0.75)):
+    for ticks, nearest_share in ((known or find_ticks(turns, 1 / reach, beam), 0.0), (HUNDREDTHS, 0.75)):
         aside = ticks and not nearest_share and phases(turns * ticks, beam, beams)[1] < ON_AXIS
         sideways = find_sideways(turns, 1 / reach, beam, beams, ticks) if aside else np.zeros(beams)
         cycles = (turns - np.arcsin((sideways[beam] / reach).clip(-1, 1)) / (2 * np.pi)) * ticks

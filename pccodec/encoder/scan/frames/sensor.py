@@ -141,8 +141,9 @@ def calibrate(sweep: Sweep, goal: Goal) -> Solution:
     some = np.union1d(some, np.flatnonzero(scarce.take(beam))) if scarce.any() else some
     cones = fit_cones(xyz[some], beam[some], beams)
     way = wrapped(np.diff(azimuth_of(xyz[beam == sizes.argmax()])))
+    known = HUNDREDTHS if sweep.undone and sweep.undone.path is not None else 0  # the path was fitted to those
     sensor, on_ticks, on_steps = calibrating.first_calibration(
-        xyz[some], beam[some], cones, bool(np.sign(way).sum() < 0), goal.noise, goal.max_error
+        xyz[some], beam[some], cones, bool(np.sign(way).sum() < 0), goal.noise, goal.max_error, known
     )
     if goal.singles and not goal.max_error and HUNDREDTHS % sensor.ticks == 0:
         sensor = replace(sensor, ticks=HUNDREDTHS)
