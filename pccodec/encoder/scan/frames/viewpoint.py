@@ -54,7 +54,7 @@ def _sighted(xyz: np.ndarray, rows: np.ndarray, window: int, near: np.ndarray | 
     rays = unit(points[bent][passing] - origin)
     if not (passing.any() and length(rays.mean(0)) < NARROWEST):
         return 0.0, None
-    if np.median(np.abs(rays @ np.linalg.eigh(rays.T @ rays)[1][:, 0])) < FLATTEST:
+    if near is None and np.median(np.abs(rays @ np.linalg.eigh(rays.T @ rays)[1][:, 0])) < FLATTEST:
         return 0.0, None
     return float(passing.mean()), Viewpoint(origin, rows[bent][angles <= np.median(angles[passing])])
 
