@@ -32,7 +32,7 @@ from pccodec.format.findings import Finding, Found
 
 FEWEST_POINTS = 2000
 GLANCE = 512  # rows, by which most clouds are turned down
-FINE = 1 << 14  # last places in a cloud's radius: with fewer, a grid's cells cost little more than ranges would
+FINE = 1 << 15  # last places in a cloud's radius: with fewer, a grid's cells cost little more than ranges would
 LOOSE = 8  # last places: within a tighter bound, the points' own grid is the better
 LEAST_SAVING = 5.0  # bits a point
 ORDERLY = 8.0  # bits a point: directions that take more may be in no order
