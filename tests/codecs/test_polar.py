@@ -88,6 +88,13 @@ def test_within_a_bound_a_scan_that_keeps_to_no_steps_is_followed_too():
     assert scan.model == "polar" and np.linalg.norm(scan.xyz - xyz, axis=1).max() <= 0.01
 
 
+def test_a_few_far_points_do_not_coarsen_the_prediction_of_float16():
+    xyz = solid_state().astype("f2")
+    near, xyz[::500] = len(pccodec.encode(xyz)), xyz[::500] * 16
+    data = pccodec.encode(xyz)
+    assert pccodec.decode(data).xyz.tobytes() == xyz.tobytes() and len(data) < 1.2 * near
+
+
 def test_info_names_the_scanner():
     assert "grid of angles" in str(pccodec.info(pccodec.encode(made.mirrored())))
     assert "rays from one origin" in str(pccodec.info(pccodec.encode(made.solid_state())))

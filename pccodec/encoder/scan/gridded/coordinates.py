@@ -1,10 +1,12 @@
 """Coordinates as three columns of indices: exactly, or at the nearest points of the grid that meets `max_error`."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pccodec.codecs.scan.columns.arrays import split
 from pccodec.codecs.scan.columns.column import Column
-from pccodec.codecs.scan.columns.grids import Decimal
+from pccodec.codecs.scan.columns.grids import Binary, Decimal
 from pccodec.codecs.scan.columns.ordinals import bits_of, rounded_to
 from pccodec.codecs.scan.model import Options
 from pccodec.encoder.scan.columns.describing import describe, extent, on_grid, with_table
@@ -19,6 +21,16 @@ def describe_axes(xyz: np.ndarray, options: Options, tables: bool = True) -> lis
         return [with_table(axis) for axis in snapped] if tables else snapped  # the points may lie on a coarser grid
     finest = _FINEST_SHARE * max(map(extent, axes)) if xyz.dtype.itemsize < 8 else 0.0
     return [describe(values, finest, tables=tables) for values in axes]
+
+
+def with_finer_cells(axis: Column) -> Column:
+    """For float16: cells near a typical value's last place, not the largest one's, so that fewer bits are raw."""
+    grid, sample = axis.mapping.grid, np.abs(axis.values[:: len(axis.values) // 1024 | 1])
+    if axis.values.dtype != np.float16 or not isinstance(grid, Binary) or not np.isfinite(axis.values).all():
+        return axis
+    exponent = int(np.frexp(np.median(sample))[1]) - grid.precision + 1
+    is_finer = grid.precision and exponent < grid.exponent
+    return on_grid(axis.values, replace(grid, exponent=exponent)) if is_finer else axis
 
 
 def _snapped(axes: list[np.ndarray], options: Options) -> list[Column] | None:

@@ -16,7 +16,7 @@ from pccodec.codecs.scan.model import Options, Points
 from pccodec.codecs.scan.order import inverse_of
 from pccodec.encoder.scan.columns.describing import describe_short, with_table
 from pccodec.encoder.scan.frames.bundles import find_rays
-from pccodec.encoder.scan.gridded.coordinates import blank_rows, describe_axes
+from pccodec.encoder.scan.gridded.coordinates import blank_rows, describe_axes, with_finer_cells
 from pccodec.encoder.scan.gridded.layouts import blind_bits, find_lags, find_scales, sorted_along_curve, with_weights
 from pccodec.encoder.scan.gridded.pulse_search import (
     find_echoes,
@@ -63,6 +63,9 @@ def fit(points: Points, options: Options) -> GriddedFit:
     choices = [plain if options.fast else list(map(with_table, plain))]
     if any(axis.mapping.table and axis.mapping.top > _LARGE_TABLE * len(xyz) for axis in choices[0]):
         choices.append(plain)
+    finer = plain if options.fast else list(map(with_finer_cells, plain))
+    if any(new is not old for new, old in zip(finer, plain)):
+        choices.append(finer)
     empty = None if blank is None else points.xyz[blank.argmax()]
     found = [
         _Search(axes, fields, options).finalists(find_rays(Points(xyz, fields), axes, filled, empty, options.fast))
