@@ -327,3 +327,9 @@ def test_names_may_be_paths(cli):
     assert archive.read(Path("a/notes.md")) == archive.files[Path("a/notes.md")] == b"words"
     with pytest.raises(KeyError, match="no file is called 'a'"):
         archive.read(Path("a"))
+
+
+def test_a_table_of_rays_is_no_cloud(cli):
+    rays = np.stack([*np.meshgrid(np.linspace(-1, 1, 200), np.linspace(-1, 1, 150)), np.ones((150, 200))], -1)
+    put("in/rays.npy", (rays / np.linalg.norm(rays, axis=-1, keepdims=True)).reshape(-1, 3).astype("f4"))
+    assert "to be clouds: rays.npy" in cli("encode in --max-error 0.05 --fast")[1]

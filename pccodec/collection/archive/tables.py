@@ -21,7 +21,9 @@ TABLE_SUFFIXES = tuple(suffix for suffix in READ_SUFFIXES if suffix not in _ONLY
 KEPT_EXACTLY = "kept exactly, unless `clouds` names them, as nothing shows these tables to be clouds"
 _HEAD_BYTES = 1 << 16  # of text, in which its columns are named
 _LONG_TEXT, _LARGEST_NPZ = 1 << 24, 1 << 29  # bytes. Both are read whole, which a log or a model must not cost.
-_THIN = 1e-3  # of its width. A calibration fits any one plane or cone, as of a grid or a spiral, but no scene is one.
+# Of its width. A calibration fits a plane, a cone or a sphere, as of a grid, a spiral or a table of rays' directions,
+# but no scene is one.
+_THIN = 1e-3
 _SAMPLE = 1024  # points
 
 
@@ -80,5 +82,6 @@ def scanner_fits(source: Source) -> bool:
         if xyz.dtype.kind != "f" or not xyz.any() or not is_frame(xyz, surely=True):
             return False
         sample = xyz[xyz.any(1)][:: len(xyz) // _SAMPLE + 1].astype(np.float64)
-        spreads, slopes = np.linalg.eigvalsh(np.cov(sample.T)), sample[:, 2] / np.linalg.norm(sample, axis=1)
-    return bool(spreads[0] > _THIN**2 * spreads[-1] and slopes.std() > _THIN)
+        spreads, ranges = np.linalg.eigvalsh(np.cov(sample.T)), np.linalg.norm(sample, axis=1)
+        is_cone_or_sphere = min((sample[:, 2] / ranges).std(), (ranges / ranges.mean()).std()) <= _THIN
+    return bool(spreads[0] > _THIN**2 * spreads[-1] and not is_cone_or_sphere)
