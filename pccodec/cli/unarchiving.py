@@ -12,7 +12,7 @@ from pccodec.collection.reading import Reader
 from pccodec.collection.region import joined_within
 from pccodec.collection.restoring import RestoreOptions, names_a_folder, restore
 from pccodec.collection.same_bytes import write_cloud
-from pccodec.collection.targets import make_folder
+from pccodec.collection.targets import make_folder, set_mode_and_time
 from pccodec.decoder.decoding import Selection
 from pccodec.errors import InputError
 from pccodec.io import COPC_SUFFIX, suffix_of
@@ -83,11 +83,19 @@ class Unarchiving:
         name = reader.file_name(index, wanted.suffix_for(reader.header))
         target = self._place(derived_name(name, wanted.suffix) if wanted.suffix else name, target)
         is_same_format = suffix_of(target) == suffix_of(name)
-        if stored and is_same_format and not wanted.ascii and replace(wanted.selection, max_bytes=None) == Selection():
+        is_as_it_was = is_same_format and not wanted.ascii and replace(wanted.selection, max_bytes=None) == Selection()
+        if stored and is_as_it_was:
             return self._stored(name, target, stored.points)
         wanted = wanted._replace(ascii=wanted.ascii or (is_same_format and index in catalogue.ascii))
         coded = reader.opened(index)
-        return decode_one(coded, Job(self.source, target), wanted, self.force, reader.work, self.report)
+        status = decode_one(coded, Job(self.source, target), wanted, self.force, reader.work, self.report)
+        if is_as_it_was:
+            self._as_in_the_folder(name, target)
+        return status
+
+    def _as_in_the_folder(self, name: str, target: str) -> None:
+        if target != PIPE and Path(target).is_file() and (entry := self.reader.catalogue.entries.get(name)):
+            set_mode_and_time(Path(target), entry)
 
     def _place(self, name: str, target: str | None) -> str:
         if target is not None and not is_folder(target):
@@ -101,5 +109,6 @@ class Unarchiving:
     def _stored(self, name: str, target: str, points: int) -> int:
         with output(target, self.source, self.force) as file:
             file.writelines(self.reader.stored_file(name))
+        self._as_in_the_folder(name, target)
         self.report.summarise(self.source, target, points, self.reader.catalogue.files[name].size)
         return 0

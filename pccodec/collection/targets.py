@@ -144,8 +144,7 @@ class Destination:
                     _set_time(path, entry)
             for name, entry in sorted(self._entries.items(), reverse=True):  # a folder after those in it
                 if entry.kind == FOLDER and entry.time is not None:
-                    _set_mode(self.folder / name, entry)
-                    _set_time(self.folder / name, entry)
+                    set_mode_and_time(self.folder / name, entry)
 
 
 def _mode_of(path: Path) -> int:
@@ -160,6 +159,11 @@ def _folds_names(folder: Path) -> bool:
     nearest = next(each for each in (folder, *folder.absolute().parents) if each.is_dir())
     with NamedTemporaryFile(prefix=".pccodec-", suffix=".part", dir=nearest) as probe:
         return Path(nearest, Path(probe.name).name.upper()).exists()
+
+
+def set_mode_and_time(path: Path, entry: FolderEntry) -> None:
+    _set_mode(path, entry)
+    _set_time(path, entry)
 
 
 def _set_mode(path: Path, entry: FolderEntry) -> None:

@@ -333,3 +333,13 @@ def test_a_table_of_rays_is_no_cloud(cli):
     rays = np.stack([*np.meshgrid(np.linspace(-1, 1, 200), np.linspace(-1, 1, 150)), np.ones((150, 200))], -1)
     put("in/rays.npy", (rays / np.linalg.norm(rays, axis=-1, keepdims=True)).reshape(-1, 3).astype("f4"))
     assert "to be clouds: rays.npy" in cli("encode in --max-error 0.05 --fast")[1]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="permissions")
+def test_a_file_taken_out_alone_keeps_its_permissions_and_time(cli):
+    for name, content in {"a.ply": PointCloud(blob(50)), "token": "private"}.items():
+        put(f"in/{name}", content)
+        Path("in", name).chmod(0o600)
+        os.utime(f"in/{name}", (5, 5))
+        assert cli("encode in --fast -f")[0] == cli(f"decode in.vpc --cloud {name} -o out/")[0] == 0
+        assert (Path("out", name).stat().st_mode & 0o777, Path("out", name).stat().st_mtime) == (0o600, 5)
