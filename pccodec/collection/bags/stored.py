@@ -140,7 +140,8 @@ class StoredBag:
         """The frames, lost ones too, that alone have their track and time."""
         stamps: dict[tuple[int, int], int] = {}
         for label, _ in [*self.file.frames, *(x for x in self.file.damage.lost if x.label.kind < RECORDS)]:
-            stamps[label.track, label.time] = NO_FRAME if (label.track, label.time) in stamps else label.number
+            if stamps.setdefault((label.track, label.time), label.number) != label.number:
+                stamps[label.track, label.time] = NO_FRAME
         return stamps
 
     def _frame_by_stamp(self, message: HollowMessage, topics: Topics) -> int:
