@@ -8,6 +8,7 @@ import pytest
 from support.clouds import blob, coloured, ellipsoids
 from support.folders import contents, put
 from support.recordings import drive
+from support.scanners import mounted, swept
 
 import pccodec
 from pccodec import Archive, PointCloud
@@ -327,6 +328,12 @@ def test_names_may_be_paths(cli):
     assert archive.read(Path("a/notes.md")) == archive.files[Path("a/notes.md")] == b"words"
     with pytest.raises(KeyError, match="no file is called 'a'"):
         archive.read(Path("a"))
+
+
+def test_a_frame_in_its_vehicles_coordinates_is_a_cloud(cli):
+    put("in/frame.npy", mounted(swept()).astype("f4"))
+    assert cli("encode in --max-error 0.05 --fast")[0] == 0
+    assert cli("verify in.vpc --against in")[1] == "in.vpc: OK: 1 file within 0.05\n"
 
 
 def test_a_table_of_rays_is_no_cloud(cli):

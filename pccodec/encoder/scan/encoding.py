@@ -68,7 +68,7 @@ def encode_scan(xyz: np.ndarray, fields: dict[str, np.ndarray], options: Options
 
 def is_frame(xyz: np.ndarray, surely: bool = False) -> bool:
     """Whether a spinning LiDAR or a depth camera made these points, as far as a quick search can tell."""
-    options = Options(keep_order=False, fast=surely, max_error=float(np.abs(xyz).max()) / 256)
+    options = Options(keep_order=False, max_error=float(np.abs(xyz).max()) / 256)
     fits = (SEARCHES[model].fit(Points(xyz, {}), options) for model in _FRAME_MODELS)
     return any(fit and not (surely and fit.doubtful) for fit in fits)
 
