@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -142,6 +142,9 @@ class Metadata:
     values: Values = Values()  # noqa: RUF009 (it is read-only)
     indexing_values: tuple[str, ...] = ()  # the names of those that refer to points by place, as a .npz file's faces do
     arrow: bytes = b""  # a Parquet or Feather table's schema and dictionaries, as an Arrow stream of no rows
+    # For a column of a text file, its numbers that have more digits than their floats, with spaces between them.
+    long_numbers: tuple[tuple[str, bytes], ...] = ()
+    trailer: Verbatim = Verbatim()  # noqa: RUF009 (what follows a binary file's rows, unless it is blank)
     origin: str = ""  # the format read, only where its writer would otherwise change names, types or shape
     verbatim: Verbatim = Verbatim()  # noqa: RUF009
 
@@ -150,6 +153,7 @@ class Metadata:
             object.__setattr__(self, "values", Values(self.values))
         require_valid(isinstance(self.origin, str) and isinstance(self.verbatim.format, str), "the original format")
         require_valid(all(isinstance(x, str) and x in self.values for x in self.indexing_values), "a value's name")
+        require_valid(all(isinstance(name, str) for name, _ in self.long_numbers), "a column's name")
         require_valid(all(map(_COMMENT.fullmatch, self.comments)), "a comment")
         require_valid(len(self.axes) == len({axis.name for axis in self.axes}) == 3, "the axes")
         for axis in self.axes:
@@ -207,9 +211,15 @@ class Metadata:
         """Those that hold whatever becomes of the points."""
         return Values({name: value for name, value in self.values.items() if name not in self.indexing_values})
 
-    def for_changed_points(self) -> "Metadata":
-        """What is still true once values have changed, or fields were left out."""
-        return replace(self, verbatim=Verbatim())
+    @property
+    def needs_every_point(self) -> bool:
+        """Whether any of it is lost with some of the points."""
+        return bool(self.indexes_points or self.verbatim.format or self.trailer.format or self.long_numbers)
+
+    def for_changed_points(self, columns: Collection[str] = ()) -> "Metadata":
+        """What is still true once points have been reordered, or these `columns` have changed or gone."""
+        long_numbers = tuple(column for column in self.long_numbers if column[0] not in columns)
+        return replace(self, verbatim=Verbatim(), long_numbers=long_numbers)
 
     def for_moved_points(self) -> "Metadata":
         """What is still true once points have been moved and reordered."""
@@ -218,7 +228,7 @@ class Metadata:
 
     def for_selection(self, renumbered: Callable[[Element], Element | None]) -> "Metadata":
         """What is true of some of the points, given what becomes of an element that indexes them."""
-        if not self.indexes_points and not self.verbatim.format:
+        if not self.needs_every_point:
             return self
         elements = [renumbered(element) if element.indexes_points else element for element in self.elements]
         return replace(
@@ -229,6 +239,8 @@ class Metadata:
             scan_grids=(),
             values=self.own_values,
             indexing_values=(),
+            long_numbers=(),
+            trailer=Verbatim(),
             verbatim=Verbatim(),
         )
 

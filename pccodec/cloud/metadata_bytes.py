@@ -104,7 +104,9 @@ class _Unpacker:
                 return tuple(map(self.take, value))
             case "values":
                 return Values(self.untagged({"dict": value}))
-            case "verbatim":
+            case "long_numbers":
+                return tuple((column, self.take(size)) for column, size in value)
+            case "verbatim" | "trailer":
                 return Verbatim(value[0], tuple(map(self.take, value[1])))
             case "elements_before_points" | "origin":
                 return value

@@ -106,7 +106,7 @@ class PointCloud:
 
     def _metadata_for(self, which: slice | np.ndarray) -> Metadata:
         is_template = isinstance(which, slice) and which == slice(0)
-        if is_template or not (self.metadata.indexes_points or self.metadata.verbatim.format):
+        if is_template or not self.metadata.needs_every_point:
             return self.metadata
         places = np.arange(len(self))
         selected = places[which]

@@ -14,6 +14,7 @@ from pccodec.cloud.points import PointCloud, is_finite
 from pccodec.errors import InputError
 
 SCAN = "scan"  # the field that numbers a file's scans, if it has several
+SCANNER_FRAMES = "scanner_frames"  # the value that has PTX scanners' places and axes, if they are not their poses'
 AS_STORED = "e57 stored"  # the origin of a cloud whose points are yet to be placed
 INVALID_STATES = ("cartesianInvalidState", "sphericalInvalidState")  # E57's fields; not 0 where there was no return
 _BLOCK = 1 << 13  # angles at a time, which then stay in cache through the series

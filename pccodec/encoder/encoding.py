@@ -19,7 +19,7 @@ from pccodec.encoder.left_out import left_out_notes
 from pccodec.encoder.strays import with_strays_merged
 from pccodec.encoder.tiles import describe_fields
 from pccodec.encoder.tiling import fits_in_memory, regions, spooled
-from pccodec.encoder.tolerance import checked_tolerances, las_scalings, snapped, tolerances_of
+from pccodec.encoder.tolerance import changed_columns, checked_tolerances, las_scalings, snapped, tolerances_of
 from pccodec.errors import InputError, positive, require_installed
 from pccodec.format.file import EncodedFile
 from pccodec.format.header import LONGEST_TEXT, MOST_COLUMNS, ONE, TILE_POINTS, Header
@@ -112,7 +112,7 @@ def encode_source(original: Source, request: Request, work: Work) -> Encoded:
     if request.max_error:
         kept = replace(kept, axes=metadata.for_moved_points().axes)
     if request.max_error or request.any_order or header.tolerances or header.fields_left_out:
-        kept = kept.for_changed_points()
+        kept = kept.for_changed_points(changed_columns(original.template, header))
     return Encoded(replace(file, metadata=pack_metadata(kept)), _notes(source.count - file.points, metadata, kept))
 
 
@@ -236,6 +236,7 @@ def _notes(non_finite: int, metadata: Metadata, kept: Metadata) -> list[str]:
         ("scan_grids", "scans' grids"),
         ("arrow", "the table's schema"),
         ("viewpoint",) * 2,
+        ("trailer", "the bytes after the points"),
         ("e57", "scans' poses, descriptions and images"),
     ):
         if getattr(metadata, attribute) != getattr(kept, attribute):

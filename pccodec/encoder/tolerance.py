@@ -9,8 +9,10 @@ import numpy as np
 
 from pccodec.cloud.field_patterns import matched, meant
 from pccodec.cloud.metadata import Metadata
+from pccodec.cloud.points import PointCloud
 from pccodec.codecs.frame import shortened
 from pccodec.errors import InputError
+from pccodec.format.header import Header
 
 Scaling = tuple[np.ndarray, np.ndarray]  # a field is its stored integers times the first, plus the second
 _STEP_BITS = 7  # significant ones: a step is then within 2% of twice the tolerance
@@ -51,6 +53,13 @@ def _can_move(name: str, values: np.ndarray) -> bool:
 
 def _bound(name: str, patterns: Mapping[str, float]) -> float:
     return patterns.get(name, min((x for pattern, x in patterns.items() if meant([name], pattern)), default=0))
+
+
+def changed_columns(original: PointCloud, header: Header) -> set[str]:
+    """The names of the coordinates and fields that a file does not hold exactly."""
+    exact = {field.name for field in header.fields if not field.tolerance}
+    moved = [] if header.promise == "lossless" else [axis.name for axis in original.metadata.axes]
+    return {*moved, *original.fields.keys() - exact}
 
 
 def las_scalings(metadata: Metadata) -> dict[str, Scaling]:

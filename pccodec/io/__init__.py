@@ -167,6 +167,8 @@ def column_names(columns: str | Sequence[str]) -> list[str]:
 
 
 def _left_out(metadata: Metadata, format: str) -> list[str]:
+    from pccodec.cloud.scans import SCANNER_FRAMES
+
     parts = [(f"element {element.name}", "ply") for element in metadata.elements if element.count]
     if any(format not in ("text", "pcd") or not line.startswith("comment #") for line in metadata.comments):
         parts.append(("header comments", "ply"))
@@ -184,8 +186,11 @@ def _left_out(metadata: Metadata, format: str) -> list[str]:
         parts.append(("scans' poses and grids", "ptx"))
     if metadata.arrow and format != "arrow":
         parts.append(("the table's schema and metadata", "parquet"))
-    if metadata.values and format != "arrow":  # whose writer tells, since some values are its columns
-        parts.append((f"{', '.join(metadata.values)} of the whole cloud", "npz"))
+    if metadata.trailer.format:
+        parts.append(("the bytes after the points", metadata.trailer.format))
+    values = [name for name in metadata.values if (name, format) != (SCANNER_FRAMES, "ptx")]
+    if values and format != "arrow":  # whose writer tells, since some values are its columns
+        parts.append((f"{', '.join(values)} of the whole cloud", "npz"))
     return [f"{part} left out (kept in .{home})" for part, home in parts if home != format]
 
 

@@ -37,13 +37,19 @@ class AsciiElement:
         return f"{self.count:,} {self.name} rows"
 
 
-def read_elements(data: bytes, tables: list[AsciiElement]) -> tuple[list[Element], list[RowStyle]]:
+class AsciiTables(NamedTuple):
+    elements: list[Element]
+    styles: list[RowStyle]
+    long_numbers: tuple[tuple[str, bytes], ...]  # as in `Metadata`
+
+
+def read_elements(data: bytes, tables: list[AsciiElement]) -> AsciiTables:
     # pyntcloud spells out booleans, and DOS editors end files with Ctrl-Z.
     if any(column.dtype == bool for table in tables for column in table.columns):
         data = data.replace(b"True", b"1").replace(b"False", b"0")
     lines = list(filter(bytes.strip, data.rstrip(b"\0\x1a").splitlines(keepends=True)))
     counts = [table.count if table.columns else 0 for table in tables]
-    elements, styles, start = [], [], 0
+    elements, styles, start, long_numbers = [], [], 0, dict[str, bytes]()
     for table, count in zip(tables, counts):
         breaks = _breaks(lines[start : start + len(table.columns)], table) if sum(counts) < len(lines) and count else ()
         height = len(breaks) + 1
@@ -52,11 +58,11 @@ def read_elements(data: bytes, tables: list[AsciiElement]) -> tuple[list[Element
             promised = " and ".join(table.rows for table in tables)
             raise InputError(f"the header promises {promised}, but {len(lines):,} lines follow it")
         rows = [b" ".join(b"".join(x).split()) for x in zip(*[iter(own)] * height)] if breaks else own
-        element, style = _read_element(rows, table)
+        element, style = _read_element(rows, table, long_numbers)
         line_end = own[0][len(own[0].rstrip(b" \t\r\n")) :].decode() if own else ""
         elements.append(element)
         styles.append(style._replace(line_end=line_end if line_end.strip(" \t") else "\n", breaks=breaks))
-    return elements, styles
+    return AsciiTables(elements, styles, tuple(long_numbers.items()))
 
 
 def _breaks(lines: list[bytes], table: AsciiElement) -> tuple[int, ...]:
@@ -65,7 +71,8 @@ def _breaks(lines: list[bytes], table: AsciiElement) -> tuple[int, ...]:
     return tuple(ends[: ends.index(len(table.columns))]) if len(table.columns) in ends and not table.has_lists else ()
 
 
-def _read_element(lines: list[bytes], table: AsciiElement) -> tuple[Element, RowStyle]:
+def _read_element(lines: list[bytes], table: AsciiElement, long_numbers: dict[str, bytes]) -> tuple[Element, RowStyle]:
+    """Adds to `long_numbers`."""
     try:
         numbers, widths = _parse(lines, table.has_lists)
     except ValueError as error:
@@ -85,15 +92,12 @@ def _read_element(lines: list[bytes], table: AsciiElement) -> tuple[Element, Row
         wide = np.result_type(*(arrays[axis] for axis in axes))  # a cloud's axes have one type
         arrays = [parsed[place].astype(wide) if place in axes else values for place, values in enumerate(arrays)]
     printf = tuple(_printf(sample, values.dtype) for sample, values in zip(samples, arrays))
-    long = tuple(
-        decimals.long_numbers([words[place] for place in where.tolist()], decimals.texts(values, own))
-        if words and values.dtype.kind == "f"
-        else ()
-        for (where, _), values, own in zip(places, arrays, printf)
-    )
+    for column, (where, _), values, own in zip(table.columns, places, arrays, printf) if words else ():
+        own_words = [words[place] for place in where.tolist()] if values.dtype.kind == "f" else []
+        if own_words and (long := decimals.long_numbers(own_words, decimals.texts(values, own), values)):
+            long_numbers[column.name] = b" ".join([long_numbers.get(column.name, b""), long]).strip()
     properties = (Property(x.name, values, lengths) for x, values, (_, lengths) in zip(table.columns, arrays, places))
-    style = RowStyle(printf=printf if any(printf) else (), long_numbers=long if any(long) else ())
-    return Element(table.name, table.count, tuple(properties)), style
+    return Element(table.name, table.count, tuple(properties)), RowStyle(printf=printf if any(printf) else ())
 
 
 def _places(numbers: np.ndarray, widths: np.ndarray, table: AsciiElement) -> list[tuple[np.ndarray, np.ndarray | None]]:
@@ -184,15 +188,12 @@ def _first_fault(lines: list[bytes], table: AsciiElement) -> str:
     return f"the {table.name} rows are not plain numbers"
 
 
-def rows_text(parts: Iterable[Element], style: RowStyle) -> Iterator[bytes]:
+def rows_text(parts: Iterable[Element], style: RowStyle, long_numbers: decimals.LongNumbers) -> Iterator[bytes]:
     """The rows of one table, which comes in parts."""
-    done: dict[int, int] = {}
     for part in parts:
         cells = []
-        styles = zip(chain(style.printf, repeat("")), chain(style.long_numbers, repeat(())))
-        for place, (column, (printf, long)) in enumerate(zip(part.properties, styles)):
-            words = decimals.with_long_numbers(decimals.texts(column.values, printf), done.setdefault(place, 0), long)
-            done[place] += len(words)
+        for column, printf in zip(part.properties, chain(style.printf, repeat(""))):
+            words = long_numbers.put(column.name, decimals.texts(column.values, printf), column.values)
             if column.lengths is not None:
                 bounds = pairwise([0, *np.cumsum(column.lengths).tolist()])
                 words = [" ".join([str(end - start), *words[start:end]]) for start, end in bounds]

@@ -5,19 +5,17 @@ import zlib
 from typing import NamedTuple
 
 from pccodec.errors import InputError
-from pccodec.io.decimals import LongNumbers, parsed_long_numbers
 
 
 class RowStyle(NamedTuple):
     line_end: str = "\n"  # with the spaces before it
     printf: tuple[str, ...] = ()  # for each column, unless all take the shortest text
     breaks: tuple[int, ...] = ()  # the columns that start a further line of the row
-    long_numbers: tuple[LongNumbers, ...] = ()  # for each column, unless none has any
 
 
 def pack_styles(styles: list[RowStyle], header: bytes) -> bytes:
     """`header` is the one that we would write, whose checksum stands for the tables."""
-    stated = (style if style.breaks or style.long_numbers else style[:2] for style in styles)
+    stated = (style if style.breaks else style[:2] for style in styles)
     return json.dumps([zlib.crc32(header), *stated], separators=(",", ":")).encode()
 
 
@@ -26,8 +24,8 @@ def unpack_styles(packed: bytes, header: bytes, count: int) -> list[RowStyle] | 
     try:
         checksum, *stated = json.loads(packed)
         styles = [
-            RowStyle(line_end, tuple(map(str, printf)), tuple(map(int, breaks)), tuple(map(parsed_long_numbers, long)))
-            for line_end, printf, breaks, long in (RowStyle(*style) for style in stated)
+            RowStyle(line_end, tuple(map(str, printf)), tuple(map(int, breaks)))
+            for line_end, printf, breaks in (RowStyle(*style) for style in stated)
         ]
         if any(style.line_end.strip(" \t\r\n") for style in styles):
             raise ValueError("a line's end")

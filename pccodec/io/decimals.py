@@ -1,16 +1,14 @@
 """Between decimal text and numbers, without losing digits."""
 
 import re
-from bisect import bisect_left
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections import defaultdict, deque
 from decimal import Decimal
 
 import numpy as np
 
-from pccodec.cloud.metadata import require_valid
+from pccodec.cloud.metadata import Metadata, require_valid
+from pccodec.errors import InputError
 
-LongNumbers = Sequence[tuple[int, str]]  # the place and text of each number with digits that its float lacks
 SINGLE_DIGITS, DOUBLE_DIGITS = 6, 15  # that float32 and float64 always give back
 _TELLING_DIGITS = {4: 9, 8: 17}  # that tell any two floats of so many bytes apart
 _PRINTF = re.compile(r"%\.[12]?\d[feEg]")
@@ -36,23 +34,33 @@ def has_long_numbers(text: bytes) -> bool:
     return b"0" * (DOUBLE_DIGITS + 1) in text.translate(_AS_ZEROS, b".")
 
 
-def long_numbers(words: list[str], printed: list[str]) -> LongNumbers:
-    """The words that are printed as another number."""
-    differing = ((place, word, cell) for place, (word, cell) in enumerate(zip(words, printed)) if word != cell)
-    return tuple((place, x) for place, x, cell in differing if len(x) > DOUBLE_DIGITS and Decimal(x) != Decimal(cell))
+def long_numbers(words: list[str], printed: list[str], values: np.ndarray) -> bytes:
+    """The words that are printed as another number, and any others that have the same floats."""
+    pairs = enumerate(zip(words, printed)) if words != printed else ()
+    rows = [row for row, (x, cell) in pairs if x != cell and len(x) > DOUBLE_DIGITS and Decimal(x) != Decimal(cell)]
+    return " ".join(words[row] for row in np.flatnonzero(np.isin(values, values[rows]))).encode()
 
 
-def with_long_numbers(cells: list[str], first: int, numbers: LongNumbers) -> list[str]:
-    """`cells` start at place `first`. One whose value has changed since is left as it is."""
-    for place, word in numbers[bisect_left(numbers, (first, "")) : bisect_left(numbers, (first + len(cells), ""))]:
-        with suppress(ValueError):  # the cell may be a word for NaN
-            cells[place - first] = word if float(cells[place - first]) == float(word) else cells[place - first]
-    return cells
+class LongNumbers:
+    """Gives a file's long numbers to the rows that have their floats, each once, wherever those rows are now."""
 
+    def __init__(self, metadata: Metadata) -> None:
+        self._stated = dict(metadata.long_numbers)
+        self._unused: dict[str, dict[float, deque[str]]] = defaultdict(dict)
 
-def parsed_long_numbers(stated: Iterable[Sequence]) -> LongNumbers:
-    """From JSON."""
-    return tuple(sorted((int(place), word.strip()) for place, word in stated))
+    @np.errstate(over="ignore")
+    def put(self, column: str, cells: list[str], values: np.ndarray) -> list[str]:
+        if values.dtype.kind != "f":
+            return cells
+        unused = self._unused[column]
+        try:
+            for word in self._stated.pop(column, b"").decode("ascii").split():
+                unused.setdefault(float(values.dtype.type(float(word))), deque()).append(word)
+        except ValueError as error:
+            raise InputError(f"the digits kept from the original file are damaged: {error}") from error
+        if not unused:
+            return cells
+        return [own.popleft() if (own := unused.get(value)) else cell for cell, value in zip(cells, values.tolist())]
 
 
 def printf_of(cells: list[str], values: np.ndarray) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from pccodec.cloud.columns import Columns, check_holds
+from pccodec.cloud.metadata import Verbatim
 from pccodec.cloud.points import PointCloud
 from pccodec.errors import InputError
 from pccodec.io.source import Source
@@ -55,6 +56,11 @@ def regrouped(blocks: Iterable[np.ndarray], sizes: Iterable[int]) -> Iterator[np
 
 def is_blank_or_text(data: bytes) -> bool:
     return not data.translate(None, _BLANK + _TEXT)
+
+
+def kept_trailer(format: str, data: bytes) -> Verbatim:
+    """For `Metadata.trailer`."""
+    return Verbatim(format, (data,)) if data.strip(_BLANK) else Verbatim()
 
 
 def trailer(path: Path, start: int, row: np.dtype, count: int) -> bytes:

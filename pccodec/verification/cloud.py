@@ -11,6 +11,7 @@ from pccodec.cloud.points import PointCloud
 from pccodec.cloud.scans import SCAN, blanked, invalid_states
 from pccodec.collection.batch.inputs import Input
 from pccodec.collection.same_bytes import holds, is_ascii, pieces_of, write_cloud
+from pccodec.encoder.tolerance import changed_columns
 from pccodec.errors import InputError, MismatchError
 from pccodec.format.header import Header
 from pccodec.io import COPC_SUFFIX, READ_SUFFIXES, Source, open_cloud, suffix_of
@@ -19,12 +20,15 @@ from pccodec.verification.records import check_any_order, check_by_pairing, chec
 from pccodec.verification.resemblance import check_resemblance
 
 BYTE_FOR_BYTE = "byte for byte"
+_BARE = Metadata()
 _ESSENTIAL = {"crs": "coordinate system", "own_values": "values for the whole cloud"}
 _SINCE_VERSION_1 = {"comments": "comments", "elements": "faces", "image_size": "image layout", "viewpoint": "viewpoint"}
 _SINCE_VERSION_2 = {
     "e57": "scans' descriptions and images",
     "las_header": "LAS header",
     "las_records": "LAS records",
+    "long_numbers": "digits beyond float64's",
+    "trailer": "bytes after the points",
     "values": "arrays that index points",
 }
 
@@ -63,15 +67,19 @@ def _read_back(restored: Path, decoded: Source, original: Input) -> Source:
         source = open_cloud(restored, columns=columns)
     except InputError as error:
         raise MismatchError(f"the file that it decodes to cannot be read: {error}") from error
+    ours, theirs = decoded.template.metadata, source.template.metadata
+    lost = [name for name in ours.indexing_elements if name not in theirs.indexing_elements]
+    if lost := lost + [_SINCE_VERSION_2["trailer"]] * bool(ours.trailer.format and ours.trailer != theirs.trailer):
+        raise MismatchError(f"decoding it to the original's format would lose its {' and '.join(lost)}")
     if not source.template.fields.keys() >= set(names):
         if len(source.template.fields) < len(names):
             raise MismatchError("decoding it to the original's format would lose fields")
         return decoded  # under names that the format gives them
 
     def chosen(cloud: PointCloud) -> PointCloud:
-        return PointCloud(cloud.xyz, {name: cloud.fields[name] for name in names})
+        return PointCloud(cloud.xyz, {name: cloud.fields[name] for name in names}, cloud.metadata)
 
-    return Source(source.count, chosen(source.template), lambda size: map(chosen, source.chunks(size)))
+    return source.mapped(chosen)
 
 
 def _compared(source: Source, decoded: Source, written: Source, header: Header, caveat: str = "") -> str:
@@ -85,8 +93,9 @@ def _compared(source: Source, decoded: Source, written: Source, header: Header, 
     verdict = _check_points(source, written, header)
     dropped = source.count - written.count
     lost += [f"{dropped:,} non-finite point{'s' * (dropped > 1)}"] * bool(dropped)
-    ours, theirs = source.template.metadata, decoded.template.metadata
-    lost += _check_metadata(ours, theirs, header, may_lose=header.promise == "rate" or bool(dropped))
+    metadata = source.template.metadata.for_changed_points(changed_columns(source.template, header))
+    kept = [decoded.template.metadata, written.template.metadata]  # release 2 held some only among the file's own bytes
+    lost += _check_metadata(metadata, kept, header, may_lose=header.promise == "rate" or bool(dropped))
     return verdict + caveat + f"; {', '.join(lost)} left out" * bool(lost)
 
 
@@ -132,10 +141,11 @@ def _check_points(source: Source, decoded: Source, header: Header) -> str:
     return f"exact points, with {fields}{order}" if header.tolerances else f"every record is equal{order}"
 
 
-def _check_metadata(original: Metadata, decoded: Metadata, header: Header, may_lose: bool) -> list[str]:
+def _check_metadata(original: Metadata, kept: list[Metadata], header: Header, may_lose: bool) -> list[str]:
     """Returns what the promise allowed to be left out."""
     parts = _ESSENTIAL | _SINCE_VERSION_1 | (_SINCE_VERSION_2 if header.version > 1 else {})
-    lost = [name for name in parts if getattr(original, name) and getattr(original, name) != getattr(decoded, name)]
+    stated = (name for name in parts if getattr(original, name) != getattr(_BARE, name))
+    lost = [name for name in stated if all(getattr(original, name) != getattr(each, name) for each in kept)]
     if wrong := [parts[name] for name in lost if name in _ESSENTIAL or not may_lose]:
         raise MismatchError(f"it does not have the original's {' or '.join(wrong)}")
     return [parts[name] for name in lost]

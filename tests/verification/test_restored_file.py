@@ -9,6 +9,7 @@ import pytest
 
 import pccodec
 from pccodec import InputError, MismatchError, PointCloud
+from pccodec.cloud.metadata import Verbatim
 from pccodec.verification import cloud as verifying
 from pccodec.verification.contents import check_contents
 
@@ -81,3 +82,62 @@ def test_a_number_may_be_spelled_otherwise(tmp_path):
     (tmp_path / "b.csv").write_text("x;y;z\n1,05;2;\n")
     with pytest.raises(MismatchError):
         check_contents(tmp_path / "a.csv", tmp_path / "b.csv", is_ascii=False, is_whole=True)
+
+
+def with_trailer(path):
+    pccodec.write(path, PointCloud(XYZ.astype("f4"), {"intensity": np.arange(200, dtype="u1")}))
+    path.write_bytes(path.read_bytes() + b"signed by the surveyor\n")
+    return b"signed by the surveyor\n"
+
+
+def with_long_times(path):
+    header = {
+        ".ply": "ply\nformat ascii 1.0\nelement vertex 200\n"
+        + "".join(f"property double {name}\n" for name in ("x", "y", "z", "intensity", "time"))
+        + "end_header\n",
+        ".pcd": "FIELDS x y z intensity time\nSIZE 8 8 8 8 8\nTYPE F F F F F\n"
+        "WIDTH 200\nHEIGHT 1\nPOINTS 200\nDATA ascii\n",
+    }
+    rows = (f"{x} {y} {z} {row} 1600000000.{row:03}456789\n" for row, (x, y, z) in enumerate(XYZ))
+    path.write_text(header[path.suffix] + "".join(rows))
+    return b" 1600000000.123456789\n"
+
+
+def with_units(path):
+    path.write_text("x,y,z,intensity\nft,ft,ft,dB\n" + "".join(f"{x},{y},{z},7\n" for x, y, z in XYZ))
+    return b"ft,ft,ft,dB\n"
+
+
+def with_scanner_place(path):
+    pose = "1 0 0\n0 1 0\n0 0 1\n1 0 0 0\n0 1 0 0\n0 0 1 0\n5 6 7 1\n"
+    path.write_text(f"20\n10\n1.5 2.5 3.5\n{pose}" + "".join(f"{x} {y} {z} 0.5\n" for x, y, z in XYZ))
+    return b"\n1.5 2.5 3.5\n"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"max_error": 0.01}, {"any_order": True}, {"drop": ["intensity"]}, {"tolerance": {"intensity": 2}}],
+    ids=str,
+)
+@pytest.mark.parametrize(
+    ("suffix", "make"),
+    [
+        *((suffix, with_trailer) for suffix in (".ply", ".pcd", ".npy")),
+        *((suffix, with_long_times) for suffix in (".ply", ".pcd")),
+        (".csv", with_units),
+        (".ptx", with_scanner_place),
+    ],
+)
+def test_a_looser_promise_keeps_what_it_did_not_give_up(suffix, make, options, tmp_path):
+    telling = make(path := tmp_path / f"a{suffix}")
+    options = options | {"any_order": False} if suffix == ".ptx" else options
+    data = pccodec.encode(path, fast=True, **options)
+    assert pccodec.verify(data, against=path)
+    pccodec.write(restored := tmp_path / f"b{suffix}", pccodec.decode(data), ascii=make is with_long_times)
+    assert telling in restored.read_bytes()
+    cloud = pccodec.read(path)
+    cloud.metadata = replace(
+        cloud.metadata, trailer=Verbatim(), verbatim=Verbatim(), long_numbers=(), comments=(), values={}
+    )
+    with pytest.raises(MismatchError, match="does not have the original's"):
+        pccodec.verify(pccodec.encode(cloud, fast=True, **options), against=path)

@@ -17,7 +17,7 @@ from pccodec.cloud.points import PointCloud, cloud_of, columns_of
 from pccodec.errors import InputError
 from pccodec.format.header import MOST_COLUMNS
 from pccodec.io.outgoing import Outgoing
-from pccodec.io.records import padded_records, padding_of, read_records, stream_records, trailer
+from pccodec.io.records import kept_trailer, padded_records, padding_of, read_records, stream_records, trailer
 from pccodec.io.source import Source
 
 _MAX_HEADER_BYTES = 1 << 18
@@ -109,7 +109,9 @@ def open_file(path: Path) -> Source:
     padding = padding_of(row, blocks)
     usual = _usual_header(columns_in(np.empty(0, row)), count, metadata)
     if rest or stated != usual.to_bytes():
-        metadata = replace(metadata, verbatim=Verbatim("npy", (stated, rest, padding)))
+        metadata = replace(
+            metadata, trailer=kept_trailer("npy", rest), verbatim=Verbatim("npy", (stated, rest, padding))
+        )
     if header.fortran_order:
         return Source.of(cloud_in(whole, metadata))
     if header.dtype.names:
@@ -150,7 +152,7 @@ def _usual_header(columns: Columns, count: int, metadata: Metadata) -> NpyHeader
 def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
     metadata = points.metadata
     header = _usual_header(columns_of(points.template, metadata), points.count, metadata)
-    stated, rest, padding = header.to_bytes(), b"", b""
+    stated, rest, padding = header.to_bytes(), b"".join(metadata.trailer.of("npy", 1)), b""
     if kept := metadata.verbatim.of("npy", 3):
         original = read_header(io.BytesIO(kept[0]))
         original.check_is_cloud()

@@ -13,10 +13,11 @@ from pccodec.cloud.points import PointCloud, cloud_of, columns_of
 from pccodec.io import conversions
 from pccodec.io.ascii_rows import rows_text
 from pccodec.io.ascii_style import RowStyle, pack_styles, unpack_styles
+from pccodec.io.decimals import LongNumbers
 from pccodec.io.outgoing import Outgoing
 from pccodec.io.pcd import rows as pcd_rows
 from pccodec.io.pcd.header import MAX_HEADER_BYTES, PcdHeader, format_header, parse_header
-from pccodec.io.records import padded_records, padding_of, read_records, stream_records, trailer
+from pccodec.io.records import kept_trailer, padded_records, padding_of, read_records, stream_records, trailer
 from pccodec.io.source import Source
 
 _NORMALS = ("normal_x", "normal_y", "normal_z")
@@ -54,7 +55,8 @@ def open_file(path: Path) -> Source:
 
 
 def _read_text(data: bytes, header: PcdHeader) -> PointCloud:
-    columns, style, integer_colour = pcd_rows.read_text(data, header)
+    columns, (_, (style,), long_numbers), integer_colour = pcd_rows.read_text(data, header)
+    header = header._replace(metadata=replace(header.metadata, long_numbers=long_numbers))
     # Other tools would not read these columns from a binary file as they read the original's.
     is_widened = any(values.dtype != header.row[name].base for name, values in columns.items())
     only_as_text = integer_colour or is_widened or bool(_not_floats(columns))
@@ -70,7 +72,8 @@ class _PcdReader:
         packing = pcd_rows.packing_of(template)
         self._with_alpha = bool(packing) and pcd_rows.uses_alpha(packing[0], chunks)
         verbatim = Verbatim("pcd", tuple(kept)) if kept else Verbatim()
-        self._metadata = replace(header.metadata, packed_colour=packing, verbatim=verbatim)
+        rest = kept_trailer("pcd", kept.trailer if kept else b"")
+        self._metadata = replace(header.metadata, packed_colour=packing, trailer=rest, verbatim=verbatim)
         empty = self.cloud({name: values[:0] for name, values in template.items()})
         if conversions.would_convert(empty, "pcd") or (header.encoding != "ascii" and _not_floats(template)):
             self._metadata = replace(self._metadata, origin="pcd")
@@ -110,7 +113,8 @@ def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
     header = parse_header(kept.header)
     file.write(kept.header)
     if header.encoding == "ascii":
-        file.writelines(rows_text((pcd_rows.element_of(columns, header) for columns in chunks), style))
+        parts = (pcd_rows.element_of(columns, header) for columns in chunks)
+        file.writelines(rows_text(parts, style, LongNumbers(points.metadata)))
         return
     renamed = (dict(zip(header.row.names or (), columns.values())) for columns in chunks)
     rows = padded_records(header.row, kept.padding, points.count, renamed)
@@ -160,7 +164,8 @@ def _converted(points: Outgoing, ascii: bool) -> tuple[_Kept, Iterator[Columns]]
     points.notes.extend(notes)
     template = dict(zip(names, conversions.in_types(columns, types).values()))
     chunks = (conversions.in_types(columns, types) for columns in _stored(points, metadata, ascii))
-    return _Kept(_usual_header(template, points.count, "ascii" if ascii else "binary", metadata, as_floats)), chunks
+    header = _usual_header(template, points.count, "ascii" if ascii else "binary", metadata, as_floats)
+    return _Kept(header, *metadata.trailer.of("pcd", 1)), chunks
 
 
 def _nearly_floats(names: list[str], chunks: Iterable[Columns]) -> bool:

@@ -4,6 +4,7 @@ import math
 import struct
 import zlib
 from collections.abc import Iterable
+from itertools import starmap
 
 import lzf
 import numpy as np
@@ -12,8 +13,7 @@ from pccodec.cloud.columns import Columns, cast_if_exact, check_holds
 from pccodec.cloud.metadata import Element, Property, type_code
 from pccodec.errors import InputError
 from pccodec.io import ascii_rows
-from pccodec.io.ascii_rows import AsciiElement, Declaration
-from pccodec.io.ascii_style import RowStyle
+from pccodec.io.ascii_rows import AsciiElement, AsciiTables, Declaration
 from pccodec.io.pcd.header import PADDING, PcdHeader
 
 _SHIFTS = {"red": 16, "green": 8, "blue": 0, "alpha": 24}
@@ -22,14 +22,14 @@ _SIZES = struct.Struct("<II")  # of the compressed data, and of the plain
 _MOST_LZF_EXPANSION = 88
 
 
-def read_text(data: bytes, header: PcdHeader) -> tuple[Columns, RowStyle, bool]:
-    """The columns, their style, and whether a colour that is declared as a float was written as an integer."""
+def read_text(data: bytes, header: PcdHeader) -> tuple[Columns, AsciiTables, bool]:
+    """The columns, their table, and whether a colour that is declared as a float was written as an integer."""
     declared = []
     for name, dtype in header.columns:
         is_float_colour = name in _PACKED_NAMES and dtype == np.float32
         declared += [Declaration(name, np.dtype("f8") if is_float_colour else dtype.base)] * math.prod(dtype.shape)
-    (element,), (style,) = ascii_rows.read_elements(data, [AsciiElement("point", header.points, declared)])
-    values = (column.values for column in element.properties)
+    table = ascii_rows.read_elements(data, [AsciiElement("point", header.points, declared)])
+    values = (column.values for column in table.elements[0].properties)
     columns, integer_colour = {}, False
     for name, dtype in header.columns:
         column = np.stack([next(values) for _ in range(*dtype.shape)], axis=1) if dtype.shape else next(values)
@@ -39,15 +39,15 @@ def read_text(data: bytes, header: PcdHeader) -> tuple[Columns, RowStyle, bool]:
             column = column.astype(np.float32) if bits is None else bits.view(np.float32)
         columns[name] = column
     columns.pop(PADDING, None)
-    return columns, style, integer_colour
+    return columns, table, integer_colour
 
 
 def element_of(columns: Columns, header: PcdHeader) -> Element:
     """The values of each line of an ASCII file."""
     count, named = len(next(iter(columns.values()))), iter(columns.values())
     arrays = (np.zeros((count, *dtype.shape), "u1") if x == PADDING else next(named) for x, dtype in header.columns)
-    parts = (part for array in arrays for part in np.atleast_2d(array.T))
-    return Element("point", count, tuple(Property("value", part) for part in parts))
+    parts = ((name, part) for (name, _), array in zip(header.columns, arrays) for part in np.atleast_2d(array.T))
+    return Element("point", count, tuple(starmap(Property, parts)))
 
 
 def decompress(data: bytes, header: PcdHeader) -> tuple[np.ndarray, int]:

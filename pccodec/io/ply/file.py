@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -17,12 +18,13 @@ from pccodec.errors import InputError
 from pccodec.io import ascii_rows, conversions
 from pccodec.io.ascii_rows import AsciiElement
 from pccodec.io.ascii_style import RowStyle, pack_styles, unpack_styles
+from pccodec.io.decimals import LongNumbers
 from pccodec.io.outgoing import Outgoing
 from pccodec.io.ply import binary as ply_binary
 from pccodec.io.ply.header import PlyHeader, format_header, read_header
 from pccodec.io.ply.packed import has_packed_splats, packed_cloud, packed_tables
 from pccodec.io.ply.vertices import vertex_columns, vertex_element
-from pccodec.io.records import checked_trailer, is_blank_or_text, stream_records
+from pccodec.io.records import checked_trailer, is_blank_or_text, kept_trailer, stream_records
 from pccodec.io.source import Source
 
 # Types outside the specification, which most readers refuse, and what may take their place.
@@ -66,23 +68,24 @@ def _metadata(header: PlyHeader, elements: list[Element], rest: bytes, columns: 
         header.comments,
         elements=tuple(elements),
         elements_before_points=_vertex_index(header),
+        trailer=kept_trailer("ply", rest if header.byte_order else b""),
         origin="ply" if would_convert else "",
         verbatim=Verbatim() if is_usual else Verbatim("ply", (header.text, rest)),
     )
 
 
 def _read_whole(header: PlyHeader, file: BinaryIO) -> Source:
-    index = _vertex_index(header)
+    index, long_numbers = _vertex_index(header), tuple[tuple[str, bytes], ...]()
     if header.byte_order:
         elements, rest = _last_elements(file, header.tables, header)
     else:
-        elements, styles = ascii_rows.read_elements(file.read(), header.tables)
+        elements, styles, long_numbers = ascii_rows.read_elements(file.read(), header.tables)
         usual = format_header(header.comments, map(ply_binary.table_of, elements), True)
         rest = b"" if usual == header.text and set(styles) == {RowStyle()} else pack_styles(styles, usual)
     columns = vertex_columns(elements.pop(index))
     if has_packed_splats(header.tables[index]):
         return Source.of(packed_cloud(columns, _metadata(header, elements, rest, {})))
-    return Source.of(cloud_of(columns, _metadata(header, elements, rest, columns)))
+    return Source.of(cloud_of(columns, replace(_metadata(header, elements, rest, columns), long_numbers=long_numbers)))
 
 
 def _last_elements(file: BinaryIO, tables: list[AsciiElement], header: PlyHeader) -> tuple[list[Element], bytes]:
@@ -154,7 +157,8 @@ def _write_elements(
 
 def _form(metadata: Metadata, tables: list[AsciiElement], ascii: bool) -> tuple[bytes, bytes, list[Callable]]:
     """The header, the bytes after the rows, and an encoder for each table: the original's, if they still apply."""
-    text, rest, byte_order, styles = format_header(metadata.comments, tables, ascii), b"", "<", None
+    text, byte_order, styles = format_header(metadata.comments, tables, ascii), "<", None
+    rest = b"".join(metadata.trailer.of("ply", 1))
     if kept := metadata.verbatim.of("ply", 2):
         original = read_header(io.BytesIO(kept[0]))
         if not original.byte_order:
@@ -164,5 +168,6 @@ def _form(metadata: Metadata, tables: list[AsciiElement], ascii: bool) -> tuple[
         elif not ascii and (original.comments, original.tables) == (metadata.comments, tables):
             (text, rest), byte_order = kept, original.byte_order
     if ascii:
-        return text, rest, [partial(ascii_rows.rows_text, style=s) for s in styles or [RowStyle()] * len(tables)]
+        rows_text = partial(ascii_rows.rows_text, long_numbers=LongNumbers(metadata))
+        return text, b"", [partial(rows_text, style=s) for s in styles or [RowStyle()] * len(tables)]
     return text, rest, [partial(map, partial(ply_binary.element_bytes, byte_order=byte_order))] * len(tables)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, repeat
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,6 +13,7 @@ from pccodec.cloud.metadata import Metadata, Scan
 from pccodec.cloud.points import PointCloud, is_finite
 from pccodec.cloud.scans import (
     SCAN,
+    SCANNER_FRAMES,
     as_stored,
     matrix_of,
     placed,
@@ -21,16 +22,19 @@ from pccodec.cloud.scans import (
     to_common_frame,
     to_scanner_frame,
 )
+from pccodec.cloud.values import Values
 from pccodec.errors import InputError
 from pccodec.io import conversions
+from pccodec.io.decimals import LongNumbers
 from pccodec.io.outgoing import Outgoing
 from pccodec.io.source import Source
 from pccodec.io.text.cells import narrowest, read_cells
-from pccodec.io.text.file import read_lines, spellings_of
+from pccodec.io.text.file import long_numbers_of, read_lines, spellings_of
 from pccodec.io.text.style import Style
 from pccodec.io.text.table import WHITESPACE, TextTable, is_blank
 from pccodec.io.text.writer import scan_sizes, write_rows
 
+_Frame = list[list[float]]  # a scanner's place, and its three axes
 _HEADER_WIDTHS = [1, 1, 3, 3, 3, 3, 4, 4, 4, 4]  # columns, rows, the scanner's place and axes, the transposed pose
 _NAMES = ["x", "y", "z", "intensity", *conversions.COLOURS]
 _NO_INTENSITY = 0.5
@@ -45,15 +49,16 @@ def _names(width: int) -> list[str]:
 def open_file(path: Path) -> Source:
     lines, newline = read_lines(path)
     rows = [line for line in lines if not is_blank(line)]
-    scans, grids, between, at, count = [], [], [], 0, 0
+    scans, grids, frames, between, at, count = [], [], [], [], 0, 0
     while at < len(rows):
         header, end = rows[at : at + len(_HEADER_WIDTHS)], at + len(_HEADER_WIDTHS)
-        scan, grid = _parsed_header(header, at)
+        scan, grid, frame = _parsed_header(header, at)
         if (size := math.prod(grid)) > len(rows) - end:
             raise InputError(f"line {at + 1} promises {size:,} points, but {len(rows) - end:,} lines follow its header")
         if size:
             scans.append(scan)
             grids.append(grid)
+            frames.append(frame)
         between += [[count, line.rstrip("\n")] for line in header]
         rows[at:end] = ["\n"] * len(header)  # so that errors name the right line
         at, count = end + size, count + size
@@ -67,29 +72,41 @@ def open_file(path: Path) -> Source:
     fields |= {axis: fields[axis].astype(np.float64) for axis in "xyz"}
     spellings = spellings_of(cells, list(fields.values()))
     style = Style(newline=newline, decimal_comma=cells.decimal_comma, between=between, spellings=spellings)
-    metadata = Metadata(scans=tuple(scans), scan_grids=tuple(grids), verbatim=style.verbatim(".ptx", fields, count))
+    values = Values({} if frames == list(map(_frame_of, scans)) else {SCANNER_FRAMES: np.array(frames)})
+    metadata = Metadata(
+        scans=tuple(scans),
+        scan_grids=tuple(grids),
+        values=values,
+        long_numbers=long_numbers_of(cells, _names(width)),
+        verbatim=style.verbatim(".ptx", fields, count),
+    )
     if len(scans) > 1:
         fields[SCAN] = narrowest(np.arange(len(scans))).repeat(list(map(math.prod, grids)))
     stored = PointCloud(np.stack([fields.pop(axis) for axis in "xyz"], axis=1), fields, as_stored(metadata))
     return Source.of(stored).mapped(placed)
 
 
-def _parsed_header(lines: list[str], at: int) -> tuple[Scan, tuple[int, int]]:
+def _parsed_header(lines: list[str], at: int) -> tuple[Scan, tuple[int, int], _Frame]:
     words = [line.replace(",", ".").split() for line in lines]
     try:
         if list(map(len, words)) != _HEADER_WIDTHS or not all(line[0].isdecimal() for line in words[:2]):
             raise ValueError
         matrix, grid = np.array(words[6:], np.float64), (int(words[0][0]), int(words[1][0]))
+        frame = np.array(words[2:6], np.float64).tolist()
     except ValueError as error:
         raise InputError(f"line {at + 1} does not start a PTX scan: two counts, four lines of 3, four of 4") from error
     if not np.isfinite(matrix).all() or matrix[:3, 3].any() or not np.linalg.det(matrix[:3, :3]):
         raise InputError(f"line {at + 7}: the matrix is no pose with its translation in the last row")
-    return Scan((*matrix[:3, :3].T.ravel().tolist(), *matrix[3, :3].tolist())), grid
+    return Scan((*matrix[:3, :3].T.ravel().tolist(), *matrix[3, :3].tolist())), grid, frame
 
 
-def _header(scan: Scan, grid: tuple[int, ...]) -> list[str]:
-    place, axes = list(scan.pose[-3:]), matrix_of(scan).T.tolist()
-    lines = [grid[:1], grid[1:], place, *axes, *([*axis, 0] for axis in axes), [*place, 1]]
+def _frame_of(scan: Scan) -> _Frame:
+    return [list(scan.pose[-3:]), *matrix_of(scan).T.tolist()]
+
+
+def _header(scan: Scan, grid: tuple[int, ...], frame: _Frame | None = None) -> list[str]:
+    place, *axes = _frame_of(scan)
+    lines = [grid[:1], grid[1:], *(frame or _frame_of(scan)), *([*axis, 0] for axis in axes), [*place, 1]]
     return [" ".join(map(str, line)) for line in lines]
 
 
@@ -108,7 +125,9 @@ def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
     if not (
         style := Style.of(metadata.verbatim, suffix, ["x", "y", "z", *fields], points.count) if has_grids else None
     ):
-        scans = zip(metadata.scans, metadata.scan_grids) if has_grids else [(Scan(), (points.count, 1))]
+        frames = np.asarray(metadata.values.get(SCANNER_FRAMES, ()))
+        stated = frames.tolist() if frames.shape == (len(sizes), 4, 3) else repeat(None)
+        scans = zip(metadata.scans, metadata.scan_grids, stated) if has_grids else [(Scan(), (points.count, 1), None)]
         starts = accumulate(sizes, initial=0)
         style = Style(between=[[start, line] for start, scan in zip(starts, scans) for line in _header(*scan)])
     elif not fields:
@@ -119,7 +138,7 @@ def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
             given = chunk.fields | dict(zip("xyz", (_own_xyz(chunk) if has_grids else _marked(chunk.xyz)).T))
             yield {name: given.get(name, np.full(len(chunk), _NO_INTENSITY)) for name in names}
 
-    write_rows(file, style, chunks())
+    write_rows(file, style, chunks(), LongNumbers(metadata))
 
 
 def _marked(xyz: np.ndarray) -> np.ndarray:

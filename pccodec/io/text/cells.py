@@ -9,7 +9,7 @@ import numpy as np
 
 from pccodec.cloud.columns import cast_if_exact
 from pccodec.errors import InputError
-from pccodec.io.decimals import has_long_numbers
+from pccodec.io.decimals import DOUBLE_DIGITS, has_long_numbers, long_numbers
 from pccodec.io.text.spelling import MISSING, SAMPLE, Spelling, is_code, spelling_of
 from pccodec.io.text.table import (
     COLUMNS_ADVICE,
@@ -28,11 +28,20 @@ _MOST_TEXT_PADDING = 256
 _LONGEST_NUMBER = 40
 
 
+class TextColumn(NamedTuple):
+    values: np.ndarray | None  # None if it has no name and no values, as a trailing delimiter makes
+    spelling: Spelling = Spelling()
+    long_numbers: bytes = b""
+
+
 class TextCells(NamedTuple):
-    columns: list[np.ndarray | None]  # None has no name and no values, as a trailing delimiter makes
-    spellings: list[Spelling]
+    found: list[TextColumn]
     between: list[list]  # [rows before it, line] for each comment, count, or row of nothing but delimiters
     decimal_comma: bool = False
+
+    @property
+    def columns(self) -> list[np.ndarray | None]:
+        return [column.values for column in self.found]
 
 
 def read_cells(lines: list[str], table: TextTable) -> TextCells:
@@ -72,7 +81,7 @@ def _plain_numbers(lines: list[str], table: TextTable) -> TextCells | None:
     text = "".join([" ", *rows]).encode()
     if fields and not _has_leading_zeros(text):
         fields = [place for place in fields if columns[place].dtype.kind == "f"]
-    spellings = [Spelling()] * len(columns)
+    found = list(map(TextColumn, columns))
     sample = (
         rows if table.is_spelled_by_row or has_long_numbers(text) else list(filter(str.strip, rows[:SAMPLE])) or [first]
     )
@@ -83,8 +92,8 @@ def _plain_numbers(lines: list[str], table: TextTable) -> TextCells | None:
             words = np.strings.strip(words)
             if np.strings.str_len(words).max() == _LONGEST_NUMBER:
                 return None
-            columns[place], spellings[place] = _as_spelled(words, columns[place], words, place, table)
-    return TextCells(list(columns), spellings, between)
+            found[place] = _as_spelled(words, columns[place], words, place, table)
+    return TextCells(found, between)
 
 
 def _has_leading_zeros(rows: bytes) -> bool:
@@ -95,11 +104,17 @@ def _has_leading_zeros(rows: bytes) -> bool:
 
 def _as_spelled(
     words: np.ndarray, values: np.ndarray, cells: Sequence[str] | np.ndarray, place: int, table: TextTable
-) -> tuple[np.ndarray, Spelling]:
+) -> TextColumn:
     is_axis = place in table.axes
     if not is_axis and is_code(words, values):
-        return _text(cells.astype(str).tolist() if isinstance(cells, np.ndarray) else cells), Spelling()
-    return values, spelling_of(words, values[: len(words)], by_row=table.is_spelled_by_row or not is_axis)
+        return TextColumn(_text(cells.astype(str).tolist() if isinstance(cells, np.ndarray) else cells))
+    seen = values[: len(words)]
+    spelling = spelling_of(words, seen, by_row=table.is_spelled_by_row or not is_axis)
+    if values.dtype.kind != "f" or np.strings.str_len(words).max(initial=0) <= DOUBLE_DIGITS:
+        return TextColumn(values, spelling)
+    return TextColumn(
+        values, spelling, long_numbers(list(map(bytes.decode, words.tolist())), spelling.cells(seen, 0), seen)
+    )
 
 
 def _numbered_rows(lines: list[str], table: TextTable) -> Iterator[tuple[int, list[str]]]:
@@ -151,11 +166,11 @@ def _any_cells(lines: list[str], table: TextTable) -> TextCells:
         line_numbers.append(number)
     columns: list[Sequence[str]] = list(zip(*rows)) or [()] * max(width, 3)
     decimal_comma = _uses_decimal_comma(columns, table)
-    found = TextCells([], [], between, decimal_comma)
+    found = []
     for place, column in enumerate(columns):
         words = [cell.strip().replace(",", ".") if decimal_comma else cell.strip() for cell in column]
         has_thousands = decimal_comma and any("." in x and _THOUSANDS.fullmatch(x.replace(".", ",")) for x in column)
-        values, spelling = None if has_thousands else _numbers(words), Spelling()
+        values = None if has_thousands else _numbers(words)
         if place in table.axes and values is None:
             row = next((row for row, word in enumerate(words) if _numbers([word]) is None), 0)
             raise InputError(
@@ -163,14 +178,14 @@ def _any_cells(lines: list[str], table: TextTable) -> TextCells:
                 + ("" if table.names or row else f"; {COLUMNS_ADVICE}")
             )
         if place not in table.axes and not any(column) and not any(table.names[place : place + 1]):
-            values = None
+            found.append(TextColumn(None))
         elif values is None:
-            values = _text(column)
+            found.append(TextColumn(_text(column)))
         elif words:
-            values, spelling = _as_spelled(np.strings.encode(_text(words)), values, column, place, table)
-        found.columns.append(values)
-        found.spellings.append(spelling)
-    return found
+            found.append(_as_spelled(np.strings.encode(_text(words)), values, column, place, table))
+        else:
+            found.append(TextColumn(values))
+    return TextCells(found, between, decimal_comma)
 
 
 def _uses_decimal_comma(columns: list[Sequence[str]], table: TextTable) -> bool:

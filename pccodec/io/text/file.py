@@ -76,7 +76,7 @@ def _cloud_of(cells: TextCells, table: TextTable, suffix: str) -> tuple[PointClo
     named = [(name, values) for name, values, read in zip(names, arrays, cells.columns) if read is not None]
     check_distinct(name for name, _ in named)
     comments = [*table.titles, *(line.strip() for _, line in cells.between if is_comment(line))]
-    metadata = Metadata(comments=tuple(map(comment_of, comments)))
+    metadata = Metadata(comments=tuple(map(comment_of, comments)), long_numbers=long_numbers_of(cells, names))
     return cloud_of(dict(named), metadata, [names[axis] for axis in table.axes]), dict(named)
 
 
@@ -129,5 +129,9 @@ def _scan_sizes(table: TextTable, cells: TextCells, rows: int) -> list[int]:
 
 
 def spellings_of(cells: TextCells, columns: list[np.ndarray]) -> dict[int, Spelling]:
-    used = [spelling for spelling, values in zip(cells.spellings, cells.columns) if values is not None]
+    used = [column.spelling for column in cells.found if column.values is not None]
     return {place: s for place, s in enumerate(used) if s != Spelling() and columns[place].dtype.kind == "f"}
+
+
+def long_numbers_of(cells: TextCells, names: Sequence[str]) -> tuple[tuple[str, bytes], ...]:
+    return tuple((name, column.long_numbers) for name, column in zip(names, cells.found) if column.long_numbers)

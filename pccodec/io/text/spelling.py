@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pccodec.io.decimals import DOUBLE_DIGITS, LongNumbers, long_numbers, printf_of, texts, with_long_numbers
+from pccodec.io.decimals import DOUBLE_DIGITS, printf_of, texts
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None")
 SAMPLE = 1000  # rows from which the spelling of coordinates is taken; their values are kept in any case
@@ -18,13 +18,9 @@ class Spelling(NamedTuple):
     missing: str = "nan"
     printf: str = ""  # in place of the above, for a column with exponents
     decimals_by_row: bytes = b""  # where some values have further zeros at their end
-    long_numbers: LongNumbers = ()
 
     def cells(self, values: np.ndarray, first_row: int) -> list[str]:
-        return with_long_numbers(self._printed(values, first_row), first_row, self.long_numbers)
-
-    def _printed(self, values: np.ndarray, first_row: int) -> list[str]:
-        if values.dtype != np.float64 or self.printf or self._replace(long_numbers=()) == Spelling():
+        if values.dtype != np.float64 or self.printf or self == Spelling():
             return texts(values, self.printf)
         places = np.frombuffer(self.decimals_by_row, np.uint8)[first_row : first_row + len(values)]
         places = places if len(places) else np.full(len(values), self.decimals)
@@ -58,10 +54,7 @@ def spelling_of(cells: np.ndarray, values: np.ndarray, by_row: bool) -> Spelling
     spelling = Spelling(fewest, gaps[0].decode() if len(gaps) else "nan", "", by_rows)
     sample, numbers = cells[:SAMPLE].astype(str).tolist(), values[:SAMPLE]
     printf = "" if spelling.cells(numbers, 0) == sample else printf_of(sample, numbers)
-    spelling = Spelling(printf=printf) if printf else spelling
-    if values.dtype.kind != "f" or np.strings.str_len(cells).max(initial=0) <= DOUBLE_DIGITS:
-        return spelling
-    return spelling._replace(long_numbers=long_numbers(cells.astype(str).tolist(), spelling.cells(values, 0)))
+    return Spelling(printf=printf) if printf else spelling
 
 
 def _has_lettered_code(cells: np.ndarray) -> bool:

@@ -10,7 +10,6 @@ from pccodec.cloud.columns import Columns, default_names, hash_comments
 from pccodec.cloud.metadata import Metadata, Verbatim
 from pccodec.errors import InputError
 from pccodec.io.conversions import COLOURS
-from pccodec.io.decimals import parsed_long_numbers
 from pccodec.io.text.spelling import Spelling
 from pccodec.io.text.table import WHITESPACE
 
@@ -52,7 +51,7 @@ class Style:
     def verbatim(self, suffix: str, names: Iterable[str], count: int) -> Verbatim:
         default = vars(Style())
         stated = {name: value for name, value in vars(self).items() if value != default[name] and name != "spellings"}
-        spellings = [[place, x.decimals, x.missing, x.printf, *x.long_numbers] for place, x in self.spellings.items()]
+        spellings = [[place, x.decimals, x.missing, x.printf] for place, x in self.spellings.items()]
         outline = json.dumps([suffix, _identity(names, count), stated, spellings], separators=(",", ":"))
         return Verbatim("text", (outline.encode(), *(spelling.decimals_by_row for spelling in self.spellings.values())))
 
@@ -65,8 +64,8 @@ class Style:
             original, identity, stated, spellings = json.loads(verbatim.parts[0])
             pairs = zip(spellings, verbatim.parts[1:], strict=True)
             by_place = {
-                place: Spelling(decimals, missing, printf, by_row, parsed_long_numbers(long))
-                for (place, decimals, missing, printf, *long), by_row in pairs
+                place: Spelling(decimals, missing, printf, by_row)
+                for (place, decimals, missing, printf), by_row in pairs
             }
             style = cls(**stated, spellings=by_place)
         except (ValueError, TypeError, IndexError, AttributeError, OverflowError, RecursionError) as error:

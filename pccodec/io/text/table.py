@@ -108,9 +108,9 @@ def _table(above: list[tuple[int, str]], delimiter: str, first_row: int, width: 
         for names in (_header_names(line, delimiter), _header_names(line, WHITESPACE)):
             is_prose = is_comment(line) and width and len(names) != width
             if not is_prose and (axes := axis_places(names)):
-                if place + 1 < len(above) and _belongs_to_header(above[place + 1][1], delimiter, axes):
-                    index = above[place + 1][0]
-                return TextTable(delimiter, names, axes, index + 1, _titles(above[:place], delimiter))
+                below = [x for x in above[place + 1 : place + 2] if _belongs_to_header(x[1], delimiter, axes)]
+                index = below[0][0] if below else index
+                return TextTable(delimiter, names, axes, index + 1, _titles(above[:place] + below, delimiter))
     for place, (index, line) in enumerate(above):
         cells = _cells(line, delimiter)
         if is_comment(line) or sum(map(bool, cells)) < 2:

@@ -10,6 +10,7 @@ from pccodec.cloud.columns import Columns, flattened
 from pccodec.cloud.points import PointCloud, columns_of
 from pccodec.cloud.scans import SCAN, has_scan_numbers
 from pccodec.io import conversions
+from pccodec.io.decimals import LongNumbers
 from pccodec.io.outgoing import Outgoing
 from pccodec.io.text.spelling import Spelling
 from pccodec.io.text.style import Style
@@ -28,10 +29,10 @@ def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
     if not style or (style.scans and style.scans != scan_sizes(points)):
         points, scans = (_as_leica_has_them(points), scan_sizes(points)) if suffix == ".pts" else (points, [])
         style = Style.usual(suffix, columns_in(points.template, scans), points.count, scans, metadata)
-    write_rows(file, style, (columns_in(chunk, style.scans) for chunk in points))
+    write_rows(file, style, (columns_in(chunk, style.scans) for chunk in points), LongNumbers(metadata))
 
 
-def write_rows(file: BinaryIO, style: Style, chunks: Iterable[Columns]) -> None:
+def write_rows(file: BinaryIO, style: Style, chunks: Iterable[Columns], long_numbers: LongNumbers) -> None:
     between = defaultdict(list)
     for rows, line in style.between:
         between[rows].append(line)
@@ -43,7 +44,8 @@ def write_rows(file: BinaryIO, style: Style, chunks: Iterable[Columns]) -> None:
     done = 0
     for columns in chunks:
         for start in range(0, len(next(iter(columns.values()))), _ROWS_AT_ONCE):
-            lines = _lines([values[start : start + _ROWS_AT_ONCE] for values in columns.values()], style, done)
+            block = {name: values[start : start + _ROWS_AT_ONCE] for name, values in columns.items()}
+            lines = _lines(block, style, done, long_numbers)
             for row in between.keys() & range(done, done + len(lines)) if between else ():
                 lines[row - done] = "\n".join([*between[row], lines[row - done]])
             put("\n".join([*lines, ""]))
@@ -51,15 +53,15 @@ def write_rows(file: BinaryIO, style: Style, chunks: Iterable[Columns]) -> None:
     put("".join(f"{line}\n" for line in between[done]))
 
 
-def _lines(columns: list[np.ndarray], style: Style, first_row: int) -> list[str]:
+def _lines(columns: Columns, style: Style, first_row: int, long_numbers: LongNumbers) -> list[str]:
     table = []
-    for place, values in enumerate(columns):
-        cells = style.spellings.get(place, Spelling()).cells(values, first_row)
+    for place, (name, values) in enumerate(columns.items()):
+        cells = long_numbers.put(name, style.spellings.get(place, Spelling()).cells(values, first_row), values)
         if style.decimal_comma and values.dtype.kind == "f":
             cells = [cell.replace(".", ",") for cell in cells]
         table.append(style.quoted(cells) if values.dtype.kind == "U" else cells)
     for place in style.unused:
-        table.insert(place, [""] * len(columns[0]))
+        table.insert(place, [""] * len(table[0]))
     return list(map(style.delimiter.join, zip(*table)))
 
 
