@@ -89,7 +89,7 @@ def _plain_numbers(lines: list[str], table: TextTable) -> TextCells | None:
         if not places:
             continue
         for place, words in zip(places, np.loadtxt(part, f"S{_LONGEST_NUMBER}", usecols=places, ndmin=2, **options).T):
-            words = np.strings.strip(words)
+            words = np.strings.strip(words) if options["delimiter"] else words
             if np.strings.str_len(words).max() == _LONGEST_NUMBER:
                 return None
             found[place] = _as_spelled(words, columns[place], words, place, table)
@@ -108,8 +108,9 @@ def _as_spelled(
     is_axis = place in table.axes
     if not is_axis and is_code(words, values):
         return TextColumn(_text(cells.astype(str).tolist() if isinstance(cells, np.ndarray) else cells))
-    seen = values[: len(words)]
-    spelling = spelling_of(words, seen, by_row=table.is_spelled_by_row or not is_axis)
+    by_row = table.is_spelled_by_row or not is_axis
+    sample, seen = words if by_row else words[:SAMPLE], values[: len(words)]
+    spelling = spelling_of(sample, values[: len(sample)], by_row)
     if values.dtype.kind != "f" or np.strings.str_len(words).max(initial=0) <= DOUBLE_DIGITS:
         return TextColumn(values, spelling)
     return TextColumn(
