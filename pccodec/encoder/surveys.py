@@ -17,6 +17,7 @@ from pccodec.io import Source
 from pccodec.io.names import translations
 
 _TILE_SHARE = 5 / 32  # of the largest tile: 163,840 points. Cuts and the models' cold start then cost 1% to 3%
+_LARGE_SHARE = 1 / 2  # of the largest tile. A smaller survey has so few tiles that a box decodes most of them.
 _GROUP_TILES = 2  # of the largest. A group is held in memory, both ways.
 _LONGEST_PIECES = (512, 8)  # rows
 _SHORTEST_LINES = 32  # rows on average. More leaps than that are between channels, or among shuffled rows.
@@ -33,10 +34,10 @@ class SmallTile(NamedTuple):
 
 
 def is_large_survey(source: Source, metadata: Metadata) -> bool:
-    """A smaller one is quick to decode whole."""
+    is_large = source.count > _LARGE_SHARE * header.TILE_POINTS
     names = list(source.template.fields)
     is_timed = "gps_time" in [*names, *translations(names, "las").values()]
-    return source.count > header.TILE_POINTS and (is_timed or bool(metadata.las_header)) and not metadata.image_size
+    return is_large and (is_timed or bool(metadata.las_header)) and not metadata.image_size
 
 
 def group_points(count: int) -> int:
