@@ -98,7 +98,7 @@ class Selection:
         return rows
 
     def thinned(self, clouds: Iterable[PointCloud]) -> Iterator[PointCloud]:
-        """The first point of each cube whose side is the resolution."""
+        """The first valid point of each cube whose side is the resolution."""
         if self.resolution is None:
             yield from clouds
             return
@@ -107,7 +107,7 @@ class Selection:
         thinning = None
         for cloud in filter(len, clouds):
             thinning = thinning or Thinning(self.resolution / np.array(ground_units(Source.of(cloud), at_most=False)))
-            yield cloud.rows(thinning.rows(cloud.xyz), cloud.metadata)
+            yield cloud.rows(thinning.rows(blanked(cloud).xyz), cloud.metadata)
 
     def applied_to(self, source: Source) -> Source:
         """For points that are decoded already. If it `drops_points`, the count is only a limit."""

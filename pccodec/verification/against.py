@@ -24,7 +24,7 @@ from pccodec.format.entries import FolderEntry, empty_folders
 from pccodec.format.file import VpcFile, open_vpc
 from pccodec.format.wording import plural, some_of
 from pccodec.io import Source
-from pccodec.verification.cloud import BYTE_FOR_BYTE, check_cloud
+from pccodec.verification.cloud import BYTE_FOR_BYTE, check_cloud, check_decodes
 from pccodec.verification.recordings import check_bag, how_kept, promise_kept
 from pccodec.work.tasks import Work
 
@@ -67,8 +67,10 @@ def check(file: VpcFile | Reader, path: object, against: Against, quick: bool, w
 
 def _check_file(file: VpcFile, against: Against, work: Work) -> str | None:
     decoded = decode_source(file, work, Selection(max_bytes=against.max_bytes)).source
+    if file.overview_spacing:
+        _check_file(file.overview(), Against(None, max_bytes=against.max_bytes), work)
     if against.original is None:
-        deque(decoded.chunks(1 << 62), 0)
+        check_decodes(decoded)
         return None
     if isinstance(against.original, str | os.PathLike) and Path(against.original).is_dir():
         raise InputError(f"it holds a single cloud, and {against.original} is a folder")

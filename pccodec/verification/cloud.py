@@ -1,9 +1,10 @@
-"""One cloud against its original."""
+"""One cloud, alone or against its original."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 
 from pccodec.cloud.metadata import Metadata
 from pccodec.cloud.packed_splats import is_packed, unpacked
@@ -12,8 +13,8 @@ from pccodec.cloud.scans import SCAN, blanked, invalid_states
 from pccodec.collection.batch.inputs import Input
 from pccodec.collection.same_bytes import holds, is_ascii, pieces_of, write_cloud
 from pccodec.encoder.tolerance import changed_columns
-from pccodec.errors import InputError, MismatchError
-from pccodec.format.header import Header
+from pccodec.errors import InputError, MismatchError, is_installed
+from pccodec.format.header import TILE_POINTS, Header
 from pccodec.io import COPC_SUFFIX, READ_SUFFIXES, Source, open_cloud, suffix_of
 from pccodec.verification.contents import check_contents
 from pccodec.verification.records import check_any_order, check_by_pairing, check_in_order, comparable
@@ -31,6 +32,19 @@ _SINCE_VERSION_2 = {
     "trailer": "bytes after the points",
     "values": "arrays that index points",
 }
+
+
+def check_decodes(decoded: Source) -> None:
+    """An E57 file's cloud must be written as one too, since libE57 reads trees that it will not write."""
+    has_text = any(values.dtype.kind == "U" for values in decoded.template.fields.values())  # which a program added
+    if not decoded.template.metadata.e57 or has_text or not is_installed("pye57"):
+        deque(decoded.chunks(TILE_POINTS), 0)
+        return
+    try:
+        with TemporaryFile() as file:
+            write_cloud(file, "a.e57", decoded)
+    except InputError as error:
+        raise MismatchError(f"it cannot be decoded to the original's format: {error}") from error
 
 
 def check_cloud(decoded: Source, header: Header, original: Input) -> str:

@@ -180,6 +180,17 @@ def test_damage_to_a_tile_or_the_overview_spares_the_rest(flights, data):
     assert saved == [row for row in rows(flights) if row in kept]
 
 
+def test_verify_decodes_the_overview(data):
+    file = open_vpc(data).read_whole()
+    first, *others = file.tiles
+    level = open_vpc(first.overview).read_whole()
+    spoilt = [coded._replace(geometry=coded.geometry[: len(coded.geometry) // 2]) for coded in level.tiles]
+    forged = replace(file, tiles=[first._replace(overview=replace(level, tiles=spoilt).to_bytes()), *others]).to_bytes()
+    pccodec.verify(forged, quick=True)
+    with pytest.raises(pccodec.CorruptStreamError):
+        pccodec.verify(forged)
+
+
 @pytest.mark.parametrize("runs", [b"junk", Runs(np.arange(2), np.array([1, 2])).to_bytes()])
 def test_false_runs_are_refused(runs):
     file = open_vpc(pccodec.encode(np.zeros((9, 3)))).read_whole()

@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pye57
@@ -153,6 +154,19 @@ def dome(tmp_path):
     nodes["pointGroupingSchemes"] = ["structure", {"groupingByLine": ["structure", by_line]}]
     columns = dict(zip(prototype, [*xyz, np.arange(600) // 60, state]))
     return scan_file(tmp_path / "in.e57", prototype, columns, nodes, tuple(x.tobytes() for x in groups))
+
+
+def test_a_resolution_gives_no_invalid_point(dome):
+    coarse = pccodec.decode(pccodec.encode(dome, fast=True), resolution=2)
+    assert len(coarse) > 99 and not coarse.fields["cartesianInvalidState"].any()
+
+
+def test_verify_tries_the_writer_without_the_original(dome):
+    cloud = io.read(dome)
+    assert pccodec.verify(pccodec.encode(cloud, fast=True)) is None
+    cloud.metadata = replace(cloud.metadata, e57=cloud.metadata.e57[:1])  # without its groups' columns
+    with pytest.raises(pccodec.MismatchError, match="cannot be decoded to the original's format"):
+        pccodec.verify(pccodec.encode(cloud, fast=True))
 
 
 def test_bounds_and_nested_groups_stay_while_they_are_true(dome, tmp_path):
