@@ -1,5 +1,6 @@
 """What a tile's last places are worth: where a stricter promise gives a smaller tile, and where they are noise."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -75,7 +76,7 @@ def _follows(field: np.ndarray, points: np.ndarray) -> bool:
 def noise_in(scan: CodedScan, count: int, recipe_bytes: int) -> tuple[Finding, ...]:
     """For a lossless tile of `count` rows, which was recast as `scan`: what a bound that suits it would save."""
     xyz, is_reordered = scan.xyz, scan.fit and scan.fit.order is not None and scan.order is None
-    order_bytes = len(xyz) * np.log2(len(xyz) / np.e) / 8 if is_reordered else 0  # at most
+    order_bytes = len(xyz) * np.log2(len(xyz) / math.e) / 8 if is_reordered else 0  # at most
     geometry_bytes, tile_bytes = len(scan.geometry) + recipe_bytes, scan.size + recipe_bytes
     if len(xyz) < _FEWEST_ROWS or xyz.dtype.kind != "f" or 8 * geometry_bytes < _NOISY_BITS * len(xyz):
         return ()

@@ -1,5 +1,6 @@
 """Coordinates as three columns of indices: exactly, or at the nearest points of the grid that meets `max_error`."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -71,7 +72,7 @@ def _empty_point(sample: np.ndarray) -> np.ndarray | int | None:
     """What a driver writes for no return: zeros, which become the sensor's place if the cloud is moved."""
     if (sample == 0).all(1).sum() > 4:
         return 0
-    _, first, counts = np.unique(sample.astype(np.float64) @ [1, np.e, np.pi], True, False, True)
+    _, first, counts = np.unique(sample.astype(np.float64) @ [1, math.e, np.pi], True, False, True)
     ordered = np.sort(np.append(counts, 0))
     return sample[first[counts.argmax()]] if ordered[-1] > max(len(sample) / 64, 8 * ordered[-2]) else None
 
