@@ -52,6 +52,7 @@ def encode(
     drop: Sequence[str] | None = None,
     field_share: float = Request.field_share,
     fast: bool = False,
+    best: bool = False,
     columns: Sequence[str] | None = None,
     device: object = "auto",
     weights: PathLike | None = None,
@@ -66,9 +67,12 @@ def encode(
     `FieldsLeftOutWarning`; one that `keep` names is an error instead.
     `tolerance` maps names or wildcards to how far those fields' values may move, with `max_error` or alone.
     `fast` leaves the networks and costly searches out of the other two, for live sensors.
+    `best` spends a hundred times as long on `bpp`, for less error in the same bytes.
     `columns` names those of a .bin or text file that does not name its own.
     """
-    request = Request(bpp, max_error, lossless, any_order, geometry_only, keep, field_share, fast, drop, tolerance)
+    request = Request(
+        bpp, max_error, lossless, any_order, geometry_only, keep, field_share, fast, drop, tolerance, best
+    )
     work = work_on(device, weights, executor)
     if bag_format(points):
         return _encode_bag(points, request, KEY_EVERY, None, work)

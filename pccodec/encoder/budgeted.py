@@ -10,6 +10,7 @@ import numpy as np
 
 from pccodec.codecs.frame import columns_of
 from pccodec.codecs.latents import UntruncatedTile
+from pccodec.encoder.best.refining import refined
 from pccodec.encoder.budget import Attempt, budget_of, is_full, lowest_rate, search_budget
 from pccodec.encoder.checks import (
     affords_fingerprints,
@@ -45,7 +46,13 @@ _FIELDS_LEEWAY = 1.01  # times what the fields took: over other points they may 
 
 
 def encode_within(
-    pieces: Sequence[Piece], head: EncodedFile, bpp: float, field_share: float, required: Collection[str], work: Work
+    pieces: Sequence[Piece],
+    head: EncodedFile,
+    bpp: float,
+    field_share: float,
+    required: Collection[str],
+    work: Work,
+    best: bool = False,
 ) -> EncodedFile:
     points = sum(piece.points for piece in pieces)
     if not points:
@@ -69,7 +76,7 @@ def encode_within(
     reserve = fields.at_their_least(with_blank_checksums(smallest, checksums)).size - smallest.size
     exact = cache(partial(exact_geometry, pieces, head, work))
 
-    def lossy_geometry(room: int, loose: bool) -> EncodedFile:
+    def lossy_geometry(room: int, loose: bool, whole: Summary = whole) -> EncodedFile:
         synthesised = partial(_geometry, pieces, head, whole, room, smallest, loose, bool(fields.varying), work)
         if len(pieces) > 1:  # no sensor's frame is so large
             return synthesised()
@@ -84,22 +91,33 @@ def encode_within(
 
     def attempt(room: float) -> Attempt[EncodedFile]:
         """The geometry in `room` bytes. The fields may have no use for the rest, or be unable to fill it."""
-        best = exactly(int(room))
+        exact_file = exactly(int(room))
         loose = bool(fields.varying) and room == first_room and field_share >= _LOOSE_SHARE
-        geometry = best or lossy_geometry(int(room), loose)
+        geometry = exact_file or lossy_geometry(int(room), loose)
+        if best and not exact_file:
+            own_room, rivals = geometry.size if loose else int(room), [geometry]  # fields keep what a loose fit left
+            if points <= tuning.OBJECT_POINTS or _lacks_latents(geometry):
+                rivals.append(lossy_geometry(own_room, False, replace(whole, is_thorough=True)))
+            geometry = refined(rivals, pieces, own_room, work)
         file = fields.at_their_least(checked := with_blank_checksums(geometry, checksums))
         spare = budget - file.size  # the parts' own checksums grow with the file
         if spare < 0 or not fields.varying:
             return Attempt(file, spare, geometry.size + spare - room, spare >= 0)
         taken = (file := fields.added_to(checked, budget)).size - geometry.size
         step = max(budget - _FIELDS_LEEWAY * max(taken, 0) - room, 1)
-        return Attempt(file, budget - file.size, step, is_full(file.size, budget) or best is not None)
+        return Attempt(file, budget - file.size, step, is_full(file.size, budget) or exact_file is not None)
 
     file = search_budget(attempt, first_room, _TRIES, smallest.size, budget - reserve).result
     if all(all(coded.tile.checksums) for coded in file.tiles):
         return file
     tasks = ((coded, piece.load().xyz, work.networks) for coded, piece in zip(file.tiles, pieces))
     return replace(file, tiles=list(work.side_by_side(points).map("checking", check_points, tasks, len(pieces))))
+
+
+def _lacks_latents(file: EncodedFile) -> bool:
+    """Cells that have enough points for latents to shape, and hardly any."""
+    has_room = any(isinstance(x.tile, CellsTile) and x.tile.density_class for x in file.tiles)
+    return has_room and sum(len(x.latents) for x in file.tiles) < tuning.TOP_UP * file.size
 
 
 def _summaries(pieces: Sequence[Piece], bpp: float, work: Work) -> list[Summary]:
@@ -169,7 +187,8 @@ def _geometry(
         if len(pieces) > 1 or not (axes := symmetric_axes(xyz := pieces[0].load().xyz, bpp)):
             return None
         part = folded(xyz, axes)
-        file = fitted(replace(summarise(columns_of(part), bpp, tuning.SAMPLE_BLOCKS), has_runs=False), lambda _: part)
+        summary = summarise(columns_of(part), bpp, tuning.SAMPLE_BLOCKS)
+        file = fitted(replace(summary, has_runs=False, is_thorough=whole.is_thorough), lambda _: part)
         return file if file and (file := with_mirrors(file, axes)) and file.size <= room else None
 
     def cells() -> EncodedFile:

@@ -43,6 +43,7 @@ class Request:
     fast: bool = False
     drop: Sequence[str] | None = None
     tolerance: Mapping[str, float] | None = None
+    best: bool = False
 
     def __post_init__(self) -> None:
         if (self.bpp is not None) + (self.max_error is not None) + bool(self.lossless) > 1:
@@ -59,6 +60,8 @@ class Request:
             raise InputError(
                 "`tolerance` goes with `max_error`, or alone for exact points; not with `bpp` or `lossless`"
             )
+        if self.best and not self.bpp:
+            raise InputError("`best` is for `bpp`")
         if self.fast and self.bpp:
             raise InputError("`fast` is for `lossless` and `max_error`; `bpp` needs the networks")
         if self.bpp:
@@ -123,7 +126,7 @@ def _encode_at_rate(chosen: Chosen, bpp: float, request: Request, work: Work) ->
     merged = with_strays_merged(source, bpp * (1 - request.field_share * bool(chosen.header.fields)))
     pieces = regions(merged or source, keep_non_finite=False)
     head, notes = lossy_head(chosen, sum(piece.points for piece in pieces), bpp)
-    file = encode_within(pieces, head, bpp, request.field_share, _required(chosen, request), work)
+    file = encode_within(pieces, head, bpp, request.field_share, _required(chosen, request), work, request.best)
     file = _fingerprinted(file, source.chunks(TILE_POINTS) if merged else (piece.load() for piece in pieces))
     notes += left_out_notes(head.header, file.header)
     return Encoded(file, [*notes, "far strays merged to fit the rate"] if merged else notes)

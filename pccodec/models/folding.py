@@ -14,7 +14,7 @@ FEW = 12  # folding grids of up to this many points are learned
 _LARGEST_SIZE = 1024  # larger grids look alike to the network
 
 
-def _ranks(counts: np.ndarray) -> np.ndarray:
+def ranks_in(counts: np.ndarray) -> np.ndarray:
     return np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
 
 
@@ -81,8 +81,8 @@ class Folding(nn.Module):
             return torch.from_numpy(array).to(features.device)
 
         sizes, which = np.unique(counts, return_inverse=True)
-        grids = self.grid(tensor(_ranks(sizes)), tensor(np.repeat(sizes, sizes)))
-        grid_of = tensor(np.repeat((sizes.cumsum() - sizes)[which], counts) + _ranks(counts))
+        grids = self.grid(tensor(ranks_in(sizes)), tensor(np.repeat(sizes, sizes)))
+        grid_of = tensor(np.repeat((sizes.cumsum() - sizes)[which], counts) + ranks_in(counts))
         cell_of = tensor(np.repeat(np.arange(len(counts)), counts))
 
         def fold(rows: slice) -> Tensor:

@@ -4,15 +4,14 @@ No shape here depends on a value, and nothing is read back from the device, so a
 """
 
 import math
-from typing import Any
 
 import torch
 from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional as F
 
-from pccodec.entropy.bulk.tables import LOG_SCALES
 from pccodec.models.analysis import spots_of
+from pccodec.models.bits import latent_bits
 from pccodec.models.cells import CHANNELS, QUALITIES, Cells
 from pccodec.models.exact import ONE, UNIT, rounded
 from pccodec.models.synthesis import CellModel
@@ -27,32 +26,6 @@ from pccodec.training.samples import Samples
 LAMBDA, LAMBDA_STEP = 0.24, 0.42
 SOLID_LAMBDA, SOLID_LAMBDA_STEP = 0.55, 0.3
 _REAL_PRIOR = 0.02  # the weight of the bits of rounded latents, which train the Gaussians that coders use
-
-
-class _SoftClamp(torch.autograd.Function):
-    """A clamp that still passes the gradients that lead back inside, as CompressAI's `LowerBound` does."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, low: float, high: float) -> Tensor:
-        bounded = x.clamp(low, high)
-        ctx.save_for_backward(x - bounded)
-        return bounded
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        return grad * (grad * ctx.saved_tensors[0] >= 0), None, None
-
-
-def gaussian_bits(value: Tensor, mean: Tensor, log_scale: Tensor) -> Tensor:
-    distance, scale = (value - mean).abs(), log_scale.exp() * math.sqrt(2)
-    near, far = (distance - 0.5) / scale, (distance + 0.5) / scale
-    # The last term keeps a gradient where the mass underflows.
-    return -((near.erfc() - far.erfc()) / 2 + 1e-7).log2() + (near - 3.5).relu()
-
-
-def _bits(latents: Tensor, gaussians: Tensor) -> Tensor:
-    mean, log_scale = gaussians.float().unbind(1)
-    return gaussian_bits(latents, mean / ONE, _SoftClamp.apply(log_scale, LOG_SCALES[0], LOG_SCALES[-1]) / ONE)
 
 
 class CellsObjective(Objective[CellModel, Crop]):
@@ -78,7 +51,7 @@ class CellsObjective(Objective[CellModel, Crop]):
             real_prior, noisy_prior = model.prior(whole, cells)
         real_bits, noisy_bits = (
             layout.by_crop(bits * kept) / layout.cells[:, None]
-            for bits in (_bits(whole.detach(), real_prior), _bits(noisy, noisy_prior))
+            for bits in (latent_bits(whole.detach(), real_prior), latent_bits(noisy, noisy_prior))
         )
         figures = {"bits a cell": real_bits.sum(1)}
         if self.settings.prior_only:  # the noisy Gaussians keep up, so that a later run can train the whole

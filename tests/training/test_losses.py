@@ -6,9 +6,9 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
+from pccodec.models.bits import gaussian_bits
 from pccodec.models.storage import load_network
 from pccodec.training import distances
-from pccodec.training.cells import gaussian_bits
 from pccodec.training.loop import OBJECTIVES
 from pccodec.training.samples import Item, Samples
 from pccodec.training.settings import Settings

@@ -16,7 +16,7 @@ Order = tuple[Input, Request]
 
 def encode_inputs(inputs: Sequence[Input], request: Request, work: Work) -> list[Encoded]:
     files: list[EncodedFile | None] = [None] * len(inputs)
-    if request.bpp:
+    if request.bpp and not request.best:
         files = work.map_batches("encoding objects", _encode_objects, inputs, request, work.networks)
     rest = iter(encode_each([(input, request) for input, file in zip(inputs, files) if file is None], work))
     return [Encoded(file, []) if file else next(rest) for file in files]

@@ -110,7 +110,7 @@ class RatePlan:
             results.append(self._sized(self._next_quality(results[-1].setting, results[-1].bits, quality)))
             if self._distortion(results[-1]) > tuning.PROMISING * self._distortion(results[-2]):
                 break
-        return results + centred
+        return results[1:] if self._summary.is_thorough else results + centred
 
     def _sized(self, setting: Setting) -> _Result:
         """The setting, tried at a side at which it nearly meets the budget."""

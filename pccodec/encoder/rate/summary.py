@@ -74,6 +74,7 @@ class Summary:
     sample: np.ndarray  # columns
     voxels: Voxels | None
     has_runs: bool = True  # its tiles may give the densities of runs of cells, as all but mirrored ones do
+    is_thorough: bool = False  # its latents will be optimised, so a setting must have some, and is worth a wide search
 
     @cached_property
     def original(self) -> Searchable:

@@ -1,0 +1,1 @@
+"""`best`: latents optimised through the decoder, which stays as it is."""
