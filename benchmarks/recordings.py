@@ -60,7 +60,7 @@ def run_row(folder):
 
 def bag_row(path):
     """Zstandard gets all the messages at once and a window that spans them, which favours it over a bag's chunks."""
-    messages = b"".join(record.data for record in bag_records(path, []) if isinstance(record, Message))
+    messages = b"".join(record.data for record in bag_records(path) if isinstance(record, Message))
     window = zstandard.ZstdCompressionParameters.from_level(ZSTD_LEVEL, window_log=27, enable_ldm=True)
     zstd = len(zstandard.ZstdCompressor(compression_params=window).compress(messages))
     pccodec.verify(pccodec.encode(path), against=path)  # which also loads the compiled code

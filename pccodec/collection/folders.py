@@ -36,11 +36,11 @@ class Listing:
         return notes + [f"excluded {some_of(self.excluded)}"] * bool(self.excluded)
 
 
-def tallied(notes: Iterable[str]) -> list[str]:
+def tallied(notes: Iterable[str], noun: str = "cloud") -> list[str]:
     """The commonest of the clouds' notes, for one line."""
     counts = Counter(notes)
     first = sorted(counts.most_common(), key=lambda each: not names_fields(each[0]))[:4]
-    shown = [f"{note} in {plural(count, 'cloud')}" for note, count in first]
+    shown = [f"{note} in {plural(count, noun)}" for note, count in first]
     return shown + [f"{len(counts) - len(shown):,} more such notes"] * (len(counts) > len(shown))
 
 

@@ -45,7 +45,7 @@ class _Read:
     def __iter__(self) -> Iterator[_Logged]:
         topics, channels = Topics(), dict[int, bytes]()
         with naming(self._shown):
-            for record in bag_records(self.path, [], only_parts=True):
+            for record in bag_records(self.path, only_parts=True):
                 topics.see(record)
                 if isinstance(record, Message):
                     self.marks.append(mark(record.log_time, record.data))

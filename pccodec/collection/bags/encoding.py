@@ -14,7 +14,7 @@ from pccodec.collection.bags.blocks import MOST_RECORDS, Row, pack_block, row_of
 from pccodec.collection.bags.records import Channel, HollowMessage, Message, Record, refuse_large
 from pccodec.collection.bags.storage import storage
 from pccodec.collection.bags.topics import Connection, Definitions, Topics
-from pccodec.collection.folders import tallied
+from pccodec.collection.folders import list_inputs, tallied
 from pccodec.collection.recording.frames import (
     EncodedFrame,
     Past,
@@ -62,13 +62,13 @@ class _Waiting(NamedTuple):
     size: int
 
 
-def bag_records(path: Path, notes: list[str], *, only_parts: bool = False) -> Iterator[Record]:
+def bag_records(path: Path, *, only_parts: bool = False) -> Iterator[Record]:
     """`only_parts` leaves out a folder's other files."""
     if not (format := bag_format(path)):
         raise InputError("not a bag: give an .mcap, .bag or .db3 file, or a ROS 2 bag's folder")
     try:
         files = storage(format)
-        yield from (files.read_parts if only_parts and format == "folder" else files.read)(path, path.name, notes)
+        yield from (files.read_parts if only_parts and format == "folder" else files.read)(path, path.name)
     except OSError as error:
         where = f"{error.filename}: " if format == "folder" else ""
         raise InputError(f"{where}{error.strerror or error}") from error
@@ -81,7 +81,7 @@ def write_recording(
     sorter, points = _Sorter(request, checked_key_every(key_every), work.networks, notes), 0
     write(head := promised_head(request, work)._replace(bag=bag_format(path) or "").to_bytes())
     segments = SegmentWriter(write, len(head))
-    for coded in work.side_by_side(math.inf).map("encoding", _call, sorter.tasks(bag_records(path, notes)), 0):
+    for coded in work.side_by_side(math.inf).map("encoding", _call, sorter.tasks(bag_records(path)), 0):
         notes += map(intern, coded.notes)  # there may be one for every message
         for label, payload in coded.segments:
             segments.add(label, payload)
@@ -94,9 +94,8 @@ def write_recording(
     finish(segments, len(head))
     messages = sum(topic.messages for topic in topics)
     summary = f"a recording of {plural(messages, 'message')}, {sorter.frames:,} of them clouds"
-    return WrittenRecording(
-        points, segments.position, [summary, *(x.replace(" cloud", " message") for x in tallied(notes))]
-    )
+    passed_over = list_inputs([path], keep_links=True).notes  # of a folder
+    return WrittenRecording(points, segments.position, [summary, *tallied(notes, "message"), *passed_over])
 
 
 class _Block:

@@ -34,7 +34,7 @@ _COMPRESSIONS = {"": CompressionType.NONE, "lz4": CompressionType.LZ4, "zstd": C
 _UNSIGNED, _LAST_OPCODE = (1 << 64) - 1, int(max(Opcode))
 
 
-def read(path: Path, name: str, notes: list[str]) -> Iterator[Record]:
+def read(path: Path, name: str) -> Iterator[Record]:
     try:
         with path.open("rb") as file:
             yield Part(name, "mcap", _settings(file))

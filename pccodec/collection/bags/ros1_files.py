@@ -36,7 +36,7 @@ _DECOMPRESSORS = {"bz2": bz2.BZ2Decompressor, "lz4": lz4.frame.LZ4FrameDecompres
 _U32, _U64 = struct.Struct("<I").pack, struct.Struct("<Q").pack
 
 
-def read(path: Path, name: str, notes: list[str]) -> Iterator[Record]:
+def read(path: Path, name: str) -> Iterator[Record]:
     with path.open("rb") as file:
         if file.read(len(_MAGIC)) != _MAGIC:
             raise InputError("not a ROS 1 bag of version 2.0")

@@ -33,9 +33,8 @@ _FORMATS, _FILES = {"sqlite3": "db3", "mcap": "mcap"}, {"db3": sqlite_files, "mc
 SQLITE_WORKING_FILES = ("-wal", "-shm")  # what they hold is read with the database
 
 
-def read(path: Path, name: str, notes: list[str]) -> Iterator[Record]:
+def read(path: Path, name: str) -> Iterator[Record]:
     parts, listing = part_names(path), list_inputs([path], ".pccodec-*.part", keep_links=True)  # that is the output
-    notes += [f"passed over {each}" for each in listing.passed_over]
     working = {f"{part}{end}" for part in parts for end in SQLITE_WORKING_FILES}
     for own, (kind, mode, time, link) in listing.entries.items():
         if own in parts or kind != FILE:
@@ -47,7 +46,7 @@ def read(path: Path, name: str, notes: list[str]) -> Iterator[Record]:
                     if len(piece := file.read(wanted := min(PIECE_BYTES, size - start))) < wanted:
                         raise InputError(f"{own}: it changed while it was being read")
                     yield FilePiece(own, piece)
-    yield from read_parts(path, name, notes)
+    yield from read_parts(path, name)
 
 
 def part_names(folder: Path) -> list[str]:
@@ -55,12 +54,12 @@ def part_names(folder: Path) -> list[str]:
     return _listed(folder)[1]
 
 
-def read_parts(path: Path, name: str, notes: list[str]) -> Iterator[Record]:
+def read_parts(path: Path, name: str) -> Iterator[Record]:
     format, files, mode = _listed(path)
     for own in files:
         with naming(own):
             try:
-                yield from _read_part(path, own, format, mode, notes)
+                yield from _read_part(path, own, format, mode)
             except zstandard.ZstdError as error:
                 raise InputError(f"it is damaged: {error}") from error
 
@@ -79,13 +78,13 @@ def _listed(folder: Path) -> tuple[str, list[str], str]:
     return _FORMATS[kind], list(dict.fromkeys(files)), mode if mode in ("file", "message") else ""
 
 
-def _read_part(folder: Path, name: str, format: str, mode: str, notes: list[str]) -> Iterator[Record]:
+def _read_part(folder: Path, name: str, format: str, mode: str) -> Iterator[Record]:
     with TemporaryDirectory() as scratch:
         path = folder / name
         if mode == "file":
             with zstandard.open(folder / name) as packed, (path := Path(scratch, "part")).open("wb") as plain:
                 shutil.copyfileobj(packed, plain)
-        for record in _FILES[format].read(path, name, notes):
+        for record in _FILES[format].read(path, name):
             if isinstance(record, Part):
                 record = record._replace(settings=record.settings | {"zstd": mode})
             elif isinstance(record, Message) and mode == "message":

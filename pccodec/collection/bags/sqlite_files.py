@@ -17,7 +17,7 @@ _STATEMENTS = "sqlite_master"  # a `Table` of those that define indexes, views a
 _DEFINITION = re.compile(r"CREATE (UNIQUE INDEX|INDEX|VIEW|TRIGGER) ")  # as SQLite spells them
 
 
-def read(path: Path, name: str, notes: list[str]) -> Iterator[Record]:
+def read(path: Path, name: str) -> Iterator[Record]:
     path.stat()  # SQLite would not say that the file is missing
     # Rows may wait in a write-ahead log. Without one, `immutable` keeps SQLite from writing beside the file.
     options = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"

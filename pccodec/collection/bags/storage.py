@@ -7,7 +7,7 @@ from pccodec.errors import UnsupportedError
 
 
 def storage(format: str) -> ModuleType:
-    """The module with `read(path, name, notes)` and `write(path, part, records)` for one kind of file."""
+    """The module with `read(path, name)` and `write(path, part, records)` for one kind of file."""
     name = {"mcap": "mcap_files", "bag": "ros1_files", "db3": "sqlite_files", "folder": "ros2_folders"}[format]
     try:
         return import_module(f"pccodec.collection.bags.{name}")
