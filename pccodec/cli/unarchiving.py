@@ -51,6 +51,8 @@ class Unarchiving:
         is_copc = COPC_SUFFIX in (wanted.suffix, suffix_of(target or ""))
         if (selection.is_partial or is_copc) and not is_apart:
             return self._joined(target or derived_name(self.source, wanted.suffix_for(reader.header)))
+        if reader.bag and wanted.is_clip and target is None:  # its own name would pass it off as the whole bag
+            raise InputError("name the clip with -o, as in -o clip.mcap")
         target = target or derived_name(self.source, restored_suffix(reader))
         if target == PIPE:
             raise InputError(f"it is {kind}, which cannot go to a pipe; use -o, or choose a cloud with --cloud")

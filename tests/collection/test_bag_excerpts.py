@@ -132,3 +132,9 @@ def test_a_recorders_frames_are_chosen_by_time_too(cli):
             recorder.add(np.eye(3) * at, time=100 + at)
     assert cli("decode r.vpc --start 1 --end 3 -o out/")[0] == 0
     assert [pccodec.read(x).xyz[0, 0] for x in sorted(Path("out").iterdir())] == [1, 2]
+
+
+def test_a_clip_never_takes_the_whole_bags_name(cli, drive):
+    Path("a.vpc").write_bytes(drive[1])
+    status, said = cli("decode a.vpc --start 0.2 -f")
+    assert status == 1 and "name the clip with -o" in said and not Path("a.mcap").exists()
