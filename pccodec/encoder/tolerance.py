@@ -19,7 +19,8 @@ _STEP_BITS = 7  # significant ones: a step is then within 2% of twice the tolera
 _SMALLEST, _LARGEST = 1e-200, 1e200
 _CHANNELS = re.compile(r"(scalar_|packed_?)?[ax]?(rgb|bgr)[ax]?(8|32|_?packed)?", re.IGNORECASE)
 _MAY_BE_PACKED = re.compile(r"(.*_)?(colou?rs?|[ax]?(rgb|bgr)[ax]?\d*)|.*packed.*", re.IGNORECASE)
-_FLAGS = re.compile(r"\w+InvalidState|is\w+Invalid")  # E57's
+_FLAGS = re.compile(r"\w+InvalidState|is\w+Invalid|.+\.length")  # E57's, and the lengths of PLY's uneven lists
+_INDICES = re.compile(r"scan|(row|column)Index|wavepacket_(index|offset|size)")  # into the rest of a cloud's file
 
 
 def checked_tolerances(given: object) -> dict[str, float]:
@@ -52,7 +53,9 @@ def _can_move(name: str, values: np.ndarray) -> bool:
 
 
 def _bound(name: str, patterns: Mapping[str, float]) -> float:
-    return patterns.get(name, min((x for pattern, x in patterns.items() if meant([name], pattern)), default=0))
+    """An index that moved would point at something else, so only its own name moves it."""
+    wildcards = (x for pattern, x in patterns.items() if meant([name], pattern) and not _INDICES.fullmatch(name))
+    return patterns.get(name, min(wildcards, default=0))
 
 
 def changed_columns(original: PointCloud, header: Header) -> set[str]:

@@ -13,7 +13,7 @@ from pccodec.errors import InputError
 from pccodec.io import decimals
 from pccodec.io.ascii_style import RowStyle
 
-_SAMPLE = 200  # rows from which a column's printf format is taken
+SAMPLE = 200  # rows from which a column's printf format is taken
 
 
 class Declaration(NamedTuple):
@@ -124,7 +124,7 @@ def _samples(lines: list[bytes], table: AsciiElement, parsed: list[np.ndarray]) 
     # Only a whole number tells %g from the shortest text, which ends it with ".0".
     floats = (values for values, x in zip(parsed, table.columns) if x.length_dtype is None and x.dtype.kind == "f")
     whole = [lines[int((values == np.rint(values)).argmax())] for values in floats if lines]
-    for line in lines[:: len(lines) // _SAMPLE + 1] + whole:
+    for line in lines[:: len(lines) // SAMPLE + 1] + whole:
         words = iter(line.decode("latin-1").split())
         for column, found in zip(table.columns, cells):
             found += islice(words, 1 if column.length_dtype is None else int(float(next(words))))

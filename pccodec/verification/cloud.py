@@ -25,10 +25,12 @@ _BARE = Metadata()
 _ESSENTIAL = {"crs": "coordinate system", "own_values": "values for the whole cloud"}
 _SINCE_VERSION_1 = {"comments": "comments", "elements": "faces", "image_size": "image layout", "viewpoint": "viewpoint"}
 _SINCE_VERSION_2 = {
+    "arrow": "table's schema",
     "e57": "scans' descriptions and images",
     "las_header": "LAS header",
     "las_records": "LAS records",
     "long_numbers": "digits beyond float64's",
+    "scan_grids": "scans' grids",
     "trailer": "bytes after the points",
     "values": "arrays that index points",
 }

@@ -141,3 +141,21 @@ def test_a_looser_promise_keeps_what_it_did_not_give_up(suffix, make, options, t
     )
     with pytest.raises(MismatchError, match="does not have the original's"):
         pccodec.verify(pccodec.encode(cloud, fast=True, **options), against=path)
+
+
+def test_a_wildcard_tolerance_moves_no_length_or_index(tmp_path):
+    axes = "".join(f"property float {axis}\n" for axis in "xyz")
+    header = f"ply\nformat ascii 1.0\nelement vertex 200\n{axes}property uchar scan\nproperty list uchar int views\n"
+    rows = (f"{x} {y} {z} {row // 50} {row % 3}{' 70' * (row % 3)}\n" for row, (x, y, z) in enumerate(XYZ))
+    (path := tmp_path / "a.ply").write_text(f"{header}end_header\n{''.join(rows)}")
+    data = pccodec.encode(path, tolerance={"*": 3}, fast=True)
+    assert pccodec.verify(data, against=path)
+    for name in ("scan", "views.length"):
+        assert np.array_equal(pccodec.decode(data).fields[name], pccodec.read(path).fields[name])
+
+
+def test_colour_printed_as_a_float_keeps_its_digits(tmp_path):
+    colours = np.random.default_rng(0).integers(1 << 24, size=200, dtype="u4").view("f4")
+    header = "FIELDS x y z rgb\nSIZE 4 4 4 4\nTYPE F F F F\nWIDTH 200\nHEIGHT 1\nPOINTS 200\nDATA ascii\n"
+    (path := tmp_path / "a.pcd").write_text(header + "".join(f"1.5 2.5 3.5 {colour:.8g}\n" for colour in colours))
+    assert pccodec.verify(pccodec.encode(path, fast=True), against=path) == "byte for byte"

@@ -13,7 +13,9 @@ from pccodec.cloud.columns import Columns, cast_if_exact, check_holds
 from pccodec.cloud.metadata import Element, Property, type_code
 from pccodec.errors import InputError
 from pccodec.io import ascii_rows
-from pccodec.io.ascii_rows import AsciiElement, AsciiTables, Declaration
+from pccodec.io.ascii_rows import SAMPLE, AsciiElement, AsciiTables, Declaration
+from pccodec.io.ascii_style import RowStyle
+from pccodec.io.decimals import printf_of, texts
 from pccodec.io.pcd.header import PADDING, PcdHeader
 
 _SHIFTS = {"red": 16, "green": 8, "blue": 0, "alpha": 24}
@@ -36,10 +38,20 @@ def read_text(data: bytes, header: PcdHeader) -> tuple[Columns, AsciiTables, boo
         if name in _PACKED_NAMES and dtype == np.float32:
             bits = cast_if_exact(column, np.dtype(np.uint32))
             integer_colour = bits is not None
+            if bits is None:
+                table.styles[0] = _as_float32(table.styles[0], [x.name for x in declared].index(name), column)
             column = column.astype(np.float32) if bits is None else bits.view(np.float32)
         columns[name] = column
     columns.pop(PADDING, None)
     return columns, table, integer_colour
+
+
+@np.errstate(over="ignore")
+def _as_float32(style: RowStyle, place: int, values: np.ndarray) -> RowStyle:
+    """For a column that was read as doubles, whose shortest text need not be that of its float32s."""
+    printf, sample = [*style.printf, *[""] * (place + 1 - len(style.printf))], values[:: len(values) // SAMPLE + 1]
+    printf[place] = printf[place] or printf_of(texts(sample), sample.astype(np.float32))
+    return style._replace(printf=tuple(printf)) if printf[place] else style
 
 
 def element_of(columns: Columns, header: PcdHeader) -> Element:
