@@ -79,7 +79,7 @@ class RatePlan:
     def _choose_among_shifts(self, known: list[_Result]) -> None:
         """With few cells, how the grid happens to fall is worth as much as the quality, and is cheap to try."""
         finalists = [self._resized(result.setting, result.bits) for result in known[:2]]
-        shifted = [replace(finalists[i % 3 // 2], place=place) for i, place in enumerate(SPREAD_PLACES)]
+        shifted = [replace(finalists[-(i % 3 // 2)], place=place) for i, place in enumerate(SPREAD_PLACES)]
         settings = [*finalists, *shifted]
         results = [
             *known,
