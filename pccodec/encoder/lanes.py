@@ -31,7 +31,7 @@ def trial_bits(tops: list[int], cells: np.ndarray, layout: GriddedLayout) -> flo
     """What [3, n] cells take in all, without their pulses."""
     coder, pulses = LanesCoder.encoder(), None
     if layout.way == Way.SURVEY:
-        pulses = code_pulses(LanesCoder.encoder(), cells.shape[1], layout.pulses)
+        pulses = code_pulses(LanesCoder.encoder(), FrameMemory(), cells.shape[1], layout.pulses)
     code_cells(coder, FrameMemory(), tops, list(np.ascontiguousarray(cells)), pulses, layout)
     return 8 * len(coder.finish())
 

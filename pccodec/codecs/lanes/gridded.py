@@ -39,7 +39,7 @@ def code(coder: LanesCoder, setup: Setup, given: GriddedFit | None) -> DealtGeom
     cells = [axis.indices for axis in given.axes] if given else [*np.zeros((3, count), np.int64)]
     layout, pulses = given and given.layout, None
     if code_flag(coder, layout and layout.pulses):
-        pulses = code_pulses(coder, count, layout.pulses if layout else None)
+        pulses = code_pulses(coder, setup.memory, count, layout.pulses if layout else None)
     points = code_cells(coder, setup.memory, [mapping.top for mapping in mappings], cells, pulses, layout)
     points.xyz = np.empty((count, 3), setup.dtype)
     for k, (axis, mapping) in enumerate(zip(axes, mappings)):

@@ -6,9 +6,11 @@ import numpy as np
 
 from pccodec.codecs.lanes.labels import code_labels, common_values
 from pccodec.codecs.lanes.layout import LAST_ECHO, Deal, as_they_come, by_key
+from pccodec.codecs.lanes.quantities import code_quantities
 from pccodec.codecs.scan.columns.column import WIDE_BITS, code_mapping, code_values
 from pccodec.codecs.scan.gridded.pulses import TIME_TYPES, Clock, Pulses
-from pccodec.codecs.scan.lists import code_choice, code_flag, code_integer, code_list, code_real
+from pccodec.codecs.scan.lists import code_choice, code_flag, code_integer, code_real
+from pccodec.codecs.scan.memory import FrameMemory
 from pccodec.entropy.lanes.streams import LanesCoder
 from pccodec.errors import CorruptStreamError
 from pccodec.jit.compiling import compiled
@@ -16,7 +18,7 @@ from pccodec.jit.maths import nearest
 
 CHANNELS = 4
 _GUIDES = 4
-_LISTED_SHARE = 0.9  # of the values must be common ones, or else they are a plain list
+_LISTED_SHARE = 0.9  # of the values must be common ones, or else they are coded as quantities
 
 
 class DealtPulses(NamedTuple):
@@ -27,7 +29,7 @@ class DealtPulses(NamedTuple):
     measures: list[np.ndarray]
 
 
-def code_pulses(coder: LanesCoder, count: int, given: Pulses | None) -> DealtPulses:
+def code_pulses(coder: LanesCoder, memory: FrameMemory, count: int, given: Pulses | None) -> DealtPulses:
     lanes = as_they_come(count)
     channel = code_labels(coder, lanes, given and (given.echoes >> 8).astype(np.uint8), np.uint8) & CHANNELS - 1
     lanes = by_key(channel.astype(np.int32), CHANNELS) if channel.any() else lanes
@@ -39,7 +41,7 @@ def code_pulses(coder: LanesCoder, count: int, given: Pulses | None) -> DealtPul
     if not code_flag(coder, given and 2 * np.count_nonzero(pulses & (number > 1)) > np.count_nonzero(number > 1)):
         pulses = (number <= 1).view(np.uint8)
     if code_flag(coder, given and given.clock):
-        times, beats = _code_clock(coder, lanes, pulses, given and given.clock)
+        times, beats = _code_clock(coder, memory, lanes, pulses, given and given.clock)
         measures = [times]
         if code_flag(coder, given and given.clock and given.clock.fine):
             pulses = beats
@@ -47,7 +49,7 @@ def code_pulses(coder: LanesCoder, count: int, given: Pulses | None) -> DealtPul
 
 
 def _code_clock(
-    coder: LanesCoder, lanes: Deal, is_first: np.ndarray, given: Clock | None
+    coder: LanesCoder, memory: FrameMemory, lanes: Deal, is_first: np.ndarray, given: Clock | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The times, and the beats since the time before, as uint8."""
     time, count = given and given.time, len(is_first)
@@ -59,19 +61,21 @@ def _code_clock(
     if time is not None:
         beats, left = np.empty((2, count), np.int64)
         _count_beats(lanes.order, beat, first, time.indices, beats, left)
-    beats = _code_waits(coder, lanes, beats, is_first)
+    beats = _code_waits(coder, memory, "beats", lanes, beats, is_first)
     few = np.empty(count, np.uint8)
     beats.clip(0, 255, out=few, casting="unsafe")
-    left = _code_waits(coder, lanes, left, np.minimum(few, _GUIDES - 1))
+    left = _code_waits(coder, memory, "ticks", lanes, left, np.minimum(few, _GUIDES - 1))
     if time is None:
         _add_beats(lanes.order, beat, first, mapping.top, beats, left)
     return code_values(coder, dtype, mapping, time.indices if time else left, time and time.values), few
 
 
-def _code_waits(coder: LanesCoder, lanes: Deal, given: np.ndarray | None, guide: np.ndarray) -> np.ndarray:
+def _code_waits(
+    coder: LanesCoder, memory: FrameMemory, name: str, lanes: Deal, given: np.ndarray | None, guide: np.ndarray
+) -> np.ndarray:
     if code_flag(coder, given is not None and common_values(given)[1].sum() > _LISTED_SHARE):
         return code_labels(coder, lanes, given, np.int64, guide, _GUIDES)
-    return code_list(coder, len(guide), given)
+    return code_quantities(coder, memory, name, lanes.with_kinds((guide == 0).view(np.uint8)), given)[0]
 
 
 @compiled

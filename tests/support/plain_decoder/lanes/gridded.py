@@ -49,7 +49,7 @@ def read_gridded(stream, memory, n, dtype):
     blank = labels(stream, in_order(n)).astype("u1") != 0 if has_blank else np.zeros(n, bool)
     m = n - int(blank.sum())
     mappings = [mapping(stream, dtype, m) for _ in range(3)]
-    pulses, tops = _pulses(stream, m) if stream.flag() else None, [each.top for each in mappings]
+    pulses, tops = _pulses(stream, memory, m) if stream.flag() else None, [each.top for each in mappings]
     way = stream.number(3)
     cells, out = [_survey, _lines, _scattered, _rays][way](stream, memory, m, tops, pulses)
     xyz = np.zeros((n, 3), dtype)
@@ -66,9 +66,11 @@ def read_gridded(stream, memory, n, dtype):
     return xyz, out
 
 
-def _pulses(stream, m):
-    def waits(guide):
-        return labels(stream, deal, guide, 4) if stream.flag() else np.array(stream.list(m))
+def _pulses(stream, memory, m):
+    def waits(name, guide):
+        if stream.flag():
+            return labels(stream, deal, guide, 4)
+        return quantities(stream, memory, name, deal.having(kind=guide == 0))[0]
 
     deal = by(channel := labels(stream, in_order(m)).astype("u1") & 3)
     number, returns = divmod(labels(stream, deal).astype("u1"), 16)
@@ -78,7 +80,7 @@ def _pulses(stream, m):
     if stream.flag():
         times = mapping(stream, ["f8", "f4", "i8", "u8", "i4", "u4"][stream.number(5)], m, 62, tables=False)
         beat, tick, ticks = stream.real(), stream.integer(), [0] * m
-        left = waits((beats := waits(pulses)).clip(0, 3))
+        left = waits("ticks", (beats := waits("beats", pulses)).clip(0, 3))
         for row in deal.line:
             tick = wrap(tick + nearest(float(beats[row]) * beat) + int(left[row]))
             ticks[row] = clip(tick, 0, times.top)
