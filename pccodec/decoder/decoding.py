@@ -181,9 +181,7 @@ def gathered(source: Source) -> PointCloud:
 
 def counted(template: PointCloud, clouds: Iterable[PointCloud]) -> Source:
     """Clouds whose points were not known in advance, kept in bounded memory."""
-    spool = Spool(_HELD_BYTES)
-    kept = [(len(cloud), spool.keep_cloud(cloud)) for cloud in clouds if len(cloud)]
-    return Source(sum(count for count, _ in kept), template, lambda _: (load() for _, load in kept))
+    return Spool(_HELD_BYTES).keep_source(template, clouds)
 
 
 def in_chunks(clouds: Iterable[PointCloud], size: int) -> Iterator[PointCloud]:

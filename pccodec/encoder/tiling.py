@@ -17,12 +17,10 @@ _SAMPLE = 1 << 18
 _FILL = 0.9  # of a tile, leaving room for the sample's error
 _SPREAD = 1 << 11  # an island's greatest extent, in spacings of 128 of its points
 
-Load = Callable[[], PointCloud]
-
 
 class Piece(NamedTuple):
     points: int
-    load: Load
+    load: Callable[[], PointCloud]
 
 
 def _joined(pieces: list[Piece]) -> Piece:
@@ -41,20 +39,22 @@ def fits_in_memory(source: Source) -> bool:
     return source.count <= _SPILL_FROM * header.TILE_POINTS
 
 
-def _keeper(source: Source) -> Callable[[PointCloud], Piece]:
-    spool = Spool(math.inf if fits_in_memory(source) else 0)
-    return lambda cloud: Piece(len(cloud), spool.keep_cloud(cloud))
+def _spool_for(source: Source) -> Spool:
+    return Spool(math.inf if fits_in_memory(source) else 0)
 
 
 def spooled(source: Source) -> Source:
     """Read once, for a source that is slow to go through again. Its chunks are then tiles, whatever is asked for."""
-    pieces = list(map(_keeper(source), source.chunks(header.TILE_POINTS)))
-    return Source(source.count, source.template, lambda _: (piece.load() for piece in pieces))
+    return _spool_for(source).keep_source(source.template, source.chunks(header.TILE_POINTS))
 
 
 def regions(source: Source, *, keep_non_finite: bool, islands: bool = True) -> list[Piece]:
     """Compact regions of space. Non-finite points, if kept, are pieces of their own, and so are far `islands`."""
-    keep, pieces, splits = _keeper(source), [], _TileTree(source)
+    spool, pieces, splits = _spool_for(source), [], _TileTree(source)
+
+    def keep(cloud: PointCloud) -> Piece:
+        return Piece(len(cloud), spool.keep_cloud(cloud))
+
     filling: dict[int, list[Piece]] = {}
     for chunk in source.chunks(header.TILE_POINTS):
         for region, part in splits.apply(chunk):

@@ -136,13 +136,12 @@ def write_chunks(
     texts = [name for name, values in template.fields.items() if values.dtype.kind == "U"]
     if texts and format not in _HOLD_TEXT:
         raise InputError(f"{suffix or '.ply'} cannot hold the text in field {texts[0]!r}; write .csv or .npy instead")
-    with ExitStack() as cleanup:
-        points = Outgoing.of(template, count, chunks, cleanup)
-        if is_packed(template) and format != "ply":
-            points = points.mapped(unpacked)
-        if template.metadata.scans and format == "las":  # which has no way to mark a point as invalid
-            points = points.with_positions()
-        _module(format).write(file, suffix, points, ascii)
+    points = Outgoing.of(template, count, chunks)
+    if is_packed(template) and format != "ply":
+        points = points.mapped(unpacked)
+    if template.metadata.scans and format == "las":  # which has no way to mark a point as invalid
+        points = points.with_positions()
+    _module(format).write(file, suffix, points, ascii)
     return [*points.notes, *_left_out(points.metadata, format)]
 
 

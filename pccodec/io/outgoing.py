@@ -1,16 +1,14 @@
 """The points on their way to a writer."""
 
-import pickle
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from tempfile import TemporaryFile
-from typing import IO
 
 from pccodec.cloud.metadata import Metadata
 from pccodec.cloud.points import PointCloud
 from pccodec.cloud.scans import has_position
 from pccodec.errors import InputError
+from pccodec.io.spool import Spool
 
 LAID_OUT_ANEW = "laid out anew, so not the original file byte for byte"
 
@@ -25,10 +23,10 @@ class Outgoing:
     _chunks: Callable[[bool], Iterator[PointCloud]]
 
     @classmethod
-    def of(cls, template: PointCloud, count: int, chunks: Iterable[PointCloud], cleanup: ExitStack) -> "Outgoing":
+    def of(cls, template: PointCloud, count: int, chunks: Iterable[PointCloud]) -> "Outgoing":
         if isinstance(chunks, Sequence):
             return cls(template, count, [], lambda _: _as_promised(chunks, template, count))
-        return cls(template, count, [], _PreviewedChunks(_as_promised(chunks, template, count), cleanup).chunks)
+        return cls(template, count, [], _PreviewedChunks(_as_promised(chunks, template, count)).chunks)
 
     @property
     def metadata(self) -> Metadata:
@@ -62,30 +60,16 @@ class Outgoing:
 class _PreviewedChunks:
     """Remembers previewed chunks: the first in memory, and the others in a temporary file."""
 
-    def __init__(self, chunks: Iterator[PointCloud], cleanup: ExitStack) -> None:
-        self._unseen, self._cleanup = chunks, cleanup
-        self._first: list[PointCloud] = []
-        self._file: IO[bytes] | None = None
-        self._saved = 0
+    def __init__(self, chunks: Iterator[PointCloud]) -> None:
+        self._unseen, self._spool = chunks, Spool(0)
+        self._seen: list[Callable[[], PointCloud]] = []
 
     def chunks(self, remember: bool) -> Iterator[PointCloud]:
-        yield from self._first
-        if self._file:
-            self._file.seek(0)
-            for _ in range(self._saved):
-                yield pickle.load(self._file).rows(slice(None), self._first[0].metadata)
+        yield from (load() for load in self._seen)
         for chunk in self._unseen:
             if remember:
-                self._remember(chunk)
+                self._seen.append((self._spool if self._seen else Spool(math.inf)).keep_cloud(chunk))
             yield chunk
-
-    def _remember(self, chunk: PointCloud) -> None:
-        if not self._first:
-            self._first.append(chunk)
-            return
-        self._file = self._file or self._cleanup.enter_context(TemporaryFile())  # noqa: SIM115
-        pickle.dump(chunk.rows(slice(None), Metadata()), self._file, pickle.HIGHEST_PROTOCOL)
-        self._saved += 1
 
 
 def _as_promised(chunks: Iterable[PointCloud], template: PointCloud, count: int) -> Iterator[PointCloud]:

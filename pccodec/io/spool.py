@@ -1,15 +1,19 @@
 """Arrays put aside for later, in bounded memory."""
 
+import pickle
 import tempfile
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import IO
+from typing import IO, TypeVar
 
-import numpy as np
-
+from pccodec.cloud.metadata import Metadata
 from pccodec.cloud.points import PointCloud
 from pccodec.errors import InputError
+from pccodec.io.source import Source
+
+Value = TypeVar("Value")
+_BARE = Metadata()
 
 
 class Spool:
@@ -24,32 +28,31 @@ class Spool:
         weakref.finalize(self, file.close)
         return file
 
-    def keep(self, arrays: Sequence[np.ndarray]) -> Callable[[], Sequence[np.ndarray]]:
-        """Returns a call that loads them."""
-        self._room -= sum(array.nbytes for array in arrays)
+    def keep(self, value: Value, size: int) -> Callable[[], Value]:
+        """Returns a call that loads it. `size` is that of its arrays, in bytes."""
+        self._room -= size
         if self._room >= 0:
-            return lambda: arrays
-        layouts = [(array.shape, array.dtype) for array in arrays]
+            return lambda: value
         try:
             start = self._file.seek(0, 2)
-            self._file.writelines(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data for array in arrays)
+            pickle.dump(value, self._file, pickle.HIGHEST_PROTOCOL)
             self._file.flush()
         except OSError as error:
             raise InputError(f"no room for points in {tempfile.gettempdir()} (set TMPDIR): {error}") from error
-        return lambda: self._load(start, layouts)
 
-    def _load(self, start: int, layouts: list[tuple[tuple[int, ...], np.dtype]]) -> list[np.ndarray]:
-        self._file.seek(start)
-        arrays = [np.empty(*layout) for layout in layouts]
-        for array in arrays:
-            self._file.readinto(array.reshape(-1).view(np.uint8))  # type: ignore[attr-defined]
-        return arrays
-
-    def keep_cloud(self, cloud: PointCloud) -> Callable[[], PointCloud]:
-        load_arrays, names, metadata = self.keep([cloud.xyz, *cloud.fields.values()]), [*cloud.fields], cloud.metadata
-
-        def load() -> PointCloud:
-            xyz, *fields = load_arrays()
-            return PointCloud(xyz, dict(zip(names, fields)), metadata)
+        def load() -> Value:
+            self._file.seek(start)
+            return pickle.load(self._file)  # type: ignore[no-any-return]
 
         return load
+
+    def keep_cloud(self, cloud: PointCloud) -> Callable[[], PointCloud]:
+        """Its metadata, which many share, stays in memory."""
+        size, metadata = sum(array.nbytes for array in (cloud.xyz, *cloud.fields.values())), cloud.metadata
+        load = self.keep(cloud.rows(slice(None), _BARE), size)
+        return lambda: load().rows(slice(None), metadata)
+
+    def keep_source(self, template: PointCloud, clouds: Iterable[PointCloud]) -> Source:
+        """Its chunks are these clouds, whatever size is asked for."""
+        kept = [(len(cloud), self.keep_cloud(cloud)) for cloud in clouds if len(cloud)]
+        return Source(sum(count for count, _ in kept), template, lambda _: (load() for _, load in kept))

@@ -1,10 +1,9 @@
 """Writing E57: the original's tree and scans where the cloud has them, and otherwise one new scan."""
 
 import json
-import pickle
 import shutil
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
@@ -32,6 +31,7 @@ from pccodec.io.e57 import tree as e57_tree
 from pccodec.io.e57.columns import CARTESIAN, SPHERICAL, as_stored, new_column
 from pccodec.io.e57.tree import Node
 from pccodec.io.outgoing import LAID_OUT_ANEW, Outgoing
+from pccodec.io.spool import Spool
 
 _GROUPS = "pointGroupingSchemes"
 _NO_RETURN = 2  # the invalid state of a point whose coordinates mean nothing
@@ -46,14 +46,14 @@ def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
     if not has_tree:
         points = conversions.with_usual_names(points, "ply")
         points.notes.extend(["the scans were merged into one"] if metadata.e57 else [])
-    with TemporaryDirectory() as folder, Path(folder, "rows").open("w+b") as spool:
+    with TemporaryDirectory() as folder:
         with e57_tree.opened(Path(folder, "out.e57"), "w") as out:  # libE57 writes only to a path
             extensions, root = json.loads(metadata.e57[0]) if metadata.e57 else ({}, _new_root())
             if not has_tree:
                 root["data3D"] = _new_root()["data3D"]
             nodes = [node[1] for node in root["data3D"][2]]
             known = {column for node in nodes for column in node["points"][1]}
-            poses = metadata.scans if has_tree else [Scan()]
+            poses, spool = metadata.scans if has_tree else [Scan()], Spool(0)
             scans = [_ScanRows(node, scan, spool) for node, scan in zip(nodes, poses, strict=True)]
             names = _column_names(points, known, skip_scan=len(scans) > 1)
             for scan in scans:
@@ -110,11 +110,11 @@ def _enclosing(limits: Sequence[float], values: np.ndarray) -> tuple[float, floa
 class _ScanRows:
     """One scan's rows, gathered from wherever they lie in the cloud, and the columns that hold them."""
 
-    def __init__(self, node: dict[str, Node], scan: Scan, spool: BinaryIO) -> None:
+    def __init__(self, node: dict[str, Node], scan: Scan, spool: Spool) -> None:
         self._node, self._scan, self._spool = node, scan, spool
         self._axes = SPHERICAL if scan.is_spherical else CARTESIAN
         self.prototype: dict[str, Node] = node["points"][1]
-        self._places: list[int] = []
+        self._loaders: list[Callable[[], tuple[Columns, float]]] = []
         self._count, self._has_unmarked_gaps = 0, False
         self._state = INVALID_STATES[scan.is_spherical]
         self._limits: dict[str, tuple[float, float]] = {}
@@ -153,8 +153,7 @@ class _ScanRows:
             if column == "intensity" or column.startswith("color"):
                 self._limits[column] = _enclosing(self._limits.get(column, (0, 0)), values)
         self._count += len(xyz)
-        self._places.append(self._spool.tell())
-        pickle.dump((block, slack), self._spool)
+        self._loaders.append(self._spool.keep((block, slack), sum(values.nbytes for values in block.values())))
 
     def _widen_bounds(self, xyz: np.ndarray) -> None:
         """To hold points that have moved. Bounds are in the scanner's frame, and its field of view is as it was."""
@@ -204,9 +203,8 @@ class _ScanRows:
         return ["groups of points left out, since their lines have changed"] * loses_groups
 
     def blocks(self) -> Iterator[Columns]:
-        for place in self._places:
-            self._spool.seek(place)
-            block, slack = pickle.load(self._spool)
+        for load in self._loaders:
+            block, slack = load()
             if self._has_unmarked_gaps:
                 block[self._state] = _NO_RETURN * ~is_finite(np.stack([block[axis] for axis in self._axes], axis=1))
             for column, values in block.items():

@@ -97,17 +97,17 @@ class Records:
 
     def __init__(self, blocks: Iterable[np.ndarray] = ()) -> None:
         self.count, self._spool = 0, Spool(_SPOOL_BYTES)
-        self._loaders: list[Callable[[], Sequence[np.ndarray]]] = []
+        self._loaders: list[Callable[[], np.ndarray]] = []
         for block in blocks:
             self.add(block)
 
     def add(self, block: np.ndarray) -> None:
         if len(block):
             self.count += len(block)
-            self._loaders.append(self._spool.keep([block]))
+            self._loaders.append(self._spool.keep(block, block.nbytes))
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        return (load()[0] for load in self._loaders)
+        return (load() for load in self._loaders)
 
 
 def sorted_into_octree(records: Records, header: LasHeader) -> tuple[Octree, Iterator[np.ndarray]]:
