@@ -54,7 +54,7 @@ def invalid_states(cloud: PointCloud) -> list[str]:
 
 
 def has_position(cloud: PointCloud) -> np.ndarray:
-    return np.logical_and.reduce([is_finite(cloud.xyz), *(cloud.fields[name] == 0 for name in invalid_states(cloud))])
+    return is_finite(blanked(cloud).xyz)
 
 
 def blanked(cloud: PointCloud) -> PointCloud:

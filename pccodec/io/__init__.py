@@ -187,8 +187,8 @@ def _left_out(metadata: Metadata, format: str) -> list[str]:
         parts.append(("the table's schema and metadata", "parquet"))
     if metadata.trailer.format:
         parts.append(("the bytes after the points", metadata.trailer.format))
-    values = [name for name in metadata.values if (name, format) != (SCANNER_FRAMES, "ptx")]
-    if values and format != "arrow":  # whose writer tells, since some values are its columns
+    held = {"ptx": [SCANNER_FRAMES], "arrow": metadata.indexing_values if metadata.arrow else ()}.get(format, ())
+    if values := [name for name in metadata.values if name not in held]:
         parts.append((f"{', '.join(values)} of the whole cloud", "npz"))
     return [f"{part} left out (kept in .{home})" for part, home in parts if home != format]
 

@@ -1,8 +1,6 @@
 """One cloud, alone or against its original."""
 
 from collections import deque
-from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 
@@ -15,6 +13,7 @@ from pccodec.collection.same_bytes import holds, is_ascii, pieces_of, write_clou
 from pccodec.encoder.tolerance import changed_columns
 from pccodec.errors import InputError, MismatchError, is_installed
 from pccodec.format.header import TILE_POINTS, Header
+from pccodec.format.wording import plural
 from pccodec.io import COPC_SUFFIX, READ_SUFFIXES, Source, open_cloud, suffix_of
 from pccodec.verification.contents import check_contents
 from pccodec.verification.records import check_any_order, check_by_pairing, check_in_order, comparable
@@ -108,7 +107,7 @@ def _compared(source: Source, decoded: Source, written: Source, header: Header, 
         raise MismatchError(f"it has {written.count:,} points, and the original {source.count:,}")
     verdict = _check_points(source, written, header)
     dropped = source.count - written.count
-    lost += [f"{dropped:,} non-finite point{'s' * (dropped > 1)}"] * bool(dropped)
+    lost += [plural(dropped, "non-finite point")] * bool(dropped)
     metadata = source.template.metadata.for_changed_points(changed_columns(source.template, header))
     kept = [decoded.template.metadata, written.template.metadata]  # release 2 held some only among the file's own bytes
     lost += _check_metadata(metadata, kept, header, may_lose=header.promise == "rate" or bool(dropped))
@@ -124,10 +123,7 @@ def _named_alike(source: Source, decoded: Source, header: Header) -> Source:
     def renamed(cloud: PointCloud) -> PointCloud:
         return PointCloud(cloud.xyz, dict(zip(names, cloud.fields.values())), cloud.metadata)
 
-    def chunks(size: int) -> Iterator[PointCloud]:
-        return map(renamed, source.chunks(size))
-
-    return replace(source, template=renamed(source.template), chunks=chunks)
+    return source.mapped(renamed)
 
 
 def _check_fields(original: PointCloud, decoded: PointCloud, header: Header) -> list[str]:

@@ -1,12 +1,13 @@
 """The promises under which every point comes back: equal, or within a distance, with exact fields."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, zip_longest
 
 import numpy as np
 
 from pccodec.cloud.metadata import Metadata
 from pccodec.cloud.points import PointCloud, is_finite
+from pccodec.decoder.decoding import in_chunks
 from pccodec.encoder.tolerance import beyond_tolerance
 from pccodec.errors import MismatchError
 from pccodec.format.header import ONE, TILE_POINTS, Header
@@ -14,6 +15,7 @@ from pccodec.io import Source
 from pccodec.verification.pairing import Bound, Keyed, distances, pair_within, row_hashes
 
 _BARE = Metadata()
+_ROWS_AT_ONCE = 1 << 16
 
 
 def comparable(original: Source, decoded: Source, *, exact_xyz: bool) -> Iterator[PointCloud]:
@@ -40,7 +42,11 @@ def _as_type(values: np.ndarray, dtype: np.dtype, what: str) -> np.ndarray:
 def check_in_order(original: Iterable[PointCloud], decoded: Source, header: Header) -> float:
     """Returns the greatest distance. It holds a tile of each at a time."""
     worst, start = 0.0, 0
-    for ours, theirs in _in_step(original, decoded.chunks(TILE_POINTS)):
+    streams = (in_chunks(clouds, _ROWS_AT_ONCE) for clouds in (original, decoded.chunks(TILE_POINTS)))
+    for ours, theirs in zip_longest(*streams, fillvalue=decoded.template):
+        if len(ours) != len(theirs):
+            more = "fewer" if len(theirs) < len(ours) else "more"
+            raise MismatchError(f"it has {more} points than the original has finite ones")
         for name, values in ours.fields.items():
             if bound := header.tolerances.get(name):
                 beyond = beyond_tolerance(name, values, theirs.fields[name], bound)
@@ -55,19 +61,6 @@ def check_in_order(original: Iterable[PointCloud], decoded: Source, header: Head
             worst = max(worst, float(apart.max()))
         start += len(ours)
     return worst
-
-
-def _in_step(first: Iterable[PointCloud], second: Iterable[PointCloud]) -> Iterator[tuple[PointCloud, PointCloud]]:
-    """Equally long pieces of two streams."""
-    streams = [filter(len, first), filter(len, second)]
-    ours, theirs = (next(stream, None) for stream in streams)
-    while ours and theirs:
-        size = min(len(ours), len(theirs))
-        yield ours.rows(slice(size), _BARE), theirs.rows(slice(size), _BARE)
-        ours = ours.rows(slice(size, None), _BARE) or next(streams[0], None)
-        theirs = theirs.rows(slice(size, None), _BARE) or next(streams[1], None)
-    if ours or theirs:
-        raise MismatchError(f"it has {'fewer' if ours else 'more'} points than the original has finite ones")
 
 
 def _differ(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -126,8 +126,6 @@ def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
     metadata = points.metadata
     table = _table_of(concatenate([points.template, *points]), metadata)
     points.notes.extend([LAID_OUT_ANEW] if metadata.verbatim.format == "arrow" else [])
-    if values := [name for name in metadata.values if name not in table.column_names]:
-        points.notes.append(f"{', '.join(values)} of the whole cloud left out (kept in .npz)")
     if suffix == ".parquet":
         parquet.write_table(table, file)
     else:

@@ -133,7 +133,9 @@ class _Writer:
         self.is_indexed = False  # as the original was, or as COPC
         self._stated, self._placed = original.parsed() if original else (self._header, [])
         self._as_original = bool(original) and self._stated.is_compressed == compress
-        self._compression = compression_in(self._placed) if self._stated.is_compressed else None
+        self._compression = stated = compression_in(self._placed) if self._stated.is_compressed else None
+        counts = original.chunk_points if original else []  # the sample lies within the first chunk
+        self._sample = min(SAMPLE, counts[0] if counts else (stated and stated.chunk_size) or SAMPLE)
         if self._compression and original and compress:
             largest = max(original.chunk_points, default=self._compression.chunk_size or 0)
             # A chunk is compressed in memory, and LASzip's interface has no way to set its size.
@@ -149,7 +151,7 @@ class _Writer:
         self._octree = copc.Octree.of(original) if original and self._as_original and compress else octree
 
     def write(self, blocks: Iterable[np.ndarray]) -> None:
-        original, tally = self._original, _PointTotals(self._header, min(SAMPLE, self._first_chunk()))
+        original, tally = self._original, _PointTotals(self._header, self._sample)
         if original and self._as_original and original.chunk_points:
             blocks = regrouped(blocks, original.chunk_points)
         start = self._file.write(original.front if original and self._as_original else self._front())
@@ -172,11 +174,6 @@ class _Writer:
             self._front(table_start, (page_start, len(hierarchy.data) if hierarchy else 0), tally.extent.times)
         )
         self._file.seek(end)
-
-    def _first_chunk(self) -> int:
-        stated = compression_in(self._placed) if self._stated.is_compressed else None
-        counts = self._original.chunk_points if self._original else []
-        return counts[0] if counts else (stated and stated.chunk_size) or SAMPLE
 
     def _front(
         self, table_start: int = 0, page: tuple[int, int] = (0, 0), times: tuple[float, float] = (0, 0)
