@@ -24,7 +24,6 @@ _BARE = Metadata()
 _ESSENTIAL = {"crs": "coordinate system", "own_values": "values for the whole cloud"}
 _SINCE_VERSION_1 = {"comments": "comments", "elements": "faces", "image_size": "image layout", "viewpoint": "viewpoint"}
 _SINCE_VERSION_2 = {
-    "arrow": "table's schema",
     "e57": "scans' descriptions and images",
     "las_header": "LAS header",
     "las_records": "LAS records",
@@ -111,6 +110,7 @@ def _compared(source: Source, decoded: Source, written: Source, header: Header, 
     metadata = source.template.metadata.for_changed_points(changed_columns(source.template, header))
     kept = [decoded.template.metadata, written.template.metadata]  # release 2 held some only among the file's own bytes
     lost += _check_metadata(metadata, kept, header, may_lose=header.promise == "rate" or bool(dropped))
+    lost += ["table's schema"] * bool(metadata.arrow and not kept[0].arrow)  # whose bytes may vary with pyarrow
     return verdict + caveat + f"; {', '.join(lost)} left out" * bool(lost)
 
 
