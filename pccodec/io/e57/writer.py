@@ -208,7 +208,7 @@ class _ScanRows:
             if self._has_unmarked_gaps:
                 block[self._state] = _NO_RETURN * ~is_finite(np.stack([block[axis] for axis in self._axes], axis=1))
             for column, values in block.items():
-                block[column] = as_stored(values, self.prototype[column], slack * (column in self._axes))
-                if block[column] is None:
+                if (stored := as_stored(values, self.prototype[column], slack * (column in self._axes))) is None:
                     raise InputError(f"{e57_columns.field_name(column)!r} has values that E57 cannot hold")
+                block[column] = stored
             yield block
