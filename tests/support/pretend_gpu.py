@@ -47,7 +47,7 @@ class _Strict(TorchFunctionMode):
 
 
 def _move(network, device):
-    for tensor in network.parameters():
+    for tensor in network.parameters() if torch.device(device).type == "cuda" else ():
         _placed(tensor)
     return network
 
