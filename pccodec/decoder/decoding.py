@@ -84,8 +84,7 @@ def decode_lazily(file: VpcFile, work: Work, selection: Selection) -> Decoded:
     metadata = unpack_metadata(
         (salvage.metadata or b"") if salvage else file.metadata(), min(limit, MAX_UNPACKED_BYTES)
     )
-    if salvage and not all(map(salvage.has, range(len(file.header.tiles)))):
-        metadata = metadata.for_moved_points()
+    metadata = salvage.still_true(metadata) if salvage else metadata
     if selection.bpp and metadata.scans and any(field.name in INVALID_STATES for field in file.header.fields):
         selection = replace(selection, bpp=None, fields=())  # only their fields tell which points are invalid
     level = file if salvage else _coarsest_level(file, selection, limit)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pccodec.cloud.metadata import Metadata
 from pccodec.cloud.points import PointCloud
 from pccodec.decoder.tiles import decode_tile, template_of
 from pccodec.errors import CorruptStreamError
@@ -38,6 +39,12 @@ class Salvage:
 
     def has(self, tile: int) -> bool:
         return self._damaged.get(tile) != GEOMETRY
+
+    def still_true(self, metadata: Metadata) -> Metadata:
+        """Of the points that are left. With zeros for fields, they are no longer the original file's."""
+        if GEOMETRY in self._damaged.values():
+            return metadata.for_moved_points()
+        return metadata.for_changed_points() if self._damaged else metadata
 
     def tile(self, index: int, *, fields: Collection[int] | None = None) -> CodedTile[Tile]:
         parts, tile, read = self._file.part_numbers(index), self._file.header.tiles[index], self._file.opened.part

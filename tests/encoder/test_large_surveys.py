@@ -180,6 +180,14 @@ def test_damage_to_a_tile_or_the_overview_spares_the_rest(flights, data):
     assert saved == [row for row in rows(flights) if row in kept]
 
 
+def test_salvaged_zeros_are_not_called_the_original_records(flights, tmp_path):
+    as_las(tmp_path / "a.laz", flights)
+    file = open_vpc(damaged := bytearray(encode(tmp_path / "a.laz", fast=True)))
+    damaged[file.opened.spans[file.part_numbers(9)[3]].start] ^= 255
+    with pytest.warns(UserWarning, match="zeros for fields"):
+        assert pccodec.write(tmp_path / "b.laz", pccodec.decode(damaged, salvage=True)) == []
+
+
 def test_verify_decodes_the_overview(data):
     file = open_vpc(data).read_whole()
     first, *others = file.tiles
