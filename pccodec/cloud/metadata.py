@@ -18,6 +18,7 @@ MATRIX_POSE = 12  # numbers in a PTX scan's pose: the rows of a rotation, then a
 _LAS_HEADER_BYTES = 227
 _LAS_GRID_AT = 131
 _COMMENT = re.compile("(comment|obj_info)[^\r\n\ud800-\udc7f\udd00-\udfff]*")  # other surrogates escape raw bytes
+_NPY_TYPE = re.compile(r"<[Mm]8(\[\d{0,9}([YMWDhm]|[munpfa]?s)\])?|\|S\d{1,9}")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
@@ -142,6 +143,7 @@ class Metadata:
     values: Values = Values()  # noqa: RUF009 (it is read-only)
     indexing_values: tuple[str, ...] = ()  # the names of those that refer to points by place, as a .npz file's faces do
     arrow: bytes = b""  # a Parquet or Feather table's schema and dictionaries, as an Arrow stream of no rows
+    npy_types: tuple[tuple[str, str], ...] = ()  # of a .npy file's times and byte strings, which fields hold as numbers
     # For a column of a text file, its numbers that have more digits than their floats, with spaces between them.
     long_numbers: tuple[tuple[str, bytes], ...] = ()
     trailer: Verbatim = Verbatim()  # noqa: RUF009 (what follows a binary file's rows, unless it is blank)
@@ -154,6 +156,7 @@ class Metadata:
         require_valid(isinstance(self.origin, str) and isinstance(self.verbatim.format, str), "the original format")
         require_valid(all(isinstance(x, str) and x in self.values for x in self.indexing_values), "a value's name")
         require_valid(all(isinstance(name, str) for name, _ in self.long_numbers), "a column's name")
+        require_valid(all(isinstance(x, str) and _NPY_TYPE.fullmatch(code) for x, code in self.npy_types), "a type")
         require_valid(all(map(_COMMENT.fullmatch, self.comments)), "a comment")
         require_valid(len(self.axes) == len({axis.name for axis in self.axes}) == 3, "the axes")
         for axis in self.axes:

@@ -98,7 +98,7 @@ class _Unpacker:
                 return tuple(Element(n, count, tuple(self.column(*c) for c in columns)) for n, count, columns in value)
             case "scans":
                 return tuple(Scan(tuple(pose), bool(is_spherical)) for pose, is_spherical in value)
-            case "scan_grids":
+            case "scan_grids" | "npy_types":
                 return tuple(map(tuple, value))
             case "e57":
                 return tuple(map(self.take, value))

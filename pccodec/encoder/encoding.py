@@ -111,9 +111,7 @@ def encode_source(original: Source, request: Request, work: Work) -> Encoded:
         names = ", ".join(metadata.indexing_elements)
         raise InputError(f"`any_order` would scramble what refers to the points by their order: {names}")
     file = encode_one_for_one(source, EncodedFile(header), metadata, request.fast, work)
-    kept = metadata if file.points == source.count else metadata.for_moved_points()
-    if request.max_error:
-        kept = replace(kept, axes=metadata.for_moved_points().axes)
+    kept = replace(metadata, axes=metadata.for_moved_points().axes) if request.max_error else metadata
     if request.max_error or request.any_order or header.tolerances or header.fields_left_out:
         kept = kept.for_changed_points(changed_columns(original.template, header))
     return Encoded(replace(file, metadata=pack_metadata(kept)), _notes(source.count - file.points, metadata, kept))

@@ -28,6 +28,7 @@ _SINCE_VERSION_2 = {
     "las_header": "LAS header",
     "las_records": "LAS records",
     "long_numbers": "digits beyond float64's",
+    "npy_types": "types of times and byte strings",
     "scan_grids": "scans' grids",
     "trailer": "bytes after the points",
     "values": "arrays that index points",
@@ -109,7 +110,7 @@ def _compared(source: Source, decoded: Source, written: Source, header: Header, 
     lost += [plural(dropped, "non-finite point")] * bool(dropped)
     metadata = source.template.metadata.for_changed_points(changed_columns(source.template, header))
     kept = [decoded.template.metadata, written.template.metadata]  # release 2 held some only among the file's own bytes
-    lost += _check_metadata(metadata, kept, header, may_lose=header.promise == "rate" or bool(dropped))
+    lost += _check_metadata(metadata, kept, header)
     lost += ["table's schema"] * bool(metadata.arrow and not kept[0].arrow)  # whose bytes may vary with pyarrow
     return verdict + caveat + f"; {', '.join(lost)} left out" * bool(lost)
 
@@ -153,11 +154,11 @@ def _check_points(source: Source, decoded: Source, header: Header) -> str:
     return f"exact points, with {fields}{order}" if header.tolerances else f"every record is equal{order}"
 
 
-def _check_metadata(original: Metadata, kept: list[Metadata], header: Header, may_lose: bool) -> list[str]:
+def _check_metadata(original: Metadata, kept: list[Metadata], header: Header) -> list[str]:
     """Returns what the promise allowed to be left out."""
     parts = _ESSENTIAL | _SINCE_VERSION_1 | (_SINCE_VERSION_2 if header.version > 1 else {})
     stated = (name for name in parts if getattr(original, name) != getattr(_BARE, name))
     lost = [name for name in stated if all(getattr(original, name) != getattr(each, name) for each in kept)]
-    if wrong := [parts[name] for name in lost if name in _ESSENTIAL or not may_lose]:
+    if wrong := [parts[name] for name in lost if name in _ESSENTIAL or header.promise != "rate"]:
         raise MismatchError(f"it does not have the original's {' or '.join(wrong)}")
     return [parts[name] for name in lost]

@@ -9,7 +9,7 @@ import pytest
 
 import pccodec
 from pccodec import InputError, MismatchError, PointCloud
-from pccodec.cloud.metadata import Verbatim
+from pccodec.cloud.metadata import Element, Metadata, Property, Verbatim
 from pccodec.verification import cloud as verifying
 from pccodec.verification.contents import check_contents
 
@@ -103,6 +103,13 @@ def with_long_times(path):
     return b" 1600000000.123456789\n"
 
 
+def with_times(path):
+    rows = np.zeros(200, [*((name, "f4") for name in ("x", "y", "z", "intensity")), ("t", "M8[us]"), ("tag", "S3")])
+    rows["x"], rows["y"], rows["z"] = XYZ.T
+    np.save(path, rows)
+    return b"('t', '<M8[us]'), ('tag', '|S3')"
+
+
 def with_units(path):
     path.write_text("x,y,z,intensity\nft,ft,ft,dB\n" + "".join(f"{x},{y},{z},7\n" for x, y, z in XYZ))
     return b"ft,ft,ft,dB\n"
@@ -124,6 +131,7 @@ def with_scanner_place(path):
     [
         *((suffix, with_trailer) for suffix in (".ply", ".pcd", ".npy")),
         *((suffix, with_long_times) for suffix in (".ply", ".pcd")),
+        (".npy", with_times),
         (".csv", with_units),
         (".ptx", with_scanner_place),
     ],
@@ -137,10 +145,17 @@ def test_a_looser_promise_keeps_what_it_did_not_give_up(suffix, make, options, t
     assert telling in restored.read_bytes()
     cloud = pccodec.read(path)
     cloud.metadata = replace(
-        cloud.metadata, trailer=Verbatim(), verbatim=Verbatim(), long_numbers=(), comments=(), values={}
+        cloud.metadata, trailer=Verbatim(), verbatim=Verbatim(), long_numbers=(), npy_types=(), comments=(), values={}
     )
     with pytest.raises(MismatchError, match="does not have the original's"):
         pccodec.verify(pccodec.encode(cloud, fast=True, **options), against=path)
+
+
+def test_a_point_that_is_not_finite_excuses_no_lost_faces():
+    faces = Element("face", 1, (Property("vertex_indices", np.int32([0, 1, 2]), np.uint8([3])),))
+    mesh = PointCloud(np.r_[XYZ, [[np.nan] * 3]], metadata=Metadata(elements=(faces,)))
+    with pytest.raises(MismatchError, match="faces"):
+        pccodec.verify(pccodec.encode(XYZ, max_error=0.01, fast=True), against=mesh)
 
 
 def test_a_wildcard_tolerance_moves_no_length_or_index(tmp_path):

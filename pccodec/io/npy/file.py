@@ -100,6 +100,8 @@ def open_file(path: Path) -> Source:
     header.check_is_cloud()
     row, count = header.row, math.prod(header.grid)
     metadata = Metadata(image_size=header.grid[::-1], origin="npy") if len(header.grid) == 2 else Metadata()
+    declared = ((name, header.dtype[name].newbyteorder("<")) for name in header.dtype.names or ())
+    metadata = replace(metadata, npy_types=tuple((name, x.str) for name, x in declared if x.kind in "MmS"))
     rest = trailer(path, start, row, count)
     blocks = read_records(path, start, row, count)
     if header.fortran_order:
@@ -143,7 +145,9 @@ def grid_of(count: int, metadata: Metadata) -> tuple[int, ...]:
 
 
 def _usual_header(columns: Columns, count: int, metadata: Metadata) -> NpyHeader:
-    row, grid = record_type(columns), grid_of(count, metadata)
+    held, declared = record_type(columns), [(name, code) for name, code in metadata.npy_types if name in columns]
+    fitting = {name: code for name, code in declared if _as_numbers(np.dtype([(name, code)]))[name] == held[name]}
+    row, grid = np.dtype([(name, fitting.get(name, held[name])) for name in columns]), grid_of(count, metadata)
     if list(columns) == default_names(len(columns)) and all(row[name] == row["x"] for name in columns):
         return NpyHeader(row["x"], (*grid, len(columns)))
     return NpyHeader(row, grid)
