@@ -12,6 +12,7 @@ Columns = dict[str, np.ndarray]
 NULL_SUFFIX = ".null"  # of the field that marks where another has no value
 # What people call an array or a column that has all three coordinates, the likeliest first.
 POINT_NAMES = ("xyz", "points", "pos", "positions", "vertices", "coords", "coord", "pc", "point_cloud", "cloud")
+_MOST_TEXT_PADDING = 256  # times the texts themselves
 
 
 def default_names(count: int) -> list[str]:
@@ -53,6 +54,11 @@ def exactly(values: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray:
     if cast is None:
         raise InputError(f"{name!r} has values that {dtype} cannot hold")
     return cast
+
+
+def is_mostly_padding(lengths: np.ndarray) -> bool:
+    """Whether a field of texts this long would be, since it is as wide as its longest value."""
+    return bool(lengths.max(initial=0) * len(lengths) > _MOST_TEXT_PADDING * (lengths.sum() + len(lengths)))
 
 
 def widely_known(values: np.ndarray) -> np.ndarray:

@@ -4,10 +4,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute, types
 
-from pccodec.cloud.columns import NULL_SUFFIX, Columns, cast_if_exact, check_distinct
+from pccodec.cloud.columns import NULL_SUFFIX, Columns, cast_if_exact, check_distinct, is_mostly_padding
 from pccodec.format.header import LONGEST_TEXT, MOST_COLUMNS
-
-_MOST_TEXT_PADDING = 256  # a field of text is as wide as its longest value
 
 
 def _number_type(type: pa.DataType) -> np.dtype | None:
@@ -57,9 +55,7 @@ def _text(array: pa.Array) -> np.ndarray | None:
     coded = array.cast(pa.large_string()).fill_null("").dictionary_encode()
     words, places = coded.dictionary.to_pylist(), coded.indices.to_numpy()
     lengths = np.array(list(map(len, words)), np.int64)[places]
-    is_too_wide = lengths.max(initial=0) > min(
-        LONGEST_TEXT, _MOST_TEXT_PADDING * (lengths.sum() / (len(places) or 1) + 1)
-    )
+    is_too_wide = lengths.max(initial=0) > LONGEST_TEXT or is_mostly_padding(lengths)
     return None if is_too_wide or any(word.endswith("\0") for word in words) else np.array(words, str)[places]
 
 

@@ -37,8 +37,7 @@ def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
         if needs_copc:
             writer = _write_copc(draft, layout, original, copc.Records(records))
         else:
-            keeps_form = original and original.is_misnamed
-            compress = original.parsed()[0].is_compressed if original and keeps_form else suffix.endswith(".laz")
+            compress = original.parsed()[0].is_compressed if original and original.is_misnamed else suffix == ".laz"
             writer = _Writer(draft, layout, original, compress)
             writer.write(records)
     points.notes.extend([*layout.notes(), *writer.notes])

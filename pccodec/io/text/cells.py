@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pccodec.cloud.columns import cast_if_exact
+from pccodec.cloud.columns import cast_if_exact, is_mostly_padding
 from pccodec.errors import InputError
 from pccodec.io.decimals import DOUBLE_DIGITS, has_long_numbers, long_numbers
 from pccodec.io.text.spelling import MISSING, SAMPLE, Spelling, is_code, spelling_of
@@ -24,7 +24,6 @@ from pccodec.io.text.table import (
 
 _INTEGER = re.compile(r"[+-]?[0-9]+")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-_MOST_TEXT_PADDING = 256
 _LONGEST_NUMBER = 40
 
 
@@ -226,7 +225,6 @@ def narrowest(values: np.ndarray) -> np.ndarray:
 
 
 def _text(column: Sequence[str]) -> np.ndarray:
-    lengths = list(map(len, column))
-    if max(lengths) * len(column) > _MOST_TEXT_PADDING * (sum(lengths) + len(column)):
-        raise InputError(f"one cell has {max(lengths):,} characters; is a closing quote missing?")
+    if is_mostly_padding(lengths := np.fromiter(map(len, column), np.int64)):
+        raise InputError(f"one cell has {lengths.max():,} characters; is a closing quote missing?")
     return np.array(column, str)
