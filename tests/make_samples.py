@@ -22,6 +22,7 @@ def samples():
     kitti = scanners.spinning("exact", step=0.002, fields=False, dtype=np.float64).xyz
     yield "corrected", scanners.corrected_for_motion(kitti)
     yield "two-sensors", np.r_[scanners.mounted(scanners.depth_image()), scanners.spinning(beams=8).xyz]
+    yield "posed", scanners.mounted(scanners.spinning("summed", blanks="zeros").xyz.astype(np.float64))
     yield "swept", scanners.swept(12, 400)
     spread = random.normal(0, 1, (1000, 3)) * 10 ** random.uniform(-2, 2, (1000, 1))
     digits, halves = np.vectorize(lambda x: float(f"{x:.6g}"))(spread), spread[:, 0].astype(np.float16)
