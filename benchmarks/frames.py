@@ -26,9 +26,9 @@ def round_trip(encode, decode, points):
     return data, back, 1e6 * np.min(seconds, 0) / points
 
 
-def lossless(cloud):
+def lossless(cloud, **options):
     """Bits a point, and times."""
-    data, back, times = round_trip(lambda: pccodec.encode(cloud), pccodec.decode, len(cloud))
+    data, back, times = round_trip(lambda: pccodec.encode(cloud, **options), pccodec.decode, len(cloud))
     columns = [(back.xyz, cloud.xyz), *((back.fields[name], values) for name, values in cloud.fields.items())]
     if any(got.tobytes() != wanted.tobytes() for got, wanted in columns):
         raise SystemExit("a frame was not lossless")
