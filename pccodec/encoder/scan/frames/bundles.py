@@ -16,6 +16,7 @@ from pccodec.encoder.scan.frames.viewpoint import find_viewpoint
 FEWEST_POINTS = 2000
 FEWEST_IF_MOVED = 10_000  # in fewer, looking for a sensor's place would add much to the time of clouds that have none
 LEAST_GAIN = 0.75
+_SAMPLING_ERROR = 0.25  # bits of gain, within which the earlier place stays: the origin is exact, and a fit is not
 LONGEST_PERIOD = 256
 SAMPLE = 256
 
@@ -66,7 +67,7 @@ def best_sighting(points: Points, rows: np.ndarray, places: list[np.ndarray]) ->
     best, ring = None, ring_field(points.fields)
     for place in places:
         seen = _sighted(points.xyz, rows, ring, place, best)
-        best = seen if best is None or seen.gain > best.gain else best
+        best = seen if best is None or seen.gain > best.gain + _SAMPLING_ERROR else best
     return best if best and best.gain >= LEAST_GAIN else None
 
 
