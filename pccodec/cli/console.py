@@ -36,9 +36,10 @@ class Done(NamedTuple):
     size: int
     seconds: float = 0.0
     notes: Sequence[str] = ()
+    is_part: bool = False  # of the file's points, so that its size over them is no rate
 
     def line(self, source: object, target: object) -> str:
-        rate = f", {8 * self.size / self.points:.4g} bpp" if self.points else ""
+        rate = f", {8 * self.size / self.points:.4g} bpp" if self.points and not self.is_part else ""
         figures = f"{self.points:,} points, {self.size:,} bytes{rate}, {self.seconds:.2f} s"
         return "; ".join([f"{source} -> {target}: {figures}", *map(with_flags, self.notes)])
 
@@ -85,6 +86,8 @@ class Report:
         if self._bar is not None:
             self._bar.clear()  # its next update draws it again
 
-    def summarise(self, source: object, target: object, points: int, size: int, notes: Sequence[str] = ()) -> None:
+    def summarise(
+        self, source: object, target: object, points: int, size: int, notes: Sequence[str] = (), is_part: bool = False
+    ) -> None:
         self._close_bar()
-        self.say(Done(points, size, time.perf_counter() - self._began, notes).line(source, target))
+        self.say(Done(points, size, time.perf_counter() - self._began, notes, is_part).line(source, target))

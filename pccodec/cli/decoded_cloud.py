@@ -56,7 +56,7 @@ def decode_one(coded: VpcFile, job: Job, wanted: DecodeOptions, force: bool, wor
     format_name(job.target, wanted)
     with output(job.target, job.source, force, binary=not wanted.ascii) as file:
         done, missing = _decode_opened(coded, job, wanted, file, work)
-    report.summarise(job.source, job.target, done.points, done.size, done.notes)
+    report.summarise(job.source, job.target, done.points, done.size, done.notes, done.is_part)
     if missing:
         report.complain(f"{job.source}: the file is damaged: {'; '.join(missing)}")
     return DAMAGED if missing else 0
@@ -69,7 +69,8 @@ def _decode_opened(
     with naming(shown(job.source, "standard input")):
         points, missing = decode_source(coded, work, wanted.selection)
         notes = write_cloud(file, format_name(job.target, wanted), points, wanted.ascii)
-    return Done(points.count, coded.opened.size, time.perf_counter() - began, notes), missing
+    is_part = points.count < coded.header.points
+    return Done(points.count, coded.opened.size, time.perf_counter() - began, notes, is_part), missing
 
 
 def decode_file(wanted: DecodeOptions, job: Job, file: BinaryIO, work: Work) -> Done:

@@ -72,7 +72,7 @@ class Unarchiving:
         with output(target, self.source, self.force, binary=not self.wanted.ascii) as file:
             joined = joined_within(self.reader, self.wanted.selection)
             notes = write_cloud(file, name, joined, self.wanted.ascii)
-        self.report.summarise(self.source, target, joined.count, self.reader.size, notes)
+        self.report.summarise(self.source, target, joined.count, self.reader.size, notes, is_part=True)
         return 0
 
     def _one(self, key: str, target: str | None) -> int:

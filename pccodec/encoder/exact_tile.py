@@ -46,7 +46,7 @@ class _Attempt(NamedTuple):
     size: int  # with the recipe
 
 
-class _Habit(NamedTuple):
+class _LastChoice(NamedTuple):
     """What won for a stream's frame before. The frames up to the next full search try nothing else."""
 
     asked: float
@@ -112,7 +112,7 @@ class ExactEncoder(NamedTuple):
         else:
             best = self._best_of_attempts(find_recast(cloud, () if self.options.fast else [0]), attempt)
         memory.adopt(best.options.memory)
-        habit = _Habit(
+        habit = _LastChoice(
             self.options.max_error, best.options.max_error, best.recast.lattices, best.recast.back is not None
         )
         memory.keep("exact habit", habit)

@@ -62,19 +62,19 @@ def read_head(read_at: ReadAt, size: int) -> tuple[MembersHead, int]:
     return opened.head, opened.spans[0].start
 
 
-class Piece(NamedTuple):
+class MemberPiece(NamedTuple):
     data: bytes
     amount: int = 0  # a cloud's points, or the bytes that it unpacks to
     checksum: int = 0  # the CRC-32 of the original file, up to here
 
 
-def stored_piece(data: bytes, checksum: int) -> Piece:
-    return Piece(compress(data).translate(_RAISED), len(data), checksum)
+def stored_piece(data: bytes, checksum: int) -> MemberPiece:
+    return MemberPiece(compress(data).translate(_RAISED), len(data), checksum)
 
 
-def coded_pieces(data: bytes, points: int, checksum: int = 0) -> list[Piece]:
+def coded_pieces(data: bytes, points: int, checksum: int = 0) -> list[MemberPiece]:
     starts = range(0, len(data), LONGEST_PIECE)
-    return [Piece(data[start : start + LONGEST_PIECE], 0 if start else points, checksum) for start in starts]
+    return [MemberPiece(data[start : start + LONGEST_PIECE], 0 if start else points, checksum) for start in starts]
 
 
 class Member(NamedTuple):
@@ -154,12 +154,12 @@ class MemberWriter:
     def position(self) -> int:
         return self._segments.position
 
-    def add(self, member: Member, pieces: Iterable[Piece]) -> None:
+    def add(self, member: Member, pieces: Iterable[MemberPiece]) -> None:
         description, (_, mode, time, _) = _description(member), member.entry
         label = Label(member.kind, mode | member.flags, time=NO_TIME if time is None else _clamped(time))
         first = description + b"\n"
         pieces = iter(pieces)
-        for piece, after in pairwise(chain([next(pieces, Piece(b""))], pieces, [None])):
+        for piece, after in pairwise(chain([next(pieces, MemberPiece(b""))], pieces, [None])):
             assert piece is not None
             own = label._replace(
                 track=label.track | CONTINUED * bool(after), number=piece.checksum, amount=piece.amount
@@ -203,7 +203,7 @@ def listed_members(read_at: ReadAt, start: int | None, contents: Segment) -> lis
     return members
 
 
-class _Window(ByteSource):
+class _Subrange(ByteSource):
     def __init__(self, read_at: ReadAt, start: int, size: int) -> None:
         self._read_at, self._start, self.size = read_at, start, size
 
@@ -293,7 +293,7 @@ class MemberFile:
             return local_source(self.body(member))
         end = member.segments[0].end - 4
         start = end - member.segments[0].label.size + len(member.description) + 1
-        return _Window(self.read_at, start, max(min(end, self.size) - start, 0))
+        return _Subrange(self.read_at, start, max(min(end, self.size) - start, 0))
 
     def stored_pieces(self, member: Member) -> Iterator[bytes]:
         checksum = 0

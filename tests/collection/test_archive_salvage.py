@@ -21,7 +21,7 @@ import pccodec
 from pccodec import Archive, PccodecError
 from pccodec.format import envelope
 from pccodec.format.entries import FolderEntry
-from pccodec.format.members import STORED, SYMLINK, Member, MemberWriter, Piece, stored_piece
+from pccodec.format.members import STORED, SYMLINK, Member, MemberPiece, MemberWriter, stored_piece
 from pccodec.format.opening import open_either
 
 
@@ -118,7 +118,7 @@ def forged(*members):
     pieces = []
     writer = MemberWriter(pieces.append, open_either(small_folder_archive()).head)
     for member in members:
-        writer.add(member, [stored_piece(b"x", binascii.crc32(b"x")) if member.kind == STORED else Piece(b"")])
+        writer.add(member, [stored_piece(b"x", binascii.crc32(b"x")) if member.kind == STORED else MemberPiece(b"")])
     writer.finish()
     return b"".join(pieces)
 
@@ -151,7 +151,7 @@ def mutated(data, chance):
     writer = MemberWriter(pieces.append, file.head)
     odd = [None, -1, 0, 1 << 70, 0.5, "", "a/", "\ud800", [], {}, [[]], True]
     for member in chance.choices(file.members, k=3) if chance.random() < 0.2 else file.members:
-        piece = Piece(file.body(member), member.amount, member.checksum)
+        piece = MemberPiece(file.body(member), member.amount, member.checksum)
         at = chance.randrange(len(piece.data) + 1)
         match chance.randrange(16):
             case 0:

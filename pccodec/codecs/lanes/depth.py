@@ -10,7 +10,7 @@ from pccodec.codecs.lanes.quantities import code_low_bits
 from pccodec.codecs.lanes.spinning import code_blanks
 from pccodec.codecs.scan.frames.camera import code_camera
 from pccodec.codecs.scan.frames.depth import DepthFit, code_levels, most_pixels
-from pccodec.codecs.scan.frames.placement import Placement, code_placed
+from pccodec.codecs.scan.frames.placement import SensorPlacement, code_placed
 from pccodec.codecs.scan.frames.targets import check_type
 from pccodec.codecs.scan.lists import code_choice, code_flag
 from pccodec.codecs.scan.model import Setup
@@ -19,7 +19,7 @@ from pccodec.errors import CorruptStreamError
 
 
 def code(
-    coder: LanesCoder, setup: Setup, picture: DepthFit | None, placement: Placement | None = None
+    coder: LanesCoder, setup: Setup, picture: DepthFit | None, placement: SensorPlacement | None = None
 ) -> DealtGeometry:
     check_type(setup)
     camera, pixels = code_camera(coder, picture and picture.camera), setup.count

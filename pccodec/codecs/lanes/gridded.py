@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pccodec.codecs.lanes.labels import code_labels
-from pccodec.codecs.lanes.layout import BLANK, Deal, DealtGeometry, Trace, as_they_come, by_key, dealt, merged
+from pccodec.codecs.lanes.layout import BLANK, Deal, DealtGeometry, LaneTrace, as_they_come, by_key, dealt, merged
 from pccodec.codecs.lanes.pulses import DealtPulses, code_pulses
 from pccodec.codecs.lanes.quantities import code_overflow, code_quantities
 from pccodec.codecs.lanes.rays import code_rays
@@ -88,7 +88,7 @@ def _given(coder: LanesCoder, values: np.ndarray) -> np.ndarray | None:
     return None if coder.decoding else values
 
 
-def _code_survey(coder: LanesCoder, memory: FrameMemory, cells: Cells, pulses: DealtPulses, height: int) -> Trace:
+def _code_survey(coder: LanesCoder, memory: FrameMemory, cells: Cells, pulses: DealtPulses, height: int) -> LaneTrace:
     """`height` is in half octaves."""
     cells[2], trace = code_quantities(coder, memory, "z", pulses.lanes, _given(coder, cells[2]))
     code_tracks(coder, memory, pulses.lanes, cells, pulses.pulses, height // 2)
@@ -99,7 +99,7 @@ def _code_survey(coder: LanesCoder, memory: FrameMemory, cells: Cells, pulses: D
 
 def _code_lines(
     coder: LanesCoder, memory: FrameMemory, tops: list[int], cells: Cells, lags: tuple[int, int]
-) -> tuple[Deal, Trace | None, list[np.ndarray]]:
+) -> tuple[Deal, LaneTrace | None, list[np.ndarray]]:
     """Each axis is guided by those before it. Interleaved beams are taken one after another."""
     count = len(cells[0])
     keys: list[np.ndarray] = []
@@ -111,7 +111,7 @@ def _code_lines(
     if period > 1:
         keys = list(np.divmod(np.arange(count, dtype=np.int32), np.int32(period)))
         lanes = by_key(keys[1], period).with_lag(-(-count // period))
-    traces: list[Trace] = []
+    traces: list[LaneTrace] = []
     for axis in np.flatnonzero(tops).tolist():
         cells[axis], trace = code_quantities(coder, memory, "axis", lanes, _given(coder, cells[axis]), guides=traces)
         traces.insert(0, trace)

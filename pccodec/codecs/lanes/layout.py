@@ -17,7 +17,7 @@ LAST_ECHO, EARLIER_ECHO, BLANK, PADDING = range(4)
 SHORTEST_RUN = 256  # each lane starts knowing nothing, so a small tile leaves some of them idle
 
 
-class Trace(NamedTuple):
+class LaneTrace(NamedTuple):
     """What a column leaves to guide later ones, as [steps, LANES] float32."""
 
     change: np.ndarray
@@ -47,10 +47,10 @@ class DealtGeometry(Geometry):
     """With no neighbours or hints: its fields are dealt as its points were, and guided by their trace."""
 
     lanes: Deal
-    trace: Trace | None
+    trace: LaneTrace | None
 
 
-def dealt(name: str, xyz: np.ndarray, kind: np.ndarray, lanes: Deal, trace: Trace | None) -> DealtGeometry:
+def dealt(name: str, xyz: np.ndarray, kind: np.ndarray, lanes: Deal, trace: LaneTrace | None) -> DealtGeometry:
     return DealtGeometry(
         xyz, np.empty((len(xyz), 0)), kind, np.empty((len(xyz), 0)), name=name, lanes=lanes, trace=trace
     )

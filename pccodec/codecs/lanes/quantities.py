@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pccodec.codecs.lanes.layout import BLANK, EARLIER_ECHO, PADDING, Deal, Trace, deliver, fetch
+from pccodec.codecs.lanes.layout import BLANK, EARLIER_ECHO, PADDING, Deal, LaneTrace, deliver, fetch
 from pccodec.codecs.scan.lists import code_choice, code_flag, code_integer
 from pccodec.codecs.scan.memory import FrameMemory
 from pccodec.entropy.lanes.numbers import (
@@ -48,8 +48,8 @@ def learners(memory: FrameMemory, name: str, predictors: Sequence[float], featur
 
 def code_low_bits(
     coder: LanesCoder, memory: FrameMemory, name: str, lanes: Deal, given: np.ndarray | None,
-    *, guides: Sequence[Trace] = (), blanks: bool = True,
-) -> tuple[np.ndarray, Trace]:  # fmt: skip
+    *, guides: Sequence[LaneTrace] = (), blanks: bool = True,
+) -> tuple[np.ndarray, LaneTrace]:  # fmt: skip
     """Each value's low 32 bits. Without `blanks`, blank rows are not coded, and repeat their lane's last value."""
     values = np.empty(len(lanes.order), np.int64) if given is None else np.ascontiguousarray(given, np.int64)
     past = aligned_zeros(1, _PAST)[0]
@@ -58,7 +58,7 @@ def code_low_bits(
     past["usual"] = 1 << code_choice(coder, 31, given is not None and _usual_octave(lanes, values))
     past["guides"], past["lag"] = len(guides), lanes.lag
     past["idle_from"] = PADDING if blanks else BLANK
-    trace = Trace(*np.empty((2, *lanes.rows.shape), np.float32))
+    trace = LaneTrace(*np.empty((2, *lanes.rows.shape), np.float32))
     laid = np.empty(lanes.rows.shape if lanes.lag else (0, LANES), np.int32)
     traces = tuple(array for each in (trace, *guides, trace, trace)[: 1 + MOST_GUIDES] for array in each)
     earlier = memory.recall(f"lanes {name} values")
@@ -90,7 +90,7 @@ def code_overflow(coder: LanesCoder, lanes: Deal, values: np.ndarray) -> None:
 
 def code_quantities(
     coder: LanesCoder, memory: FrameMemory, name: str, lanes: Deal, given: np.ndarray | None, **options: Any
-) -> tuple[np.ndarray, Trace]:
+) -> tuple[np.ndarray, LaneTrace]:
     """Any int64 values, with the options of `code_low_bits`."""
     values, trace = code_low_bits(coder, memory, name, lanes, given, **options)
     code_overflow(coder, lanes, values)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pccodec.codecs.lanes.labels import code_labels
-from pccodec.codecs.lanes.layout import PADDING, Deal, Trace, as_they_come, by_key, deliver, fetch
+from pccodec.codecs.lanes.layout import PADDING, Deal, LaneTrace, as_they_come, by_key, deliver, fetch
 from pccodec.codecs.lanes.quantities import code_low_bits, code_overflow, learners
 from pccodec.codecs.scan.frames.calibration import MOST_BEAMS
 from pccodec.codecs.scan.frames.ranges import MOST_COUNT
@@ -39,7 +39,7 @@ _PAST = np.dtype(
 
 def code_rays(
     coder: LanesCoder, memory: FrameMemory, cells: list[np.ndarray], given: Rays | None
-) -> tuple[Deal, Trace, np.ndarray]:
+) -> tuple[Deal, LaneTrace, np.ndarray]:
     """Fills in `cells` when decoding. Returns the lanes and the trace of the ranges, and each row's beam."""
     origin = [code_integer(coder, given and given.origin[axis]) for axis in range(3)]
     beams = code_choice(coder, MOST_BEAMS - 1, given and given.beam.max()) + 1

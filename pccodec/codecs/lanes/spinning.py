@@ -12,7 +12,7 @@ from pccodec.codecs.lanes.quantities import code_low_bits
 from pccodec.codecs.scan.frames.blanks import Blanks, code_patterns
 from pccodec.codecs.scan.frames.calibration import Calibration
 from pccodec.codecs.scan.frames.motion import move
-from pccodec.codecs.scan.frames.placement import Placement, code_placed, without_idles
+from pccodec.codecs.scan.frames.placement import SensorPlacement, code_placed, without_idles
 from pccodec.codecs.scan.frames.ranges import MOST_COUNT
 from pccodec.codecs.scan.frames.sequence import ANY_TICK, MOST_SLOTS, SLOTS_A_ROW, Firings, Rings
 from pccodec.codecs.scan.frames.spinning import SpinningFit, code_sensor
@@ -27,7 +27,7 @@ Sequence = tuple[Deal, np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # and ea
 
 
 def code(
-    coder: LanesCoder, setup: Setup, frame: SpinningFit | None, placement: Placement | None = None
+    coder: LanesCoder, setup: Setup, frame: SpinningFit | None, placement: SensorPlacement | None = None
 ) -> DealtGeometry:
     check_type(setup)
     setup.memory.keep("spinning", known := code_sensor(coder, setup, frame))

@@ -25,7 +25,7 @@ _FINE = 1 / 256  # of a frame's reach: a bound within which a sensor's fit still
 _MOST_GROUPS_IN_A_RUN, _FEWEST_RUNS = 4, 4  # each searches afresh and codes a frame twice, but takes one worker
 
 
-class Coded(NamedTuple):
+class CodedMember(NamedTuple):
     name: str
     found: Examined
     encoded: Encoded | None  # None for a file that must be stored
@@ -52,18 +52,18 @@ def _are_alike(name: str, other: str) -> bool:
     return len({(dirname(each), splitext(each)[1]) for each in (name, other)}) == 1 and not has_suffix(name, _SURVEYS)
 
 
-def encode_run(run: Sequence[Candidate], has_names: bool, key_every: int | None, work: Work) -> list[Coded]:
+def encode_run(run: Sequence[Candidate], has_names: bool, key_every: int | None, work: Work) -> list[CodedMember]:
     frames = _Frames(key_every, work, is_run=len(run) > 1)
 
-    def encode(candidate: Candidate) -> Coded:
+    def encode(candidate: Candidate) -> CodedMember:
         found, source = examine(candidate, has_names)
         if source is None or found.request is None:
             frames.forget()
-            return Coded(candidate.name, found, None)
+            return CodedMember(candidate.name, found, None)
         with naming(candidate.input.label):
-            return Coded(candidate.name, found, frames.encode(source, suited(found.request, source)))
+            return CodedMember(candidate.name, found, frames.encode(source, suited(found.request, source)))
 
-    coded: list[Coded] = []
+    coded: list[CodedMember] = []
     for candidate in run:
         # Coding a table shows whether the sensor of the one before fits it, which saves a search for one.
         if not (candidate.is_vouched or candidate.request.keeps_everything) and (sensor := _sensor_of(coded[-1:])):
@@ -75,7 +75,7 @@ def encode_run(run: Sequence[Candidate], has_names: bool, key_every: int | None,
     return coded
 
 
-def _sensor_of(coded: Sequence[Coded]) -> list[Finding]:
+def _sensor_of(coded: Sequence[CodedMember]) -> list[Finding]:
     """What was found of a frame that a lossy option moved. Within a bound as large as the points, any sensor fits."""
     files = [each.encoded.file for each in coded if each.encoded and not each.found.is_doubtful]
     return [

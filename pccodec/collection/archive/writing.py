@@ -12,7 +12,7 @@ from typing import NamedTuple
 from pccodec.collection.archive.examining import Candidate, Examined, examine
 from pccodec.collection.archive.packing import pack
 from pccodec.collection.archive.planning import ArchivePlan
-from pccodec.collection.archive.runs import Coded, encode_run, likely_runs
+from pccodec.collection.archive.runs import CodedMember, encode_run, likely_runs
 from pccodec.collection.archive.tables import KEPT_EXACTLY
 from pccodec.collection.bags import BAG_SUFFIXES
 from pccodec.collection.batch.inputs import Input, usual_points
@@ -25,7 +25,7 @@ from pccodec.format import members
 from pccodec.format.bounds import EVERYWHERE, bounds_of
 from pccodec.format.entries import FOLDER, LINK, FolderEntry
 from pccodec.format.file import EncodedFile
-from pccodec.format.members import Member, MembersHead, MemberWriter, Piece, coded_pieces, stored_piece
+from pccodec.format.members import Member, MemberPiece, MembersHead, MemberWriter, coded_pieces, stored_piece
 from pccodec.format.names import pack_names
 from pccodec.format.stored import SEGMENT_BYTES
 from pccodec.format.wording import clouds_and_files, some_of
@@ -45,7 +45,7 @@ _NOT_REBUILT = (
 
 class NewMember(NamedTuple):
     member: Member
-    pieces: Iterable[Piece] = ()
+    pieces: Iterable[MemberPiece] = ()
     file: EncodedFile | None = None  # if it is a coded cloud
 
 
@@ -106,7 +106,7 @@ class Archiving:
                 self._count(found.points, encoded)
         yield from self._others()
 
-    def _coded(self) -> Iterator[Coded]:
+    def _coded(self) -> Iterator[CodedMember]:
         candidates, options, work = self._plan.candidates, self._plan.options, self._work
         if len(candidates) == 1:  # then the workers take its tiles
             return iter(encode_run(candidates, options.names, options.key_every, work))
@@ -240,8 +240,8 @@ class Archiving:
         return [*self._own_notes, *tallied(self._clouds_notes), *own, *self._plan.notes, *listing.notes]
 
 
-def _packed(at: int, data: bytes, checksum: int) -> tuple[int, Piece]:
-    return at, stored_piece(data, checksum) if data else Piece(b"")
+def _packed(at: int, data: bytes, checksum: int) -> tuple[int, MemberPiece]:
+    return at, stored_piece(data, checksum) if data else MemberPiece(b"")
 
 
 def _examined(candidate: Candidate, has_names: bool) -> tuple[Examined, list[str]]:

@@ -43,7 +43,7 @@ _BLOCK_BYTES, _FEWEST_ROWS, _MOST_ROWS = 1 << 18, 16, 1 << 12
 _MOST_CONNECTIONS = MOST_RECORDS // 2 - 2  # the definitions are one block, with a schema for each
 
 
-class Coded(NamedTuple):
+class CodedSegments(NamedTuple):
     segments: list[tuple[Label, bytes]]
     notes: list[str]
 
@@ -187,17 +187,17 @@ class _Sorter:
         return HollowMessage(*message[:-1], hollow)
 
 
-def _call(function: Callable[..., Coded], *arguments: Any) -> Coded:
+def _call(function: Callable[..., CodedSegments], *arguments: Any) -> CodedSegments:
     return function(*arguments)
 
 
-def _encode_blocks(blocks: list[_Block], fast: bool) -> Coded:
+def _encode_blocks(blocks: list[_Block], fast: bool) -> CodedSegments:
     packed = ((block, *pack_block(block.rows, fast)) for block in blocks)
-    return Coded([(block_label(block.track, size, block.times), data) for block, data, size in packed], [])
+    return CodedSegments([(block_label(block.track, size, block.times), data) for block, data, size in packed], [])
 
 
-def _encode_group(group: list[_Waiting], track: int, networks: Networks) -> Coded:
-    coded, past = Coded([], []), None
+def _encode_group(group: list[_Waiting], track: int, networks: Networks) -> CodedSegments:
+    coded, past = CodedSegments([], []), None
     for cloud, request, number, time, _ in group:
         with naming(f"frame {number}"):
             frame, data, notes, past = _at_any_rate(cloud, past, request, Work(networks))

@@ -14,7 +14,7 @@ from pccodec.encoder.checks import filled_in_by_decoding, with_blank_checksums, 
 from pccodec.encoder.exactly import exact_cloud
 from pccodec.encoder.lossy_fields import LossyFields
 from pccodec.encoder.splats.encoding import CodedSplats, encode_splats
-from pccodec.encoder.splats.precision import COARSEST, Scene
+from pccodec.encoder.splats.precision import COARSEST, SplatScene
 from pccodec.encoder.tiling import Piece
 from pccodec.errors import BudgetError
 from pccodec.format.file import CodedTile, EncodedFile
@@ -73,11 +73,11 @@ def encode_splat_file(
     ] * bool(unseen)
 
 
-def _survey(pieces: Sequence[Piece], stride: int) -> tuple[Scene, int]:
+def _survey(pieces: Sequence[Piece], stride: int) -> tuple[SplatScene, int]:
     """The scene, and how many of its splats are broken."""
     clouds = (piece.load() for piece in pieces)
     samples, counts = zip(*((x.xyz[::stride].astype(np.float64), int(broken(x.fields).sum())) for x in clouds))
-    return Scene.of(np.vstack(samples)), sum(counts)
+    return SplatScene.of(np.vstack(samples)), sum(counts)
 
 
 def _only(cloud: PointCloud, names: Sequence[str]) -> PointCloud:

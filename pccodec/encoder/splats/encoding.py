@@ -12,7 +12,7 @@ from pccodec.codecs.splats.form import FormPlan, code_form, form_parts
 from pccodec.codecs.splats.gaussians import Gaussians, colour_names, gaussians_of
 from pccodec.codecs.splats.positions import code_positions
 from pccodec.encoder.budget import Attempt, search_budget
-from pccodec.encoder.splats.precision import COARSEST, FINEST, Precision, Scene
+from pccodec.encoder.splats.precision import COARSEST, FINEST, Precision, SplatScene
 from pccodec.entropy.serial.streams import SerialCoder
 from pccodec.format.file import CodedTile
 from pccodec.format.modes import SplatsTile
@@ -37,7 +37,7 @@ class CodedSplats(NamedTuple):
         return sum(map(len, self.tile.parts))
 
 
-def encode_splats(cloud: PointCloud, scene: Scene, budget: int) -> CodedSplats:
+def encode_splats(cloud: PointCloud, scene: SplatScene, budget: int) -> CodedSplats:
     """The coarsest that there is, if none fits. The cloud has no fields but those of its splats."""
     coarseness = _FIRST_COARSENESS
     if len(cloud) > 2 * _SAMPLE and budget > 0:
@@ -56,7 +56,7 @@ def _patches(xyz: np.ndarray) -> np.ndarray:
 class _CoarsenessSearch:
     """Searches aim at less coarseness, since that spends more."""
 
-    def __init__(self, cloud: PointCloud, scene: Scene, budget: int) -> None:
+    def __init__(self, cloud: PointCloud, scene: SplatScene, budget: int) -> None:
         self._cloud, self._budget = cloud, budget
         self._xyz, self._gaussians = cloud.xyz.astype(np.float64), gaussians_of(cloud.fields)
         self._precision = Precision(self._xyz, self._gaussians, scene)

@@ -22,18 +22,18 @@ _SWAPS = 5  # swaps matter where the step in log scale is this many octaves belo
 _MILDER = 0.5  # octaves by which the steps of opacity and colour exceed the others
 
 
-class Scene(NamedTuple):
+class SplatScene(NamedTuple):
     centre: np.ndarray
     radius: float
 
     @classmethod
-    def of(cls, xyz: np.ndarray) -> "Scene":
+    def of(cls, xyz: np.ndarray) -> "SplatScene":
         centre = np.median(xyz, 0)
         return cls(centre, 2 * float(np.median(np.linalg.norm(xyz - centre, axis=1))))
 
 
 class Precision:
-    def __init__(self, xyz: np.ndarray, gaussians: Gaussians, scene: Scene) -> None:
+    def __init__(self, xyz: np.ndarray, gaussians: Gaussians, scene: SplatScene) -> None:
         sizes = np.exp(np.sort(gaussians.scales, 1)).T
         distance = np.hypot(np.linalg.norm(xyz - scene.centre, axis=1), scene.radius or np.median(sizes[2]))
         pixel = distance * min(_PIXEL, np.median(sizes[2] / distance) / 4)  # a wide scene is seen in parts

@@ -39,14 +39,14 @@ class Node(NamedTuple):
 
 
 @dataclass
-class Octree:
+class CopcOctree:
     centre: np.ndarray
     half_side: float
     spacing: float  # of the root's points
     nodes: list[Node] = field(default_factory=list)  # of the chunks, in their order
 
     @classmethod
-    def of(cls, original: Original) -> "Octree | None":
+    def of(cls, original: Original) -> "CopcOctree | None":
         """The original file's own, if it has a sound one."""
         records, back = original.parsed()[1], b"".join(original.gaps)
         at = back.find(record_bytes(_HIERARCHY)[2:20]) - 2  # its user and its number
@@ -110,15 +110,15 @@ class Records:
         return (load() for load in self._loaders)
 
 
-def sorted_into_octree(records: Records, header: LasHeader) -> tuple[Octree, Iterator[np.ndarray]]:
+def sorted_into_octree(records: Records, header: LasHeader) -> tuple[CopcOctree, Iterator[np.ndarray]]:
     """An octree, and each of its nodes' records. The octree gains the nodes as their records are taken."""
     low, high = Extent.around(map(extent_of, records)).corners(header)
     half_side = max(float((high - low).max() / 2), *np.abs(header["scale"]))
-    octree = Octree(low + half_side, half_side, 2 * half_side / _CELLS)
+    octree = CopcOctree(low + half_side, half_side, 2 * half_side / _CELLS)
     return octree, _nodes_from(Node(), records, octree, header)
 
 
-def _nodes_from(node: Node, records: Records, octree: Octree, header: LasHeader) -> Iterator[np.ndarray]:
+def _nodes_from(node: Node, records: Records, octree: CopcOctree, header: LasHeader) -> Iterator[np.ndarray]:
     """Depth first. Every node keeps its points in the order given, in which LAZ compresses them best."""
     children: list[Records] = []
     if records.count <= LEAF_POINTS or node.level == _DEEPEST:

@@ -123,7 +123,7 @@ class _Writer:
         layout: LasLayout,
         original: Original | None,
         compress: bool,
-        octree: copc.Octree | None = None,
+        octree: copc.CopcOctree | None = None,
     ) -> None:
         """With an `octree`, each block of records must be one of its nodes."""
         self._file, self._layout, self._original = file, layout, original
@@ -147,7 +147,7 @@ class _Writer:
                 self._header.point_format, layout.row.itemsize - standard.itemsize, bool(octree)
             )
             self._compression = usual if compress else None
-        self._octree = copc.Octree.of(original) if original and self._as_original and compress else octree
+        self._octree = copc.CopcOctree.of(original) if original and self._as_original and compress else octree
 
     def write(self, blocks: Iterable[np.ndarray]) -> None:
         original, tally = self._original, _PointTotals(self._header, self._sample)

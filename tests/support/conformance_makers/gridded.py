@@ -16,18 +16,18 @@ from pccodec.encoder import exact_tile as one_for_one
 from pccodec.encoder.octree.encoding import Limits
 from pccodec.encoder.scan import order_search
 from pccodec.encoder.scan.frames import bundles
-from pccodec.encoder.scan.gridded.trials import Trial
+from pccodec.encoder.scan.gridded.trials import LayoutTrial
 from pccodec.format.file import open_vpc
 
 
 def by_way(way):
     """Every other way loses its trial."""
-    cell_bits = Trial.cell_bits
+    cell_bits = LayoutTrial.cell_bits
 
     def rigged(self, networks=False):
         return cell_bits(self, networks) + 1000 * (self.layout.way != way)
 
-    return patch.object(Trial, "cell_bits", rigged)
+    return patch.object(LayoutTrial, "cell_bits", rigged)
 
 
 def octree(cloud, **options):

@@ -8,7 +8,7 @@ import numpy as np
 from pccodec.codecs.scan.frames.blanks import Blanks, code_blanks
 from pccodec.codecs.scan.frames.camera import Camera, code_camera
 from pccodec.codecs.scan.frames.last_places import code_places
-from pccodec.codecs.scan.frames.placement import Placement, code_placed
+from pccodec.codecs.scan.frames.placement import SensorPlacement, code_placed
 from pccodec.codecs.scan.frames.places import GRID, Places, code_spacing
 from pccodec.codecs.scan.frames.ranges import BLANK, code_ranges
 from pccodec.codecs.scan.frames.targets import Target, check_type, code_target
@@ -36,11 +36,13 @@ class DepthFit(Fit):
     levels: Places
     level: np.ndarray
     resembles: bool  # the frame before is a guide to the levels
-    placement: Placement | None  # for `sources` to code
+    placement: SensorPlacement | None  # for `sources` to code
     target: Target
 
 
-def code(coder: SerialCoder, setup: Setup, picture: DepthFit | None, placement: Placement | None = None) -> Geometry:
+def code(
+    coder: SerialCoder, setup: Setup, picture: DepthFit | None, placement: SensorPlacement | None = None
+) -> Geometry:
     check_type(setup)
     camera = code_camera(coder, picture and picture.camera)
     pixels = setup.count

@@ -33,7 +33,7 @@ def code_places(
     seeks = lists.code_flag(coder, places and _often_wrong(of, unit, model, kind, values))
     latest = np.full((3, seeks << SLOT_BITS), -1, np.int32)
     coder.reserve(4 * setup.count)
-    _code(coder.state, (chances, tables, levels), latest, exact, of, unit, model, near, kind, values)
+    _code(coder.state, (chances, tables, levels), latest, exact, (of, unit), model, near, kind, values)
     coder.check()
     zeros = int(np.count_nonzero(values == 0)) if of == GRID else 0
     negative = lists.code_rows(coder, zeros, places and places.negative_zeros) if zeros else None
@@ -70,15 +70,14 @@ def _code(
     learners: Any,
     latest: Any,
     exact: Any,
-    of: int,
-    unit: float,
+    spacing: tuple[int, float],
     model: Any,
     near: Any,
     kind: Any,
     values: Any,
 ) -> None:
     """Each coordinate's last places, predicted by the model's point or by its twin, in tables by the local error."""
-    chances, tables, levels = learners
+    (chances, tables, levels), (of, unit) = learners, spacing
     for row in range(len(kind)):
         if kind[row] == BLANK:
             values[row, 0] = values[row, 1] = values[row, 2] = exact[row] = 1

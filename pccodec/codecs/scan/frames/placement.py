@@ -21,7 +21,7 @@ MOST_STRETCHES, FINEST_PATH, LONGEST_PATH = 255, 31, 1e3
 
 
 @dataclass(frozen=True)
-class Placement:
+class SensorPlacement:
     pose: np.ndarray  # 3 x 4
     path: np.ndarray | None = None  # [knots, 6]: a rotation vector and a translation, at even steps of time
     precision: int = FINEST_PATH  # the path is stored in multiples of 2**-precision
@@ -67,10 +67,10 @@ def follow(path: Any, time: Any, back: bool, xyz: Any) -> None:
         xyz[row, 0], xyz[row, 1], xyz[row, 2] = x, y, z
 
 
-def code_placement(coder: SerialCoder, given: Placement | None) -> Placement | None:
+def code_placement(coder: SerialCoder, given: SensorPlacement | None) -> SensorPlacement | None:
     if not code_flag(coder, given):
         return None
-    placement = Placement(coder.floats(12, given and given.pose).clip(-FARTHEST, FARTHEST).reshape(3, 4))
+    placement = SensorPlacement(coder.floats(12, given and given.pose).clip(-FARTHEST, FARTHEST).reshape(3, 4))
     path, waves, cells = (given.path, given.waves, given.cells) if given else (None, None, None)
     if stretches := code_choice(coder, MOST_STRETCHES, path is not None and len(path) - 1):
         scale = float(1 << code_choice(coder, FINEST_PATH, given and given.precision))
@@ -87,7 +87,7 @@ def code_placement(coder: SerialCoder, given: Placement | None) -> Placement | N
 
 
 def without_idles(
-    placement: Placement | None, blanks: Blanks, kind: np.ndarray, model: np.ndarray
+    placement: SensorPlacement | None, blanks: Blanks, kind: np.ndarray, model: np.ndarray
 ) -> tuple[Blanks, np.ndarray]:
     """The blanks and kinds for the last places, where rows that mark the sensor are points. Changes `model` there."""
     if not (placement and placement.idles and len(blanks.patterns)):
@@ -98,7 +98,7 @@ def without_idles(
 
 
 def code_placed(
-    placement: Placement | None, model: np.ndarray, firing: np.ndarray | None, code_places: Callable[..., Places]
+    placement: SensorPlacement | None, model: np.ndarray, firing: np.ndarray | None, code_places: Callable[..., Places]
 ) -> np.ndarray:
     """The model's points in the cloud's frame, each moved to its own planes of the lattice.
 

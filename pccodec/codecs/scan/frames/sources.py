@@ -25,7 +25,7 @@ LONGEST_RUN = 1 << 12  # that a label's context tells from a longer one
 
 @final
 @dataclass(frozen=True)
-class Source:
+class SensorSource:
     model: int
     roll: int  # its x, y and z are the cloud's axes `roll`, `roll + 1` and `roll + 2`, modulo 3
     fit: Any
@@ -35,7 +35,7 @@ class Source:
 @final
 @dataclass(kw_only=True)
 class SourcesFit(Fit):
-    sources: list[Source]
+    sources: list[SensorSource]
     label: np.ndarray  # uint8: each row's source
 
 
@@ -76,7 +76,7 @@ def code_sources(
     return parts, rows
 
 
-def _code_source(coder: SerialCoder, setup: Setup, source: Source | None, models: tuple[Any, ...]) -> Geometry:
+def _code_source(coder: SerialCoder, setup: Setup, source: SensorSource | None, models: tuple[Any, ...]) -> Geometry:
     model, roll = code_choice(coder, SPINNING, source and source.model), code_choice(coder, 2, source and source.roll)
     fit = source.fit if source else None
     if model == GRIDDED:

@@ -11,7 +11,7 @@ from pccodec.codecs.scan.frames.following import Guide, code_guide, remembered
 from pccodec.codecs.scan.frames.last_places import code_places
 from pccodec.codecs.scan.frames.motion import move, posed
 from pccodec.codecs.scan.frames.neighbours import MOST_PLACES, Image, Links, empty_image, link
-from pccodec.codecs.scan.frames.placement import Placement, code_placed, without_idles
+from pccodec.codecs.scan.frames.placement import SensorPlacement, code_placed, without_idles
 from pccodec.codecs.scan.frames.places import Places
 from pccodec.codecs.scan.frames.ranges import BLANK, code_ranges
 from pccodec.codecs.scan.frames.sequence import Firings, Rings, code_firings, code_rings
@@ -33,11 +33,13 @@ class SpinningFit(Fit):
     guide: Guide
     unmoved: Places | None  # the points before `motion`, if they lie on a grid
     motion: np.ndarray | None
-    placement: Placement | None  # for `sources` to code
+    placement: SensorPlacement | None  # for `sources` to code
     target: Target
 
 
-def code(coder: SerialCoder, setup: Setup, frame: SpinningFit | None, placement: Placement | None = None) -> Geometry:
+def code(
+    coder: SerialCoder, setup: Setup, frame: SpinningFit | None, placement: SensorPlacement | None = None
+) -> Geometry:
     check_type(setup)
     sensor, past = code_sensor(coder, setup, frame)
     sequence = frame and frame.sequence

@@ -9,7 +9,7 @@ from pccodec.codecs.scan.frames.blanks import MOST_PATTERNS, Blanks
 from pccodec.codecs.scan.frames.calibration import AZIMUTH, Calibration
 from pccodec.codecs.scan.frames.corrections import Bounded
 from pccodec.codecs.scan.frames.neighbours import MOST_PLACES
-from pccodec.codecs.scan.frames.placement import FINEST_PATH, Placement
+from pccodec.codecs.scan.frames.placement import FINEST_PATH, SensorPlacement
 from pccodec.codecs.scan.frames.places import GRID, SINGLES, Places
 from pccodec.codecs.scan.frames.sequence import ANY_TICK, Firings
 from pccodec.codecs.scan.frames.spinning import SpinningFit
@@ -150,12 +150,12 @@ def _solve(sweep: Sweep, goal: Goal, options: Options, ring: np.ndarray | None) 
     return solution
 
 
-def _placement(solution: Solution, whole: np.ndarray, idles: bool) -> Placement | None:
+def _placement(solution: Solution, whole: np.ndarray, idles: bool) -> SensorPlacement | None:
     sweep, moves = solution.sweep, solution.sweep.undone
     if moves is None or moves.pose is None or sweep.given is None:
         return None
     precision = int(np.clip(10 - np.log2(solution.goal.max_error + 1e-6), 0, FINEST_PATH))  # a turn moves far points
-    placement = Placement(moves.pose, moves.path, precision, idles=idles)
+    placement = SensorPlacement(moves.pose, moves.path, precision, idles=idles)
     if not (solution.sure and moves.noise) or moves.cells or moves.motion is not None or solution.goal.max_error:
         return placement
     errors = sweep.given[:, :3] - placement.applied(solution.returns.model(solution.sensor), sweep.given[:, 3].copy())

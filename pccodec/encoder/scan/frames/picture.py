@@ -19,7 +19,7 @@ from pccodec.codecs.scan.frames.camera import (
 )
 from pccodec.codecs.scan.frames.corrections import Bounded
 from pccodec.codecs.scan.frames.depth import NEAREST, DepthFit, most_pixels
-from pccodec.codecs.scan.frames.placement import Placement
+from pccodec.codecs.scan.frames.placement import SensorPlacement
 from pccodec.codecs.scan.frames.places import GRID, SINGLES, Places
 from pccodec.codecs.scan.frames.targets import TYPES, Target
 from pccodec.codecs.scan.model import Options, Points
@@ -86,7 +86,7 @@ def fit(points: Points, options: Options, pose: np.ndarray | None = None) -> Dep
         levels=levels,
         level=level_of_pixel,
         resembles=depths_resemble(levels, level_of_pixel, blanks, options),
-        placement=None if pose is None else Placement(pose),
+        placement=None if pose is None else SensorPlacement(pose),
         target=target,
         doubtful=misfit > 0.01,
         findings=(Finding(Found.DEPTH, camera.width),),

@@ -31,7 +31,7 @@ from pccodec.encoder.scan.frames.unmoving import (
     onto_grid,
     with_time,
 )
-from pccodec.encoder.scan.frames.viewpoint import WINDOW, Viewpoint, neighbours
+from pccodec.encoder.scan.frames.viewpoint import WINDOW, SensorViewpoint, neighbours
 from pccodec.jit.compiling import compiled
 
 LEAST_SHARE = 0.3  # of the steps between neighbours, that must go round one axis
@@ -96,7 +96,9 @@ def _sample(moves: Moves, xyz: np.ndarray, track: np.ndarray, seeds: np.ndarray)
     return rows, np.searchsorted(chosen, track[rows]), len(chosen)
 
 
-def find_spinning(xyz: np.ndarray, view: Viewpoint, paths: bool, rounding: float) -> tuple[Moves, np.ndarray] | None:
+def find_spinning(
+    xyz: np.ndarray, view: SensorViewpoint, paths: bool, rounding: float
+) -> tuple[Moves, np.ndarray] | None:
     """Moves under which each beam is a cone; and which rows keep to such cones.
 
     Cones that are rougher than `rounding` are of no use, unless a grid explains that.
@@ -231,7 +233,7 @@ def _turned(moves: Moves, angle: float) -> Moves:
     return replace(moves, pose=pose, motion=motion)
 
 
-def find_camera(xyz: np.ndarray, view: Viewpoint) -> np.ndarray | None:
+def find_camera(xyz: np.ndarray, view: SensorViewpoint) -> np.ndarray | None:
     """A pose under which rows step evenly across an image."""
     rows = view.rows[view.rows < len(xyz) - 128]
     rays = unit(xyz[np.stack([rows, rows + 1])] - view.origin)

@@ -10,9 +10,17 @@ import numpy as np
 
 from pccodec.codecs.scan.columns.ordinals import ordinals
 from pccodec.codecs.scan.frames.depth import DepthFit
-from pccodec.codecs.scan.frames.placement import FARTHEST, Placement
+from pccodec.codecs.scan.frames.placement import FARTHEST, SensorPlacement
 from pccodec.codecs.scan.frames.places import DOUBLES, SINGLES, Places
-from pccodec.codecs.scan.frames.sources import DEPTH, GRIDDED, MOST_SOURCES, SPINNING, Source, SourcesFit, memory_of
+from pccodec.codecs.scan.frames.sources import (
+    DEPTH,
+    GRIDDED,
+    MOST_SOURCES,
+    SPINNING,
+    SensorSource,
+    SourcesFit,
+    memory_of,
+)
 from pccodec.codecs.scan.frames.spinning import SpinningFit
 from pccodec.codecs.scan.frames.targets import TYPES
 from pccodec.codecs.scan.memory import FrameMemory
@@ -36,7 +44,7 @@ from pccodec.encoder.scan.frames.rigid import length, local
 from pccodec.encoder.scan.frames.singles import find_singles
 from pccodec.encoder.scan.frames.spacings import find_places
 from pccodec.encoder.scan.frames.unmoving import Moves
-from pccodec.encoder.scan.frames.viewpoint import WINDOW, Viewpoint, find_viewpoint, neighbours
+from pccodec.encoder.scan.frames.viewpoint import WINDOW, SensorViewpoint, find_viewpoint, neighbours
 from pccodec.encoder.scan.gridded import fitting
 from pccodec.format.findings import Finding, Found
 
@@ -62,10 +70,10 @@ class _Sensor(NamedTuple):
 def fit(points: Points, options: Options) -> SourcesFit | None:
     if points.xyz.dtype not in TYPES or len(points.xyz) < FEWEST_POINTS:
         return None
-    sources: list[Source] = []
+    sources: list[SensorSource] = []
     left, order, label = np.arange(len(points.xyz)), np.arange(len(points.xyz)), np.zeros(len(points.xyz), np.uint8)
 
-    def add(source: Source, rows: np.ndarray) -> None:
+    def add(source: SensorSource, rows: np.ndarray) -> None:
         label[rows], order[rows] = len(sources), rows if source.fit.order is None else rows[source.fit.order]
         sources.append(source)
 
@@ -80,7 +88,7 @@ def fit(points: Points, options: Options) -> SourcesFit | None:
         return None
     if len(left):
         memory = memory_of(options.memory, len(sources))
-        add(Source(GRIDDED, 0, fitting.fit(_taken(points, left), replace(options, memory=memory)), memory), left)
+        add(SensorSource(GRIDDED, 0, fitting.fit(_taken(points, left), replace(options, memory=memory)), memory), left)
     several = [Finding(Found.SOURCES, len(sources))] * (len(sources) > 1)
     return SourcesFit(
         sources=sources,
@@ -97,7 +105,9 @@ def _taken(points: Points, rows: np.ndarray) -> Points:
     return Points(points.xyz.take(rows, 0), {name: values.take(rows, 0) for name, values in points.fields.items()})
 
 
-def _next_source(points: Points, options: Options, number: int, interleaved: bool) -> tuple[Source, np.ndarray] | None:
+def _next_source(
+    points: Points, options: Options, number: int, interleaved: bool
+) -> tuple[SensorSource, np.ndarray] | None:
     """And which rows are its own."""
     blanks = find_blanks(points.xyz)
     rows = np.flatnonzero(blanks.which == 0 if blanks else measured(points.xyz))
@@ -179,7 +189,7 @@ def _belongs(xyz: np.ndarray, sensor: _Sensor) -> bool:
     return bool(np.median(np.abs(sines[neighbours(own, rows, WINDOW, np.zeros(3))] - sines[rows])) < 1e-4)
 
 
-def _is_elsewhere(view: Viewpoint | None, sensor: _Sensor) -> bool:
+def _is_elsewhere(view: SensorViewpoint | None, sensor: _Sensor) -> bool:
     return view is not None and bool(np.linalg.norm(view.origin - sensor.pose[:, 3]) > AT_HOME)
 
 
@@ -191,7 +201,7 @@ def _ring_goes_on(xyz: np.ndarray, sensor: _Sensor) -> int:
 
 def _fit_sensor(
     points: Points, own: np.ndarray, xyz: np.ndarray, sensor: _Sensor, options: Options, number: int
-) -> Source | None:
+) -> SensorSource | None:
     """`own` are its rows among `points`, and `xyz` those of them that are not blank."""
     if len(xyz) < FEWEST_POINTS / 2:
         return None
@@ -210,7 +220,7 @@ def _fit_sensor(
             best and fit.doubtful
         ):
             memory.keep("sensor", found._replace(fits=np.array([whole])))
-            best = Source(sensor.model, roll, fit, memory)
+            best = SensorSource(sensor.model, roll, fit, memory)
             if not fit.doubtful:
                 break
     return best
@@ -261,7 +271,7 @@ def _as_singles(points: Points, options: Options, model: int, moves: Moves) -> S
     return replace(
         found,
         blanks=replace(found.blanks, patterns=np.zeros((1, 3)) if packed else points.xyz[firsts]),
-        placement=Placement(moves.pose, narrow=True, singles=found.target),
+        placement=SensorPlacement(moves.pose, narrow=True, singles=found.target),
         target=Places(DOUBLES, ordinals(whole)),
         findings=(*found.findings, Finding(Found.FLOATS, 32), Finding(Found.MOVED)),
     )

@@ -20,12 +20,12 @@ FLATTEST = 0.012  # radians from one plane: rings on level ground bend towards t
 CANDIDATES = 32
 
 
-class Viewpoint(NamedTuple):
+class SensorViewpoint(NamedTuple):
     origin: np.ndarray
     rows: np.ndarray  # some that were seen from there
 
 
-def find_viewpoint(xyz: np.ndarray) -> Viewpoint | None:
+def find_viewpoint(xyz: np.ndarray) -> SensorViewpoint | None:
     """Nearly every cloud that no single place saw is turned down by the first few hundred lines."""
     count = len(xyz) - 2 * WINDOW
     rows = spread(count, min(max(count // 128, 128), 512))
@@ -41,7 +41,9 @@ def find_viewpoint(xyz: np.ndarray) -> Viewpoint | None:
     return view if share > LEAST_SHARE else None
 
 
-def _sighted(xyz: np.ndarray, rows: np.ndarray, window: int, near: np.ndarray | None) -> tuple[float, Viewpoint | None]:
+def _sighted(
+    xyz: np.ndarray, rows: np.ndarray, window: int, near: np.ndarray | None
+) -> tuple[float, SensorViewpoint | None]:
     """The share of these rows' lines of sight that meet, and where."""
     middle = neighbours(xyz, rows, window, near)
     first, points = xyz[rows], xyz[middle]
@@ -56,7 +58,7 @@ def _sighted(xyz: np.ndarray, rows: np.ndarray, window: int, near: np.ndarray | 
         return 0.0, None
     if near is None and np.median(np.abs(rays @ np.linalg.eigh(rays.T @ rays)[1][:, 0])) < FLATTEST:
         return 0.0, None
-    return float(passing.mean()), Viewpoint(origin, rows[bent][angles <= np.median(angles[passing])])
+    return float(passing.mean()), SensorViewpoint(origin, rows[bent][angles <= np.median(angles[passing])])
 
 
 def neighbours(xyz: np.ndarray, rows: np.ndarray, window: int, origin: np.ndarray | None = None) -> np.ndarray:

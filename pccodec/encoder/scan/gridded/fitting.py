@@ -26,7 +26,7 @@ from pccodec.encoder.scan.gridded.pulse_search import (
     time_order,
     with_channels,
 )
-from pccodec.encoder.scan.gridded.trials import MOSTLY_FORWARDS, Trial, field_bits, lanes_field_bits, trial_rows
+from pccodec.encoder.scan.gridded.trials import MOSTLY_FORWARDS, LayoutTrial, field_bits, lanes_field_bits, trial_rows
 from pccodec.encoder.scan.order_search import choose_line
 from pccodec.format.findings import Finding, Found
 
@@ -48,7 +48,7 @@ _FINDINGS = {way: (Finding(Found[way.name]),) for way in (Way.SURVEY, Way.LINES,
 class _Candidate:
     bits: float  # a point, roughly: the cells', the order's and the fields'
     layout: GriddedLayout
-    trial: Trial
+    trial: LayoutTrial
     order: np.ndarray | None = None
     octree_gain: float = -np.inf
     with_networks: bool = False
@@ -116,7 +116,9 @@ class _Search:
     def finalists(self, rays: Rays | None) -> list[_Candidate]:
         """The best; and then the file's own order, if a looser promise might otherwise give a larger tile."""
         if self._count < _FEW or not any(self._tops):
-            return [_Candidate(0, GriddedLayout(Way.LINES), Trial(self._axes, self._rows, GriddedLayout(Way.LINES)))]
+            return [
+                _Candidate(0, GriddedLayout(Way.LINES), LayoutTrial(self._axes, self._rows, GriddedLayout(Way.LINES)))
+            ]
         if self._time is None and not rays and self._is_shuffled():
             return [self.scattered()]
         timed = self._time is None or np.mean(np.diff(self._time.indices[self._rows]) >= 0) > MOSTLY_FORWARDS
@@ -171,12 +173,12 @@ class _Search:
 
         def tried(layout: GriddedLayout) -> _Candidate:
             sampled = replace(layout, pulses=layout.pulses and pulses, rays=layout.rays and layout.rays.take(rows))
-            trial = Trial(self._axes, rows, sampled, self._options.fast)
+            trial = LayoutTrial(self._axes, rows, sampled, self._options.fast)
             return _Candidate(trial.cell_bits() + rest, layout, trial, order)
 
         layout = GriddedLayout(Way.SURVEY, whole, scales=find_scales(self._cells, self._step))
         if is_sure:
-            return _Candidate(0, layout, Trial(self._axes, rows, layout))
+            return _Candidate(0, layout, LayoutTrial(self._axes, rows, layout))
         survey = tried(layout)
         lags = self._lags if order is None else find_lags(self._cells[:, rows], self._options.width)
         found = [survey, tried(GriddedLayout(Way.LINES, whole if time else None, lags=lags))]
@@ -197,7 +199,10 @@ class _Search:
 
     def scattered(self) -> _Candidate:
         order, layout = self._curve, GriddedLayout(Way.SCATTERED)
-        trial, order_bits = Trial(self._axes, order[self._rows], layout, self._options.fast), self._order_bits(order)
+        trial, order_bits = (
+            LayoutTrial(self._axes, order[self._rows], layout, self._options.fast),
+            self._order_bits(order),
+        )
         bits = trial.cell_bits()
         found = 0.0 if self._options.fast else max(blind_bits(trial.cells, self._tops) - bits, 0)
         bits -= 0 if self._options.fast else min(_LEARNING_BITS * (1 - len(self._rows) / self._count), bits / 3)

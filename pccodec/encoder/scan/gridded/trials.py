@@ -27,7 +27,7 @@ def trial_rows(count: int) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Trial:
+class LayoutTrial:
     """Each method returns bits a point."""
 
     axes: list[Column]

@@ -26,7 +26,7 @@ from pccodec.encoder.scan.polar.lattices import RANGE_STEPS, usual_scale
 from pccodec.encoder.scan.polar.outlines import DISCRETE, Outline, find_outline
 from pccodec.encoder.scan.polar.poses import aligned, find_pose, unposed
 from pccodec.encoder.scan.polar.readings import Reading, read
-from pccodec.encoder.scan.polar.samples import SURVEYED, Samples, samples_of
+from pccodec.encoder.scan.polar.samples import SURVEYED, PolarSamples, samples_of
 from pccodec.encoder.scan.polar.tracking import TRIED, find_tracks, recurs
 from pccodec.format.findings import Finding, Found
 
@@ -101,7 +101,7 @@ def _find_scanner(points: Points, rows: np.ndarray, options: Options, is_at_home
     return Outline(None, 0, (0, 1, 2), [0.0] * 3), shift
 
 
-def _best(samples: Samples, poses: Iterable[np.ndarray | None]) -> Located | None:
+def _best(samples: PolarSamples, poses: Iterable[np.ndarray | None]) -> Located | None:
     best: Located | None = None
     for pose in poses:
         outline = find_outline(samples if pose is None else unposed(samples, pose))

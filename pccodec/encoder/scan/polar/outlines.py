@@ -20,7 +20,7 @@ from pccodec.encoder.scan.polar.lattices import (
     regular_scale,
     usual_scale,
 )
-from pccodec.encoder.scan.polar.samples import Samples
+from pccodec.encoder.scan.polar.samples import PolarSamples
 
 VECTOR_LENGTHS = sorted([*(2**bits - less for bits in range(7, 21) for less in (0, 1)), 10**3, 10**4, 10**5, 10**6])
 DISCRETE = 3.0  # bits a point that a range or an angle must save, to count as keeping to steps
@@ -43,7 +43,7 @@ class Outline(NamedTuple):
         return self._replace(length=0, axes=axes, savings=[self.savings[0], 0.0, 0.0])
 
 
-def find_outline(samples: Samples) -> Outline:
+def find_outline(samples: PolarSamples) -> Outline:
     ranges, tolerances = samples.ranges()
     scale = _range_scale(ranges, tolerances)
     saving = float(np.log2(scale.step / (2 * np.median(tolerances)))) if scale else 0.0
@@ -88,7 +88,7 @@ def _any_range_scale(ranges: np.ndarray, tolerances: np.ndarray) -> Scale | None
     return scale if coherence((ranges - scale.origin) / scale.step) > COHERENT else None
 
 
-def _vector_length(samples: Samples, scale: Scale) -> int:
+def _vector_length(samples: PolarSamples, scale: Scale) -> int:
     """The number of steps in which a unit vector's coordinates were given, or 0."""
     xyz, _, tolerances = samples.take(spread(len(samples.xyz), SAMPLE))
     distances = np.maximum(scale.values(scale.nearest(length(xyz))), scale.step)[:, None]

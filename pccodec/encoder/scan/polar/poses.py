@@ -7,9 +7,9 @@ import numpy as np
 
 from pccodec.encoder.scan.frames.cones import spread
 from pccodec.encoder.scan.frames.rigid import cross, effects_of, length, local, pose_of, robust, solved, stepped, unit
-from pccodec.encoder.scan.frames.viewpoint import WINDOW, Viewpoint, neighbours
+from pccodec.encoder.scan.frames.viewpoint import WINDOW, SensorViewpoint, neighbours
 from pccodec.encoder.scan.polar.lattices import CLEAR, RANGE_STEPS, find_clusters, usual_scale
-from pccodec.encoder.scan.polar.samples import Samples
+from pccodec.encoder.scan.polar.samples import PolarSamples
 
 ROWS = 256  # that are each compared with some later ones
 LAG = 8  # rows: far enough to show a line's shape, and mostly within one line
@@ -19,7 +19,7 @@ EXACT = 8  # tolerances, within which a residual counts as none
 AXES_TRIED = 32
 
 
-def find_pose(xyz: np.ndarray, view: Viewpoint, samples: Samples) -> np.ndarray | None:
+def find_pose(xyz: np.ndarray, view: SensorViewpoint, samples: PolarSamples) -> np.ndarray | None:
     """`samples` are some of the points. With no axis to be seen, the pose is only a shift."""
     rows, tolerance = spread(len(xyz) - 3 * WINDOW, ROWS), float(np.median(samples.tolerances.max(1)))
     middle = neighbours(xyz, rows, WINDOW, view.origin)
@@ -95,13 +95,13 @@ def _perpendicular(vectors: np.ndarray, limit: float) -> np.ndarray | None:
     return axis if noise < limit else None
 
 
-def unposed(samples: Samples, pose: np.ndarray) -> Samples:
+def unposed(samples: PolarSamples, pose: np.ndarray) -> PolarSamples:
     """A point may have been rounded before it was moved, as well as after."""
     shares, xyz = np.abs(pose[:, :3]), local(pose, samples.xyz)
-    return Samples(xyz, samples.spacings @ shares, 1.5 * (samples.tolerances @ shares))
+    return PolarSamples(xyz, samples.spacings @ shares, 1.5 * (samples.tolerances @ shares))
 
 
-def _sharpened(pose: np.ndarray, samples: Samples) -> np.ndarray:
+def _sharpened(pose: np.ndarray, samples: PolarSamples) -> np.ndarray:
     """So that ranges, azimuths and elevations that are nearly equal become equal. The axis is z."""
     for slack in (256, 32, 4, 2):
         own = unposed(samples, pose)
@@ -125,7 +125,7 @@ def _sharpened(pose: np.ndarray, samples: Samples) -> np.ndarray:
     return pose
 
 
-def aligned(pose: np.ndarray, model: np.ndarray, samples: Samples) -> np.ndarray:
+def aligned(pose: np.ndarray, model: np.ndarray, samples: PolarSamples) -> np.ndarray:
     """The pose near this one that best takes the `model` to the points."""
     own = unposed(samples, pose)
     residuals, effects = (own.xyz - model).T.ravel(), np.vstack([effects_of(model, 0 * model + k) for k in np.eye(3)])

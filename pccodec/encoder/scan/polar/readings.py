@@ -34,7 +34,7 @@ from pccodec.encoder.scan.polar.lattices import (
     usual_scale,
 )
 from pccodec.encoder.scan.polar.outlines import DISCRETE, Outline
-from pccodec.encoder.scan.polar.samples import FINEST_ANGLE, SURVEYED, Samples
+from pccodec.encoder.scan.polar.samples import FINEST_ANGLE, SURVEYED, PolarSamples
 from pccodec.jit.maths import cos_sin
 
 TABLE_ROWS = 3  # to each distinct angle, for a table to be worth trying
@@ -62,7 +62,7 @@ class _Angle(NamedTuple):
     means: np.ndarray | None  # of the rows at each rank, if there are enough of them
 
 
-def read(samples: Samples, outline: Outline, known: Scanner | None, bound: float, digits: int) -> Reading:
+def read(samples: PolarSamples, outline: Outline, known: Scanner | None, bound: float, digits: int) -> Reading:
     """With the frame before's scanner, which is `known`, if that suits. `digits` are the points', if printed so."""
     samples = samples.along(outline.axes).blurred(outline.noise)
     samples = samples._replace(spacings=np.maximum(samples.spacings, bound / 2))
@@ -111,7 +111,7 @@ def _variants(scanner: Scanner, digits: int, bounded: bool) -> Iterator[Scanner]
             yield replace(scanner, rounding=rounding, ranges=Scale(float(np.float32(scanner.ranges.step))))
 
 
-def _bits(reading: Reading, rows: np.ndarray, tried: Samples) -> float:
+def _bits(reading: Reading, rows: np.ndarray, tried: PolarSamples) -> float:
     """Roughly what a row's last places cost, with its share of the tables."""
     total = 3 * np.log2(1 + 4 * np.rint(np.abs(reading.points(rows) - tried.xyz) / tried.spacings)).mean()
     return float(total + sum(table.bits for table in reading.tables) / len(reading.counts))
@@ -148,7 +148,7 @@ def _angle_scale(clusters: Clusters, typical: float, known: Scale | None) -> tup
     return usual or Scale(max(float(step), FINEST_ANGLE)), real
 
 
-def _tables(samples: Samples, scanner: Scanner, counts: np.ndarray, angles: list[_Angle]) -> list[list[SineTable]]:
+def _tables(samples: PolarSamples, scanner: Scanner, counts: np.ndarray, angles: list[_Angle]) -> list[list[SineTable]]:
     """For each angle, those that are worth trying."""
     some = samples.take(spread(len(counts), SAMPLE))
     fineness = np.median(some.spacings / (np.abs(some.xyz) + some.spacings))

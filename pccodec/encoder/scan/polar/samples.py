@@ -11,18 +11,18 @@ FINEST_ANGLE = 2.0**-44  # revolutions
 SURVEYED = 2048  # rows in which steps and repeats are looked for
 
 
-class Samples(NamedTuple):
+class PolarSamples(NamedTuple):
     xyz: np.ndarray
     spacings: np.ndarray  # of each coordinate's last place
     tolerances: np.ndarray  # how far each coordinate may be from the true point's
 
-    def take(self, rows: np.ndarray) -> "Samples":
-        return Samples(*(each.take(rows, 0) for each in self))
+    def take(self, rows: np.ndarray) -> "PolarSamples":
+        return PolarSamples(*(each.take(rows, 0) for each in self))
 
-    def along(self, axes: tuple[int, int, int]) -> "Samples":
-        return Samples(*(each.take(axes, 1) for each in self))
+    def along(self, axes: tuple[int, int, int]) -> "PolarSamples":
+        return PolarSamples(*(each.take(axes, 1) for each in self))
 
-    def blurred(self, noise: float) -> "Samples":
+    def blurred(self, noise: float) -> "PolarSamples":
         """By a share of each point's range."""
         return self._replace(tolerances=self.tolerances + noise * length(self.xyz)[:, None]) if noise else self
 
@@ -45,7 +45,7 @@ class Samples(NamedTuple):
         return [(each / (2 * np.pi), error / (2 * np.pi) + FINEST_ANGLE / 64) for each, error in zip(angles, errors)]
 
 
-def samples_of(xyz: np.ndarray, places: Places) -> Samples:
+def samples_of(xyz: np.ndarray, places: Places) -> PolarSamples:
     """A point is known to half its last place, and to a few roundings of the arithmetic that made it."""
     xyz = xyz.astype(np.float64)
     sizes = np.maximum(np.abs(xyz), 2.0**-60)
@@ -57,4 +57,4 @@ def samples_of(xyz: np.ndarray, places: Places) -> Samples:
         spacings = np.spacing(sizes.astype(np.float32 if places.of == SINGLES else np.float64)).astype(np.float64)
     singles = sizes * 2.0**-23  # but places far finer than a float32's were worked out in doubles
     arithmetic = np.where(singles < 64 * spacings, singles, sizes * 2.0**-50)
-    return Samples(xyz, spacings, spacings / 2 + arithmetic)
+    return PolarSamples(xyz, spacings, spacings / 2 + arithmetic)
