@@ -16,6 +16,7 @@ from pccodec.codecs.scan.model import Options
 from pccodec.encoder.listed import encode_listed
 from pccodec.encoder.octree.encoding import CodedOctree, Limits, encode_octree
 from pccodec.encoder.octree.grids import grid_bits
+from pccodec.encoder.octree.pilot import loses_pilot
 from pccodec.encoder.octree.voxels import are_dense_voxels
 from pccodec.encoder.overview import encode_overview
 from pccodec.encoder.precision import finer_bits, noise_in, stricter_bounds
@@ -153,6 +154,8 @@ class ExactEncoder(NamedTuple):
         is_foreseeable = not shows_grid and scan.model != "scattered"
         limits = Limits(most, most - (1 - _FIELDS_HOPE) * (scan.size - len(scan.geometry)), is_foreseeable)
         cloud = PointCloud(xyz, dict(zip(names, fields)))
+        if isinstance(scan.fit, GriddedFit) and loses_pilot(cloud, best.options, self.networks):
+            return None
         return encode_octree(cloud, best.options, self.networks, limits, partial(_known_fields, scan))
 
     def _needed_by_default(self, scan: CodedScan) -> float:

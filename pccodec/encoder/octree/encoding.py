@@ -74,7 +74,7 @@ def encode_octree(
 def _at_true_spacing(xyz: np.ndarray, axes: list[Column], options: Options) -> list[Column] | None:
     """The axes without tables of their values, if those squeeze some far more than others, as with a depth camera's.
 
-    Ranks then distort the shape, and hide the gaps that the octree's learned clues make cheap.
+    Ranks then distort the shape, and hide the gaps that the octree's learned context features make cheap.
     """
     if not any(axis.mapping.table for axis in axes):
         return None
