@@ -8,7 +8,7 @@ from pccodec.format.bits import Bits, require
 from pccodec.format.header import MOST_COLUMNS, ZERO, Tile, Triple
 
 DEEPEST = 21
-LOWEST_CONTRAST, HIGHEST_CONTRAST = -4, 11
+LOWEST_CONTRAST = -4
 WHOLE = 1 << 30  # the prefix that holds every latent
 
 
