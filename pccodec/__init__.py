@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from pccodec.io import write
     from pccodec.verification.metrics import compare
 
-__version__ = "3.0.0.dev0"
+__version__ = "3.0.0"
 __all__ = [
     "Archive",
     "BudgetError",
