@@ -2,6 +2,7 @@
 
 import os
 import pickle
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -144,6 +145,20 @@ def test_a_changed_file_that_keeps_its_time_is_coded_again(cli):
     put("in/notes.txt", "more words")
     os.utime("in/notes.txt", ns=(before, before))
     assert cli(ENCODE)[0] == 0 and Archive("shards").read("notes.txt") == b"more words"
+
+
+@pytest.mark.parametrize("is_interrupted", [False, True])
+def test_so_is_a_cloud_under_a_lossy_option(cli, coded, is_interrupted):
+    options, before = {"output": "shards", "shard_size": "1G", "max_error": 0.01}, Path("in/clouds/0.ply").stat()
+    coded.stop = 6 if is_interrupted else None
+    with suppress(KeyboardInterrupt):
+        pccodec.encode_archive("in", **options)
+    put("in/clouds/0.ply", PointCloud(blob(200, 99).astype("f4")))
+    os.utime("in/clouds/0.ply", ns=(before.st_atime_ns, before.st_mtime_ns))
+    coded.stop = None
+    pccodec.encode_archive("in", **options)
+    assert coded.count("clouds/0.ply") == 2 and coded.count("clouds/1.ply") == 1
+    assert cli("verify shards --against in")[0] == 0
 
 
 def test_an_interrupted_job_at_a_rate_keeps_what_it_had_coded(cli, monkeypatch):

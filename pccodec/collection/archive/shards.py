@@ -104,9 +104,11 @@ def _finish_interrupted(path: Path) -> None:
             end = member.segments[-1].end
     if not whole:
         return path.unlink()
+    status = path.stat()
     with path.open("r+b") as shard:
         shard.truncate(shard.seek(end))
         _finish(MemberWriter(shard.write, head, whole), shard)
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))  # files may have changed since the interruption
     path.replace(path.with_suffix(""))
     return None
 
@@ -137,7 +139,7 @@ def _held_by(shards: Iterable[Path], digest: int) -> _Held:
 
 
 def _missing(plan: ArchivePlan, held: _Held) -> ArchivePlan:
-    """A file whose time has changed is coded again, unless its checksum shows that it has not."""
+    """A file that was touched since its shard was written is coded again, unless a checksum shows it to be the same."""
     listing = plan.listing
     in_order = {each.name for each in plan.candidates if plan.options.request.any_order and not each.request.any_order}
 
@@ -154,9 +156,7 @@ def _missing(plan: ArchivePlan, held: _Held) -> ArchivePlan:
             return True
         # A file can be given its old time again, as by tar, but its status then says when that was done.
         is_untouched = member.entry.time == entry.time and Path(listing.files[name]).stat().st_ctime_ns < finished
-        if is_untouched or not is_exact:
-            return member.entry.time == entry.time
-        return checksum_of(listing.files[name]) == member.checksum
+        return is_untouched or bool(is_exact and checksum_of(listing.files[name]) == member.checksum)
 
     entries = {name: entry for name, entry in listing.entries.items() if not is_done(name)}
     files = {name: path for name, path in listing.files.items() if name in entries}
