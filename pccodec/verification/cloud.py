@@ -10,6 +10,7 @@ from pccodec.cloud.points import PointCloud
 from pccodec.cloud.scans import SCAN, blanked, invalid_states
 from pccodec.collection.batch.inputs import Input
 from pccodec.collection.same_bytes import holds, is_ascii, pieces_of, write_cloud
+from pccodec.encoder.tiling import spooled
 from pccodec.encoder.tolerance import changed_columns
 from pccodec.errors import InputError, MismatchError, is_installed
 from pccodec.format.header import TILE_POINTS, Header
@@ -54,6 +55,7 @@ def check_cloud(decoded: Source, header: Header, original: Input) -> str:
         return _compared(original.open(), decoded, decoded, header)
     path, is_text = Path(original.cloud), is_ascii(original.cloud)
     is_whole = header.promise == "lossless" and header.ordered and not (header.fields_left_out or header.tolerances)
+    decoded = decoded if header.exact_fields else spooled(decoded)  # it is both written and compared
     with TemporaryDirectory() as folder:
         suffix = suffix_of(path).replace(COPC_SUFFIX, ".laz")  # a new octree would reorder the same records
         restored = Path(folder, f"restored{suffix}")
