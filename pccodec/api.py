@@ -5,17 +5,16 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from itertools import groupby, repeat
 from numbers import Integral
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from pccodec.cloud.points import PointCloud
 from pccodec.collection.archive.planning import ArchiveOptions, plan_clouds, plan_files
 from pccodec.collection.archive.shards import bytes_in, write_shards
-from pccodec.collection.archive.tables import KEPT_EXACTLY
 from pccodec.collection.archive.writing import write_archive
 from pccodec.collection.bags import bag_format, refuse_for_bag
 from pccodec.collection.batch.decoding import decode_files
@@ -29,7 +28,7 @@ from pccodec.collection.region import joined_within, pieces_within
 from pccodec.collection.targets import refuse_url
 from pccodec.decoder.decoding import Selection, decode_lazily, gathered, in_chunks
 from pccodec.encoder.encoding import Request, encode_source
-from pccodec.encoder.left_out import warn_of_fields
+from pccodec.encoder.left_out import warn_of
 from pccodec.errors import InputError, naming, positive
 from pccodec.format.file import Stream, VpcFile, open_vpc
 from pccodec.format.origin import Origin, Streams
@@ -67,7 +66,7 @@ def encode(
     `FieldsLeftOutWarning`; one that `keep` names is an error instead.
     `tolerance` maps names or wildcards to how far those fields' values may move, with `max_error` or alone.
     `fast` leaves the networks and costly searches out of the other two, for live sensors.
-    `best` spends a hundred times as long on `bpp`, for less error in the same bytes.
+    `best` takes tens of times as long or more: for less error under `bpp`, and otherwise for a smaller file.
     `columns` names those of a .bin or text file that does not name its own.
     """
     request = Request(
@@ -75,23 +74,25 @@ def encode(
     )
     work = work_on(device, weights, executor)
     if bag_format(points):
-        return _encode_bag(points, request, KEY_EVERY, None, work)
-    source = source_of(points, columns)
-    with naming(points):
-        file, notes = work.run(encode_source, source, request, work)
-    warn_of_fields(notes)
-    return file.to_bytes()
+        data, notes = _encode_bag(points, request, KEY_EVERY, None, work)
+    else:
+        source = source_of(points, columns)
+        with naming(points):
+            file, notes = work.run(encode_source, source, request, work)
+        data = file.to_bytes()
+    warn_of(notes, points)
+    return data
 
 
-def _encode_bag(bag: PathLike, request: Request, key_every: int, output: PathLike | None, work: Work) -> bytes:
+def _encode_bag(
+    bag: PathLike, request: Request, key_every: int, output: PathLike | None, work: Work
+) -> tuple[bytes, list[str]]:
     from pccodec.collection.bags.encoding import write_recording
 
     _refuse_replacing(output, [bag])
-    held = io.BytesIO()
-    with nullcontext(held) if output is None else replacing(output, overwrite=True) as file, naming(bag):
-        written = write_recording(Path(bag), file.write, request, key_every, work)
-    warn_of_fields(written.notes)
-    return held.getvalue()
+    with _held_or_at(output) as (file, held), naming(bag):
+        notes = write_recording(Path(bag), file.write, request, key_every, work).notes
+    return held.getvalue(), notes
 
 
 def _refuse_replacing(output: PathLike | None, inputs: Iterable[object]) -> None:
@@ -188,7 +189,7 @@ def encode_batch(
     """
     inputs = [Input.of(cloud, f"cloud {index}", columns) for index, cloud in enumerate(_several(clouds))]
     files = encode_inputs(inputs, Request(bpp, **options), work_on(device, weights, executor))
-    warn_of_fields(note for _, notes in files for note in notes)
+    warn_of(note for _, notes in files for note in notes)
     return [file.to_bytes() for file, _ in files]
 
 
@@ -244,31 +245,42 @@ def encode_archive(
     request, work = Request(bpp, **options), work_on(device, weights, executor)
     key_every = None if key_every is None else checked_key_every(key_every)
     wanted = ArchiveOptions(request, columns, patterns_in(exclude), patterns_in(clouds), names, key_every)
-    path = source if isinstance(source, str | os.PathLike) else None
-    if path is not None and bag_format(path):
-        refuse_for_bag(exclude or clouds or shard_size, names)
-        return _encode_bag(path, request, key_every or KEY_EVERY, output, work)
-    if path is None and (exclude or clouds or shard_size is not None):
-        raise InputError("`exclude`, `clouds` and `shard_size` are for folders")
-    held = io.BytesIO()
-    if path is not None and shard_size is not None:
+    data, notes = _archived(source, wanted, output, shard_size, work)
+    warn_of(notes, source)
+    return data
+
+
+def _archived(
+    source: Any, wanted: ArchiveOptions, output: PathLike | None, shard_size: int | str | None, work: Work
+) -> tuple[bytes, list[str]]:
+    """The archive, unless it goes to `output`, and its notes."""
+    if not isinstance(source, str | os.PathLike):
+        if wanted.exclude or wanted.clouds or shard_size is not None:
+            raise InputError("`exclude`, `clouds` and `shard_size` are for folders")
+        plan = plan_clouds(_several(source), wanted)
+        _refuse_replacing(output, (candidate.input.cloud for candidate in plan.candidates))
+    elif bag_format(source):
+        refuse_for_bag(wanted.exclude or wanted.clouds or shard_size, wanted.names)
+        return _encode_bag(source, wanted.request, wanted.key_every or KEY_EVERY, output, work)
+    elif shard_size is not None:
         if output is None:
             raise InputError("`shard_size` needs a folder for `output`")
-        written = write_shards([path], Path(output), wanted._replace(shard_size=bytes_in(shard_size)), False, work)
+        wanted = wanted._replace(shard_size=bytes_in(shard_size))
+        return b"", write_shards([source], Path(output), wanted, False, work).notes
     else:
-        if path is not None:
-            _refuse_replacing(output, [path])
-            plan = plan_files(list_inputs([path], exclude, output, keep_links=True), wanted, work)
-        else:
-            plan = plan_clouds(_several(source), wanted)
-            _refuse_replacing(output, (candidate.input.cloud for candidate in plan.candidates))
-        with nullcontext(held) if output is None else replacing(output, overwrite=True) as file:
-            written = write_archive(plan, file.write, work)
-    warn_of_fields(written.notes)
-    for note in written.notes:
-        if note.startswith(("passed over", KEPT_EXACTLY)):
-            warnings.warn(f"{path}: {note}", stacklevel=2)
-    return held.getvalue()
+        _refuse_replacing(output, [source])
+        plan = plan_files(list_inputs([source], wanted.exclude, output, keep_links=True), wanted, work)
+    with _held_or_at(output) as (file, held):
+        notes = write_archive(plan, file.write, work).notes
+    return held.getvalue(), notes
+
+
+@contextmanager
+def _held_or_at(output: PathLike | None) -> Iterator[tuple[BinaryIO, io.BytesIO]]:
+    """The file to write, and what of it is in memory: all or nothing."""
+    held = io.BytesIO()
+    with nullcontext(held) if output is None else replacing(output, overwrite=True) as file:
+        yield file, held
 
 
 def verify(
@@ -314,5 +326,5 @@ def truncate(
     request, work = Request(positive("bpp", bpp), geometry_only=geometry_only), work_on(device, weights, executor)
     with naming(data):
         file, notes = work.run(truncate_file, open_vpc(data), request, work)
-    warn_of_fields(notes)
+    warn_of(notes)
     return file.to_bytes()

@@ -2,11 +2,15 @@
 
 import re
 import sys
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import click
+
+_TICK_SECONDS = 1.0  # between drawings of a bar, and before the first
 
 
 def printable(text: str) -> str:
@@ -50,41 +54,61 @@ class Report:
     def __init__(self, quiet: bool) -> None:
         self._quiet, self._began = quiet, time.perf_counter()
         self._bar: Any = None
+        self._drawing, self._ended = threading.RLock(), threading.Event()
+        self._clock: threading.Thread | None = None
 
     def __enter__(self) -> "Report":
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._ended.set()
         self._close_bar()
 
     def _close_bar(self) -> None:
-        if self._bar is not None:
-            self._bar.close()
-            self._bar = None
+        with self._drawing:
+            if self._bar is not None:
+                self._bar.close()
+                self._bar = None
+
+    def _keep_time(self) -> None:
+        """One tile can take minutes, in which the bar would not be drawn."""
+        while not self._ended.wait(_TICK_SECONDS):
+            with self._drawing:
+                if self._bar is not None:
+                    self._bar.update(0)
 
     def progress(self, stage: str, done: int, total: int) -> None:
         if self._quiet or not sys.stderr.isatty():
             return
-        if not done:
-            from tqdm import tqdm
+        with self._drawing:
+            if not done or self._bar is None or self._bar.desc != stage:
+                from tqdm import tqdm
 
-            self._close_bar()
-            waited = time.perf_counter() - self._began
-            self._bar = tqdm(desc=stage, total=total, unit="", leave=False, delay=max(1 - waited, 0))
-        self._bar.update(done - self._bar.n)
+                self._close_bar()
+                delay = max(_TICK_SECONDS - (time.perf_counter() - self._began), 0)
+                self._bar = tqdm(desc=stage, total=total, initial=done, unit="", leave=False, delay=delay, miniters=0)
+            self._bar.total = total
+            self._bar.update(done - self._bar.n)
+        if self._clock is None:
+            self._clock = threading.Thread(target=self._keep_time, daemon=True)
+            self._clock.start()
 
     def say(self, line: str) -> None:
         if not self._quiet:
-            self._clear_bar()
-            click.echo(printable(line), err=True)
+            with self.cleared():
+                click.echo(printable(line), err=True)
 
     def complain(self, message: str) -> None:
-        self._clear_bar()
-        complain(message)
+        with self.cleared():
+            complain(message)
 
-    def _clear_bar(self) -> None:
-        if self._bar is not None:
-            self._bar.clear()  # its next update draws it again
+    @contextmanager
+    def cleared(self) -> Iterator[None]:
+        """For writing lines. The bar's next update draws it again."""
+        with self._drawing:
+            if self._bar is not None:
+                self._bar.clear()
+            yield
 
     def summarise(
         self, source: object, target: object, points: int, size: int, notes: Sequence[str] = (), is_part: bool = False

@@ -19,7 +19,7 @@ from pccodec.collection.recording import KEY_EVERY
 @click.option("--lossless", is_flag=True, help="Bring everything back bit for bit.  [default]")
 @options.tolerance
 @click.option("--any-order", is_flag=True, help="Let --lossless and --max-error reorder points, which is smaller.")
-@click.option("--best", is_flag=True, help="Optimise --bpp's latents through the decoder: less error, but far slower.")
+@options.best
 @click.option("--fast", is_flag=True, help="Leave the networks out of --lossless and --max-error: quicker, but larger.")
 @options.geometry_only
 @options.keep

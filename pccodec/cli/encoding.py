@@ -29,7 +29,7 @@ from pccodec.collection.batch.inputs import Input, usual_points
 from pccodec.collection.folders import list_inputs
 from pccodec.collection.recording import KEY_EVERY
 from pccodec.collection.targets import refuse_url
-from pccodec.encoder.encoding import Request, encode_source
+from pccodec.encoder.encoding import encode_source
 from pccodec.errors import InputError, naming
 from pccodec.format.findings import noise_note
 from pccodec.io import READ_SUFFIXES, open_cloud, open_stream
@@ -106,13 +106,13 @@ def _encode_file(wanted: ArchiveOptions, job: Job, file: BinaryIO, work: Work) -
         with naming(job.source):
             written = write_recording(Path(job.source), file.write, wanted.request, wanted.key_every or KEY_EVERY, work)
         return Done(written.points, written.size, time.perf_counter() - began, written.notes)
-    request, own = in_order(wanted.request, job.source) if job.keeps_order else wanted.request, []
+    request, own = in_order(wanted.request, job.source) if job.keeps_order else wanted.request, list[str]()
     if job.source == PIPE:
         points = open_stream(sys.stdin.buffer)
     elif job.name:
         points = opened(Input(job.source, job.source, wanted.columns))
         if job.is_table and not is_cloud(job.source, points := held(points)):
-            request, own = Request(fast=request.fast), [KEPT_EXACTLY]
+            request, own = request.for_everything(), [KEPT_EXACTLY]
     else:
         points = open_cloud(job.source, columns=wanted.columns)
     with naming(shown(job.source, "standard input")):

@@ -59,6 +59,9 @@ exclude = click.option(
 field_share = click.option(
     "--field-share", default=0.5, metavar="S", show_default=True, help="The fields' share of --bpp."
 )
+best = click.option(
+    "--best", is_flag=True, help="Encode far more slowly, for a smaller file or, with --bpp, less error."
+)
 force = click.option("-f", "--force", is_flag=True, help="Overwrite the output if it exists.")
 quiet = click.option("-q", "--quiet", is_flag=True, help="Print nothing but errors.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

@@ -32,30 +32,36 @@ def _cells(bpp: float, facts: dict[str, Any]) -> dict[str, str]:
     return {"--bpp": f"{bpp:g}", **cells(facts)}
 
 
-def _with_notes(trials: Iterable["Trial"]) -> Iterator["Trial"]:
+def _with_notes(trials: Iterable["Trial"], report: Report) -> Iterator["Trial"]:
     """The library's warnings become lines that name their cloud and rate."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", FieldsLeftOutWarning)
         for trial in trials:
             yield trial
             while caught:
-                complain(f"{f'{trial.name} at ' if trial.name else ''}{trial.bpp:g} bpp: {caught.pop(0).message}")
+                report.complain(
+                    f"{f'{trial.name} at ' if trial.name else ''}{trial.bpp:g} bpp: {caught.pop(0).message}"
+                )
 
 
 def _watched(trials: Iterable["Trial"], shows_rows: bool) -> list["Trial"]:
     """Each is shown as it ends, since a sweep can be long."""
     done, said = [], set()
     titles: dict[str, str] = {}
-    for trial in _with_notes(trials):
-        done.append(trial)
-        if trial.problem and (trial.name, trial.problem) not in said:
-            said.add((trial.name, trial.problem))
-            complain_of({"name": trial.name, "problem": trial.problem}, Report(quiet=False))
-        elif trial.facts and shows_rows:
-            row = _cells(trial.bpp, trial.facts)
-            if not row.keys() <= titles.keys():
-                show_line(titles := row)
-            show_line((row.get(title, "") for title in titles), trial.name or "")
+    with Report(quiet=False) as report:
+        report.progress("measuring", 0, 0)
+        for trial in _with_notes(trials, report):
+            done.append(trial)
+            report.progress("measuring", len(done), 0)
+            if trial.problem and (trial.name, trial.problem) not in said:
+                said.add((trial.name, trial.problem))
+                complain_of({"name": trial.name, "problem": trial.problem}, report)
+            elif trial.facts and shows_rows:
+                row = _cells(trial.bpp, trial.facts)
+                with report.cleared():
+                    if not row.keys() <= titles.keys():
+                        show_line(titles := row)
+                    show_line((row.get(title, "") for title in titles), trial.name or "")
     return done
 
 
@@ -81,6 +87,7 @@ def _note_skipped(source: str, trials: Sequence["Trial"]) -> None:
 @options.keep
 @options.drop
 @options.field_share
+@options.best
 @options.columns
 @options.exclude
 @peak_option

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from pccodec.encoder.left_out import names_fields
+from pccodec.encoder.left_out import Caution, FieldsNote
 from pccodec.errors import InputError
 from pccodec.format.entries import FILE, FOLDER, LINK, PERMISSIONS, FolderEntry, empty_folders
 from pccodec.format.wording import plural, some_of
@@ -32,15 +32,15 @@ class Listing:
     @property
     def notes(self) -> list[str]:
         passed_over = self.passed_over + [f"{self.output} (the archive itself)"] * bool(self.output)
-        notes = [f"passed over {', '.join(passed_over)}"] * bool(passed_over)
+        notes: list[str] = [Caution(f"passed over {', '.join(passed_over)}")] * bool(passed_over)
         return notes + [f"excluded {some_of(self.excluded)}"] * bool(self.excluded)
 
 
 def tallied(notes: Iterable[str], noun: str = "cloud") -> list[str]:
     """The commonest of the clouds' notes, for one line."""
     counts = Counter(notes)
-    first = sorted(counts.most_common(), key=lambda each: not names_fields(each[0]))[:4]
-    shown = [f"{note} in {plural(count, noun)}" for note, count in first]
+    first = sorted(counts.most_common(), key=lambda each: not isinstance(each[0], FieldsNote))[:4]
+    shown = [type(note)(f"{note} in {plural(count, noun)}") for note, count in first]
     return shown + [f"{len(counts) - len(shown):,} more such notes"] * (len(counts) > len(shown))
 
 

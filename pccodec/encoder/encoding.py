@@ -15,7 +15,7 @@ from pccodec.cloud.scans import SCAN, as_stored, blanked, invalid_states, stored
 from pccodec.codecs.fingerprint import fingerprints
 from pccodec.codecs.ground import FINEST_ERROR, ground_units
 from pccodec.codecs.splats.gaussians import splat_names
-from pccodec.encoder.left_out import left_out_notes
+from pccodec.encoder.left_out import Caution, left_out_notes
 from pccodec.encoder.strays import with_strays_merged
 from pccodec.encoder.tiles import describe_fields
 from pccodec.encoder.tiling import fits_in_memory, regions, spooled
@@ -60,8 +60,8 @@ class Request:
             raise InputError(
                 "`tolerance` goes with `max_error`, or alone for exact points; not with `bpp` or `lossless`"
             )
-        if self.best and not self.bpp:
-            raise InputError("`best` is for `bpp`")
+        if self.best and self.fast:
+            raise InputError("choose one of `best` and `fast`")
         if self.fast and self.bpp:
             raise InputError("`fast` is for `lossless` and `max_error`; `bpp` needs the networks")
         if self.bpp:
@@ -80,7 +80,11 @@ class Request:
 
     @property
     def keeps_everything(self) -> bool:
-        return replace(self, lossless=False, fast=False, field_share=Request.field_share) == Request()
+        return replace(self, lossless=False, field_share=Request.field_share) == self.for_everything()
+
+    def for_everything(self) -> "Request":
+        """For a cloud that must stay as it is: lossless, with the same effort."""
+        return Request(fast=self.fast, best=self.best)
 
     @property
     def promise(self) -> str:
@@ -110,7 +114,7 @@ def encode_source(original: Source, request: Request, work: Work) -> Encoded:
     if request.any_order and metadata.indexes_points:
         names = ", ".join(metadata.indexing_elements)
         raise InputError(f"`any_order` would scramble what refers to the points by their order: {names}")
-    file = encode_one_for_one(source, EncodedFile(header), metadata, request.fast, work)
+    file = encode_one_for_one(source, EncodedFile(header), metadata, request.fast, request.best, work)
     kept = replace(metadata, axes=metadata.for_moved_points().axes) if request.max_error else metadata
     if request.max_error or request.any_order or header.tolerances or header.fields_left_out:
         kept = kept.for_changed_points(changed_columns(original.template, header))
@@ -137,6 +141,7 @@ def _encode_splats(chosen: Chosen, bpp: float, request: Request, work: Work) -> 
     head, notes = lossy_head(chosen, sum(piece.points for piece in pieces), bpp)
     file, own = encode_splat_file(pieces, head, bpp, request.field_share, _required(chosen, request), work)
     file = _fingerprinted(file, (piece.load() for piece in pieces))
+    notes += [Caution("`best` has nothing to optimise in Gaussian splats at a rate")] * request.best
     return Encoded(file, notes + own + left_out_notes(head.header, file.header))
 
 

@@ -13,6 +13,7 @@ from pccodec.codecs.frame import Box
 from pccodec.codecs.scan.gridded.model import GriddedFit
 from pccodec.codecs.scan.memory import FrameMemory
 from pccodec.codecs.scan.model import Options
+from pccodec.encoder.choices import Report, decided, smallest
 from pccodec.encoder.listed import encode_listed
 from pccodec.encoder.octree.encoding import CodedOctree, Limits, encode_octree
 from pccodec.encoder.octree.grids import grid_bits
@@ -25,8 +26,9 @@ from pccodec.encoder.recast.repeats import find_repeats
 from pccodec.encoder.scan.encoding import CodedScan, encode_scan
 from pccodec.encoder.scan.gridded.fitting import octree_bits
 from pccodec.errors import is_installed
-from pccodec.format.file import CodedTile
+from pccodec.format.file import CodedTile, EncodedFile
 from pccodec.format.findings import is_sensors_frame
+from pccodec.format.header import Header
 from pccodec.format.modes import LanesTile, ScanTile
 from pccodec.models import Networks
 
@@ -56,17 +58,39 @@ class _LastChoice(NamedTuple):
     has_repeats: bool
 
 
+class Search(NamedTuple):
+    """What `best` needs, to try the alternatives to the encoder's guesses."""
+
+    header: Header  # in which a tile's description counts towards its size
+    report: Report | None = None
+
+
 class ExactEncoder(NamedTuple):
     networks: Networks
     options: Options
     overviews: bool = False
     memory: FrameMemory | None = None  # of a stream, whose tiles are all scans
+    search: Search | None = None
+
+    def encode(self, cloud: PointCloud) -> CodedTile[Any]:
+        if self.search is None:
+            return self._encoded(cloud)
+        header, report = self.search
+
+        def run() -> tuple[CodedTile[Any], FrameMemory | None]:
+            memory = self.memory and self.memory.trial()
+            return self._replace(memory=memory)._encoded(cloud), memory
+
+        (coded, memory), _ = smallest(run, lambda each: EncodedFile(header, tiles=[each[0]]).size, report)
+        if self.memory and memory:
+            self.memory.adopt(memory)
+        return coded
 
     @np.errstate(all="ignore")  # NaN, overflow and wrapping are all expected
-    def encode(self, cloud: PointCloud) -> CodedTile[Any]:
+    def _encoded(self, cloud: PointCloud) -> CodedTile[Any]:
         if self.memory or self.overviews or (listed := encode_listed(cloud, self.options)) is None:
             return self._searched(cloud)
-        tried = [listed] if self.options.keep_order else [self._searched(cloud), listed]
+        tried = [self._searched(cloud), listed] if decided("searches", not self.options.keep_order) else [listed]
         if self.options.max_error and (exact := encode_listed(cloud, replace(self.options, max_error=0.0))):
             tried.append(exact)
         return min(tried, key=lambda coded: sum(map(len, coded.parts)))
@@ -83,7 +107,7 @@ class ExactEncoder(NamedTuple):
         return not (self.options.fast or self.memory) and is_installed("constriction")
 
     def _voxels(self, cloud: PointCloud) -> CodedOctree | None:
-        if not (self._allows_octree and are_dense_voxels(cloud, self.options)):
+        if not (self._allows_octree and are_dense_voxels(cloud, self.options) and decided("voxels", True)):
             return None
         options = replace(self.options, max_error=0.0, steps=None)
         return encode_octree(cloud, options, self.networks, Limits(np.inf, np.inf, False), lambda *_: None)
@@ -129,7 +153,8 @@ class ExactEncoder(NamedTuple):
                 best, recast = tried, other
         for stricter in stricter_bounds(recast.outer[0], recast.outer[1:], finer, asked, best.scan) if bound else ():
             best = min(best, attempt(recast, stricter), key=lambda each: each.size)
-        if not (self.options.fast or self.memory) and (_fits_loosely(first.scan) or _fits_loosely(best.scan)):
+        is_loose = _fits_loosely(first.scan) or _fits_loosely(best.scan)
+        if not (self.options.fast or self.memory) and decided("lanes", is_loose):
             best = min(best, attempt(recast, best.options.max_error, fast=True), key=lambda each: each.size)
         return best
 
@@ -146,6 +171,10 @@ class ExactEncoder(NamedTuple):
 
     def _smaller_octree(self, best: _Attempt, names: list[str]) -> CodedOctree | None:
         scan, (xyz, *fields) = best.scan, best.recast.inner
+        cloud = PointCloud(xyz, dict(zip(names, fields)))
+        if self._allows_octree and not best.options.fast and decided("octree", False, cost=1):
+            limits = Limits(scan.size, scan.size, False)
+            return encode_octree(cloud, best.options, self.networks, limits, partial(_known_fields, scan))
         shows_grid = self._allows_octree and _shows_grid(best)
         if not (shows_grid or self._octree_may_win(best)):
             return None
@@ -153,7 +182,6 @@ class ExactEncoder(NamedTuple):
         # Node counts foretell an octree's size too poorly to rule it out on a grid, or against another octree.
         is_foreseeable = not shows_grid and scan.model != "scattered"
         limits = Limits(most, most - (1 - _FIELDS_HOPE) * (scan.size - len(scan.geometry)), is_foreseeable)
-        cloud = PointCloud(xyz, dict(zip(names, fields)))
         if isinstance(scan.fit, GriddedFit) and loses_pilot(cloud, best.options, self.networks):
             return None
         return encode_octree(cloud, best.options, self.networks, limits, partial(_known_fields, scan))
@@ -196,7 +224,9 @@ def _fits_loosely(scan: CodedScan) -> bool:
 def _without_lattice(recast: Recast, best: _Attempt) -> Recast | None:
     """A sensor's model may explain the points as they are, for less than the lattice's patches take."""
     is_patchy = 8 * len(best.recast.recipe) > len(best.scan.geometry)  # as when only one of several sensors was on it
-    if 0 not in best.recast.lattices or (best.scan.model in ("survey", "scattered") and not is_patchy):
+    if 0 not in best.recast.lattices or decided(
+        "lattice", best.scan.model in ("survey", "scattered") and not is_patchy
+    ):
         return None
     return recast.searched_again([0], lattices=False)
 
@@ -215,7 +245,7 @@ def _without_repeats(recast: Recast, plain: _Attempt) -> Recast | None:
     if is_free or (back := find_repeats(recast.outer, options.fast)) is None:
         return None
     saved = float(np.mean(back > 0)) * size - len(Recast(recast.outer, back=back).recipe)
-    return replace(recast, back=back) if saved > _WORTH_CODING_AGAIN * size else None
+    return replace(recast, back=back) if decided("repeats", saved > _WORTH_CODING_AGAIN * size) else None
 
 
 def _known_fields(scan: CodedScan, order: np.ndarray, cells: np.ndarray) -> list[bytes] | None:

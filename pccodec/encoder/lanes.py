@@ -19,6 +19,7 @@ from pccodec.codecs.scan.gridded.layout import GriddedLayout, Way
 from pccodec.codecs.scan.memory import FrameMemory
 from pccodec.codecs.scan.model import NEIGHBOURS, ROW, SECOND
 from pccodec.codecs.scan.order import inverse_of
+from pccodec.encoder.choices import following
 from pccodec.encoder.scan.fields.planning import Planner
 from pccodec.entropy.lanes.streams import LanesCoder
 
@@ -89,10 +90,10 @@ class _DealtPlanner(Planner):
         lined = values.take(order)
         return replace(self._runs(lined, bits_of(lined[1:]) != bits_of(lined[:-1])), values=values, source=1)
 
-    def _related(self, column: Column, earlier: Relation | None = None) -> ColumnPlan | None:
+    def _related(self, column: Column, earlier: Relation | None = None, eagerly: bool = False) -> ColumnPlan | None:
         """A survey's narrow fields are measured, not calculated."""
         is_measured = self._dealt.points.name == "survey" and column.values.itemsize <= 2
-        return None if is_measured else super()._related(column, earlier)
+        return None if is_measured else super()._related(column, earlier, eagerly)
 
     def _weighted(self, plan: ColumnPlan, indices: np.ndarray, habit: Any) -> ColumnPlan:
         suits = habit and max(habit.partners, default=-1) < len(self._dealt.offered())
@@ -110,7 +111,8 @@ def encode_fields(
     for number, field in enumerate(fields.values()):
         values, planner.earliest = split(field), number
         coder = LanesCoder.encoder() if any(column.view(np.uint8).any() for column in values) else None
-        columns.code_field(coder, field, values)
+        with following({}):  # the alternatives are a scan's
+            columns.code_field(coder, field, values)
         parts.append(coder.finish() if coder else b"")
         needs.append(number - planner.earliest)
     columns.planner = None  # they refer to each other, which would hold the tile's arrays until a full collection

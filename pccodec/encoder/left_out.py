@@ -1,25 +1,32 @@
-"""Telling the user of the fields that a rate could not carry."""
+"""The notes that matter enough for the library, which has no summary line, to give them as warnings."""
 
+import os
 import warnings
 from collections.abc import Iterable
 
 from pccodec.errors import FieldsLeftOutWarning
 from pccodec.format.header import Header
 
-_REASON = "left out as untrue at this rate"
+
+class FieldsNote(str):
+    """It names fields that a rate could not carry."""
+
+
+class Caution(str):
+    """It says that a file was not stored, or that an option was not applied."""
 
 
 def left_out_notes(asked: Header, carried: Header) -> list[str]:
     names = [field.name for field in asked.fields if field not in carried.fields]
-    return [f"{', '.join(names)} {_REASON}"] if names else []
+    return [FieldsNote(f"{', '.join(names)} left out as untrue at this rate")] if names else []
 
 
-def names_fields(note: str) -> bool:
-    return _REASON in note
-
-
-def warn_of_fields(notes: Iterable[str]) -> None:
-    """For the library's front door, which has no summary line."""
-    if own := list(filter(names_fields, dict.fromkeys(notes))):
+def warn_of(notes: Iterable[str], source: object = None) -> None:
+    """A caution names the `source`, if that is a path."""
+    notes = list(dict.fromkeys(notes))
+    if own := [note for note in notes if isinstance(note, FieldsNote)]:
         advice = "raise `bpp`, use `max_error`, or choose the fields with `keep` or `drop`"
         warnings.warn(f"{'; '.join(own)}; {advice}", FieldsLeftOutWarning, stacklevel=3)
+    for note in notes:
+        if isinstance(note, Caution):
+            warnings.warn(f"{source}: {note}" if isinstance(source, str | os.PathLike) else note, stacklevel=3)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -12,7 +13,7 @@ from pccodec.cloud.points import PointCloud
 from pccodec.codecs.frame import shortened
 from pccodec.codecs.ground import ground_units
 from pccodec.codecs.scan.model import Options
-from pccodec.encoder.exact_tile import ExactEncoder
+from pccodec.encoder.exact_tile import ExactEncoder, Search
 from pccodec.encoder.levels import FIRST_SHARE, Sampler, with_overview
 from pccodec.encoder.overview import needs_overviews
 from pccodec.encoder.surveys import SmallTile, encode_small_tile, group_points, is_large_survey, small_tiles, tiles_in
@@ -43,7 +44,9 @@ def error_grid(header: Header, metadata: Metadata) -> Grid:
     return Grid(tuple(((2 * moves + 1) * scale).tolist()), tuple(remainder.tolist()))
 
 
-def encode_one_for_one(source: Source, head: EncodedFile, metadata: Metadata, fast: bool, work: Work) -> EncodedFile:
+def encode_one_for_one(
+    source: Source, head: EncodedFile, metadata: Metadata, fast: bool, best: bool, work: Work
+) -> EncodedFile:
     header, work = head.header, work.side_by_side(source.count)
     width = metadata.image_size[0] if metadata.image_size and 0 < metadata.image_size[0] <= TILE_POINTS else 0
     options = Options(header.ordered, fast, width=width)
@@ -52,10 +55,14 @@ def encode_one_for_one(source: Source, head: EncodedFile, metadata: Metadata, fa
         options = replace(options, max_error=header.max_error, steps=steps, offset=offset)
         if metadata.grid is not None:
             options = replace(options, rounding=math.hypot(*metadata.grid[0] * header.units) / 2)
+    search = Search(header) if best else None
     if not work.memory and is_large_survey(source, metadata):
-        return _encode_survey(source, head, metadata, options, work)
-    encoder = ExactEncoder(work.networks, options, needs_overviews(source.count), work.memory)
+        encoder = ExactEncoder(work.networks, replace(options, may_be_frame=False), search=search)
+        return _encode_survey(source, head, metadata, encoder, work)
     clouds, sizes = _pieces(source, header, TILE_POINTS - TILE_POINTS % (width or 1))
+    if search and work.progress and len(sizes) == 1 and not work.executor:  # a count of tiles would stand still
+        search = search._replace(report=partial(work.progress, "trying candidates"))
+    encoder = ExactEncoder(work.networks, options, needs_overviews(source.count), work.memory, search)
     return replace(head, tiles=list(work.map("encoding", encoder.encode, zip(clouds), len(sizes))))
 
 
@@ -67,9 +74,11 @@ def _pieces(source: Source, header: Header, size: int) -> tuple[Iterator[PointCl
     return (piece.load() for piece in pieces), [piece.points for piece in pieces]
 
 
-def _encode_survey(source: Source, head: EncodedFile, metadata: Metadata, options: Options, work: Work) -> EncodedFile:
+def _encode_survey(
+    source: Source, head: EncodedFile, metadata: Metadata, encoder: ExactEncoder, work: Work
+) -> EncodedFile:
     """In small tiles, and with an overview of its own points."""
-    header, encoder = head.header, ExactEncoder(work.networks, replace(options, may_be_frame=False))
+    header = head.header
     groups, sizes = _pieces(source, header, group_points(source.count))
     if (first := next(groups, None)) is None:
         return head

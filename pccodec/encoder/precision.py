@@ -5,7 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pccodec.codecs.scan.gridded.model import GriddedFit
 from pccodec.codecs.scan.model import Options
+from pccodec.encoder.choices import decided
 from pccodec.encoder.scan.columns.describing import own_spacing
 from pccodec.encoder.scan.encoding import CodedScan
 from pccodec.format.findings import WORTH_SAYING, Finding, Found, is_sensors_frame
@@ -14,6 +16,7 @@ _SAMPLE, _FEWEST_PAIRS, _MOST_COLUMNS = 256, 16, 4  # rows; those that make a ca
 _GRID_MISFIT = 3  # bits a point that a grid may waste on values that lie on another
 _SENSORS_STEP = 2.0**-13  # of the usual range, about a millimetre: a bound that keeps every count of a sensor's ranges
 _WORTH_A_TRY = 0.01  # of a tile's bytes, in fields that follow its geometry
+_MOST_RUNGS = 16  # of stricter bounds that `best` tries, down to the points' own last place
 _ALIKE = 0.1  # the relative difference between ratios that count as the same
 
 _FEWEST_ROWS = 4096  # for a word on noise
@@ -35,6 +38,9 @@ def stricter_bounds(
     Moving the points costs as much as it saves where they were on a coarse grid, where a sensor's model explains
     them exactly, and where a field repeats them.
     """
+    if (tried := decided("bound", None, [0.0, *_ladder(bound, finer, scan)])) is not None:
+        yield tried
+        return
     rows = slice(None, None, len(xyz) // _SAMPLE | 1)
     points = xyz[rows].astype(np.float64)
     repeated = sum(
@@ -51,6 +57,12 @@ def stricter_bounds(
     is_close = np.maximum(finer, -_GRID_MISFIT).sum() < _GRID_MISFIT + 8 * repeated / len(xyz)
     if is_close or (is_frame and (repeated or bound < keeps_counts / 4)):
         yield 0.0
+
+
+def _ladder(bound: float, finer: np.ndarray, scan: CodedScan) -> list[float]:
+    """Powers of two, so that a looser bound tries all that a stricter one does. A finer grid never gains."""
+    rungs = 0 if isinstance(scan.fit, GriddedFit | None) else int(np.clip(finer.max(), 0, _MOST_RUNGS))
+    return [2.0 ** (math.ceil(math.log2(bound)) - 1 - rung) for rung in range(rungs)]
 
 
 def _follows(field: np.ndarray, points: np.ndarray) -> bool:

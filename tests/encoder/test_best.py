@@ -1,8 +1,10 @@
 """`best` lowers the error within the same budget."""
 
+import json
+
 import numpy as np
 import pytest
-from support.clouds import blob, coloured, ellipsoids, voxels
+from support.clouds import blob, chamfer, coloured, ellipsoids, voxels
 
 import pccodec
 from pccodec.encoder.best import annealing, cells
@@ -36,6 +38,19 @@ def test_fields_follow_the_optimised_points(cli):
     assert cli("encode a.ply --bpp 1 --best")[0] == cli("verify a.vpc --against a.ply --bpp 1")[0] == 0
 
 
-def test_it_needs_a_rate():
-    with pytest.raises(pccodec.InputError, match="`best` is for `bpp`"):
-        pccodec.encode(blob(10), best=True)
+def test_it_excludes_fast(cli):
+    pccodec.write("a.ply", coloured(10))
+    assert cli("encode a.ply --best --fast") == (1, "pccodec: choose one of --best and --fast\n")
+
+
+def test_objects_that_share_an_archives_budget_are_optimised():
+    objects = list(ellipsoids(3))
+    plain, best = (pccodec.encode_archive(objects, 0.1, best=best) for best in (False, True))
+    errors = [[chamfer(xyz, x.xyz) for xyz, x in zip(objects, pccodec.Archive(data))] for data in (plain, best)]
+    assert 8 * len(best) <= 0.1 * 3 * 2048 and sum(errors[1]) < sum(errors[0])
+
+
+def test_a_sweep_takes_it(cli):
+    np.save("a.npy", ellipsoids(1)[0])
+    plain, best = (json.loads(cli(f"sweep a.npy --bpp 0.1 --json {flag}")[1])["results"][0] for flag in ("", "--best"))
+    assert best["d1_psnr"] > plain["d1_psnr"]

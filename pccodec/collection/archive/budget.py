@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from pccodec.collection.archive.pool import Pool
 from pccodec.collection.batch.encoding import encode_each
@@ -52,16 +53,20 @@ def share_budget(
     alone, left, *_ = search_budget(others_within, sum(wanted), least=0)
     if left < 0 < sum(points):
         raise _too_low(request, budget - int(left), sum(points), name_bytes)
-    if pool.objects and left > 0:
-        menu = pool.menu(8 * left)
+    if not pool.objects or left <= 0:
+        return archive(bare, alone)[0]
 
-        def objects_within(bits: float) -> Attempt[list[Encoded]]:
-            clouds, spare = archive(pool.within(menu, bits), alone)
-            return Attempt(clouds, spare, 8 * spare, spare == 0)
+    def fitted(within: Callable[[float], list[Encoded]], bits: float, least: float) -> list[Encoded] | None:
+        def attempt(bits: float) -> Attempt[list[Encoded]]:
+            spare = archive(pooled := within(bits), alone)[1]
+            return Attempt(pooled, spare, 8 * spare, spare == 0)
 
-        if (best := search_budget(objects_within, 8 * left, _FITTINGS, least=0)).spare >= 0:
-            return best.result
-    return archive(bare, alone)[0]
+        return found.result if (found := search_budget(attempt, bits, _FITTINGS, least)).spare >= 0 else None
+
+    pooled = fitted(partial(pool.within, pool.menu(8 * left)), 8 * left, 0) or bare
+    if request.best:
+        pooled = fitted(pool.refinements(pooled).within, 8 * archive(pooled, alone)[1], -8 * left) or pooled
+    return archive(pooled, alone)[0]
 
 
 def _count(inputs: Sequence[Input]) -> list[int]:

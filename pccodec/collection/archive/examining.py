@@ -96,7 +96,7 @@ def _examine_file(candidate: Candidate, has_names: bool) -> tuple[Examined, Sour
     if has_names and not may_change:
         with suppress(InputError):  # if it is the reader's, it comes again when the points are measured
             if (checksum := rebuilt_checksum(path, _as_decoded(source), found.is_ascii)) is not None:
-                return found._replace(request=Request(fast=request.fast), checksum=checksum), source
+                return found._replace(request=request.for_everything(), checksum=checksum), source
     elif _can_be_written(path, source):
         if source is original:
             _bounds_of(source)  # so that a fault near its end stores it, and does not stop the archive

@@ -143,7 +143,7 @@ def keeping_order(
 
 def in_order(request: Request, name: str) -> Request:
     """A COPC file keeps its order only with its own octree, and that only with its own points."""
-    return Request(fast=request.fast) if suffix_of(name) == COPC_SUFFIX else replace(request, any_order=False)
+    return request.for_everything() if suffix_of(name) == COPC_SUFFIX else replace(request, any_order=False)
 
 
 def _movable_points(candidate: Candidate) -> int | None:

@@ -1,6 +1,7 @@
 """Objects that share bits. Each takes one of a few cuts, so that saying which costs two or three bits."""
 
 import heapq
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -8,11 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pccodec.codecs.shape import ShapeCodec
 from pccodec.collection.batch.inputs import Input
-from pccodec.collection.batch.objects import Object, errors_of
+from pccodec.collection.batch.objects import Object, errors_of, finite_columns
+from pccodec.encoder.best.refining import refine_tile
 from pccodec.encoder.encoding import Encoded
 from pccodec.encoder.rate.shapes import QUALITIES, rank_qualities
 from pccodec.format.blocks import Cut
+from pccodec.format.file import CodedTile
+from pccodec.format.modes import ShapeTile
 from pccodec.models import Networks
 from pccodec.models.batching import batches
 from pccodec.work.tasks import Work
@@ -26,6 +31,18 @@ class Menu(NamedTuple):
     cuts: list[Cut]
     bits: np.ndarray  # [objects, cuts]
     errors: np.ndarray
+
+
+class Refinements(NamedTuple):
+    """Each object as it was, and with its latents optimised. Those take about as many bits, but some take more."""
+
+    files: list[tuple[Encoded, Encoded]]
+    bits: np.ndarray  # [objects, 2]
+    errors: np.ndarray
+
+    def within(self, extra_bits: float) -> list[Encoded]:
+        choices = allocate_bits(self.bits, self.errors, self.bits[:, 0].sum() + extra_bits)
+        return [pair[choice] for pair, choice in zip(self.files, choices)]
 
 
 class Pool(NamedTuple):
@@ -43,6 +60,12 @@ class Pool(NamedTuple):
     def _encoded(self, each: Object, cut: Cut) -> Encoded:
         tile = each.shape.at(cut.quality, self.work.networks).truncated(cut.prefix)
         return Encoded(replace(each.head, tiles=[tile]), each.notes)
+
+    def refinements(self, plain: Sequence[Encoded]) -> Refinements:
+        tasks = ((each.file.tiles[0], input, self.work.networks) for each, input in zip(plain, self.inputs))
+        tiles, bits, errors = zip(*self.work.side_by_side(math.inf).map("optimising", _refine, tasks, len(plain)))
+        files = [(each, each._replace(file=replace(each.file, tiles=[tile]))) for each, tile in zip(plain, tiles)]
+        return Refinements(files, np.array(bits), np.array(errors))
 
     def menu(self, bits: float) -> Menu:
         """Decode every object at several cuts, and keep the set of cuts that makes the most of `bits`."""
@@ -89,6 +112,22 @@ def _measure(objects: Sequence[Object], inputs: Sequence[Input], cuts: Sequence[
     ]
     bits = [[latents.bits()[: tile.prefix].sum() for tile, latents in own] for own in trials]
     return np.array([bits, np.sum(errors_of(inputs, trials, networks), 2)])
+
+
+def _refine(
+    coded: CodedTile[ShapeTile], input: Input, networks: Networks
+) -> tuple[CodedTile[ShapeTile], np.ndarray, np.ndarray]:
+    """At the same cut, or as it was if that is no nearer. With the bits and the error before and after."""
+    if not coded.tile.prefix:
+        return coded, np.zeros(2), np.zeros(2)
+    xyz = finite_columns(input.open().read().xyz).T
+    better = refine_tile(coded, xyz, 0.0, replace(networks, device_name="cpu"))
+    trials = [(coded.tile, each.latents) for each in (ShapeCodec().untruncated(coded, networks), better)]
+    bits = np.array([latents.bits()[: tile.prefix].sum() for tile, latents in trials])
+    errors = np.sum(errors_of([input], [trials], networks)[0], 1)
+    if errors[1] >= errors[0]:
+        return coded, bits[[0, 0]], errors[[0, 0]]
+    return coded._replace(latents=better.latents.to_bytes(coded.tile.prefix)), bits, errors
 
 
 def allocate_bits(bits: np.ndarray, errors: np.ndarray, room: float) -> list[int]:

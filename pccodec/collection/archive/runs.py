@@ -1,6 +1,7 @@
 """Code an archive's clouds. A sensor's consecutive frames go in runs, and each reuses what the last one found."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from posixpath import dirname, splitext
 from typing import NamedTuple
 
@@ -53,6 +54,19 @@ def _are_alike(name: str, other: str) -> bool:
 
 
 def encode_run(run: Sequence[Candidate], has_names: bool, key_every: int | None, work: Work) -> list[CodedMember]:
+    coded = _encode_run(run, has_names, key_every, work)
+    if len(run) == 1 or not run[0].request.best:
+        return coded
+    # A frame's smallest form may leave the next a poorer start.
+    plain = [each._replace(request=replace(each.request, best=False)) for each in run]
+    return min(coded, _encode_run(plain, has_names, key_every, work), key=_size_of)
+
+
+def _size_of(coded: Sequence[CodedMember]) -> int:
+    return sum(each.encoded.file.size for each in coded if each.encoded)
+
+
+def _encode_run(run: Sequence[Candidate], has_names: bool, key_every: int | None, work: Work) -> list[CodedMember]:
     frames = _Frames(key_every, work, is_run=len(run) > 1)
 
     def encode(candidate: Candidate) -> CodedMember:

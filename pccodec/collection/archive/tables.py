@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from pccodec.cloud.points import is_finite
+from pccodec.encoder.left_out import Caution
 from pccodec.errors import InputError
 from pccodec.format.header import TILE_POINTS
 from pccodec.io import READ_SUFFIXES, Source, open_cloud, suffix_of
@@ -18,7 +19,7 @@ _TEXT = (".txt", ".csv", ".tsv", ".asc", ".xyz", ".pts")
 ARROW_SUFFIXES = (".parquet", ".feather", ".arrow")
 _ONLY_CLOUDS = (".ply", ".las", ".laz", ".pcd", ".e57", ".ptx")  # listed, so that a new format is safe by default
 TABLE_SUFFIXES = tuple(suffix for suffix in READ_SUFFIXES if suffix not in _ONLY_CLOUDS)
-KEPT_EXACTLY = "kept exactly, unless `clouds` names them, as nothing shows these tables to be clouds"
+KEPT_EXACTLY = Caution("kept exactly, unless `clouds` names them, as nothing shows these tables to be clouds")
 _HEAD_BYTES = 1 << 16  # of text, in which its columns are named
 _LONG_TEXT, _LARGEST_NPZ = 1 << 24, 1 << 29  # bytes. Both are read whole, which a log or a model must not cost.
 # Of its width. A calibration fits a plane, a cone or a sphere, as of a grid, a spiral or a table of rays' directions,

@@ -236,7 +236,7 @@ class Archiving:
             ],
             "links kept as links": [name for name, entry in listing.entries.items() if entry.kind == LINK],
         }
-        own = [f"{title}: {some_of(names)}" for title, names in lists.items() if names]
+        own = [type(title)(f"{title}: {some_of(names)}") for title, names in lists.items() if names]
         return [*self._own_notes, *tallied(self._clouds_notes), *own, *self._plan.notes, *listing.notes]
 
 

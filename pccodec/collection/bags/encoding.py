@@ -1,11 +1,10 @@
 """From a bag to a recording, in one pass. Each group of frames and each window of other records is a task."""
 
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from sys import intern
 from typing import Any, NamedTuple
 
 from pccodec.cloud.points import PointCloud
@@ -77,12 +76,12 @@ def bag_records(path: Path, *, only_parts: bool = False) -> Iterator[Record]:
 def write_recording(
     path: Path, write: Callable[[bytes], object], request: Request, key_every: int, work: Work
 ) -> WrittenRecording:
-    notes: list[str] = []
+    notes = Counter[str]()  # there may be one for every message
     sorter, points = _Sorter(request, checked_key_every(key_every), work.networks, notes), 0
     write(head := promised_head(request, work)._replace(bag=bag_format(path) or "").to_bytes())
     segments = SegmentWriter(write, len(head))
     for coded in work.side_by_side(math.inf).map("encoding", _call, sorter.tasks(bag_records(path)), 0):
-        notes += map(intern, coded.notes)  # there may be one for every message
+        notes.update(coded.notes)
         for label, payload in coded.segments:
             segments.add(label, payload)
             points += label.amount * (label.kind != BLOCK)
@@ -113,7 +112,7 @@ class _Sorter:
     A window's blocks go before its groups, so a file that is cut short has the message of every frame.
     """
 
-    def __init__(self, request: Request, key_every: int, networks: Networks, notes: list[str]) -> None:
+    def __init__(self, request: Request, key_every: int, networks: Networks, notes: Counter[str]) -> None:
         self._request, self._key_every, self._networks, self._notes = request, key_every, networks, notes
         self.topics, self.frames = Topics(), 0
         self._locators: dict[int, Locator | None] = {}  # by connection
@@ -173,9 +172,9 @@ class _Sorter:
         try:
             cloud, hollow, request, names, notes = split(message.data, locate, self._request)
         except InputError as error:
-            self._notes.append(intern(f"{connection.channel.topic} stored as it is, since {error},"))
+            self._notes[f"{connection.channel.topic} stored as it is, since {error},"] += 1
             return message
-        self._notes += map(intern, notes)
+        self._notes.update(notes)
         self._field_names |= dict.fromkeys(names)
         self._column_names |= dict.fromkeys(cloud.fields)
         group = self._groups.setdefault(connection.track, [])
@@ -197,6 +196,15 @@ def _encode_blocks(blocks: list[_Block], fast: bool) -> CodedSegments:
 
 
 def _encode_group(group: list[_Waiting], track: int, networks: Networks) -> CodedSegments:
+    coded = _encode_frames(group, track, networks)
+    if len(group) == 1 or not group[0].request.best or any(each.request.bpp for each in group):
+        return coded
+    # A frame's smallest form may leave the next a poorer start.
+    plain = [each._replace(request=replace(each.request, best=False)) for each in group]
+    return min(coded, _encode_frames(plain, track, networks), key=lambda each: sum(len(x) for _, x in each.segments))
+
+
+def _encode_frames(group: list[_Waiting], track: int, networks: Networks) -> CodedSegments:
     coded, past = CodedSegments([], []), None
     for cloud, request, number, time, _ in group:
         with naming(f"frame {number}"):

@@ -30,7 +30,7 @@ class Object(NamedTuple):
     shape: Shape
 
 
-def _finite_columns(xyz: np.ndarray) -> np.ndarray:
+def finite_columns(xyz: np.ndarray) -> np.ndarray:
     return columns_of(xyz[is_finite(xyz)])
 
 
@@ -43,7 +43,7 @@ def _as_object(
     with naming(input.label):
         chosen = choose(source, input.suited(request), networks)
         cloud = chosen.source.read()
-    columns, fields = _finite_columns(cloud.xyz), cloud.fields
+    columns, fields = finite_columns(cloud.xyz), cloud.fields
     if not can_be_shape(columns) or varying(fields) or splat_names(fields):
         return None
     return lossy_head(chosen, columns.shape[1], request.bpp or 0), columns, constant_parts(fields)
@@ -68,6 +68,6 @@ def errors_of(
     errors = []
     for input, own in zip(inputs, trials):
         side = own[0][0].frame.side
-        original = Searchable(_finite_columns(input.open().read().xyz).T / side)
+        original = Searchable(finite_columns(input.open().read().xyz).T / side)
         errors.append([Errors.between(original, next(decoded) / side) for _ in own])
     return errors

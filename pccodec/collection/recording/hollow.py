@@ -83,7 +83,7 @@ def split(serialised: bytes, locate: Locator, request: Request) -> Split:
 def _request_for(cloud: PointCloud, request: Request) -> Request:
     """Rows and columns stay in order, and integer coordinates stay exact, since their message can hold no others."""
     if cloud.xyz.dtype.kind != "f":
-        return Request(fast=request.fast)
+        return request.for_everything()
     any_order = request.any_order and not cloud.metadata.image_size
     return replace(request, keep=None, drop=None, geometry_only=False, any_order=any_order)
 

@@ -24,7 +24,7 @@ from pccodec.collection.recording.hollow import filled, split
 from pccodec.collection.recording.message_types import POINT_CLOUD_2, locator
 from pccodec.decoder.decoding import Selection, byte_limit
 from pccodec.encoder.encoding import Request
-from pccodec.encoder.left_out import warn_of_fields
+from pccodec.encoder.left_out import warn_of
 from pccodec.errors import InputError, OutOfSequenceError
 from pccodec.format.file import reader_of
 from pccodec.format.frame import read_frame
@@ -58,7 +58,7 @@ class Sender:
             is_stale = key_frame and self.count >= self._searched + _SEARCH_EVERY
             self._searched = self.count if is_stale else self._searched
             encoded = encode_frame(cloud, None if is_stale else self._past, request, self.work, key_frame)
-            warn_of_fields(encoded.notes)
+            warn_of(encoded.notes)
             yield encoded
             self._past, self.count = encoded.past, self.count + 1
 
@@ -107,7 +107,7 @@ class StreamEncoder:
             raise InputError(f"`type` must be PointCloud2, Livox's CustomMsg or foxglove.PointCloud, not {type!r}")
         request = self._sender.request
         cloud, hollow, own, names, notes = split(_bytes_of(message, "a serialised message"), locate, request)
-        warn_of_fields(notes)
+        warn_of(notes)
         if not self._sender.count:
             check_patterns(names, list(cloud.fields), request)
         return self._packet(cloud, own, key_frame, compress(hollow))

@@ -44,7 +44,7 @@ def refined(files: Sequence[EncodedFile], pieces: Sequence[Piece], room: int, wo
         if not (spent := sum(len(coded.latents) for coded in file.tiles)):
             return None
         return truncate_to_fit(
-            file, each("optimising", _refine, file, 8 * ((room - file.size) / spent - _MARGIN)), room
+            file, each("optimising", refine_tile, file, 8 * ((room - file.size) / spent - _MARGIN)), room
         )
 
     candidates = [*files, *filter(None, map(optimised, files))]
@@ -56,7 +56,9 @@ def _squared_errors(coded: CodedTile[Any], xyz: np.ndarray, networks: Networks) 
     return [float(np.square(nearest(*pair)[0]).sum()) for pair in ((xyz, decoded), (decoded, xyz))]
 
 
-def _refine(coded: CodedTile[Any], xyz: np.ndarray, extra_a_byte: float, networks: Networks) -> UntruncatedTile[Any]:
+def refine_tile(
+    coded: CodedTile[Any], xyz: np.ndarray, extra_a_byte: float, networks: Networks
+) -> UntruncatedTile[Any]:
     if not coded.tile.prefix:
         return UntruncatedTile(coded)
     refine = _refine_shape if isinstance(coded.tile, ShapeTile) else refine_cells

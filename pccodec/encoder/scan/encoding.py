@@ -13,6 +13,7 @@ from pccodec.codecs.scan.lists import code_flag
 from pccodec.codecs.scan.memory import FrameMemory
 from pccodec.codecs.scan.model import Fit, Options, Points, Setup
 from pccodec.codecs.scan.order import code_order
+from pccodec.encoder.choices import decided
 from pccodec.encoder.scan.fields.encoding import encode_fields
 from pccodec.encoder.scan.frames import frame, picture, sources
 from pccodec.encoder.scan.gridded import fitting
@@ -91,7 +92,8 @@ def _attempts(points: Points, options: Options, models: Iterable[ScanModel]) -> 
                 if coded := _encode(model, rival, points, replace(options, memory=memory)):
                     yield coded, memory
             is_explained = points.xyz.itemsize < 8 or 8 * len(coded.geometry) < _UNEXPLAINED * len(coded.xyz)
-            if not fit.doubtful and (options.fast or is_explained):
+            is_settled = not fit.doubtful and (options.fast or is_explained)
+            if model == ScanModel.GRIDDED or decided("first model", is_settled):
                 return
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from pccodec.codecs.scan.lists import entropy_bits
 from pccodec.codecs.scan.neighbours import curve_cells
 from pccodec.codecs.scan.order import AS_CODED, LEXICAL, LINES, SHUFFLED, RowOrder, inverse_of, line_keys
+from pccodec.encoder.choices import decided
 
 _SAMPLE = 512
 
@@ -12,7 +13,7 @@ _SAMPLE = 512
 def find_row_order(cells: np.ndarray, order: np.ndarray) -> RowOrder:
     """`order` has each coded row's row in the file."""
     coded = inverse_of(order)
-    return RowOrder(coded, choose_line(cells, coded)[0])
+    return RowOrder(coded, decided("line", choose_line(cells, coded)[0], range(LINES)))
 
 
 def choose_line(cells: np.ndarray, places: np.ndarray, in_file_order: bool = False) -> tuple[int, float]:

@@ -1,5 +1,6 @@
 """One column after another, each by the method that the encoder chose for it."""
 
+import copy
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Protocol, final
@@ -59,6 +60,12 @@ class ColumnCoder:
         self._most_traces = min(max((1 << 22) // self.count, 4), 64)
         self._labels: np.ndarray | None = None
         self._aligned: tuple[np.ndarray, np.ndarray] | None = None  # a trace of the frame before, and it in our rows
+
+    def trial(self, memory: FrameMemory) -> "ColumnCoder":
+        """A copy on which the encoder may try the next column, given a trial of its memory."""
+        other = copy.copy(self)
+        other._remembered, other.sources = memory, self.sources.copy()
+        return other
 
     def code(
         self,

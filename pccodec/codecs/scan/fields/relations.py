@@ -1,5 +1,6 @@
 """A column that follows what is already coded: a multiple of one source, plus tables that others look up."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import final
@@ -31,6 +32,11 @@ class Sources:
 
     def __len__(self) -> int:
         return len(self._columns)
+
+    def copy(self) -> "Sources":
+        other = copy.copy(self)
+        other._columns = list(self._columns)
+        return other
 
     def append(self, values: np.ndarray) -> None:
         self._columns.append(values)

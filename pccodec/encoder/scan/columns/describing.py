@@ -157,10 +157,20 @@ def with_table(column: Column) -> Column:
         distinct, ranks, repeats = np.unique(ordinals(values), return_inverse=True, return_counts=True)
     if not 1 < len(distinct) <= 0.8 * count:
         return column
-    table = describe(from_ordinals(distinct, values.dtype), bits=WIDE_BITS, tables=False)
+    table = _table_of(distinct, values.dtype)
     if _table_saving(table, distinct, repeats) < count / 4 + 32:
         return column
     return Column(values, ranks, Mapping(len(distinct) - 1, table=table))
+
+
+def as_ranks(column: Column) -> Column:
+    """With a table, whatever that saves."""
+    distinct, ranks = np.unique(ordinals(column.values), return_inverse=True)
+    return Column(column.values, ranks, Mapping(len(distinct) - 1, table=_table_of(distinct, column.values.dtype)))
+
+
+def _table_of(distinct: np.ndarray, dtype: np.dtype) -> Column:
+    return describe(from_ordinals(distinct, dtype), bits=WIDE_BITS, tables=False)
 
 
 def _repeats_often(column: Column) -> bool:

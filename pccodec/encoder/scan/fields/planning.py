@@ -1,7 +1,8 @@
 """The encoder's choice of a method for each column, from its values alone."""
 
+from collections.abc import Collection
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,14 +11,22 @@ from pccodec.codecs.scan.columns.grids import Binary, Digits, Grid
 from pccodec.codecs.scan.columns.ordinals import as_reals, bits_of, ordinals
 from pccodec.codecs.scan.fields.bins import BINNED, Bins
 from pccodec.codecs.scan.fields.coding import ColumnCoder, ColumnPlan, Method, copy_as
-from pccodec.codecs.scan.fields.labels import MOST_FAST_LABEL
+from pccodec.codecs.scan.fields.labels import MOST_FAST_LABEL, MOST_LABEL
 from pccodec.codecs.scan.fields.quantities import new_trace
 from pccodec.codecs.scan.fields.relations import Relation
 from pccodec.codecs.scan.fields.weights import Weights
 from pccodec.codecs.scan.lists import entropy_bits, magnitude_bits
 from pccodec.codecs.scan.memory import FrameMemory
 from pccodec.codecs.scan.model import LAST, SIDE
-from pccodec.encoder.scan.columns.describing import describe, describe_short, on_grid, with_common_stride, with_table
+from pccodec.encoder.choices import Option, decided
+from pccodec.encoder.scan.columns.describing import (
+    as_ranks,
+    describe,
+    describe_short,
+    on_grid,
+    with_common_stride,
+    with_table,
+)
 from pccodec.encoder.scan.fields.histograms import find_bins, is_unordered
 from pccodec.encoder.scan.fields.relation_search import LastPlaces, RelationSearch
 from pccodec.encoder.scan.fields.weights import fit_weights, sample_rows, weights_again
@@ -27,6 +36,7 @@ _SAMPLE = 1024
 _SAMPLING_ERROR = 0.04  # of a share, or of an entropy in bits, in a sample of that size
 _MOST_LABEL = 23  # a column with more distinct values is predicted better as a quantity
 _LONG_RUN, _LONG_RUN_IF_FAST = 400, 24  # rows on average, from which listing the runs beats a model
+_SHORT_RUN = 8  # the same, from which `best` tries that
 _WIDE_BITS = 16  # a frame's columns that are wider are times and angles, which are too costly to leave unexplained
 _LEAST_GAIN, _LEAST_GAIN_IF_FAST = 0.006, 0.05  # of the power of a column's steps, that a partner must explain
 _MANY_PATCHES = 0.003  # of the rows, each of which takes some forty bits
@@ -34,6 +44,7 @@ _SURE_GAIN = 0.05  # the same, for a partner to be worth more than a histogram
 _SMOOTH_BYTE_BITS = 5  # that a step of a colour's channel takes at most; a random byte's takes 6
 _BYTES = (0, 8, 16, 24)
 _MOST_COPIED = 64  # earlier columns that are tried
+_MOST_PARTNERS_TRIED = 6  # by `best`
 _LEAST_PAST_GAIN = 0.08  # a new partner unsettles the network that the key frame left
 _LONGEST_HABIT = 16  # frames, after which the searches are run again
 
@@ -69,6 +80,17 @@ class Planner:
             self._memory.keep(name, self._habit_after(plan, habit, setting))
         return plan
 
+    def trial(self) -> ColumnCoder:
+        """A copy of its columns, with a planner of their own, on which to try the next."""
+        columns = self._columns.trial(memory := self._memory.trial())
+        columns.planner = planner = Planner(columns, self._fast, memory)
+        planner._planned = self._planned
+        return columns
+
+    def _decided(self, name: str, guess: Option, options: Collection[Any] = (False, True)) -> Option:
+        """A column's parts, such as a colour's bytes, are planned in turn, and each has its own choices."""
+        return decided(f"{name} {self._planned}", guess, options)
+
     def listed(self, values: np.ndarray) -> Column:
         """A relation's entries are rounded in binary, so a search for decimals or repeats seldom pays for its time."""
         return describe(values, bits=WIDE_BITS, tables=False, decimals=False) if self._fast else describe_short(values)
@@ -96,33 +118,47 @@ class Planner:
         changes = int(np.count_nonzero(changed))
         if changes and Method.COPY in methods and (source := self._copied(values)) is not None:
             return ColumnPlan(Method.COPY, values, source=source)
-        rare = changes <= count / (_LONG_RUN_IF_FAST if self._fast else _LONG_RUN)
-        if count < _FEW_ROWS or rare:
+        is_steady = changes <= count / (_LONG_RUN_IF_FAST if self._fast else _LONG_RUN)
+        if count < _FEW_ROWS or (self._decided("runs", is_steady) if 0 < changes < count / _SHORT_RUN else is_steady):
             return (
                 self._runs(values, changed) if changes < count / 2 else ColumnPlan(Method.RAW, values, describe(values))
             )
-        if not habit and Method.BYTES in methods and self._is_packed(values):
+        may_be_packed = not habit and Method.BYTES in methods and values.itemsize == 4
+        if may_be_packed and self._decided("bytes", self._is_packed(values)):
             return ColumnPlan(Method.BYTES, values)
-        if not habit and Method.UNIT in methods and (others := self._unit_parts(values)):
+        others = not habit and Method.UNIT in methods and self._unit_parts(values)
+        if others and self._decided("unit", True):
             return ColumnPlan(Method.UNIT, values, source=others)
         column = describe(
             values, tables=False, decimals=not (habit and habit.has_low_bits), likely=habit.grid if habit else None
         )
         if habit and habit.relation and (related := self._related(column, habit.relation)):
             return related
-        column = with_table(column) if not habit or habit.has_table or habit.relation else column
+        ranked = with_table(column) if not habit or habit.has_table or habit.relation else column
+        if self._decided("table", ranked is not column):
+            column = as_ranks(column) if ranked is column else ranked
         column = with_common_stride(column)
         method = self._method(column)
-        costly = method == Method.QUANTITIES or changes > count / 3
-        deserves_second_look = habit and not habit.age and column.mapping.top >> _WIDE_BITS
-        may_relate = Method.RELATED in methods and (not habit or habit.relation or deserves_second_look)
-        if may_relate and costly and (related := self._related(column)):
-            return related
-        plan = ColumnPlan(method, values, column)
-        if method != Method.QUANTITIES:
-            return plan
-        binned = None if self._fast or len(values) <= _SAMPLE else self._binned(column)
-        return binned or self._weighted(plan, column.indices, habit)
+        if Method.RELATED in methods:
+            costly = method == Method.QUANTITIES or changes > count / 3
+            deserves_second_look = habit and not habit.age and column.mapping.top >> _WIDE_BITS
+            related = (
+                self._related(column) if costly and (not habit or habit.relation or deserves_second_look) else None
+            )
+            if self._decided("relation", bool(related)) and (related := related or self._related(column, eagerly=True)):
+                return related
+        return self._by_itself(column, method, habit)
+
+    def _by_itself(self, column: Column, likely: Method, habit: _Habit | None) -> ColumnPlan:
+        """With no relation to other columns."""
+        values, top = column.values, column.mapping.top
+        may_be_binned = likely == Method.QUANTITIES and not self._fast and len(values) > _SAMPLE
+        binned = self._binned(column) if may_be_binned else None
+        possible = [Method.QUANTITIES, Method.RAW, *[Method.LABELS] * (top <= MOST_LABEL or top >= BINNED)]
+        method = self._decided("method", Method.LABELS if binned else likely, possible if top else ())
+        if method == Method.QUANTITIES:
+            return self._weighted(ColumnPlan(method, values, column), column.indices, habit)
+        return binned if binned and method == Method.LABELS else ColumnPlan(method, values, column)
 
     def _binned(self, column: Column) -> ColumnPlan | None:
         """Floats that their grid leaves to patches, such as NaN and tiny ones, are binned by their bits instead."""
@@ -143,6 +179,9 @@ class Planner:
         if habit and habit.weights:
             return replace(plan, partners=habit.partners, weights=weights_again(habit.weights, indices))
         partners, offered = self._partners(indices), self._columns.offered()
+        latest = [None, *range(len(offered))[:_MOST_PARTNERS_TRIED]]
+        pair = (self._decided(name, each, latest) for name, each in zip(("first", "second"), (*partners, None, None)))
+        partners = tuple(dict.fromkeys(each for each in pair if each is not None))
         traces = tuple(offered[place] for place in partners)
         weights = fit_weights(new_trace(len(indices), indices), traces, self._columns.points, fast=False)
         return replace(plan, partners=partners, weights=weights)
@@ -166,8 +205,6 @@ class Planner:
 
     def _is_packed(self, values: np.ndarray) -> bool:
         """Whether each byte is smooth on its own, as a colour's channels are and a number's low bytes are not."""
-        if values.itemsize != 4:
-            return False
         here, last = (bits_of(values)[rows].astype(np.int64) for rows in (self._rows, self._near[:, LAST]))
         here, last = here[here != last], last[here != last]
         low, middle, high, top = (magnitude_bits((here >> shift & 255) - (last >> shift & 255)) for shift in _BYTES)
@@ -184,14 +221,16 @@ class Planner:
                     return others
         return 0
 
-    def _related(self, column: Column, earlier: Relation | None = None) -> ColumnPlan | None:
+    def _related(self, column: Column, earlier: Relation | None = None, eagerly: bool = False) -> ColumnPlan | None:
         values = column.values
         plain = describe(values, tables=False) if column.mapping.table else column
         exact = self._fast and not (self._columns.points.name == "spinning" and plain.mapping.top >> _WIDE_BITS)
         if _is_binary(plain.mapping) and values.dtype.kind == "f":
-            relation = self._relations.find(as_reals(values), exact, _last_places(column, plain, self._rows), earlier)
+            relation = self._relations.find(
+                as_reals(values), exact, _last_places(column, plain, self._rows), earlier, eagerly
+            )
             return ColumnPlan(Method.RELATED, values, relation=relation) if relation else None
-        relation = self._relations.find(plain.indices.astype(np.float64), exact, None, earlier)
+        relation = self._relations.find(plain.indices.astype(np.float64), exact, None, earlier, eagerly)
         return ColumnPlan(Method.RELATED, values, plain, relation=relation) if relation else None
 
     def _method(self, column: Column) -> Method:

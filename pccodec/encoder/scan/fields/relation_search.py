@@ -45,11 +45,16 @@ class RelationSearch:
         self._keys: dict[int | None, _Key | None] = {}
 
     def find(
-        self, wanted: np.ndarray, exact: bool, floats: LastPlaces | None, earlier: Relation | None = None
+        self,
+        wanted: np.ndarray,
+        exact: bool,
+        floats: LastPlaces | None,
+        earlier: Relation | None = None,
+        eagerly: bool = False,
     ) -> Relation | None:
         """`wanted` is float64: indices, or else `floats`. If `exact`, only near certainty will do.
 
-        With the relation that the frame before had, only its sources are tried.
+        If `eagerly`, it need promise no gain. With the relation that the frame before had, only its sources are tried.
         """
         rows, near = self._rows, self._near[self._rows]
         steps = np.ones(len(rows)) if floats is None else np.spacing(np.abs(wanted[rows]).astype(floats.dtype))
@@ -62,6 +67,7 @@ class RelationSearch:
         most = min(_LEAST_GAIN if exact else usual - _LEAST_GAIN, usual * _MOST_SHARE)
         if floats and not exact:
             most = max(most, min(plain, floats.raw) + 1)
+        most = plain + 1 if eagerly else most
 
         def cost(relation: Relation | None) -> float:
             if relation is None:

@@ -10,8 +10,10 @@ from pccodec.codecs.scan.fields.quantities import (
 )
 from pccodec.codecs.scan.fields.weights import LARGEST_WEIGHT, MOST_EXPONENT, Weights, term_units, used_terms
 from pccodec.codecs.scan.model import LAST, Geometry
+from pccodec.encoder.choices import decided
 
 _FEWEST_ROWS = 48  # in a sample that is worth fitting
+_MANY_ROWS = 1 << 16  # in the sample that `best` also tries
 _WEIGHT_BITS, _OVERFIT_BITS = 7, 0.6  # about what a weight costs, and what it seems to save on the sample by chance
 
 
@@ -25,8 +27,10 @@ def sample_rows(count: int, most: int) -> np.ndarray:
 
 def fit_weights(trace: np.ndarray, partners: tuple[np.ndarray, ...], points: Geometry, fast: bool) -> Weights:
     count, values = len(trace), trace["value"]
-    rows = sample_rows(count, min(max(count // 48, 1024 + 512 * len(partners)), 8192) // (3 if fast else 1))
+    enough = min(max(count // 48, 1024 + 512 * len(partners)), 8192) // (3 if fast else 1)
+    rows = sample_rows(count, _MANY_ROWS if count > enough and decided("many rows", False) else enough)
     mode, spike = _mode(values[rows] if len(rows) else values)
+    spike = decided("spike", spike)
     used, precision = used_terms(len(partners)), min(max(count.bit_length() // 2 - 1, 3), 8)
     if len(rows) < _FEWEST_ROWS:
         return Weights(0, (0,) * len(partners), np.zeros(len(used), np.int64), {}, mode)
@@ -38,7 +42,8 @@ def fit_weights(trace: np.ndarray, partners: tuple[np.ndarray, ...], points: Geo
     shared = _solve(terms, wanted, wanted, 2 if fast else 3)
     errors, by_kind = wanted - terms @ shared, {}
     # A colour camera interpolates each place of its filter in another way. Other models' kinds differ too little.
-    for kind in np.flatnonzero(np.bincount(kinds) >= 4 * len(used)).tolist() if points.name == "depth" else ():
+    has_kinds = decided("kinds", points.name == "depth")
+    for kind in np.flatnonzero(np.bincount(kinds) >= 4 * len(used)).tolist() if has_kinds else ():
         chosen = np.flatnonzero(kinds == kind)
         own = _solve(terms[chosen], wanted[chosen], errors[chosen], 2)
         saved = _bits(errors[chosen]) - _bits(wanted[chosen] - terms[chosen] @ own) - _OVERFIT_BITS * len(used)

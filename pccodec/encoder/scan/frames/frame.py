@@ -15,6 +15,7 @@ from pccodec.codecs.scan.frames.sequence import ANY_TICK, Firings
 from pccodec.codecs.scan.frames.spinning import SpinningFit
 from pccodec.codecs.scan.frames.targets import TYPES
 from pccodec.codecs.scan.model import Options, Points
+from pccodec.encoder.choices import decided
 from pccodec.encoder.scan.frames import ordering
 from pccodec.encoder.scan.frames.beams import UNKNOWN, follows_rings, may_be_frame, ring_field
 from pccodec.encoder.scan.frames.blanks import find_blanks
@@ -99,6 +100,7 @@ def _fit(
     sensor, tick = solution.sensor, _padded(solution, solution.returns.tick, ANY_TICK)
     # A field of azimuths would have to make up for every tick that moved.
     slack = None if any("azimuth" in name.lower() for name in points.fields) else _slack(solution)
+    slack = slack if slack is None or decided("slack", True) else None
     order = None if firings or by_ring else np.argsort(beam * (sensor.ticks + 1) + tick, kind="stable")
     count, unmoved = _padded(solution, solution.returns.count, 0), _unmoved(solution)
     moves = solution.sweep.undone

@@ -13,6 +13,7 @@ from pccodec.codecs.scan.frames.ranges import MOST_TEMPERED
 from pccodec.codecs.scan.frames.warping import MOTION_UNIT, place_of, warped
 from pccodec.codecs.scan.lists import magnitude_bits
 from pccodec.codecs.scan.model import Options
+from pccodec.encoder.choices import decided
 from pccodec.encoder.scan.frames.calibrating import Returns
 from pccodec.encoder.scan.frames.cones import spread
 from pccodec.encoder.scan.frames.odometry import find_travel
@@ -37,9 +38,9 @@ def find_guide(sensor: Calibration, past: Image | None, returns: Returns) -> Gui
                 magnitude_bits(np.minimum(np.abs(now - each), np.abs(now - last)))
                 for each in (moved.counts.take(place), before)
             )
-            if with_warp < without:
+            if decided("warp", with_warp < without):
                 return Guide(True, travel, moved)
-    return Guide(_resembles(now, last, before))
+    return Guide(decided("guide", _resembles(now, last, before)))
 
 
 def depths_resemble(levels: Places, level: np.ndarray, blanks: Blanks, options: Options) -> bool:
@@ -49,7 +50,7 @@ def depths_resemble(levels: Places, level: np.ndarray, blanks: Blanks, options: 
     pixels = spread(min(len(level), len(depth)), SAMPLE)
     pixels = pixels[(depth[pixels] != 0) & (blanks.which[pixels] == 0) & (blanks.which[pixels - 1] == 0)]
     before = np.searchsorted(np.sort(levels.coordinates(np.dtype("f8"))), depth[pixels])
-    return _resembles(level[pixels], level[pixels - 1], before)
+    return decided("guide", _resembles(level[pixels], level[pixels - 1], before))
 
 
 def _resembles(now: np.ndarray, last: np.ndarray, before: np.ndarray, standing: bool = False) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, final
 import numpy as np
 
 from pccodec.codecs.scan.frames.calibration import MOST_BEAMS, Calibration
+from pccodec.encoder.choices import decided
 from pccodec.encoder.scan.frames import calibrating
 from pccodec.encoder.scan.frames.beams import UNKNOWN, azimuth_of, guess_beams
 from pccodec.encoder.scan.frames.calibrating import HUNDREDTHS, Returns, count_returns, quantised, refined
@@ -192,9 +193,8 @@ def finish(solution: Solution) -> None:
         # Room for the model's error shortens the step of range, and a point that has too little needs a correction.
         slacks = np.minimum(np.quantile(errors, [0.5, 0.8, 0.95, 0.995]) + goal.max_error / 50, goal.max_error)
         choices = [(each, _widened(sensor, goal.max_error, each)) for each in slacks.tolist()]
-        slack, wider = min(
-            choices, key=lambda each: CORRECTION_BITS * np.mean(errors > each[0]) - np.log2(each[1].step)
-        )
+        bits = [CORRECTION_BITS * np.mean(errors > each) - np.log2(wider.step) for each, wider in choices]
+        slack, wider = choices[decided("room", int(np.argmin(bits)), range(len(choices)))]
         room = goal.max_error / (64 if slack < 0.8 * goal.max_error else 256)
         sensor = quantised(wider, room / far, room)
         returns = count_returns(sensor, returns.xyz, returns.beam)

@@ -14,6 +14,7 @@ from pccodec.codecs.scan.gridded.pulses import Pulses
 from pccodec.codecs.scan.lists import magnitude_bits
 from pccodec.codecs.scan.model import Options, Points
 from pccodec.codecs.scan.order import inverse_of
+from pccodec.encoder.choices import decided
 from pccodec.encoder.scan.columns.describing import describe_short, with_table
 from pccodec.encoder.scan.frames.bundles import find_rays
 from pccodec.encoder.scan.gridded.coordinates import blank_rows, describe_axes, with_finer_cells
@@ -61,7 +62,10 @@ def fit(points: Points, options: Options) -> GriddedFit:
         xyz, fields = xyz[filled], {name: values[filled] for name, values in fields.items()}
     plain = describe_axes(xyz, options, tables=False)
     choices = [plain if options.fast else list(map(with_table, plain))]
-    if any(axis.mapping.table and axis.mapping.top > _LARGE_TABLE * len(xyz) for axis in choices[0]):
+    tables = [axis.mapping.top for axis in choices[0] if axis.mapping.table]
+    if tables and not decided("tables", True):
+        choices = [plain]
+    elif max(tables, default=0) > _LARGE_TABLE * len(xyz):
         choices.append(plain)
     finer = plain if options.fast else list(map(with_finer_cells, plain))
     if any(new is not old for new, old in zip(finer, plain)):
@@ -73,7 +77,7 @@ def fit(points: Points, options: Options) -> GriddedFit:
     ]
     if len(found) > 1:
         found.sort(key=lambda each: each[0].bits + each[0].trial.mapping_bits())
-    best, *rivals = (_as_fit(each, points, blank, options) for each in found[0])
+    best, *rivals = (_as_fit(each, points, blank, options) for each in found[decided("axes", 0, range(len(found)))])
     return replace(best, rivals=tuple(rivals))
 
 
@@ -110,6 +114,7 @@ class _Search:
         self._cells, self._tops = np.stack([axis.indices for axis in axes]), [axis.mapping.top for axis in axes]
         self._count, self._rows = self._cells.shape[1], trial_rows(self._cells.shape[1])
         self._time, self._echoes = find_time(fields), find_echoes(fields, self._count)
+        self._tried: dict[tuple[Way, bool], _Candidate] = {}  # by way, and whether the rows move
         height = axes[2].mapping
         self._step = abs(height.grid.step * height.stride) if height.grid else 0.01
 
@@ -123,15 +128,15 @@ class _Search:
             return [self.scattered()]
         timed = self._time is None or np.mean(np.diff(self._time.indices[self._rows]) >= 0) > MOSTLY_FORWARDS
         is_hasty = timed and self._options.fast and self._options.keep_order
-        by_time = (
-            time_order(self._time, self._echoes) if self._time and not is_hasty and is_interleaved(self._time) else None
-        )
+        by_time = None
+        if self._time and not is_hasty and decided("by time", is_interleaved(self._time)):
+            by_time = time_order(self._time, self._echoes)
         orders = [self._in_order(None, bool(timed), rays, is_unrivalled=by_time is None)]
         orders += [] if by_time is None else [self._in_order(by_time, True, None, is_unrivalled=False)]
         least = min(each.bits for each in orders)
         if self._options.fast and least <= np.log2(self._count) * self._options.keep_order:
             return [self._completed(min(orders, key=lambda each: each.bits))]
-        scattered = self.scattered()
+        scattered = self._tried[Way.SCATTERED, True] = self.scattered()
         hoped = scattered.bits - scattered.octree_gain
         if hoped < least < scattered.bits + _NETWORKS_SAVE:
             orders = list(map(self._with_networks, orders))
@@ -139,6 +144,8 @@ class _Search:
         is_close = orders[0].bits < (_CLOSE_IF_TIMED if self._time else _CLOSE) * best.bits
         is_close |= bool(rays and self._fields)  # which follow the firings
         found = [best, orders[0]] if is_close and best is not orders[0] and not self._options.keep_order else [best]
+        if (other := decided("way", key := (best.layout.way, best.order is not None), self._tried)) != key:
+            found = [self._tried[other]]
         return [self._completed(replace(each, octree_gain=each.bits - hoped)) for each in found]
 
     @cached_property
@@ -174,7 +181,9 @@ class _Search:
         def tried(layout: GriddedLayout) -> _Candidate:
             sampled = replace(layout, pulses=layout.pulses and pulses, rays=layout.rays and layout.rays.take(rows))
             trial = LayoutTrial(self._axes, rows, sampled, self._options.fast)
-            return _Candidate(trial.cell_bits() + rest, layout, trial, order)
+            candidate = _Candidate(trial.cell_bits() + rest, layout, trial, order)
+            self._tried[layout.way, order is not None] = candidate
+            return candidate
 
         layout = GriddedLayout(Way.SURVEY, whole, scales=find_scales(self._cells, self._step))
         if is_sure:

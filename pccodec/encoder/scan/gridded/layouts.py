@@ -9,6 +9,7 @@ from pccodec.codecs.scan.gridded.layout import GriddedLayout, Way
 from pccodec.codecs.scan.gridded.lines import LONGEST_LINE, PLAIN_LAGS, line_geometry
 from pccodec.codecs.scan.gridded.scattered import MOST_LEVELS, curve_keys
 from pccodec.codecs.scan.lists import code_list
+from pccodec.encoder.choices import decided
 from pccodec.encoder.scan.fields.weights import fit_weights, sample_rows
 from pccodec.entropy.serial.streams import SerialCoder
 from pccodec.spatial import morton
@@ -48,7 +49,8 @@ def find_scales(cells: np.ndarray, step: float) -> tuple[int, int]:
     coarse = max(int(sample.max()) // 32, 1)
     area = len(np.unique(sample[0] // coarse << 8 | sample[1] // coarse)) * float(coarse) ** 2
     sizes = 2 * np.sqrt(area / cells.shape[1]), _FLYING_HEIGHT / step
-    side, height = (int(np.clip(np.rint(2 * np.log2(each)), 0, 80)) for each in sizes)
+    shifts = decided("spacing", 0, (-2, 2, 4)), decided("flying height", 0, (-6, 6))
+    side, height = np.clip(np.rint(2 * np.log2(sizes)) + shifts, 0, 80).astype(int).tolist()
     return side, max(height, 16)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from pccodec.codecs.scan.columns.column import WIDE_BITS, Column
 from pccodec.codecs.scan.gridded.pulses import MOST_CHOICES, TIME_TYPES, Clock, Pulses
 from pccodec.codecs.scan.lists import magnitude_bits
+from pccodec.encoder.choices import decided
 from pccodec.encoder.scan.columns.describing import describe
 from pccodec.spatial import morton
 
@@ -98,7 +99,7 @@ def fit_pulses(echoes: np.ndarray, time: Column | None) -> Pulses:
     moved = np.abs(sample[sample != 0]).astype(np.float64)
     beat, regular = _beat(moved[:: len(moved) // 2048 | 1]) if len(moved) else (1.0, False)
     fine = bool(np.count_nonzero(sample[is_first]) > _FINE_SHARE * np.count_nonzero(is_first))
-    return Pulses(echoes, Clock(time, waits[common], beat, fine, regular))
+    return Pulses(echoes, Clock(time, waits[common], beat, decided("fine times", fine), regular))
 
 
 def _beat(waits: np.ndarray) -> tuple[float, bool]:
