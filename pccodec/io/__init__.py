@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from pccodec.errors import InputError, UnsupportedError
+from pccodec.format.sources import is_url
 from pccodec.format.virtual import is_virtual, start_of
 from pccodec.io.atomic import replacing
 from pccodec.io.source import Source
@@ -64,6 +65,8 @@ def open_cloud(path: str | os.PathLike[str], *, columns: str | Sequence[str] | N
     """
     file = Path(path)
     with _naming(path):
+        if is_url(path):
+            raise InputError("only .vpc files are read from a URL; download this one first")
         stream = file.open("rb") if file.is_fifo() or file.is_char_device() else None
     if stream:
         with stream:
@@ -155,7 +158,8 @@ def _module(format: str) -> ModuleType:
     except ModuleNotFoundError as error:
         if format not in _EXTRAS:
             raise
-        raise UnsupportedError(f"{format.upper()} files need {error.name}: pip install 'pccodec[{format}]'") from error
+        kind = "Parquet and Feather" if format == "arrow" else format.upper()
+        raise UnsupportedError(f"{kind} files need {error.name}: pip install 'pccodec[{format}]'") from error
 
 
 def column_names(columns: str | Sequence[str]) -> list[str]:

@@ -40,4 +40,4 @@ def why_unreadable(start: bytes) -> str:
     for signature, suffix in _SUFFIXES.items():
         if start.startswith(signature):
             return f"it begins as a {suffix} file does, and is read only under such a name"
-    return "its format is unknown: neither its first bytes nor its suffix is that of a cloud that pccodec reads"
+    return "its format is unknown: it does not begin as PLY does, and its suffix names no other format that is read"

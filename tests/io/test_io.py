@@ -69,6 +69,8 @@ def test_missing_files_and_folders_are_named(tmp_path):
         io.read(tmp_path / "absent.ply")
     with pytest.raises(InputError, match="Is a directory"):
         io.read(tmp_path)
+    with pytest.raises(InputError, match="download this one first"):
+        io.read("memory://bucket/scan.laz")
 
 
 def test_an_unknown_suffix_is_read_as_ply_but_not_written(tmp_path):
