@@ -26,7 +26,7 @@ _RATES = 0.2, 8, 100  # for shapes, for lossy fields and for splats
 @click.command("compile")
 @options.quiet
 def compile_ahead(quiet: bool) -> None:
-    """Compile every loop for this machine now, so that no later run waits for it."""
+    """Compile every loop now, so that no later run waits."""
     from pccodec.api import decode
     from pccodec.jit.cache import writable_folder
 

@@ -24,7 +24,7 @@ from pccodec.cli.console import Report
 )
 @click.option("--fields", callback=options.names, metavar="NAME,...", help="Only these fields. Wildcards work.")
 @click.option(
-    "--resolution", type=float, metavar="METRES", help="Only real points about this far apart, with their fields."
+    "--resolution", type=float, metavar="D", help="Only real points about this far apart, in the units of --max-error."
 )
 @click.option(
     "--bpp", type=float, metavar="B", help="A quick, coarse preview of the geometry, from about B bits a point."
@@ -32,7 +32,10 @@ from pccodec.cli.console import Report
 @click.option("--salvage", is_flag=True, help="Write what is intact of a damaged file; exit with 3 if any is not.")
 @click.option("--cloud", metavar="NAME|INDEX", help="Only this cloud, or other file, of an archive.")
 @click.option(
-    "--topic", multiple=True, metavar="NAME", help="Only these topics of a bag. One's clouds can fill a folder/."
+    "--topic",
+    multiple=True,
+    metavar="NAME",
+    help="Only these topics of a bag. With -o folder/, one topic's clouds as files.",
 )
 @click.option("--start", callback=options.seconds, metavar="SECONDS", help="From this time since a recording began.")
 @click.option("--end", callback=options.seconds, metavar="SECONDS", help="Until just before this one.")
@@ -65,7 +68,10 @@ def decode(
     force: bool,
     quiet: bool,
 ) -> int:
-    """Decompress .vpc files, or restore an archive to a folder or a recording to its bag. IN may be - for a pipe."""
+    """Decompress .vpc files.
+
+    An archive is restored to a folder, and a recording to its bag. IN may be - for a pipe.
+    """
     with Report(quiet) as report:
         from pccodec.cli.decoding import DecodeOptions, decode_all
         from pccodec.cli.workers import working

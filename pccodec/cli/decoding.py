@@ -8,9 +8,10 @@ from pathlib import Path
 
 from pccodec.cli.console import Report
 from pccodec.cli.decoded_cloud import DecodeOptions, decode_file, decode_one, refuse_unknown_suffix
-from pccodec.cli.many import Conversion, Job, convert_all, jobs_for
+from pccodec.cli.many import Conversion, Job, convert_all, jobs_for, refuse_output_among
 from pccodec.cli.streams import PIPE, derived_name, is_folder, shown, vpc_input
 from pccodec.cli.unarchiving import Unarchiving, restored_suffix
+from pccodec.collection.bags import BAG_SUFFIXES
 from pccodec.collection.bags.excerpts import clip_in_seconds, excerpt
 from pccodec.collection.opening import open_any
 from pccodec.collection.restoring import names_a_folder
@@ -20,6 +21,7 @@ from pccodec.format.file import VpcFile, open_vpc
 from pccodec.format.header import Header
 from pccodec.format.origin import Origin, shards_in
 from pccodec.format.sources import is_url
+from pccodec.io import READ_SUFFIXES
 from pccodec.work.tasks import Work
 
 
@@ -28,6 +30,8 @@ def decode_all(
 ) -> int:
     source = sources[0]
     refuse_url(target)
+    if target is None:
+        refuse_output_among(sources, [".vpc"], (*READ_SUFFIXES, *BAG_SUFFIXES))
     refuse_unknown_suffix(f"a{wanted.suffix or ''}", "--format")
     if len(sources) > 1 or (source != PIPE and Path(source).is_dir() and not shards_in(source)):
         return _decode_many(sources, target, wanted, force, work, report)

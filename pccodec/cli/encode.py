@@ -62,7 +62,10 @@ def encode(
     quiet: bool,
     **asked: Any,
 ) -> int:
-    """Compress clouds: PLY, LAS/LAZ, PCD, .npy, KITTI .bin or text. IN may be - for PLY on a pipe.
+    """Compress clouds, folders or ROS bags.
+
+    A cloud is PLY, LAS/LAZ, PCD, E57, PTX, Parquet, Feather, .npy, .npz, KITTI .bin or text.
+    IN may be - for PLY, LAS or LAZ on a pipe.
 
     A ROS bag (.mcap, .bag, .db3 or a ROS 2 bag's folder) becomes a recording, which keeps all its messages.
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from pccodec.cli.console import Done, Report
-from pccodec.cli.many import Conversion, Job, convert_all, jobs_for, refuse_pipe
+from pccodec.cli.many import Conversion, Job, convert_all, jobs_for, refuse_output_among, refuse_pipe
 from pccodec.cli.streams import PIPE, derived_name, is_folder, output, refuse_cloud_suffix, refuse_replacing, shown
 from pccodec.collection.archive.examining import held, is_cloud, opened
 from pccodec.collection.archive.planning import (
@@ -35,11 +35,15 @@ from pccodec.format.findings import noise_note
 from pccodec.io import READ_SUFFIXES, open_cloud, open_stream
 from pccodec.work.tasks import Work
 
+_SUFFIXES = (*READ_SUFFIXES, *BAG_SUFFIXES)
+
 
 def encode_all(
     sources: Sequence[str], target: str | None, wanted: ArchiveOptions, force: bool, work: Work, report: Report
 ) -> int:
     refuse_url(target)
+    if target is None:
+        refuse_output_among(sources, _SUFFIXES, [".vpc"])
     several = len(sources) > 1
     if wanted.shard_size and (target in (None, PIPE) or Path(str(target)).suffix.lower() == ".vpc"):
         raise InputError("--shard-size needs a folder, as in: pccodec encode folder/ -o shards/ --shard-size 1G")
@@ -67,7 +71,7 @@ def encode_all(
 def _encode_many(
     sources: Sequence[str], folder: str | None, wanted: ArchiveOptions, force: bool, work: Work, report: Report
 ) -> int:
-    jobs, notes = jobs_for(sources, (*READ_SUFFIXES, *BAG_SUFFIXES), folder, lambda _: ".vpc", wanted.exclude)
+    jobs, notes = jobs_for(sources, _SUFFIXES, folder, lambda _: ".vpc", wanted.exclude)
     jobs, own = _with_care(jobs, sources, wanted, work)
     options = repr((replace(wanted.request, lossless=False), wanted.columns, wanted.key_every or KEY_EVERY))
     if not wanted.request.bpp and len(jobs) > 1:

@@ -19,7 +19,7 @@ from pccodec.format.recording import time_text
 @click.option("--names", is_flag=True, help="List an archive's clouds and other files too.")
 @options.as_json
 def info(source: str, names: bool, as_json: bool) -> None:
-    """Describe a .vpc file, an archive, a folder of shards or a recording without decoding it."""
+    """Describe a .vpc file or shards without decoding."""
     with naming(shown(source, "standard input")):
         facts = describe.info(vpc_input(source), names=names)
     if as_json:

@@ -19,6 +19,7 @@ from pccodec.collection.folders import has_suffix, is_hidden, list_inputs
 from pccodec.collection.same_bytes import holds, pieces_in
 from pccodec.collection.targets import make_folder
 from pccodec.errors import InputError, PccodecError, is_out_of_memory
+from pccodec.format.sources import is_url
 from pccodec.format.virtual import refuse_replacing_virtual
 from pccodec.format.wording import some_of
 from pccodec.work.tasks import Work
@@ -42,6 +43,14 @@ class Conversion(NamedTuple):
 def refuse_pipe(sources: Sequence[str]) -> None:
     if PIPE in sources:
         raise InputError("- cannot be one of several inputs, or go to a folder")
+
+
+def refuse_output_among(sources: Sequence[str], inputs: Sequence[str], outputs: Sequence[str]) -> None:
+    """`decode a.vpc out.ply -f` would replace a.ply, which may be the original. The last two are suffixes."""
+    last = sources[-1]
+    is_missing = not (Path(last).exists() or is_url(last) or last == PIPE)
+    if len(sources) > 1 and (has_suffix(last, outputs) or (is_missing and not has_suffix(last, inputs))):
+        raise InputError(f"{last}: to name the output, use -o {last}")
 
 
 def jobs_for(

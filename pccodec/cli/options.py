@@ -70,7 +70,7 @@ device = click.option(
     "--device", default="auto", metavar="auto|cpu|cuda", help="Where the networks run.  [default: auto]"
 )
 weights = click.option("--weights", metavar="FILE", help="Weights from `pccodec train`, in place of the bundled ones.")
-max_bytes = click.option("--max-bytes", type=int, metavar="N", help="Raise the limit on what a file may decode to.")
+max_bytes = click.option("--max-bytes", type=int, metavar="N", help="Set the limit on what a file may decode to.")
 jobs = click.option(
     "-j",
     "--jobs",

@@ -24,9 +24,10 @@ from pccodec.errors import InputError, PccodecError, naming
 @options.weights
 @options.quiet
 def verify(sources: tuple[str, ...], against: str | None, quiet: bool, **asked: Any) -> int:
-    """Check that .vpc files and archives are whole and decode, and with --against that the original can be deleted.
+    """Check that .vpc files and archives are whole and decode.
 
-    FILES may be a folder of .vpc files, or shards. Nothing is written.
+    With --against, check that the original can be deleted; it is restored into TMPDIR for that.
+    FILES may be a folder of .vpc files, or shards.
     """
     from pccodec import api
     from pccodec.format.origin import shards_in

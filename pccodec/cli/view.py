@@ -32,7 +32,7 @@ def view(
     force: bool,
     quiet: bool,
 ) -> None:
-    """Write a web page to orbit a cloud or a .vpc file, and to flip between it and OTHER."""
+    """Write a web page to orbit a cloud or a .vpc file. It can flip between that and OTHER."""
     from pccodec.show.page import page
     from pccodec.verification.loading import load
 

@@ -23,6 +23,7 @@ class Listing:
     excluded: list[str] = field(default_factory=list)
     passed_over: list[str] = field(default_factory=list)  # what no archive can hold, each with the reason
     output: str = ""  # the name of what is being written, if it lies in the folder
+    sources: list[str] = field(default_factory=list)  # the files and folders that were given
 
     @property
     def folders(self) -> list[str]:
@@ -81,7 +82,8 @@ def list_inputs(
     `output` may be the path of what is being written, which is no part of a folder that it lies in.
     """
     walk = _Walk(patterns_in(exclude), output, keep_links)
-    for source in dict.fromkeys(os.fspath(each) for each in sources):
+    walk.listing.sources = list(dict.fromkeys(map(os.fspath, sources)))
+    for source in walk.listing.sources:
         try:
             if stat.S_ISDIR((status := Path(source).stat()).st_mode):  # which refuses one that is not there
                 walk.add_folder(source)

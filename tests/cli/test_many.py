@@ -23,6 +23,14 @@ def folder(tmp_path, monkeypatch):
     Path("in/.hidden.ply").write_text("not a cloud")
 
 
+def test_an_output_that_lacks_its_flag_is_refused_before_anything_is_written(cli):
+    cli("encode in/a.ply --max-error 0.1")
+    before = contents("in")
+    for line in ("decode in/a.vpc out.ply", "decode in/a.vpc out/", "encode in/a.ply out.vpc", "encode in/a.ply out"):
+        status, said = cli(f"{line} -f")
+        assert status == 1 and f"use -o {line.split()[-1]}" in said and contents("in") == before
+
+
 def test_a_folder_goes_to_an_archive_and_back(cli):
     status, said = cli("encode in/")
     assert status == 0 and "an archive of 3 clouds and 2 other files, all byte for byte" in said

@@ -74,7 +74,7 @@ def _check_patterns(request: Request, inputs: Iterable[Input]) -> None:
 
 def plan_files(listing: Listing, options: ArchiveOptions, work: Work) -> ArchivePlan:
     if not listing.files:
-        raise InputError("there is no file to put in an archive")
+        raise InputError(f"{some_of(listing.sources)}: there is no file to put in an archive")
     numbered(listing.entries)
     candidates, notes = keeping_order(candidates_in(listing.files, options, work), listing.files, options.request, work)
     refuse_unused(options.clouds, [candidate.name for candidate in candidates])
