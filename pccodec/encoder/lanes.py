@@ -11,10 +11,8 @@ from pccodec.codecs.lanes.layout import Deal, DealtGeometry, as_they_come
 from pccodec.codecs.lanes.pulses import code_pulses
 from pccodec.codecs.lanes.quantities import code_quantities
 from pccodec.codecs.scan.columns.arrays import split
-from pccodec.codecs.scan.columns.column import Column
 from pccodec.codecs.scan.columns.ordinals import bits_of
 from pccodec.codecs.scan.fields.coding import ColumnPlan, Method
-from pccodec.codecs.scan.fields.relations import Relation
 from pccodec.codecs.scan.gridded.layout import GriddedLayout, Way
 from pccodec.codecs.scan.memory import FrameMemory
 from pccodec.codecs.scan.model import NEIGHBOURS, ROW, SECOND
@@ -89,11 +87,6 @@ class _DealtPlanner(Planner):
             return ColumnPlan(Method.COPY, values, source=source)
         lined = values.take(order)
         return replace(self._runs(lined, bits_of(lined[1:]) != bits_of(lined[:-1])), values=values, source=1)
-
-    def _related(self, column: Column, earlier: Relation | None = None, eagerly: bool = False) -> ColumnPlan | None:
-        """A survey's narrow fields are measured, not calculated."""
-        is_measured = self._dealt.points.name == "survey" and column.values.itemsize <= 2
-        return None if is_measured else super()._related(column, earlier, eagerly)
 
     def _weighted(self, plan: ColumnPlan, indices: np.ndarray, habit: Any) -> ColumnPlan:
         suits = habit and max(habit.partners, default=-1) < len(self._dealt.offered())

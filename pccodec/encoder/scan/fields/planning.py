@@ -35,7 +35,7 @@ _FEW_ROWS = 64  # these are too few to learn from
 _SAMPLE = 1024
 _SAMPLING_ERROR = 0.04  # of a share, or of an entropy in bits, in a sample of that size
 _MOST_LABEL = 23  # a column with more distinct values is predicted better as a quantity
-_LONG_RUN, _LONG_RUN_IF_FAST = 400, 24  # rows on average, from which listing the runs beats a model
+_LONG_RUN, _LONG_RUN_IF_FAST = 64, 24  # rows on average, from which listing the runs beats a model
 _SHORT_RUN = 8  # the same, from which `best` tries that
 _WIDE_BITS = 16  # a frame's columns that are wider are times and angles, which are too costly to leave unexplained
 _LEAST_GAIN, _LEAST_GAIN_IF_FAST = 0.006, 0.05  # of the power of a column's steps, that a partner must explain
@@ -142,9 +142,9 @@ class Planner:
         if Method.RELATED in methods:
             costly = method == Method.QUANTITIES or changes > count / 3
             deserves_second_look = habit and not habit.age and column.mapping.top >> _WIDE_BITS
-            related = (
-                self._related(column) if costly and (not habit or habit.relation or deserves_second_look) else None
-            )
+            is_measured = self._columns.points.name == "survey" and values.itemsize <= 2  # and not calculated
+            is_likely = costly and not is_measured and (not habit or habit.relation or deserves_second_look)
+            related = self._related(column) if is_likely else None
             if self._decided("relation", bool(related)) and (related := related or self._related(column, eagerly=True)):
                 return related
         return self._by_itself(column, method, habit)

@@ -37,6 +37,7 @@ _MOST_SURVEY_GAIN, _MOST_LINES_GAIN = 2, 1.15
 # Where counts find a surface, the learned octree finds this share more; but it saves at most this share of their bits.
 _OCTREE_FINDS, _OCTREE_SAVES = 0.6, 0.35
 _LEARNING_BITS = 0.4  # a point, that counts cost in a trial and not in a whole tile
+_CLEAR_LEAD = 1.2  # times a timed survey's bits, that plain lines then take
 _NETWORKS_SAVE = 6  # bits a point, at most, of what a trial without them takes
 _SAMPLING_ERROR = 0.1  # bits
 # The estimates for two orders may be this far apart, and still be the wrong way round. Times are the least sure.
@@ -53,6 +54,7 @@ class _Candidate:
     order: np.ndarray | None = None
     octree_gain: float = -np.inf
     with_networks: bool = False
+    is_clear: bool = False  # a survey that follows its scan lines so well that no order in space need be tried
 
 
 def fit(points: Points, options: Options) -> GriddedFit:
@@ -124,6 +126,13 @@ class _Search:
             return [
                 _Candidate(0, GriddedLayout(Way.LINES), LayoutTrial(self._axes, self._rows, GriddedLayout(Way.LINES)))
             ]
+        found = self._likeliest(rays)
+        guess = found[0].layout.way, found[0].order is not None
+        if (way := decided("way", guess, [*self._tried, (Way.SCATTERED, True)])) != guess:
+            found = [self._tried.get(way) or self.scattered()]
+        return list(map(self._completed, found))
+
+    def _likeliest(self, rays: Rays | None) -> list[_Candidate]:
         if self._time is None and not rays and self._is_shuffled():
             return [self.scattered()]
         timed = self._time is None or np.mean(np.diff(self._time.indices[self._rows]) >= 0) > MOSTLY_FORWARDS
@@ -132,11 +141,18 @@ class _Search:
         if self._time and not is_hasty and decided("by time", is_interleaved(self._time)):
             by_time = time_order(self._time, self._echoes)
         orders = [self._in_order(None, bool(timed), rays, is_unrivalled=by_time is None)]
-        orders += [] if by_time is None else [self._in_order(by_time, True, None, is_unrivalled=False)]
+        if by_time is not None:
+            orders.append(self._in_order(by_time, True, None, is_unrivalled=False))
+        elif orders[0].is_clear:
+            return orders
+        orders = [
+            replace(each, bits=each.bits + self._order_bits(each.order) + self._field_bits(each.trial.rows))
+            for each in orders
+        ]
         least = min(each.bits for each in orders)
-        if self._options.fast and least <= np.log2(self._count) * self._options.keep_order:
-            return [self._completed(min(orders, key=lambda each: each.bits))]
-        scattered = self._tried[Way.SCATTERED, True] = self.scattered()
+        if orders[0].is_clear or (self._options.fast and least <= np.log2(self._count) * self._options.keep_order):
+            return [min(orders, key=lambda each: each.bits)]
+        scattered = self.scattered()
         hoped = scattered.bits - scattered.octree_gain
         if hoped < least < scattered.bits + _NETWORKS_SAVE:
             orders = list(map(self._with_networks, orders))
@@ -144,9 +160,7 @@ class _Search:
         is_close = orders[0].bits < (_CLOSE_IF_TIMED if self._time else _CLOSE) * best.bits
         is_close |= bool(rays and self._fields)  # which follow the firings
         found = [best, orders[0]] if is_close and best is not orders[0] and not self._options.keep_order else [best]
-        if (other := decided("way", key := (best.layout.way, best.order is not None), self._tried)) != key:
-            found = [self._tried[other]]
-        return [self._completed(replace(each, octree_gain=each.bits - hoped)) for each in found]
+        return [replace(each, octree_gain=each.bits - hoped) for each in found]
 
     @cached_property
     def _curve(self) -> np.ndarray:
@@ -168,6 +182,7 @@ class _Search:
         return near > far - _SAMPLING_ERROR
 
     def _in_order(self, order: np.ndarray | None, timed: bool, rays: Rays | None, is_unrivalled: bool) -> _Candidate:
+        """Its bits are only the cells'."""
         rows = self._rows if order is None else order[self._rows]
         echoes = with_channels(self._echoes, self._fields, self._cells, rows)
         time = self._time.take(rows) if self._time and timed else None
@@ -176,34 +191,32 @@ class _Search:
         is_sure = (
             self._options.fast and is_unrivalled and not rays and timed and (time or np.any(pulses.echoes != 0x11))
         )
-        rest = 0.0 if is_sure else self._order_bits(order) + self._field_bits(rows)
 
         def tried(layout: GriddedLayout) -> _Candidate:
             sampled = replace(layout, pulses=layout.pulses and pulses, rays=layout.rays and layout.rays.take(rows))
             trial = LayoutTrial(self._axes, rows, sampled, self._options.fast)
-            candidate = _Candidate(trial.cell_bits() + rest, layout, trial, order)
+            candidate = _Candidate(trial.plain_bits, layout, trial, order)
             self._tried[layout.way, order is not None] = candidate
             return candidate
 
         layout = GriddedLayout(Way.SURVEY, whole, scales=find_scales(self._cells, self._step))
         if is_sure:
-            return _Candidate(0, layout, LayoutTrial(self._axes, rows, layout))
+            return _Candidate(0, layout, LayoutTrial(self._axes, rows, layout), is_clear=True)
         survey = tried(layout)
         lags = self._lags if order is None else find_lags(self._cells[:, rows], self._options.width)
         found = [survey, tried(GriddedLayout(Way.LINES, whole if time else None, lags=lags))]
-        if (
-            1 / _MOST_SURVEY_GAIN
-            < (found[1].bits - rest) / max(survey.bits - rest, 1e-9)
-            < (1 if time else _MOST_LINES_GAIN)
-        ):
+        lead = found[1].bits / max(survey.bits, 1e-9)
+        if 1 / _MOST_SURVEY_GAIN < lead < (1 if time else _MOST_LINES_GAIN):
             found = list(map(self._with_networks, found))
         found += [tried(GriddedLayout(Way.RAYS, rays=rays))] if rays else []
-        return min(found, key=lambda each: each.bits)
+        best = min(found, key=lambda each: each.bits)
+        is_clear = best is survey and bool(time) and lead > _CLEAR_LEAD and self._options.keep_order
+        return replace(best, is_clear=is_clear and not self._options.fast)
 
     def _with_networks(self, candidate: _Candidate) -> _Candidate:
         if candidate.with_networks or self._options.fast:
             return candidate
-        saved = candidate.trial.cell_bits() - candidate.trial.cell_bits(networks=True)
+        saved = candidate.trial.plain_bits - candidate.trial.cell_bits(networks=True)
         return replace(candidate, bits=candidate.bits - saved, with_networks=True)
 
     def scattered(self) -> _Candidate:
@@ -212,7 +225,7 @@ class _Search:
             LayoutTrial(self._axes, order[self._rows], layout, self._options.fast),
             self._order_bits(order),
         )
-        bits = trial.cell_bits()
+        bits = trial.plain_bits
         found = 0.0 if self._options.fast else max(blind_bits(trial.cells, self._tops) - bits, 0)
         bits -= 0 if self._options.fast else min(_LEARNING_BITS * (1 - len(self._rows) / self._count), bits / 3)
         gain = min(_OCTREE_FINDS * found, _OCTREE_SAVES * bits)

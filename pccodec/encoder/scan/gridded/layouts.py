@@ -15,6 +15,7 @@ from pccodec.entropy.serial.streams import SerialCoder
 from pccodec.spatial import morton
 
 _LONGEST_PERIOD = 256  # rows: twice the beams of the largest LiDARs
+_MAP_CELL = 3.4  # times the points' spacing
 _FLYING_HEIGHT = 1500.0  # metres: only a first guess for the filter that follows a scan line
 
 
@@ -44,12 +45,12 @@ def with_weights(layout: GriddedLayout, tops: list[int], cells: np.ndarray, fast
 
 
 def find_scales(cells: np.ndarray, step: float) -> tuple[int, int]:
-    """As powers of the square root of two: twice the points' spacing, and the flying height. `step` is z's."""
+    """As powers of the square root of two: the side of the map's cells, and the flying height. `step` is z's."""
     sample = cells[:2, :: cells.shape[1] // 8192 | 1]
     coarse = max(int(sample.max()) // 32, 1)
     area = len(np.unique(sample[0] // coarse << 8 | sample[1] // coarse)) * float(coarse) ** 2
-    sizes = 2 * np.sqrt(area / cells.shape[1]), _FLYING_HEIGHT / step
-    shifts = decided("spacing", 0, (-2, 2, 4)), decided("flying height", 0, (-6, 6))
+    sizes = _MAP_CELL * np.sqrt(area / cells.shape[1]), _FLYING_HEIGHT / step
+    shifts = decided("spacing", 0, (-2, -1, 1, 2)), decided("flying height", 0, (-6, 6))
     side, height = np.clip(np.rint(2 * np.log2(sizes)) + shifts, 0, 80).astype(int).tolist()
     return side, max(height, 16)
 

@@ -1,6 +1,7 @@
 """What a way of coding points on a grid would cost, from a few stretches of its rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -39,7 +40,11 @@ class LayoutTrial:
     def cells(self) -> np.ndarray:
         return np.stack([axis.indices[self.rows] for axis in self.axes])
 
-    def cell_bits(self, networks: bool = False) -> float:
+    @cached_property
+    def plain_bits(self) -> float:
+        return self.cell_bits(networks=False)
+
+    def cell_bits(self, networks: bool) -> float:
         tops, cells = [axis.mapping.top for axis in self.axes], self.cells
         if self.in_lanes:
             from pccodec.encoder.lanes import trial_bits  # loads compiled code
