@@ -236,7 +236,7 @@ def encode_archive(
     `source` is a folder, a ROS bag, a mapping from names to clouds, or a sequence, whose clouds have no names.
     With `key_every`, one in so many of a sensor's consecutive frames decodes alone, and the others need those back to
     it. Without it, a folder's frames are independent unless that costs over a tenth more.
-    No lossy option moves a table that is not known to be a cloud. `clouds` has patterns for those that are.
+    No lossy option moves a table that is not known to be a cloud. `clouds` has patterns for all those that are.
     A folder's other files are stored exactly, unless they match `exclude`. `bpp` counts the clouds and their names.
     With `output`, the archive replaces the file at that path and is never held in memory, and b"" is returned.
     With `shard_size` too, such as "1G", `output` is a folder of shards, and only what they lack is coded.

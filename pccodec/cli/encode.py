@@ -28,7 +28,7 @@ from pccodec.collection.recording import KEY_EVERY
 @options.columns
 @options.exclude
 @click.option(
-    "--clouds", multiple=True, metavar="PATTERN", help="A folder's tables that are clouds, and so may be moved."
+    "--clouds", multiple=True, metavar="PATTERN", help="A folder's tables that are clouds. No other table is moved."
 )
 @click.option("--no-names", is_flag=True, help="Leave the clouds' names out of an archive.")
 @click.option(

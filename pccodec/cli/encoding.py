@@ -12,7 +12,7 @@ from typing import BinaryIO
 from pccodec.cli.console import Done, Report
 from pccodec.cli.many import Conversion, Job, convert_all, jobs_for, refuse_output_among, refuse_pipe
 from pccodec.cli.streams import PIPE, derived_name, is_folder, output, refuse_cloud_suffix, refuse_replacing, shown
-from pccodec.collection.archive.examining import held, is_cloud, opened
+from pccodec.collection.archive.examining import Candidate, held, is_cloud, opened
 from pccodec.collection.archive.planning import (
     ArchiveOptions,
     candidates_in,
@@ -114,8 +114,9 @@ def _encode_file(wanted: ArchiveOptions, job: Job, file: BinaryIO, work: Work) -
     if job.source == PIPE:
         points = open_stream(sys.stdin.buffer)
     elif job.name:
-        points = opened(Input(job.source, job.source, wanted.columns))
-        if job.is_table and not is_cloud(job.source, points := held(points)):
+        points = opened(input := Input(job.source, job.source, wanted.columns))
+        table = Candidate(job.name, input, request, is_vouched=False, may_show_itself=not wanted.clouds)
+        if job.is_table and not is_cloud(table, points := held(points)):
             request, own = request.for_everything(), [KEPT_EXACTLY]
     else:
         points = open_cloud(job.source, columns=wanted.columns)

@@ -74,6 +74,8 @@ def test_a_table_moves_only_if_its_names_a_calibration_or_a_pattern_show_it_to_b
         "records.npy": np.rec.fromarrays(blob(300).T, names="x,y,z"),
         "frame.bin": np.c_[frame, np.zeros(len(frame), "f4")],
         "objects/a.npy": blob(300),
+        "trajectory.csv": "x,y,z\n" + "".join(f"{x:.3f},{y:.3f},{z:.3f}\n" for x, y, z in WALK),
+        "drive.csv": "x,y,z,qw\n" + "".join(f"{x:.3f},{y:.3f},{z:.3f},1\n" for x, y, z in WALK),
         "weights.bin": RANDOM.normal(size=8000).astype("f4") / 50,
         "spiral.npy": np.c_[np.sin(turn), np.cos(turn), 0 * turn + 0.3] * turn[:, None],
         "relu.npy": RANDOM.normal(size=(9000, 3)).clip(0).astype("f4"),
@@ -81,13 +83,13 @@ def test_a_table_moves_only_if_its_names_a_calibration_or_a_pattern_show_it_to_b
     }
     for name, content in tables.items():
         put(f"in/{name}", content)
-    status, said = cli(f"encode in -o {target} --max-error 0.05 --clouds objects/")
-    assert status == 0 and said.endswith("these tables to be clouds: gps.csv, relu.npy, spiral.npy, weights.bin\n")
-    assert "unless --clouds names them" in said and cli(f"verify {target} --against in")[0] == 0
-    cli(f"decode {target} -o out/")
     back = {name: f"out/{Path(name).with_suffix('.ply') if target == 'coded/' else name}" for name in tables}
-    moved = [x for x in tables if not np.array_equal(pccodec.read(f"in/{x}").xyz, pccodec.read(back[x]).xyz)]
-    assert moved == list(tables)[:4]
+    for option, clouds in (("", list(tables)[:3]), ("--clouds objects/", ["objects/a.npy"])):
+        status, said = cli(f"encode in -o {target} -f --max-error 0.05 {option}")
+        assert status == 0 and "unless --clouds names them" in said and cli(f"verify {target} --against in")[0] == 0
+        cli(f"decode {target} -f -o out/")
+        moved = [x for x in tables if not np.array_equal(pccodec.read(f"in/{x}").xyz, pccodec.read(back[x]).xyz)]
+        assert moved == clouds
     assert "'*.npz' names no file" in cli(f"encode in -o {target} -f --max-error 0.05 --clouds *.npz")[1]
 
 

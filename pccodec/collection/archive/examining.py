@@ -10,7 +10,14 @@ import numpy as np
 from pccodec.cloud.metadata_bytes import pack_metadata, unpack_metadata
 from pccodec.cloud.points import PointCloud
 from pccodec.cloud.scans import has_position
-from pccodec.collection.archive.tables import ARROW_SUFFIXES, TABLE_SUFFIXES, names_its_axes, open_table, scanner_fits
+from pccodec.collection.archive.tables import (
+    ARROW_SUFFIXES,
+    TABLE_SUFFIXES,
+    names_its_axes,
+    open_table,
+    says_it_is_no_cloud,
+    scanner_fits,
+)
 from pccodec.collection.batch.inputs import Input
 from pccodec.collection.folders import has_suffix
 from pccodec.collection.same_bytes import is_ascii, rebuilt_checksum, write_cloud
@@ -30,6 +37,7 @@ class Candidate(NamedTuple):
     request: Request
     is_file: bool = False  # of a folder, and so to be examined. A caller's own cloud is taken as it is.
     is_vouched: bool = True  # for a cloud. A table is not, until its names or a scanner's calibration show it.
+    may_show_itself: bool = True  # to be a cloud. It may not where the user has named the tables that are.
     may_be_exact: bool = True  # a table that nothing vouches for is then coded exactly, and otherwise stored
 
 
@@ -48,9 +56,11 @@ def opened(input: Input) -> Source:
     return open_table(path, input.columns) if has_suffix(path, TABLE_SUFFIXES) else input.open()
 
 
-def is_cloud(path: str, source: Source) -> bool:
-    """Of a table that no pattern names."""
-    return names_its_axes(path, source) or scanner_fits(source)
+def is_cloud(candidate: Candidate, source: Source) -> bool:
+    if candidate.is_vouched or not candidate.may_show_itself:
+        return candidate.is_vouched
+    path = str(candidate.input.cloud)
+    return (names_its_axes(path, source) and not says_it_is_no_cloud(path, source)) or scanner_fits(source)
 
 
 def suited(request: Request, source: Source) -> Request:
@@ -87,7 +97,7 @@ def _examine_file(candidate: Candidate, has_names: bool) -> tuple[Examined, Sour
     source = held(original := opened(candidate.input))
     choose(source, Request(), Networks())  # refuses a cloud beyond the format's limits
     is_lossy = not request.keeps_everything
-    is_doubtful = not candidate.is_vouched and (is_lossy or not candidate.may_be_exact) and not is_cloud(path, source)
+    is_doubtful = (is_lossy or not candidate.may_be_exact) and not is_cloud(candidate, source)
     if is_doubtful and not candidate.may_be_exact:
         return Examined(is_doubtful=is_lossy), None
     found = Examined(None, "", is_doubtful, source.count, is_ascii=is_ascii(path))

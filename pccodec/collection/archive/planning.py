@@ -106,6 +106,7 @@ def candidates_in(files: Mapping[str, str], options: ArchiveOptions, work: Work)
             request,
             is_file=True,
             is_vouched=not has_suffix(name, TABLE_SUFFIXES) or matches(name, options.clouds),
+            may_show_itself=not options.clouds,
             may_be_exact=may_be_exact and totals[suffixes[name]] >= _MINOR_SHARE * totals.total(),
         )
         for name, path in paths.items()
@@ -150,7 +151,7 @@ def _movable_points(candidate: Candidate) -> int | None:
     """None if no lossy option may move it."""
     try:
         source = opened(candidate.input)
-        return source.count if candidate.is_vouched or is_cloud(str(candidate.input.cloud), source) else None
+        return source.count if is_cloud(candidate, source) else None
     except Exception as error:  # it will be stored
         if is_out_of_memory(error):
             raise

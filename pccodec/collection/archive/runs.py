@@ -80,7 +80,8 @@ def _encode_run(run: Sequence[Candidate], has_names: bool, key_every: int | None
     coded: list[CodedMember] = []
     for candidate in run:
         # Coding a table shows whether the sensor of the one before fits it, which saves a search for one.
-        if not (candidate.is_vouched or candidate.request.keeps_everything) and (sensor := _sensor_of(coded[-1:])):
+        is_open = candidate.may_show_itself and not (candidate.is_vouched or candidate.request.keeps_everything)
+        if is_open and (sensor := _sensor_of(coded[-1:])):
             if _sensor_of([hoped := encode(candidate._replace(is_vouched=True))]) == sensor:
                 coded.append(hoped)
                 continue

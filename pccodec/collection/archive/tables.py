@@ -20,6 +20,11 @@ ARROW_SUFFIXES = (".parquet", ".feather", ".arrow")
 _ONLY_CLOUDS = (".ply", ".las", ".laz", ".pcd", ".e57", ".ptx")  # listed, so that a new format is safe by default
 TABLE_SUFFIXES = tuple(suffix for suffix in READ_SUFFIXES if suffix not in _ONLY_CLOUDS)
 KEPT_EXACTLY = Caution("kept exactly, unless `clouds` names them, as nothing shows these tables to be clouds")
+_NO_CLOUD = re.compile(
+    r"poses?|traj(ectory|ectories)?|odom(etry)?|groundtruth|route|path|imu|gps|gnss|calib(ration)?s?|gcps?|cameras"
+    "|b?boxes|detections|(way|check|key|tie|control)points|landmarks|joints|cent(er|re|roid)s"
+)
+_ORIENTATION = re.compile(r"(.*[._])?(q_?w|yaw|roll|kappa)|.*(orientation|rotation|quaternion)[._]w")
 _HEAD_BYTES = 1 << 16  # of text, in which its columns are named
 _LONG_TEXT, _LARGEST_NPZ = 1 << 24, 1 << 29  # bytes. Both are read whole, which a log or a model must not cost.
 # Of its width. A calibration fits a plane, a cone or a sphere, as of a grid, a spiral or a table of rays' directions,
@@ -50,6 +55,13 @@ def _first_lines(path: str) -> list[bytes]:
     with Path(path).open("rb") as file:
         lines = file.read(_HEAD_BYTES).splitlines(keepends=True)
         return lines[:-1] if file.read(1) else lines
+
+
+def says_it_is_no_cloud(path: str, source: Source) -> bool:
+    """Poses and landmarks have an x, a y and a z too. Their file's name or a column of their orientation tells."""
+    words = re.findall("[a-z]+", Path(path).stem.lower()) + re.findall("[a-z]+", Path(path).parent.name.lower())[-1:]
+    names = [name.lower() for name in source.template.fields]
+    return any(map(_NO_CLOUD.fullmatch, words)) or any(map(_ORIENTATION.fullmatch, names))
 
 
 def names_its_axes(path: str, source: Source) -> bool:
