@@ -52,7 +52,8 @@ def _tops(word: str) -> np.ndarray:
 @np.errstate(invalid="ignore", over="ignore")
 def positions(steps: np.ndarray, cloud: PointCloud) -> np.ndarray:
     low, extent = _ranges(cloud, list("xyz"))
-    return low + extent * (steps / _tops(POSITION))
+    xyz = low + extent * (steps / _tops(POSITION))
+    return np.where(np.isnan(xyz), np.nan, xyz)  # processors disagree on its sign
 
 
 @np.errstate(all="ignore")

@@ -111,7 +111,9 @@ def _cos_sin(angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Not numpy's, whose last bits depend on the machine."""
     from pccodec.jit.maths import cos_sin  # loads numba
 
-    blocks = np.array_split(angles / (2 * np.pi), len(angles) // _BLOCK + 1)
+    turns = angles / (2 * np.pi)
+    turns -= np.rint(turns)  # or a huge angle's quadrant would depend on how the processor's integers overflow
+    blocks = np.array_split(turns, len(angles) // _BLOCK + 1)
     cos, sin = map(np.concatenate, zip(*map(cos_sin, blocks)))
     return cos, sin
 
@@ -132,10 +134,13 @@ def to_common_frame(stored: np.ndarray, scan: Scan) -> np.ndarray:
         distance, azimuth, elevation = xyz.T
         (east, north), (level, up) = _cos_sin(azimuth), _cos_sin(elevation)
         xyz = np.stack([distance * level * east, distance * level * north, distance * up], axis=1)
-        xyz[np.isnan(xyz)] = np.nan  # processors disagree on its sign
     if len(scan.pose) == MATRIX_POSE:  # PTX's, where zeros stand for no return
         xyz[~xyz.any(1)] = np.nan
-    return xyz if scan.pose == Scan().pose else _rotated(xyz, matrix_of(scan)) + scan.pose[-3:]
+    if scan.pose != Scan().pose:
+        xyz = _rotated(xyz, matrix_of(scan)) + scan.pose[-3:]
+    if scan != Scan():
+        xyz[np.isnan(xyz)] = np.nan  # processors disagree on its sign
+    return xyz
 
 
 @np.errstate(invalid="ignore", over="ignore", divide="ignore")

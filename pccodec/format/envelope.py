@@ -136,7 +136,7 @@ def unseal(layout: HeadLayout[T], blank: Callable[[int], T], read_at: ReadAt, si
         raise CorruptStreamError("not a .vpc file" if start else "the file is empty")
     if (version := start[1] & 15) not in VERSIONS:
         raise UnsupportedError(
-            f"format version {version} needs a newer pccodec (this reads up to {max(VERSIONS)}), or is damage"
+            f"format version {version} needs a newer pccodec (this reads up to {max(VERSIONS)}), or the file is damaged"
         )
     segmented = start[2:] >= b"\x80"
     end = int.from_bytes(start[3:]) + 4 if segmented else size

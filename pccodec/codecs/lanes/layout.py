@@ -68,8 +68,9 @@ def merged(parts: list[DealtGeometry], rows: list[np.ndarray]) -> DealtGeometry:
     first, kind = parts[0], merge([part.kind for part in parts])
     order = np.concatenate([own[part.lanes.order] for own, part in zip(rows, parts)], dtype=np.int32)
     whole = dealt(first.name, merge([part.xyz for part in parts]), kind, deal(order).with_kinds(kind), None)
-    alike = [part for part in parts if (part.name, len(part.keys)) == (first.name, len(first.keys))]
-    alike = alike if len(alike) == len(parts) else [first]
+    # Types are never mixed, since processors differ in the integer that they make of NaN or a huge float.
+    layouts = {(part.name, len(part.keys), *(x.dtype for x in part.keys + part.measures)) for part in parts}
+    alike = parts if len(layouts) == 1 else [first]
     whole.keys = [merge(list(each)) for each in zip(*(part.keys for part in alike))]
     whole.measures = [merge(list(each)) for each in zip(*(part.measures for part in alike))]
     return whole

@@ -77,7 +77,8 @@ def _row_keys(tile):
 def cloud_arrays(cloud):
     """The points of a cloud of version 2 or 3, and then any exact fields. The frames of a group must come in turn."""
     for tile in cloud.tiles:
-        tile.memory = Memory(cloud.before.tiles[0].memory if cloud.follows and cloud.before.tiles else None)
+        earlier = [each for each in cloud.before.tiles if each.mode == tile.mode] if cloud.follows else []
+        tile.memory = Memory(earlier[0].memory if earlier else None)
     tiles = [_tile_arrays(cloud, tile) for tile in cloud.tiles]
     for tile, arrays in zip(cloud.tiles, tiles):
         points, *fields = (array.astype(array.dtype.newbyteorder("<")).tobytes() for array in arrays)

@@ -63,13 +63,13 @@ def code_sources(
     rows = [np.flatnonzero(label == number) for number in range(count)]
     if sum(map(len, rows)) < setup.count or not all(map(len, rows)):
         raise CorruptStreamError("a tile's rows and its sources do not match")
-    parts, memories = [], []
+    parts, memories, earlier_rows = [], [], setup.memory.recall("source rows") or []
     for number, own in enumerate(rows):
         source = given.sources[number] if given else None
         memories.append(source.memory if source else memory_of(setup.memory, number))
         part = _code_source(coder, replace(setup, count=len(own), memory=memories[-1]), source, models)
-        if part.past is not None:
-            part.past = np.append(setup.memory.recall("source rows")[number], -1).astype(np.int32).take(part.past)
+        if part.past is not None and number < len(earlier_rows):  # if it is new, they are all -1
+            part.past = np.append(earlier_rows[number], -1).astype(np.int32).take(part.past)
         parts.append(part)
     setup.memory.keep("sources", memories)
     setup.memory.keep("source rows", rows)

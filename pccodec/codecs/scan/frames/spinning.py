@@ -81,8 +81,9 @@ def code(
 
 
 def code_sensor(coder: SerialCoder, setup: Setup, frame: SpinningFit | None) -> tuple[Calibration, Image]:
-    """The calibration, and the frame before if that had the same one."""
-    known = setup.memory.recall("spinning")
+    """The calibration, and the frame before if that had the same one. Scan and lanes tiles do not follow each other."""
+    known = setup.memory.recall("spinning") if setup.memory.recall("spinning coder") is type(coder) else None
+    setup.memory.keep("spinning coder", type(coder))
     if code_flag(coder, frame and known and frame.sensor is known[0]):
         if known is None:
             raise CorruptStreamError("this frame continues a stream, and needs the frame before it")

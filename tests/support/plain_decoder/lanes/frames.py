@@ -20,8 +20,8 @@ def read_spinning(stream, memory, n, dtype, placement=None):
     patterns, which, deal = _blanks(stream, dtype, deal)
     c = (places << 32) // sensor.ticks
     spots = list(zip(beam.tolist(), (deal.kind & 1).tolist(), (tick * c + (c >> 1) >> 32).tolist()))
-    if follows and (old := memory.before.get("spots")) is not None:
-        deal = deal.having(past=np.array([old.get(spot, -1) for spot in spots]))
+    if follows:
+        deal = deal.having(past=np.array([memory.before["spots"].get(spot, -1) for spot in spots]))
     memory.kept["spinning"], memory.kept["spots"] = (
         (sensor, places),
         {spots[row]: row for row in np.flatnonzero(which == 0)},

@@ -39,7 +39,8 @@ def merged(parts, rows):
         return whole
 
     deal = Deal(np.concatenate([own[part.deal.line] for own, part in zip(rows, parts)]))
-    alike = parts if len({(part.name, len(part.keys)) for part in parts}) == 1 else parts[:1]
+    layouts = {(part.name, len(part.keys), *(x.dtype for x in part.keys + part.measures)) for part in parts}
+    alike = parts if len(layouts) == 1 else parts[:1]
     keys, measures = (map(joined, zip(*(getattr(part, name) for part in alike))) for name in ("keys", "measures"))
     return given(parts[0].name, deal.having(kind=joined([part.kind for part in parts])), None, keys, measures)
 
