@@ -120,7 +120,7 @@ def _gather_terms(terms: Any, rows: Any, work: Any, own: Any, first: Any, second
             terms[at, term] = work.terms[term]
 
 
-def _innovation(work: Any, place: int) -> Lanes:
+def _excess(work: Any, place: int) -> Lanes:
     """log2 of how much worse a partner was predicted here than nearby."""
     return log2.body(abs(work.residual[place]) + 0.25) - work.level[place]
 
@@ -132,7 +132,7 @@ def _predict(net: Any, work: Any, kind: Lanes) -> None:
     linear = (work.last[0] + lead.to(F64)).clip(0, work.top[0])
     work.linear.store(linear)
     net.centre.store(linear)
-    net.base.store(work.level[0] + (work.partners[0] > 0).where(_innovation(work, 1) * 0.375 + 0.5, 0.5))
+    net.base.store(work.level[0] + (work.partners[0] > 0).where(_excess(work, 1) * 0.375 + 0.5, 0.5))
 
 
 @vectorised(types.int64)
@@ -181,7 +181,7 @@ def _describe(net: Any, work: Any, kind: Lanes, hints: FlatArray, row: Lanes) ->
     scales = exp2.body(gather([base, base, work.level[1], work.level[2]]))
     one, bits = constant(row, 1, F32), (kind.to(I32).spread(4) >> [0, 1, 2, 3] & 1).to(F32)
     likeness = size.body((likest & -NEIGHBOURS).view(F32)) - work.level[1] * 0.25
-    net.x.store(gather([one, base * 0.25, _innovation(work, 1) * 0.25, _innovation(work, 2) * 0.25]).clip(-4, 4))
+    net.x.store(gather([one, base * 0.25, _excess(work, 1) * 0.25, _excess(work, 2) * 0.25]).clip(-4, 4))
     net.x.store(hints.load(HINTS, row * HINTS), 4)
     net.x.store(lean.body(steps - lead, usual), 8)
     net.x.store((sizes - base * 0.25).clip(-4, 4), 16)

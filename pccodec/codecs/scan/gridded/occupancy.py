@@ -41,7 +41,7 @@ _BY_FACE, _BY_EDGE = (
     for reach in (1, 2)
 )
 _LOWER_HALF = np.array([0x0F, 0x33, 0x55])
-_GRADE = np.searchsorted([1, 2, 3, 5, 7, 10, 15], np.arange(256), side="right")
+_BAND = np.searchsorted([1, 2, 3, 5, 7, 10, 15], np.arange(256), side="right")
 
 
 def _tallies() -> np.ndarray:
@@ -81,7 +81,7 @@ def code_occupancy(
 def _nearness(known: int, unknown: int, children: int) -> int:
     """From 0 to 31: how much is filled, or may be, next to these children."""
     faces, edges = _BY_FACE[children], _BY_EDGE[children]
-    return _GRADE[ones(known & faces) + ones(known & edges)] * 4 + min(ones(unknown & edges) + 2 >> 2, 3)
+    return _BAND[ones(known & faces) + ones(known & edges)] * 4 + min(ones(unknown & edges) + 2 >> 2, 3)
 
 
 @compiled
@@ -114,8 +114,8 @@ def _code(coder: Any, boths: Any, sides: Any, children: Any, keys: Any, masks: A
             lower, upper, half = possible & _LOWER_HALF[axis], possible & ~_LOWER_HALF[axis], _LOWER
             if splits >> axis & 1:
                 sums, stage = work[9 + axis], axis * 3 + wide
-                ends = _GRADE[sums & 255] * 8 + _GRADE[sums >> 8 & 255]
-                beside = _GRADE[sums >> 16 & 255] * 8 + _GRADE[sums >> 24]
+                ends = _BAND[sums & 255] * 8 + _BAND[sums >> 8 & 255]
+                beside = _BAND[sums >> 16 & 255] * 8 + _BAND[sums >> 24]
                 near = _nearness(known, unknown, lower) * 32 + _nearness(known, unknown, upper) if present else 0
                 both = wanted & lower != 0 and wanted & upper != 0
                 by_crowd, by_near = pack(crowd, (busy >> 8, 16), (stage, 9)), pack(near, (stage, 9))

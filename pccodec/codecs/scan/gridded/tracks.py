@@ -76,8 +76,8 @@ def correct(track: Any, xyz: Any, row: Lanes) -> None:
         track.noise.load(2),
         track.lost.load(2),
     )
-    innovation = residual * residual * inverse
-    jumped = (innovation > _LOST) | (innovation.pick([1, 0]) > _LOST) & (innovation > 1.5)
+    excess = residual * residual * inverse
+    jumped = (excess > _LOST) | (excess.pick([1, 0]) > _LOST) & (excess > 1.5)
     lost = jumped.where(lost * 0.7 + 1, lost * 0.7)
 
     gains = [p[i, 0] * inverse for i in range(4)]
@@ -101,7 +101,7 @@ def correct(track: Any, xyz: Any, row: Lanes) -> None:
     products = residual.pick([0, 1, 0, 0]) * residual.pick([0, 1, 1, 1])
     moments, weight = track.moments.load(4), 1 / (products[0] + products[1] + track.variance[0] + track.variance[1])
     track.moments.store(_tamed(moments + (products * weight - moments) * 0.03125))
-    track.noise.store((noise * ((innovation.at_most(4) - 1) * 0.01 + 1)).clip(0.003, 1e12))
+    track.noise.store((noise * ((excess.at_most(4) - 1) * 0.01 + 1)).clip(0.003, 1e12))
     track.leap.store(jumped.where(residual, track.leap.load(2)))
     track.lost.store((lost > 2.0**-10).where(lost, 0))
     track.residual.store(residual)

@@ -91,11 +91,11 @@ class Model:
         for j, x in enumerate(features):
             level = level + self.v[s, j] * x
         mean, level = settle(clip(mean, -(2**30), 2**30), 1536), clip(level, -3, 29)
-        whole, grade = round32(mean), (level * 2 + 6).astype(int)
+        whole, band = round32(mean), (level * 2 + 6).astype(int)
         part = mean - f32(whole)
-        margin = np.minimum(sum(abs(part) > x for x in (0.175, 0.325, 0.425, 0.475, 0.4925)), where(grade < 3, 5, 2))
-        context = where(grade < 8, grade * 6 + margin, np.minimum(grade, 20 + (grade & 1)) + 40) * 2 + s
-        shift = where(idle, 0, np.maximum(grade - 8 >> 1, 0))
+        margin = np.minimum(sum(abs(part) > x for x in (0.175, 0.325, 0.425, 0.475, 0.4925)), where(band < 3, 5, 2))
+        context = where(band < 8, band * 6 + margin, np.minimum(band, 20 + (band & 1)) + 40) * 2 + s
+        shift = where(idle, 0, np.maximum(band - 8 >> 1, 0))
         token = stream.tokens([self.tables[c] for c in where(idle, 124, context)], 1)
         rank = token + 1 >> 1
         extra = where(rank < 8, 0, where(rank < 12, rank - 4 >> 1, rank - 7))

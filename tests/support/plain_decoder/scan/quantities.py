@@ -14,7 +14,7 @@ TERMS = [[*range(8), 24, 25, 30], [*range(8, 16), 26, 27], [*range(16, 24), 28, 
 class Trace(NamedTuple):
     value: np.ndarray
     error: np.ndarray
-    miss: np.ndarray
+    residual: np.ndarray
 
 
 def _new_trace(n):
@@ -34,7 +34,7 @@ def _read_weights(stream, j):
 def read_trace(stream, network, around, top, partners, on_rays=False):
     n, j, was_fast = len(around.near), len(partners), stream.fast
     traces = [_new_trace(n), *partners, *[_new_trace(n)] * (2 - j)]
-    (value, error, miss), spikes = traces[0], new_states()
+    (value, error, residual), spikes = traces[0], new_states()
     mode = stream.number(top)
     weights, spike = _read_weights(stream, j), stream.flag()
     value[0] = stream.number(top)
@@ -43,7 +43,7 @@ def read_trace(stream, network, around, top, partners, on_rays=False):
         at = _Row(traces, j, row, around.near[row], mode)
         kind, s = int(around.kind[row]), at.terms[:8]
         network.centre[0] = linear = clip(at.last + float(fold(at.terms * weights[kind])), 0, top)
-        network.base[0] = at.level[0] + (at.surprise[1] * 0.375 + 0.5 if j > 0 else 0.5)
+        network.base[0] = at.level[0] + (at.excess[1] * 0.375 + 0.5 if j > 0 else 0.5)
         context = (kind * 8 + (s[1:] == s[0]).sum()) * 16
         context += 8 * (s[0] == 0) + 4 * (s[2] == s[0]) + 2 * (s[6] == s[0]) + (j > 0 and at.m[1] == 0)
         if spike and stream.learned_bit(spikes, context):
@@ -56,7 +56,7 @@ def read_trace(stream, network, around, top, partners, on_rays=False):
                 at.describe(network, around.hints[row], kind, at.last + float(at.terms[24]) if on_rays else mode)
             value[row], best = clip(float(network.predicted(stream)), 0, top), network.best
         off = singles(value[row] - linear, value[row] - clip(best, 0, top))
-        error[row], miss[row] = np.where(abs(off) > 2**-8, off, 0)
+        error[row], residual[row] = np.where(abs(off) > 2**-8, off, 0)
     stream.fast = was_fast
     return traces[0]
 
@@ -64,8 +64,11 @@ def read_trace(stream, network, around, top, partners, on_rays=False):
 class _Row:
     def __init__(self, traces, j, row, near, mode):
         self.terms, self.level = np.zeros(32, f32), np.zeros(3, f32)
-        self.errors, self.misses = [each.error[near] for each in traces], [each.miss[near] for each in traces]
-        self.e, self.m = singles(*(each.error[row] for each in traces)), singles(*(each.miss[row] for each in traces))
+        self.errors, self.residuals = [each.error[near] for each in traces], [each.residual[near] for each in traces]
+        self.e, self.m = (
+            singles(*(each.error[row] for each in traces)),
+            singles(*(each.residual[row] for each in traces)),
+        )
         for t, trace in enumerate(traces[: 1 + j]):
             v = trace.value[near]
             s = f32(v - v[0])
@@ -73,9 +76,9 @@ class _Row:
             self.terms[8 * t : 8 * t + 8] = s
             self.terms[24 + 2 * t] = median(0 - s[1], s[1] - s[2], s[2] - s[3])
             self.terms[25 + 2 * t] = median(0, s[2], s[2] - s[3])
-            self.level[t] = fold(log2(abs(self.misses[t]) + 0.25) * SHARES)
+            self.level[t] = fold(log2(abs(self.residuals[t]) + 0.25) * SHARES)
         self.terms[30], self.last = 1, float(traces[0].value[near[0]])
-        self.surprise = log2(abs(self.m) + 0.25) - self.level
+        self.excess = log2(abs(self.m) + 0.25) - self.level
 
     def follow(self, linear, top):
         errors, e = self.errors, self.e
@@ -84,13 +87,13 @@ class _Row:
         return clip(linear + float(one * e[1] + two * e[2]), 0, top)
 
     def describe(self, network, hints, kind, fourth):
-        x, centre, b, own, level = network.x, network.centre, network.base[0], self.misses[0], self.level
+        x, centre, b, own, level = network.x, network.centre, network.base[0], self.residuals[0], self.level
         s, theirs = singles(0, *self.terms[1:8]), self.terms[8:16]
         likest = (word(abs(singles(0, *theirs[1:]) - theirs[0])) & -8 | np.arange(8)).min()
         centre[2:], network.base[1:] = (self.last + float(s[likest & 7]), fourth), b
         lead, apart = f32(centre[0] - self.last), f32(centre - centre[0])
         spread, jitter = fold(abs(s - lead) * SHARES), fold(abs(own) * SHARES)
-        x[0:4] = clip(singles(1, b * 0.25, *self.surprise[1:] * 0.25), -4, 4)
+        x[0:4] = clip(singles(1, b * 0.25, *self.excess[1:] * 0.25), -4, 4)
         x[4:8] = hints
         x[8:16] = lean(s - lead, exp2(b))
         x[16:24] = clip(size((own[0], own[2], own[6], spread, jitter, *apart[1:])) - b * 0.25, -4, 4)

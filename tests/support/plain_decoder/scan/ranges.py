@@ -60,21 +60,21 @@ def read_blanks(stream, memory, dtype, near, seen):
 
 
 def read_ranges(stream, net, near, kind, gap, past):
-    count, miss, hints = np.zeros(len(near), int), np.zeros(len(near), f32), np.zeros((len(near), 4), f32)
+    count, residuals, hints = np.zeros(len(near), int), np.zeros(len(near), f32), np.zeros((len(near), 4), f32)
     for row, (rl, _, rs, *_) in enumerate(near):
         if kind[row] == BLANK:
-            count[row], miss[row] = count[rl], miss[rl]
+            count[row], residuals[row] = count[rl], residuals[rl]
         else:
-            _describe(stream, net, row, near, kind, gap, past, count, miss)
+            _describe(stream, net, row, near, kind, gap, past, count, residuals)
             count[row] = clip(net.predicted(stream), 0, 2**30 - 1)
             most = 4 * abs(count[row] - net.centre[0]) + 16
-            miss[row] = clip(count[row] - net.best, -most, most)
+            residuals[row] = clip(count[row] - net.best, -most, most)
         hints[row, :3] = size(count[row] - [0, count[rl], count[rs]]) - f32([3, 0.5, 1])
-        hints[row, 3] = lean(miss[row], abs(miss[rl]) + 1)
+        hints[row, 3] = lean(residuals[row], abs(residuals[rl]) + 1)
     return count, hints
 
 
-def _describe(stream, net, row, near, kind, gap, past, count, miss):
+def _describe(stream, net, row, near, kind, gap, past, count, residuals):
     rl, r2, rs, rb, ra, ro, _, _ = near[row]
     last, second, side, before, after, other, twin, extra = count[near[row]]
     r3, r4 = near[r2, LAST], near[r2, SECOND]
@@ -85,7 +85,7 @@ def _describe(stream, net, row, near, kind, gap, past, count, miss):
     old_after = past[row, 1] if past[row, 1] >= 0 else old
     repeats = later and extra == last
     guess = twin if repeats else last + median(last - second, side - before, old - old_before)
-    m = miss[[rl, r2, r3, r4, rs, rb, ra, ro]]
+    m = residuals[[rl, r2, r3, r4, rs, rb, ra, ro]]
     level = fold(log2(abs(m) + 0.5) * SHARES)
     if stream.fast:
         net.centre[0], net.base[0] = old + clip((guess - old) >> 1, -4, 4) if known and not repeats else guess, level

@@ -46,7 +46,7 @@ def _read_directions(stream, net, reach, period, near, kind, like):
         return s if abs(s) > 2**-60 else 0
 
     n, x = len(reach), net.x
-    level, miss, (slope, turn), value = np.full((2, 4), -8, f32), np.zeros((n, 4), f32), np.zeros((2, n)), []
+    level, residuals, (slope, turn), value = np.full((2, 4), -8, f32), np.zeros((n, 4), f32), np.zeros((2, n)), []
     for row in range(n):
         later, before = int(kind[row] == LATER), max(row - 1, 0)
         last = near[row, ROW] if later else near[row, LAST]
@@ -60,14 +60,14 @@ def _read_directions(stream, net, reach, period, near, kind, like):
         x[0:2], x[2:4] = (1, least * 0.125), clip(log2(here) - log2(reach[[before, last]]), -2, 2)
         x[4:8] = clip(guess - nearest(guess), -1, 1), later, kind[row] == FIRST, last == before
         x[8:12], x[12:16] = lean(centre - guess, usual * 2), np.minimum(base - least, 16) * 0.25
-        for i, m in ((16, miss[before] * here), (24, miss[last] * here)):
+        for i, m in ((16, residuals[before] * here), (24, residuals[last] * here)):
             x[i : i + 8] = *lean(m, usual * 2), *clip((log2(abs(m) + 0.25) - least) * 0.25, -4, 4)
         net.centre[:], net.base[:] = centre, base
         if stream.fast:
             net.centre[0], net.base[0] = guess, least
         value.append(v := clip(net.predicted(stream), -(2**40), 2**40))
         e = v - centre
-        miss[row] = np.where(abs(e) > 2**-8, e / reach[row], 0)
+        residuals[row] = np.where(abs(e) > 2**-8, e / reach[row], 0)
         level[later] += (log2(abs(e) + 0.125) - log2(reach[row]) - level[later]) * (1 / 32)
         s = (v + clip(guess - v, -0.375, 0.375)) / reach[row]
         slope[row] = wrapped(flush(s))

@@ -56,7 +56,7 @@ def _around(mask, axes):
     return _board([(x + a, y + b, z + c) for x, y, z in _places(mask) for a, b, c in steps])
 
 
-def grade(v):
+def band(v):
     return sum(edge <= v for edge in (1, 2, 3, 5, 7, 10, 15))
 
 
@@ -81,7 +81,7 @@ def _sums(neighbours, axis):
             over += w << has_lower
         else:
             low, high = low + w * has_lower, high + w * has_upper
-    return grade(under) * 8 + grade(over), grade(low) * 8 + grade(high)
+    return band(under) * 8 + band(over), band(low) * 8 + band(high)
 
 
 def _read_occupancy(stream, learners, neighbours, splits, busy):
@@ -93,7 +93,7 @@ def _read_occupancy(stream, learners, neighbours, splits, busy):
     def nearness(filled, children):
         faces, edges = _around(children, 1), _around(children, 2)
         seen = (filled & faces).bit_count() + (filled & edges).bit_count()
-        return grade(seen) * 4 + min((unknown & edges).bit_count() + 2 >> 2, 3)
+        return band(seen) * 4 + min((unknown & edges).bit_count() + 2 >> 2, 3)
 
     possible, halves, wide = 255, 0, 0
     for axis in range(3):

@@ -84,7 +84,7 @@ def _read_firings(stream, memory, n, sensor, rank, shift, echoes):
     beam_of, offset = stream.list(slots), [each % ticks for each in stream.list(slots)]
     presence, of_ticks, table = memory.counts("slots", n), memory.counts("firing ticks", n), memory.tables("ticks", 2)
     own, when, fired_in = [0] * slots, [0] * (sensor.beams + 2), [0] * (sensor.beams + 2)
-    at = number = base = recent = misses = turned = slot = 0
+    at = number = base = recent = symbols = turned = slot = 0
     fresh = 1
 
     def lately(i):
@@ -101,10 +101,13 @@ def _read_firings(stream, memory, n, sensor, rank, shift, echoes):
         own[at], recent = (o * 2 + present) & 255, (recent * 2 + present) & 255
         if present:
             pair = at * 1024 + slot if rows else 0
-            contexts = (misses & 255) * 2 + fresh if fresh or misses == 0 else at * 2 + 2**20, pair * 16 + (misses & 15)
-            contexts += (at * 16 + turned) * 2 + fresh, ((misses & 4095) * 16 + turned) * 2 + fresh
+            contexts = (
+                (symbols & 255) * 2 + fresh if fresh or symbols == 0 else at * 2 + 2**20,
+                pair * 16 + (symbols & 15),
+            )
+            contexts += (at * 16 + turned) * 2 + fresh, ((symbols & 4095) * 16 + turned) * 2 + fresh
             tick, s = _read_tick(stream, of_ticks, table[fresh], ticks, guess, contexts)
-            base, misses = (tick - offset[at]) % ticks, (misses * 16 + s) & 0xFFFFFFFF
+            base, symbols = (tick - offset[at]) % ticks, (symbols * 16 + s) & 0xFFFFFFFF
             if not fired:
                 fired_in[i], when[i] = (lately(i) | 1) & 255, number + 1
             turned, slot, fresh = s if fresh else turned, at, 0
@@ -121,15 +124,15 @@ def _read_rings(stream, memory, n, sensor):
     columns, of_ticks, table = len(tick_of), memory.counts("ring ticks", n), memory.tables("ticks", 2)
     used, start = [-9] * columns, 0
     for run, b in enumerate(beam_of):
-        guess, misses = start, 0
+        guess, symbols = start, 0
         for row in range(edges[run], edges[run + 1]):
             opens, ahead = row == edges[run], 0
             for k in range(4):
                 ahead = ahead * 3 + clip(run - 1 - used[(guess + k) % columns], 0, 2)
-            contexts = -1 if opens else (misses & 255) * 3 + ahead // 27, ahead * 16 + (misses & 15)
-            contexts += misses & 0xFFFF, ahead * 4 + ((misses & 255) != 0) * 2 + (misses != 0)
+            contexts = -1 if opens else (symbols & 255) * 3 + ahead // 27, ahead * 16 + (symbols & 15)
+            contexts += symbols & 0xFFFF, ahead * 4 + ((symbols & 255) != 0) * 2 + (symbols != 0)
             column, s = _read_tick(stream, of_ticks, table[opens], columns, guess, contexts)
             start = column if opens else start
-            used[column], misses, guess = run, (misses * 16 + s) & 0xFFFFFFFF, (column + stride) % columns
+            used[column], symbols, guess = run, (symbols * 16 + s) & 0xFFFFFFFF, (column + stride) % columns
             rows.append((b, tick_of[column], column))
     return rows

@@ -69,7 +69,7 @@ class Survey:
         self.stream, self.tops, self.given, self.echo = stream, tops, pulses, pulses.echo
         self.side, height = (2.0 ** (k >> 1) * (1.5 if k & 1 else 1) for k in (stream.number(80), stream.number(80)))
         n = len(self.echo)
-        self.X, self.Z, self.misses, self.map = np.zeros((n, 2)), np.zeros(n), np.zeros(n, f32), Map(n, self.side)
+        self.X, self.Z, self.residuals, self.map = np.zeros((n, 2)), np.zeros(n), np.zeros(n, f32), Map(n, self.side)
         *self.X[0], self.Z[0] = (stream.number(top) for top in tops)
         self.near, self.kind, self.hints = np.zeros((n, 8), int), np.zeros(n, int), np.zeros((n, 4), f32)
         self.channels = [(Track(self.X[0], height), [0] * 4) for _ in range(4)]
@@ -109,7 +109,7 @@ class Survey:
         found, unit = self.found, f32(self.side * 0.2)
         near[row] = last, second, found[0], beside, found[1], found[2], anchor, found[3]
         self.kind[row] = 2 * (returns > 1) + (echo[last] & 15 > 1) if sort == 0 else sort + 3
-        sizes = size((f32(Z[row] - self.lowest) / unit * 8, self.remote, self.misses[row] / unit * 8))
+        sizes = size((f32(Z[row] - self.lowest) / unit * 8, self.remote, self.residuals[row] / unit * 8))
         self.hints[row] = clip(singles(lean(Z[row] - Z[last], unit), *sizes), -2, 2)
         latest[sort] = latest[3] = row
 
@@ -136,10 +136,10 @@ class Survey:
         return s
 
     def read_height(self, network):
-        Z, misses, row, (anchor, floor, last, second, third, beside) = self.Z, self.misses, self.row, self.rows
+        Z, residuals, row, (anchor, floor, last, second, third, beside) = self.Z, self.residuals, self.row, self.rows
         x, centre, base, z = network.x, network.centre, network.base, Z[last]
         centre[0] = z + median(z - Z[second], Z[second] - Z[third], 0) * 0.5
-        levels = log2(abs(misses[[last, second, third, beside]]) + 0.5)
+        levels = log2(abs(residuals[[last, second, third, beside]]) + 0.5)
         b = base[0] = fold(levels * singles(0.375, 0.25, 0.1875, 0.1875)) + 0.25
         if not self.stream.fast:
             found = self.found
@@ -149,24 +149,26 @@ class Survey:
             x[0:4] = clip(singles(1, b * 0.25, size(self.remote), size(clip(self.pulses, -4096, 4096))), -4, 4)
             x[4:8] = [min(self.echo[each] & 15, 4) * 0.5 - 0.5 for each in (row, last, *found[:2])]
             x[8:16] = lean(s - f32(centre[0] - z), exp2(b))
-            sizes = size((s[0], s[4], s[5], s[0] - s[1], misses[last], misses[found[0]], self.lowest - z, s[6]))
+            sizes = size((s[0], s[4], s[5], s[0] - s[1], residuals[last], residuals[found[0]], self.lowest - z, s[6]))
             x[16:24] = clip(sizes - b * 0.25, -4, 4)
-            x[24:28] = lean((apart[0], Z[second] - Z[third], misses[last], misses[found[0]]), exp2(b))
+            x[24:28] = lean((apart[0], Z[second] - Z[third], residuals[last], residuals[found[0]]), exp2(b))
             x[28:32] = self.follows, self.sort == 0, self.sort == 1, size(row - last)
         Z[row] = clip(float(network.predicted(self.stream)), 0, self.tops[2])
-        misses[row] = nearest(4 * (Z[row] - clip(network.best, 0, self.tops[2]))) / 4
+        residuals[row] = nearest(4 * (Z[row] - clip(network.best, 0, self.tops[2]))) / 4
 
     def read_place(self, network, minor):
         X, row, track, (anchor, _, last, second, _, beside) = self.X, self.row, self.track, self.rows
         x, centre, base, bias, older = network.x, network.centre, network.base, self.bias, self.older
-        position, speed, variance, miss = track.position, track.speed, track.variance, track.miss
+        position, speed, variance, innovation = track.position, track.speed, track.variance, track.innovation
         major = int(abs(speed[1]) > abs(speed[0]))
         a = major ^ minor
         sign, origin = -1 if speed[a] < 0 else 1, X[anchor, a]
-        missed = X[row, major] - position[major] if minor else 0
-        together = missed * (track.moments[2] / (track.moments[major] + 0.03125))
-        along = missed * (speed[0] * speed[1] / (speed[major] * speed[major] + 1))
-        level = log2(min(variance[a], 2.0**80)) * 0.5 + log2(min(missed * missed / variance[major], 2**40) + 1) * 0.25
+        overshoot = X[row, major] - position[major] if minor else 0
+        together = overshoot * (track.moments[2] / (track.moments[major] + 0.03125))
+        along = overshoot * (speed[0] * speed[1] / (speed[major] * speed[major] + 1))
+        level = (
+            log2(min(variance[a], 2.0**80)) * 0.5 + log2(min(overshoot * overshoot / variance[major], 2**40) + 1) * 0.25
+        )
         c = centre[0] = (position[a] - origin + together) * sign
         b = base[0] = level + bias[minor]
         if not self.stream.fast:
@@ -180,13 +182,13 @@ class Survey:
             lost = min(track.lost[0], 3) + min(track.lost[1], 3)
             facts = 1, b * 0.25, self.follows, lost, bias[minor] * 0.5, self.skipped != 0, self.sort > 0, size(w)
             x[0:8] = clip(singles(*facts), -4, 4)
-            sizes = size(tame(rise, pace, stride, apart, missed, jump, c - filtered, miss[a]))
+            sizes = size(tame(rise, pace, stride, apart, overshoot, jump, c - filtered, innovation[a]))
             x[8:16] = clip(sizes * 0.5 - b * 0.125, -4, 4)
             x[16:20] = lean(older[minor] * sign, spread)
             leaning = tame(apart, c - filtered, track.slope[a] * rise * sign, stride - pace)
             x[20:24] = lean(leaning, spread * singles(1, 1, 8, 2))
-            x[24:28] = clip(size((*older[minor, :2], older[1 - minor, 0], self.misses[row])) - b * 0.25, -4, 4)
-            x[28:32] = lean(tame(rise, w - 1, miss[a] * sign, ahead), (100, 0.125, spread, spread * 8))
+            x[24:28] = clip(size((*older[minor, :2], older[1 - minor, 0], self.residuals[row])) - b * 0.25, -4, 4)
+            x[28:32] = lean(tame(rise, w - 1, innovation[a] * sign, ahead), (100, 0.125, spread, spread * 8))
         v = float(network.predicted(self.stream))
         X[row, a] = clip(origin + v * sign, 0, self.tops[a])
         off = f32(clip(v - c, -(2**40), 2**40))

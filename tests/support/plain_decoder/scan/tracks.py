@@ -14,7 +14,7 @@ def kept(v):
 class Track:
     def __init__(self, position, height):
         self.position, self.bend = position.copy(), np.full(2, -(1 / height))
-        self.speed, self.slope, self.miss, self.lost, self.leap = np.zeros((5, 2))
+        self.speed, self.slope, self.innovation, self.lost, self.leap = np.zeros((5, 2))
         self.p = np.diag([1e6, 1e6, 0.1, self.bend[0] * self.bend[0]])[..., None].repeat(2, 2)
         self.moments, self.noise = np.zeros(3), np.ones(2)
 
@@ -33,30 +33,36 @@ class Track:
         self.variance = np.maximum(P[0, 0], 0) + noise * 0.3 + 0.15
 
     def correct(self, point):
-        miss, inverse, p = point - self.position, 1 / self.variance, self.p
-        surprise = miss * miss * inverse
-        jumped = (surprise > 20) | ((surprise[::-1] > 20) & (surprise > 1.5))
-        self.miss, self.lost, self.leap = miss, self.lost * 0.7 + jumped, np.where(jumped, miss, self.leap)
-        S = np.array([self.position, self.speed, self.slope, self.bend]) + p[:, 0] * inverse * miss
+        innovation, inverse, p = point - self.position, 1 / self.variance, self.p
+        excess = innovation * innovation * inverse
+        jumped = (excess > 20) | ((excess[::-1] > 20) & (excess > 1.5))
+        self.innovation, self.lost, self.leap = (
+            innovation,
+            self.lost * 0.7 + jumped,
+            np.where(jumped, innovation, self.leap),
+        )
+        S = np.array([self.position, self.speed, self.slope, self.bend]) + p[:, 0] * inverse * innovation
         P = p - (p[:, 0] * inverse)[:, None] * p[:, 0]
         for a in np.flatnonzero(jumped):
-            S[:, a] = point[a], self.speed[a], clip(self.slope[a] + self.bend[a] * miss[a], -2, 2), self.bend[a]
-            P[..., a] = self._after_a_jump(p[..., a], miss[a], self.lost[a], self.speed[a], self.noise[a])
+            S[:, a] = point[a], self.speed[a], clip(self.slope[a] + self.bend[a] * innovation[a], -2, 2), self.bend[a]
+            P[..., a] = self._after_a_jump(p[..., a], innovation[a], self.lost[a], self.speed[a], self.noise[a])
         (self.position, self.speed, self.slope, self.bend), self.p = kept(clip(S, -LIMIT, LIMIT)), kept(P)
-        self.noise = clip(self.noise * ((np.minimum(surprise, 4) - 1) * 0.01 + 1), 0.003, 1e12)
+        self.noise = clip(self.noise * ((np.minimum(excess, 4) - 1) * 0.01 + 1), 0.003, 1e12)
         self.lost[self.lost <= 2**-10] = 0
 
-        products = np.array([miss[0] * miss[0], miss[1] * miss[1], miss[0] * miss[1]])
+        products = np.array(
+            [innovation[0] * innovation[0], innovation[1] * innovation[1], innovation[0] * innovation[1]]
+        )
         weight = 1 / (products[0] + products[1] + self.variance[0] + self.variance[1])
         self.moments = kept(self.moments + (products * weight - self.moments) * 0.03125)
 
-    def _after_a_jump(self, p, miss, lost, speed, noise):
+    def _after_a_jump(self, p, innovation, lost, speed, noise):
         P = np.zeros((4, 4))
-        doubt = p[2, 2] + miss * (p[3, 2] * 2 + miss * p[3, 3]) + (5e-6 if lost < 2 else 0.001)
-        slip = miss * miss / (self.climb * self.climb + 1)
+        doubt = p[2, 2] + innovation * (p[3, 2] * 2 + innovation * p[3, 3]) + (5e-6 if lost < 2 else 0.001)
+        slip = innovation * innovation / (self.climb * self.climb + 1)
         if slip < 0.25:
             doubt += slip * 0.03
         P[0, 0], P[3, 3] = noise * 0.3 + 0.1, p[3, 3]
         P[1, 1] = min(p[1, 1] + (0.01 if lost < 1.5 else 1) * (speed * speed + 1), 1e12)
-        P[2, 2], P[3, 2] = (doubt, p[3, 2] + miss * p[3, 3]) if 0 < doubt < 0.1 else (0.1, 0)
+        P[2, 2], P[3, 2] = (doubt, p[3, 2] + innovation * p[3, 3]) if 0 < doubt < 0.1 else (0.1, 0)
         return P
