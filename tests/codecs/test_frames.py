@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import conformance, plain_decoder
 from support.clouds import blob
 from support.scan_fuzzer import coding
 from support.scanners import (
@@ -161,22 +160,6 @@ def test_a_slight_motion_is_found_in_rows_that_keep_no_firings():
     xyz = (cloud.xyz + time * (np.cross((1e-5, -1e-5, 2e-5), cloud.xyz) + np.array([2e-4, 1e-4, 0]))).astype("f4")
     order = np.argsort(np.arange(len(xyz)) + random.uniform(0, 200, len(xyz)))
     assert "IN_MOTION" in kinds(round_trip(xyz[order], {"ring": cloud.fields["ring"][order]}))
-
-
-def test_the_specification_gives_the_same_path_and_lattice():
-    cloud = pccodec.PointCloud(swept(12, 400))
-    assert round_trip(cloud.xyz).fit.sources[0].fit.placement.waves is not None
-    data = pccodec.encode(cloud)
-    conformance.assert_same_arrays(plain_decoder.cloud_arrays(plain_decoder.read_file(data)), cloud)
-
-
-def test_the_specification_gives_the_same_sources():
-    ahead = spinning("summed", beams=8, fields=False).xyz[:, [1, 2, 0]]
-    xyz = np.r_[mounted(depth_image(width=64, height=56).astype(np.float64)), ahead, blob(100)]
-    cloud = pccodec.PointCloud(xyz, {"number": np.arange(len(xyz), dtype="u2") // 64})
-    data = pccodec.encode(cloud)
-    assert "3 sources" in (found := str(pccodec.info(data))) and "once float32" in found
-    conformance.assert_same_arrays(plain_decoder.cloud_arrays(plain_decoder.read_file(data)), cloud)
 
 
 def test_a_ring_field_shows_the_pose_of_thinned_and_shuffled_rows():

@@ -6,8 +6,6 @@ import numpy as np
 import pytest
 from support import polar_scanners as made
 from support.clouds import blob
-from support.plain_decoder.scan.learners import Memory
-from support.plain_decoder.scan.tile import read_scan
 from support.scanners import mounted, solid_state
 
 import pccodec
@@ -138,13 +136,12 @@ STREAMS = {
 @patch.multiple(fitting, FEWEST_POINTS=100, FEWEST_IF_MOVED=2000)
 @patch.dict(encoding.SEARCHES, {ScanModel.POLAR: fitting}, clear=True)
 @patch.dict(encoding._AFTER, clear=True)
-def test_the_specification_gives_the_same_points_and_fields(name):
-    (frames, bound), written, read, plain = STREAMS[name], FrameMemory(), FrameMemory(), Memory()
+def test_each_branch_comes_back_frame_after_frame(name):
+    (frames, bound), written, read = STREAMS[name], FrameMemory(), FrameMemory()
     for xyz in frames():
         shade = (np.nan_to_num(xyz[:, 2]) * 20).astype("i2")
         scan = encode_scan(xyz, {"shade": shade}, Options(max_error=bound, memory=written))
-        points, field = read_scan(scan.geometry, scan.parts, len(xyz), xyz.dtype.str[1:], [("shade", "i2", 0)], plain)
-        decoded, _ = decode_scan(scan.geometry, [], len(xyz), xyz.dtype, {}, read)
-        assert scan.model == "polar" and np.array_equal(field, shade)
-        assert points.tobytes() == decoded.tobytes() == (scan.xyz if bound else xyz).tobytes()
-        written, read, plain = written.next_frame(), read.next_frame(), Memory(plain)
+        decoded, fields = decode_scan(scan.geometry, scan.parts, len(xyz), xyz.dtype, {"shade": shade[:0]}, read)
+        assert scan.model == "polar" and np.array_equal(fields["shade"], shade)
+        assert decoded.tobytes() == (scan.xyz if bound else xyz).tobytes()
+        written, read = written.next_frame(), read.next_frame()

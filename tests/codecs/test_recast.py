@@ -1,20 +1,11 @@
-from unittest.mock import patch
-
 import numpy as np
 import pytest
-from support import plain_decoder
 from support.clouds import rows
 from support.recasts import SHIFT, noise_columns, path, posed, through_text, widened, with_repeats
-from support.scan_fuzzer import damaged
 from support.scanners import spinning
 
 import pccodec
 from pccodec import PointCloud
-from pccodec.codecs.registry import codec_of
-from pccodec.encoder.recast import recasting
-from pccodec.errors import CorruptStreamError, UnsupportedError
-from pccodec.format.file import open_vpc
-from pccodec.models import Networks
 
 COUNT = 5000
 
@@ -106,38 +97,6 @@ def test_a_streams_frames_may_differ_in_what_they_were():
     encoder, decoder = pccodec.StreamEncoder(), pccodec.StreamDecoder()
     for xyz in frames * 2:
         assert decoder.decode(encoder.encode(xyz)).xyz.tobytes() == xyz.tobytes()
-
-
-@pytest.fixture(scope="module")
-def samples():
-    clouds = with_repeats(widened(300)), PointCloud(posed(millimetres()[:600]).round(5))
-    noise = {name: values for name, (values, _) in noise_columns(1100).items()}
-    clouds += (PointCloud(millimetres()[:1100].astype("f8"), noise | {"like": noise["normal"].round(1)}),)
-    with patch.object(recasting, "_FEWEST_FOR_LATTICE", 0):  # the plain decoder is slow
-        return [(cloud, pccodec.encode(cloud)) for cloud in clouds]
-
-
-def test_the_plain_decoder_follows_recipes(samples):
-    for cloud, data in samples:
-        assert open_vpc(data).tile(0).tile.recipe
-        arrays = plain_decoder.cloud_arrays(plain_decoder.read_file(data))
-        assert [x.tobytes() for x in arrays] == [x.tobytes() for x in (cloud.xyz, *cloud.fields.values())]
-
-
-def test_a_damaged_recipe_is_refused_or_gives_the_right_shape(samples):
-    random, refused = np.random.default_rng(0), 0
-    for cloud, data in samples * 40:
-        tile = open_vpc(data).tile(0)
-        recipe = damaged(tile.geometry[-tile.tile.recipe :], random)[: tile.tile.recipe].ljust(tile.tile.recipe, b"\0")
-        try:
-            back = codec_of(tile.tile).decode(
-                tile._replace(geometry=tile.geometry[: -len(recipe)] + recipe), cloud[:0], Networks()
-            )
-        except (CorruptStreamError, UnsupportedError):
-            refused += 1
-        else:
-            assert back.xyz.shape == cloud.xyz.shape and back.xyz.dtype == cloud.xyz.dtype
-    assert refused > 60
 
 
 def test_stray_values_do_not_spoil_a_lattice():

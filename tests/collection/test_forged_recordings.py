@@ -8,7 +8,6 @@ import pytest
 
 pytest.importorskip("rosbags")
 from support.conformance import VERSION_2
-from support.conformance_makers import bags_in_blocks
 from support.forged_recordings import (
     segments_of,
     small_recording,
@@ -64,12 +63,6 @@ def test_an_unknown_kind_of_segment_is_newer_and_a_vast_claim_is_refused():
         pccodec.info(with_segments(small_recording(), [(first[0]._replace(kind=9), b""), first, *rest]))
     with pytest.raises(UnsupportedError, match="max_bytes"):
         pccodec.verify(with_segments(small_recording(), [(first[0]._replace(amount=2**32 - 1), first[1]), *rest]))
-
-
-def test_blocks_pages_and_definitions_must_agree():
-    for _, data, words in bags_in_blocks.invalid():
-        with pytest.raises(CorruptStreamError, match=words):
-            pccodec.verify(data)
 
 
 def test_each_frame_needs_exactly_one_message():

@@ -10,10 +10,13 @@ import numpy as np
 import pytest
 import torch
 from support import ROOT, conformance
-from support.conformance import INVALID, VALID, VERSION_1, label
+from support.conformance import INVALID, VALID, VERSION_1, VERSION_3, label
 
 import pccodec
+from pccodec.codecs.fingerprint import fingerprints
 from pccodec.codecs.scan.memory import STARTING_NETWORKS
+from pccodec.format.file import open_vpc
+from pccodec.format.versions import VERSIONS
 from pccodec.models.storage import BUNDLED, bundled
 
 # Between them they run every network, and all float arithmetic whose results must be exact.
@@ -24,10 +27,11 @@ import sys, torch
 from support import conformance, recording_conformance
 
 assert torch.set_flush_denormal(True) and sys.float_info.min / 2 == 0
-for path in sorted(conformance.VERSION_2.glob("valid/*.vpc")):
-    conformance.check(path)
-for line in recording_conformance.expectations():
-    recording_conformance.check(line)
+for path in conformance.VALID:
+    if not path.is_relative_to(conformance.VERSION_1):
+        conformance.check(path)
+for path in recording_conformance.EXPECTED:
+    recording_conformance.check(path)
 """
 
 
@@ -45,6 +49,19 @@ def test_they_decode_alike_on_a_gpu():
 def test_no_recorded_file_is_missing():
     for folder in conformance.CONFORMANCE.glob("v*"):
         assert {folder / "valid" / record["file"] for record in conformance.records(folder)} <= set(VALID)
+
+
+def test_every_version_has_its_files():
+    assert {path.parents[1].name for path in VALID} == {f"v{number}" for number in VERSIONS}
+    assert all(f"v{pccodec.info(path)['version']}" == path.parents[1].name for path in VALID)
+
+
+@pytest.mark.parametrize(("name", "count"), [("rate-fingerprints", 2), ("rate-fingerprint-of-points", 1)])
+def test_a_file_at_a_rate_still_knows_its_original(name, count):
+    header = open_vpc(VERSION_3 / f"valid/{name}.vpc").header
+    original = pccodec.decode(VERSION_3 / "valid/fingerprints-original.vpc")
+    assert header.fingerprints == fingerprints([original], [field.name for field in header.fields])
+    assert len(header.fingerprints) == count
 
 
 def test_every_point_of_a_shape():

@@ -3,13 +3,17 @@
 import numpy as np
 import pytest
 from support import conformance, plain_decoder
-from support.conformance import SMALL, VERSION_1, VERSION_2, label
+from support.conformance import SMALL, VERSION_1, VERSION_2, VERSION_3, label
 from support.plain_decoder import scaffold_version1 as scaffold
 
 import pccodec
 
 CLOUDS = [path for path in SMALL if "archive" not in path.name]
-OLD, NEW = ([path for path in CLOUDS if path.is_relative_to(folder)] for folder in (VERSION_1, VERSION_2))
+OLD = [path for path in CLOUDS if path.is_relative_to(VERSION_1)]
+NEW = [path for path in CLOUDS if path not in OLD]
+PLACED = ("metadata-e57", "original-stations", "original-splats")  # by their metadata, in doubles
+# No small file fills every lane, or has several sources.
+LARGE = [path for path in sorted(VERSION_3.glob("valid/large-*")) if path.stem != "large-cells"]
 
 
 def read(path):
@@ -27,7 +31,7 @@ def test_the_head_and_the_sizes_of_the_parts(path):
     assert (promise, plain.ordered, plain.max_error) == (info["promise"], info["order_kept"], info["max_error"])
     assert (len(plain.tiles), sum(tile.points for tile in plain.tiles)) == (info["tiles"], info["points"])
     expected = conformance.decodings(path)[0]["clouds"][0]
-    assert plain.type == expected["xyz"].split()[0] or "scans" in expected["metadata"]  # which are placed in doubles
+    assert plain.type == expected["xyz"].split()[0] or path.name.startswith(PLACED)
     assert [(name, np.zeros(0, code).dtype.str[1:], columns or 1) for name, code, columns in plain.fields] == [
         (name, layout.split()[0], field["columns"])
         for (name, layout), field in zip(expected.get("fields", []), info["fields"], strict=True)
@@ -72,12 +76,10 @@ def test_version_1s_files_cover_masks(monkeypatch):
 
 def is_followed(path):
     """Splats have a decoder of their own. These metadata and weights change the points after the tiles give them."""
-    return (
-        modes(path) and not modes(path) & {"shape", "splats"} and not path.name.startswith(("custom", "metadata-e57"))
-    )
+    return modes(path) and not modes(path) & {"shape", "splats"} and not path.name.startswith(("custom", *PLACED))
 
 
-@pytest.mark.parametrize("path", list(filter(is_followed, NEW)), ids=label)
+@pytest.mark.parametrize("path", list(filter(is_followed, NEW + LARGE)), ids=label)
 def test_the_points_and_the_exact_fields(path):
     plain, cloud = read(path), pccodec.decode(path)
     arrays = plain_decoder.cloud_arrays(plain)

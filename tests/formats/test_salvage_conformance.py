@@ -5,13 +5,16 @@ from support import conformance
 
 import pccodec
 
-DAMAGED = conformance.VERSION_2 / "damaged"
+RECORDS = {
+    index.with_name(record["file"]): record
+    for index in sorted(conformance.CONFORMANCE.glob("v*/damaged/expected.jsonl"))
+    for record in conformance.records(index.parent)
+}
 
 
-@pytest.mark.parametrize("record", conformance.records(DAMAGED), ids=lambda record: record["file"])
-def test_damaged_files_are_refused_and_salvaged_as_recorded(record):
+@pytest.mark.parametrize("path", RECORDS, ids=conformance.label)
+def test_damaged_files_are_refused_and_salvaged_as_recorded(path):
     with pytest.raises(pccodec.CorruptStreamError):
-        pccodec.decode(DAMAGED / record["file"])
+        pccodec.verify(path)
     with pytest.warns(UserWarning, match="damaged"):
-        cloud = pccodec.decode(DAMAGED / record["file"], **record["options"])
-    conformance.check_cloud(cloud, *record["clouds"], record["file"])
+        conformance.check_decoding(path, RECORDS[path])

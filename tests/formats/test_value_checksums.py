@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import plain_decoder
 
 import pccodec
 from pccodec.format.file import open_vpc
@@ -31,12 +30,6 @@ def test_each_checksum_is_tested(points, checksums, options):
         forged = replace(file, tiles=[coded._replace(tile=replace(coded.tile, checksums=others))])
         with pytest.raises(pccodec.CorruptStreamError, match=f"decoded {'fields' if wrong else 'points'} fail"):
             pccodec.decode(forged.to_bytes())
-
-
-def test_the_specification_gives_the_same_checksums():
-    file = plain_decoder.read_file(pccodec.encode(cloud := cloud_of(50)))
-    assert file.tiles[0].checksums
-    assert np.array_equal(plain_decoder.cloud_arrays(file)[0], cloud.xyz)
 
 
 def test_a_packet_has_them():

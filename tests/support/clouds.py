@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.spatial import cKDTree
+from support.recasts import through_text
 
 from pccodec import PointCloud
 
@@ -43,6 +44,39 @@ def coloured(count):
     red, green, blue = (128 + 100 * xyz).astype(np.uint8).T
     fields = {"red": red, "green": green, "blue": blue, "label": np.where(xyz[:, 0] > 0, 2, 9).astype(np.int32)}
     return PointCloud(xyz.astype(np.float32), fields)
+
+
+def shaded(xyz):
+    """With a quantity and a label, which are decoded rightly only from the right surroundings."""
+    seen, random = np.nan_to_num(np.asarray(xyz, float)), np.random.default_rng(0)
+    wave = np.sin(seen @ (2 / (seen.reshape(-1, 3).std(0) + 1e-9)))
+    light = (200 + 150 * wave + random.normal(0, 3, wave.shape)).astype("u2")
+    return PointCloud(xyz, {"intensity": light, "label": (2 * wave + 2).astype("u1")})
+
+
+def along_a_path(**fields):
+    steps = np.random.default_rng(0).integers(0, 4, (len(next(iter(fields.values()))), 3))
+    return PointCloud((steps.cumsum(0) / 8).astype("f4"), fields)
+
+
+def with_every_method(xyz, random):
+    count, normals = len(xyz), random.normal(size=(len(xyz), 3))
+    smooth = (np.arange(count)[:, None] * [1, 2, 3, 0] // 9 + random.integers(0, 3, (count, 4))).astype(np.uint8)
+    fields = {
+        "normal": (normals / np.linalg.norm(normals, axis=1, keepdims=True)).astype(np.float32),
+        "rgb": smooth.view(np.uint32)[:, 0],
+        "name": random.choice(["a", "bcd"], count),
+        "range": np.linalg.norm(np.nan_to_num(xyz), axis=1).astype(np.float32),
+        "noise": random.integers(0, 8, count, np.uint8),
+        "mostly": np.where(random.random(count) < 0.6, 0.5, random.random(count)),
+        "digits": through_text(10 ** random.uniform(0, 3, count), "%g"),
+        "sparse": np.where(np.arange(count) % 30, random.random(count) + 4096 - 4096, random.random(count)),
+    }
+    return PointCloud(xyz, fields)
+
+
+def walk(count, seed=0, columns=3):
+    return np.random.default_rng(seed).integers(-9, 10, (count, columns)).cumsum(0)
 
 
 def ellipsoids(count, points=2048):

@@ -6,6 +6,7 @@ formats/conformance/README.md describes the records. Run as a script, this check
 import hashlib
 import json
 import sys
+import warnings
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +16,7 @@ import numpy as np
 import pccodec
 
 CONFORMANCE = Path(__file__).parents[2] / "formats" / "conformance"
-VERSION_1, VERSION_2 = CONFORMANCE / "v1", CONFORMANCE / "v2"
+VERSION_1, VERSION_2, VERSION_3 = (CONFORMANCE / f"v{number}" for number in (1, 2, 3))
 VALID = sorted(CONFORMANCE.glob("v*/valid/*.vpc"))
 INVALID = sorted(CONFORMANCE.glob("v*/invalid/*.vpc"))
 SMALL = [path for path in VALID if not path.name.startswith("large-")]
@@ -56,6 +57,9 @@ def _metadata(metadata):
         columns = [[x.name, _array(x.values), x.lengths is not None and _array(x.lengths)] for x in table.properties]
         return [table.name, table.count, columns]
 
+    def blobs(kept):
+        return kept.format and [kept.format, list(map(digest, kept.parts))]
+
     axes = [[axis.name, axis.position, axis.type] for axis in metadata.axes]
     stated = {
         "comments": list(metadata.comments),
@@ -70,11 +74,16 @@ def _metadata(metadata):
         "viewpoint": list(metadata.viewpoint),
         "packed_colour": list(metadata.packed_colour),
         "scans": [[list(scan.pose), scan.is_spherical] for scan in metadata.scans],
+        "scan_grids": list(map(list, metadata.scan_grids)),
         "e57": list(map(digest, metadata.e57)),
         "values": {name: _value(value) for name, value in metadata.values.items()},
         "indexing_values": list(metadata.indexing_values),
+        "arrow": metadata.arrow and digest(metadata.arrow),
+        "npy_types": list(map(list, metadata.npy_types)),
+        "long_numbers": [[name, digest(numbers)] for name, numbers in metadata.long_numbers],
+        "trailer": blobs(metadata.trailer),
         "origin": metadata.origin,
-        "verbatim": metadata.verbatim.format and [metadata.verbatim.format, list(map(digest, metadata.verbatim.parts))],
+        "verbatim": blobs(metadata.verbatim),
     }
     return {name: value for name, value in stated.items() if value}
 
@@ -102,13 +111,18 @@ def _bundled_weights(fingerprint):
 
 
 def decoded(path, options, device="cpu"):
-    """The names, which only an archive can have, and the clouds."""
+    """The names, which only an archive or a recording can have, and the clouds."""
     if "weights" in options:
         options = options | {"weights": _bundled_weights(options["weights"])}
-    if "archive" in path.name and "box" not in options:
+    if ("archive" in path.name or "recording" in path.name) and "box" not in options:
         archive = pccodec.Archive(path, device=device, **options)
         return archive.names and list(archive.names), list(archive)
     return None, [pccodec.decode(path, device=device, **options)]
+
+
+def messages(path, **options):
+    """A bag's, in order of time."""
+    return [[x.topic, x.time, digest(x.data)] for x in pccodec.Archive(path, **options).messages()]
 
 
 def restored(path):
@@ -121,7 +135,14 @@ def restored(path):
             folder.mkdir()
             pccodec.write(folder / path.stem.removeprefix("original-").replace("-", "."), pccodec.decode(path))
         found = {each.relative_to(folder).as_posix(): each for each in sorted(folder.rglob("*"))}
-        return {name: digest(each.read_bytes()) if each.is_file() else None for name, each in found.items()}
+        return {name: _entry(each, "attributes" in path.name) for name, each in found.items()}
+
+
+def _entry(path, with_attributes):
+    if path.is_symlink():
+        return {"link": str(path.readlink())}
+    content, status = digest(path.read_bytes()) if path.is_file() else None, path.stat()
+    return [content, status.st_mode & 0o777, status.st_mtime_ns] if with_attributes else content
 
 
 @cache
@@ -160,19 +181,36 @@ def use(name, data):
         pccodec.decode(data, bpp=0.01 if "preview" in name else None)
 
 
+def refusal(name, data):
+    """Empty unless it is of the kind that the name says."""
+    try:
+        with warnings.catch_warnings(action="error"):
+            use(name, data)
+    except pccodec.PccodecError as error:
+        kind = pccodec.UnsupportedError if name.startswith("unsupported") else pccodec.CorruptStreamError
+        return str(error) if isinstance(error, kind) else ""
+    return ""
+
+
 def assert_same_arrays(arrays, cloud):
     """The points, and then as many of the fields as are given."""
     assert arrays and list(map(_array, arrays)) == list(map(_array, [cloud.xyz, *cloud.fields.values()]))[: len(arrays)]
 
 
+def check_decoding(path, decoding, device="cpu"):
+    names, clouds = decoded(path, decoding["options"], device)
+    assert names == decoding.get("names"), path.name
+    for index, (cloud, expected) in enumerate(zip(clouds, decoding["clouds"], strict=True)):
+        check_cloud(cloud, expected, f"{path.name} {decoding['options']}, cloud {index}")
+    if "restored" in decoding:
+        assert restored(path) == decoding["restored"], path.name
+    if "messages" in decoding:
+        assert messages(path, **decoding["options"]) == decoding["messages"], path.name
+
+
 def check(path, device="cpu"):
     for decoding in decodings(path):
-        names, clouds = decoded(path, decoding["options"], device)
-        assert names == decoding.get("names"), path.name
-        for index, (cloud, expected) in enumerate(zip(clouds, decoding["clouds"], strict=True)):
-            check_cloud(cloud, expected, f"{path.name} {decoding['options']}, cloud {index}")
-        if "restored" in decoding:
-            assert restored(path) == decoding["restored"], path.name
+        check_decoding(path, decoding, device)
 
 
 if __name__ == "__main__":

@@ -1,27 +1,42 @@
-"""Scan tiles of every model and method, and damage to them that no checksum stands in front of.
+"""Forged exact tiles: the conformance files' own, with some of the values that their streams give replaced.
 
-As a program, it decodes the pickled samples and then their damaged copies, with denormals flushed:
+Changed bytes would turn the rest of a stream into noise, which is soon refused. This way a decoder meets an extreme
+parameter and goes on, as it would in a stream that was written on purpose. As a program, with denormals flushed:
 
-    NUMBA_BOUNDSCHECK=1 python -m support.scan_fuzzer SAMPLES ROUNDS [SEED]
+    NUMBA_BOUNDSCHECK=1 python -m support.scan_fuzzer ROUNDS [FIRST]
+
+It prints each round's outcome, which must be the same on every machine.
 """
 
-import pickle
 import sys
-from pathlib import Path
-from typing import NamedTuple
+import warnings
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cache
+from unittest.mock import patch
 
 import numpy as np
-from support.polar_scanners import mirrored, solid_state
-from support.recasts import through_text
-from support.scanners import depth_image, spinning
-from support.surveys import survey
+from support.conformance import CONFORMANCE, digest
 
-from pccodec import PointCloud
 from pccodec.codecs.lanes.tile import IN_LANES
-from pccodec.codecs.scan.codec import SERIAL, decode_scan
-from pccodec.codecs.scan.model import Options
-from pccodec.encoder.scan.encoding import encode_scan
+from pccodec.codecs.scan import lists
+from pccodec.codecs.scan.codec import SERIAL
+from pccodec.codecs.scan.memory import FrameMemory
+from pccodec.decoder.tiles import decode_tile
+from pccodec.entropy.lanes.streams import LanesCoder
+from pccodec.entropy.serial.streams import SerialCoder
 from pccodec.errors import CorruptStreamError, UnsupportedError
+from pccodec.format.file import open_vpc
+from pccodec.format.opening import open_either
+from pccodec.models import Networks
+
+EXACT_MODES = ("scan", "lanes", "listed")
+INTEGERS = [
+    sign * ((1 << bits) + step) for bits in (0, 8, 16, 20, 30, 31, 32, 50, 62) for step in (-1, 0) for sign in (1, -1)
+]
+INTEGERS += [-(2**63), 2**63 - 1]
+FLOATS = [0.0, *(sign * 10.0**power for power in (-99, -40, -12, -9, -3, 0, 3, 6, 8, 15, 40, 99) for sign in (1, -1))]
+NOISE = np.random.default_rng(0).bytes(1 << 17)
 
 
 def coding(fast=False, **_):
@@ -29,104 +44,139 @@ def coding(fast=False, **_):
     return IN_LANES if fast else SERIAL
 
 
-class Sample(NamedTuple):
-    model: str
-    streams: list[bytes]
-    cloud: PointCloud
-    fast: bool
-
-    def decoded(self, streams=None, count=None):
-        geometry, *parts = streams or self.streams
-        dtype, templates = self.cloud.xyz.dtype, dict(self.cloud[:0].fields)
-        return decode_scan(geometry, parts, count or len(self.cloud), dtype, templates, None, coding(self.fast))
-
-
-def with_every_method(xyz, random):
-    count, normals = len(xyz), random.normal(size=(len(xyz), 3))
-    smooth = (np.arange(count)[:, None] * [1, 2, 3, 0] // 9 + random.integers(0, 3, (count, 4))).astype(np.uint8)
-    fields = {
-        "normal": (normals / np.linalg.norm(normals, axis=1, keepdims=True)).astype(np.float32),
-        "rgb": smooth.view(np.uint32)[:, 0],
-        "name": random.choice(["a", "bcd"], count),
-        "range": np.linalg.norm(np.nan_to_num(xyz), axis=1).astype(np.float32),
-        "noise": random.integers(0, 8, count, np.uint8),
-        "mostly": np.where(random.random(count) < 0.6, 0.5, random.random(count)),
-        "digits": through_text(10 ** random.uniform(0, 3, count), "%g"),
-        "sparse": np.where(np.arange(count) % 30, random.random(count) + 4096 - 4096, random.random(count)),
-    }
-    return PointCloud(xyz, fields)
-
-
-def _clouds():
-    random = np.random.default_rng(0)
-    beams = random.integers(-8, 9, (100, 4, 3)).cumsum(0) + np.arange(100)[:, None, None] * random.integers(
-        -90, 90, (4, 3)
-    )
-    holed = np.insert(beams.reshape(-1, 3) / 100, [0, 0, 70, 70, 70], np.nan, 0).astype(np.float32)
-    x, y = random.random((2, 500))
-    surface = np.stack([x, y, np.sin(3 * x + y)], 1).astype(np.float32)[random.integers(0, 500, 600)]
-    timed = survey(600, channels=2, dropouts=0.3, strays=0.01)
-    yield from (timed, timed[random.permutation(len(timed))], survey(900, timed=False, dropouts=0.1))
-    yield from (with_every_method(holed, random), with_every_method(surface, random))
-    yield PointCloud(surface[np.argsort(np.rint(surface[:, 0] * 20), kind="stable")])
-    yield from (spinning(beams=8, columns=256), PointCloud(depth_image(width=64, height=48)))
-    yield from map(PointCloud, (solid_state(30, 70), mirrored(220, dual=True)))
-
-
+@cache
 def samples():
-    found = []
-    for cloud in _clouds():
-        for fast in (False, True):
-            scan = encode_scan(cloud.xyz, dict(cloud.fields), Options(fast=fast))
-            found.append(Sample(scan.model, [scan.geometry, *scan.parts], cloud, fast))
-    return found
+    """Each one's name, and the files of its first two frames, or its only file."""
+    found = {
+        path: [open_vpc(path).read_whole()] for path in CONFORMANCE.glob("v[!1]/valid/*") if "archive" not in path.name
+    }
+    for path in CONFORMANCE.glob("v*/frames/*recorder-*"):
+        first = (recording := open_either(path)).frame(0, None).file
+        if len(recording) > 1 and recording.lineage(1) == [0, 1]:
+            found[path] = [first, recording.frame(1, first).file]
+    return [
+        (f"{path.parents[1].name}/{path.stem}", files)
+        for path, files in sorted(found.items())
+        if all(x.header.exact_fields and x.tiles and x.tiles[0].tile.mode in EXACT_MODES for x in files)
+    ]
 
 
-def damaged(stream, random):
-    """Mostly near the start, where the parameters are. A long tail keeps the decoder going past the damage."""
-    at = int(len(stream) * random.random() ** 3)
-    tail = [stream[at + 1 :], random.bytes(len(stream) * 4), b"\xff" * len(stream), bytes(len(stream)), b""]
-    return stream[:at] + random.bytes(1) + tail[random.integers(len(tail))]
+def decoded(files):
+    """The arrays of each one's first tile."""
+    memory, arrays = FrameMemory(), []
+    for file in files:
+        coded = file.tiles[0]._replace(tile=replace(file.tiles[0].tile, checksums=()))
+        cloud, memory = decode_tile(coded, file.header, Networks(), memory), memory.next_frame()
+        assert len(cloud) == coded.tile.points and cloud.xyz.dtype == file.header.type
+        arrays += [cloud.xyz, *cloud.fields.values()]
+    return arrays
 
 
-def _side_information(stream):
-    """Where a lanes stream's parameters start."""
-    return (
-        41 + 2 * int.from_bytes(stream[1:5], "little") + int.from_bytes(stream[5:9], "little")
-        if stream[:1] == b"\1"
-        else 1
-    )
+def _any_number(coder, limit, value=0):
+    return coder.raw(limit.bit_length()) % (limit + 1)
 
 
-def fuzz(found, rounds, seed):
-    """How many were refused. Any other error is a fault."""
-    random, refused = np.random.default_rng(seed), 0
-    for _ in range(rounds):
-        sample = found[random.integers(len(found))]
-        streams, count = list(sample.streams), len(sample.cloud)
-        victim = random.integers(len(streams)) * random.integers(2)
-        kept = _side_information(streams[victim]) if sample.fast and random.random() < 0.7 else 0
-        streams[victim] = streams[victim][:kept] + damaged(streams[victim][kept:], random)
-        count = int(random.integers(1, 2 * count)) if random.random() < 0.1 else count
-        try:
-            xyz, fields = sample.decoded(streams, count)
-        except (CorruptStreamError, UnsupportedError):
-            refused += 1
-        else:
-            assert {len(values) for values in (xyz, *fields.values())} == {count}
-    return refused
+class Forger(ExitStack):
+    """While it is entered, the reads with the `chosen` numbers give other values, and no stream ends."""
+
+    def __init__(self, random=None, chosen=()):
+        super().__init__()
+        self.random, self.chosen, self.reads = random, chosen, []  # the width of each; 0 for an array
+        for owner, name, wrapper in [
+            (SerialCoder, "raw", self._raw),
+            (SerialCoder, "floats", self._floats),
+            (lists, "_code_list", self._list),
+            (LanesCoder, "run", self._run),
+        ]:
+            self.enter_context(patch.object(owner, name, wrapper(getattr(owner, name))))
+        start = SerialCoder.decoder.__func__
+        endless = classmethod(lambda cls, data, fast=False: start(cls, bytes(data) + NOISE, fast))
+        self.enter_context(patch.multiple(SerialCoder, decoder=endless, number=_any_number, finish=lambda _: b""))
+        self.enter_context(patch.object(LanesCoder, "finish", lambda _: b""))
+
+    def _is_chosen(self, width=0):
+        self.reads.append(width)
+        return len(self.reads) - 1 in self.chosen
+
+    def _raw(self, read):
+        def forged(coder, width, value=0):
+            value, top = read(coder, width, value), (1 << width) - 1
+            if width and self._is_chosen(width):
+                any_value = int(self.random.integers(top + 1)) >> int(self.random.integers(width))
+                return int(self.random.choice([0, top, value ^ 1, value + 1 & top, value - 1 & top, any_value]))
+            return value
+
+        return forged
+
+    def _replace_some(self, values, extremes):
+        if self._is_chosen():
+            some = self.random.random(len(values)) < self.random.choice([0.01, 0.3, 1])
+            some[self.random.integers(len(values))] = True
+            values[some] = self.random.choice(extremes, self.random.choice([1, some.sum()]))
+        return values
+
+    def _floats(self, read):
+        return lambda *given: self._replace_some(read(*given), FLOATS)
+
+    def _list(self, read):
+        def forged(state, tables, listed, *others):
+            read(state, tables, listed, *others)
+            self._replace_some(listed, INTEGERS)
+
+        return forged
+
+    def _run(self, run):
+        def forged(coder, kernel, values, *others):
+            """With no words left, or if it is chosen, the lanes read noise."""
+            lanes = coder._lanes
+            if self._is_chosen() or lanes is None or lanes["word"] == lanes["last_word"]:
+                self._go_on_with_noise(coder, values)
+            try:
+                run(coder, kernel, values, *others)
+            except CorruptStreamError:
+                self._go_on_with_noise(coder, values)
+
+        return forged
+
+    def _go_on_with_noise(self, coder, values):
+        lengths = (2 * values).to_bytes(4, "little") + (4 * values).to_bytes(4, "little")
+        other = LanesCoder.decoder(b"\1" + lengths + np.random.default_rng(values).bytes(32 + 8 * values))
+        coder._lanes, coder._plain = other._lanes, other._plain
 
 
-def main(path, rounds, seed=0):
+@cache
+def _reads(sample):
+    """The numbers of the reads that are worth replacing. Arrays are the most so, and floats' halves not at all."""
+    with Forger() as forger:
+        decoded(samples()[sample][1])
+    return np.repeat(np.arange(len(forger.reads)), [{0: 8, 1: 1, 32: 0}.get(width, 2) for width in forger.reads])
+
+
+def outcome(number):
+    """Of one round: its sample's name, and a digest or a refusal. Any other error is a fault."""
+    random = np.random.default_rng(number)
+    name, files = samples()[sample := int(random.integers(len(samples())))]
+    reads = _reads(sample)
+    chosen = reads[(len(reads) * random.random(random.integers(1, 4))).astype(int)] if len(reads) else ()
+    if random.random() < 0.1:
+        (first, *_), count = files[-1].tiles, int(random.integers(1, 2 * files[-1].tiles[0].tile.points + 1))
+        files = [*files[:-1], replace(files[-1], tiles=[first._replace(tile=replace(first.tile, points=count))])]
+    try:
+        with Forger(random, chosen), warnings.catch_warnings(action="error"):
+            arrays = decoded(files)
+    except (CorruptStreamError, UnsupportedError) as error:
+        return f"{number} {name} refused: {error}"
+    with np.errstate(invalid="ignore"):  # a place that converts to a denormal is invalid, but is not refused
+        arrays = [np.where(np.abs(x) < np.float32(2.0**-126), 0, x) if x.dtype.kind == "f" else x for x in arrays]
+    return f"{number} {name} {digest(b''.join(array.tobytes() for array in arrays))}"
+
+
+def main(rounds, first=0):
     import torch
 
-    found = pickle.loads(Path(path).read_bytes())
     torch.set_flush_denormal(True)
-    for sample in found:
-        xyz, fields = sample.decoded()
-        assert xyz.tobytes() == sample.cloud.xyz.tobytes(), sample.model
-        assert all(fields[name].tobytes() == values.tobytes() for name, values in sample.cloud.fields.items())
-    print(fuzz(found, int(rounds), int(seed)))
+    for number in range(int(first), int(first) + int(rounds)):
+        print(outcome(number), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,266 +1,235 @@
-"""Invalid files: some are forged, and others are found by changing a byte of a valid one until it has the fault."""
+"""Files with valid checksums around each fault that only version 3 can have. Streams are written out up to it."""
 
-import warnings
+import io
+import zlib
 from dataclasses import replace
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
-from support import conformance, forged_recordings
-from support.conformance import VERSION_1, VERSION_2
-from support.folders import catalogue_of, with_catalogue
-from support.forged_recordings import segments_of, with_payload, with_segments
+from support.conformance_makers import by_model, made, scan, with_tile
+from support.forged_archives import members_of, with_members
+from support.forged_recordings import paged_recording, segments_of, with_segments
+from support.scanners import depth_image
 from support.small_files import forged, unchecked, with_checksum, without_checksum
 
 import pccodec
-from pccodec.entropy.bulk.coder import BulkEncoder
-from pccodec.format.archive import ArchiveHead, Packed
-from pccodec.format.blocks import Block, Cut, Shared, block_bytes
-from pccodec.format.file import CodedTile, EncodedFile, open_vpc, reader_of
-from pccodec.format.frame import frame_bytes, read_frame
-from pccodec.format.header import Field, Header
-from pccodec.format.modes import CellsTile, Frame, OctreeTile, ScanTile, ShapeTile
-from pccodec.format.packet import Packet
-from pccodec.format.recording import RecordingFile
+from pccodec.codecs.lanes import last_places
+from pccodec.codecs.placement import Runs
+from pccodec.codecs.scan import lists
+from pccodec.codecs.scan.codec import ScanModel
+from pccodec.entropy.serial.streams import SerialCoder
+from pccodec.format import findings, members, pages
+from pccodec.format.file import open_vpc, reader_of
+from pccodec.format.frame import CodedFrame, frame_bytes, read_frame
+from pccodec.format.header import Field, Header, Placement
+from pccodec.format.members import CLOUD, CONTINUED, FOLLOWS, PIECE, POOL, STORED, SYMLINK
+from pccodec.format.modes import CellsTile, LanesTile, ListedTile, ScanTile
+from pccodec.format.segments import BLOCK, DEFINITIONS, PAGES, Label, SegmentWriter, last_segment
+from pccodec.format.stored import compress, decompress
 
-CELLS, SCAN = CellsTile(100, Frame()), partial(forged, ScanTile(), geometry=bytes(12), promise="lossless")
-TRIES = 3000
-
-
-def read(name):
-    return next(VERSION_2.glob(f"*/{name}.vpc")).read_bytes()
-
-
-def refusal(name, data):
-    """Empty unless it is of the kind that the name says."""
-    try:
-        with warnings.catch_warnings(action="error"):
-            conformance.use(name, data)
-    except pccodec.PccodecError as error:
-        kind = pccodec.UnsupportedError if name.startswith("unsupported") else pccodec.CorruptStreamError
-        return str(error) if isinstance(error, kind) else ""
-    return ""
+POINTS = 40
+YES, NO = (1, 1), (1, 0)
+STORED_TILE = partial(forged, geometry=bytes(12), promise="lossless")
 
 
-def changed(data, random):
-    """Mostly near the start, where the parameters are."""
-    at = int((len(data) + 1) ** random.random()) - 1
-    byte = data[at] ^ 1 << random.integers(8) if random.integers(2) else random.integers(256)
-    return data[:at] + bytes([byte]) + data[at + 1 :]
+def stream(*values):
+    """Of `integer`s, `float`s, `list`s, and `number`s as pairs of the most allowed and the value."""
+    coder = SerialCoder.encoder()
+    for value in values:
+        if isinstance(value, tuple):
+            coder.raw(value[0].bit_length(), value[1])
+        elif isinstance(value, list):
+            lists.code_list(coder, len(value), np.array(value))
+        else:
+            coder.floats(1, value) if isinstance(value, float) else lists.code_integer(coder, value)
+    return coder.finish() + bytes(40)  # so that the stream does not end first
 
 
-def in_head(data, random):
-    body, at = bytearray(without_checksum(data)), random.integers(2, 24)
-    body[at] ^= random.integers(1, 256)
-    return with_checksum(bytes(body))
+def all_rows(label):
+    """A lanes tile's labels, with one value."""
+    return (62, 0), label, NO
 
 
-def in_part(data, random):
-    header, parts = open_vpc(data).read_whole().contents()
-    at = random.choice([at for at, part in enumerate(parts) if part])
-    parts[at] = changed(parts[at], random) + random.bytes(len(parts[at]) * random.integers(2))
-    return EncodedFile.of(header, parts).to_bytes()
-
-
-def in_body(data, random):
-    return with_checksum(data[:3] + changed(without_checksum(data)[3:], random))
-
-
-def in_segment(data, random):
-    segments = segments_of(data)
-    return with_payload(data, at := random.integers(len(segments)), changed(segments[at][1], random))
-
-
-def in_packet(data, random):
-    parts = list(forged_recordings.packet_parts(data))
-    at = random.integers(2)
-    parts[at] = changed(parts[at], random)
-    return forged_recordings.with_parts(data, *parts)
-
-
-# A valid file, where it is changed, and the faults that are sought.
-SEARCHES = [
-    (
-        "order-1",
-        in_head,
-        {"unsupported-mode": "a mode", "unsupported-option": "an option", "unknown-code": "unknown code"},
+GRIDDED, DEPTH, SPINNING, SOURCES, POLAR = ((31, 2 * model) for model in (0, 1, 2, 4, 5))
+MAPPING = 3, NO, 0, NO, NO  # four indices, with no table, base, stride or grid
+AXES = GRIDDED, NO, *MAPPING * 3
+CAMERA = (16383, 7), (5, 0), (5, 0), 0.0, 0.0, 1.0, 1.0, NO, NO
+SENSOR = (65535, 99), (511, 0), YES, 1.0, NO, NO, (2, 0), *[(3, 0)] * 3, (50, 0), (50, 0), *[0] * 6, (8191, 0)
+NO_BLANKS, ONE_PATTERN = (63, 0), [(63, 1), *[(2**32 - 1, 0)] * 3]
+LEVEL = (3, 0), (POINTS - 1, 0), 1 << 30  # a depth camera's only one
+SCANS = {
+    "unsupported-scan-model": ([(31, 12)], "newer release"),
+    "unsupported-grid": ([GRIDDED, 0, NO, *MAPPING[:-1], YES, YES, (1920, 0), (63, 56)], "newer release"),
+    "sources-without-rows": ([SOURCES, (7, 7)], "do not match"),
+    "sources-lattice-too-coarse": (
+        [SOURCES, (7, 0), (2, 2), (2, 0), YES, *[0.0] * 12, (255, 0), (3, 1), *[0.5] * 4],
+        "impossible step",
     ),
-    ("order-1", in_head, {"unsupported-weight-set": "bundled weights"}),
-    ("lossless", in_head, {"parts-do-not-fill-file": "do not fill", "field-name-not-utf8": "not UTF-8"}),
-    ("cells-bare", in_part, {"scaffold-ends-early": "ends before its nodes"}),
-    ("octree-repeats", in_part, {"octree-counts-wrong": "do not hold", "octree-cell-outside-grid": "outside its grid"}),
-    ("scattered-slab", in_part, {"scattered-too-many-cells": "more cells than"}),
-    ("spinning-drifting", in_part, {"frame-pattern-unknown": "pattern that"}),
-    ("depth-max-error", in_part, {"depth-level-unknown": "names a level"}),
-    ("depth-packed", in_part, {"depth-pixels-miscounted": "wrong number of points"}),
-    ("fields", in_part, {"field-mode-unknown": "unknown mode", "field-range-invalid": "range is invalid"}),
-    ("fields", in_part, {"label-undefined": "not defined"}),
-    ("splats-flat-with-a-label", in_part, {"splat-axes-unknown": "no such order"}),
-    ("metadata-values", in_part, {"metadata-damaged": "metadata is damaged"}),
-    (
-        "archive-shared-metadata",
-        in_body,
-        {"archive-block-too-short": "do not fit"},
+    "polar-needs-frame-before": ([POLAR, (65536, 0), NO_BLANKS, YES], "needs the frame before"),
+    "polar-step-zero": ([POLAR, (65536, 0), NO_BLANKS, NO, NO, NO, NO], "impossible step"),
+}
+LANES = {
+    "unsupported-lanes-model": ([POLAR], "newer release"),
+    "lanes-all-rows-blank": ([GRIDDED, YES, *all_rows(1)], "every row"),
+    "lanes-survey-without-pulses": ([*AXES, NO, (3, 0)], "no pulses"),
+    "lanes-survey-without-a-beat": ([*AXES, YES, *all_rows(0) * 2, NO, YES, (5, 2), 9, 0, NO, NO], "pulse rate"),
+    "lanes-without-words": ([GRIDDED, YES, (62, 1), [0, 1]], "ends before"),
+    "lanes-pattern-unknown": ([DEPTH, *CAMERA, *LEVEL, *ONE_PATTERN, *all_rows(2)], "pattern that"),
+    "lanes-firings-miscounted": (
+        [SPINNING, NO, *SENSOR, NO, (99, 1), (1023, 0), 0, 0, (641, 0), *all_rows(1)],
+        "do not hold",
     ),
-    ("archive-shared-metadata", in_body, {"archive-verified-count-wrong": "count of points"}),
-    ("archive-folder", in_body, {"archive-names-damaged": "names are invalid"}),
-    (
-        "bag-ros1",
-        in_segment,
-        {"recording-block-wrong-size": "wrong size", "recording-record-damaged": "record is damaged"},
-    ),
-    (
-        "bag-ros1",
-        in_segment,
-        {"unsupported-recording-record": "kind of record", "recording-summary-damaged": "summary is"},
-    ),
-    (
-        "bag-ros1",
-        in_segment,
-        {"recording-block-not-filled": "do not fill it", "recording-summary-wrong": "not describe"},
-    ),
-    (
-        "packet-message-0",
-        in_packet,
-        {"packet-hollow-malformed": "not well formed", "packet-frame-not-filled": "not fill"},
-    ),
-    ("packet-message-0", in_packet, {"unsupported-packet-time": "kind of time", "packet-hollow-damaged": "is damaged"}),
-    ("packet-message-0", in_packet, {"packet-unsuited": "does not suit"}),
-]
+}
+RECIPES = {
+    "recipe-repeats-later-row": ([YES, (POINTS - 1, 0), 3, 4], "not before it"),
+    "unsupported-recipe-step": ([NO, YES, (4096, 0), 0, (3, 0), (7, 3)], "newer release"),
+}
 
 
-def _found():
-    for source, change, faults in SEARCHES:
-        for name, words in faults.items():
-            data, random = read(source), np.random.default_rng(0)
-            tried = (change(data, random) for _ in range(TRIES))
-            yield name, next((each for each in tried if words in refusal(name, each)), data), words
+def _tile(tile, geometry, *parts, field="i4", **facts):
+    fields = tuple(Field("a", field) for _ in parts)
+    return forged(tile, geometry=geometry, parts=parts, promise="lossless", fields=fields, **facts)
+
+
+def _with_a_huge_step(fit):
+    return replace(fit, target=replace(fit.target, step=1e7))
+
+
+def _streams():
+    for name, (values, words) in SCANS.items():
+        yield name, _tile(ScanTile(POINTS), stream(*values)), words
+    for name, (values, words) in LANES.items():
+        yield name, _tile(LanesTile(POINTS), b"\0" + stream(*values)), words
+    for name, (values, words) in RECIPES.items():
+        recipe = stream(*values)
+        yield name, _tile(ScanTile(POINTS, recipe=len(recipe)), bytes(12 * POINTS) + recipe), words
+    recipe = stream(NO, YES, (4096, 0), 1, (3, 0), (7, 0), NO, (3, 0))
+    yield "recipe-for-text", _tile(ScanTile(1, recipe=len(recipe)), recipe, b"", field="U1"), "no numbers"
+    yield "recipe-too-long", _tile(ScanTile(1, recipe=13), bytes(12)), "longer than"
+    yield "polar-of-integers", _tile(ScanTile(POINTS), stream(POLAR), type="i4"), "float32 or float64"
+    yield (
+        "listed-text",
+        _tile(ListedTile(1), open_vpc(pccodec.encode(np.ones((9, 3), "f4"))).tile(0).geometry, b"", field="U1"),
+        "has text",
+    )
+    yield "lanes-no-start", _tile(LanesTile(POINTS), b"\2"), "no start"
+    yield "lanes-shorter-than-parts", _tile(LanesTile(POINTS), b"\1" + bytes(39)), "shorter than"
+
+    data = made("lanes-lines-flat")
+    tile = open_vpc(data).tile(0)
+    geometry, words = tile.geometry, int.from_bytes(tile.geometry[1:5], "little")
+    for name, (count, said) in {"too-many": (words + 1, "does not match"), "too-few": (9, "ends before")}.items():
+        own = geometry[41 : 41 + 2 * words].ljust(2 * count, b"\0")[: 2 * count]
+        changed = b"".join([b"\1", count.to_bytes(4, "little"), geometry[5:41], own, geometry[41 + 2 * words :]])
+        yield f"lanes-words-{name}", with_tile(data, {"geometry": changed}), said
+    packed = made("lanes-depth-packed")
+    yield "lanes-pixels-miscounted", with_tile(packed, points=pccodec.info(packed)["points"] - 1), "wrong number"
+    with patch.object(last_places, "COARSEST", np.inf), by_model(ScanModel.DEPTH, _with_a_huge_step):
+        coarse = scan(depth_image(width=36, height=28), max_error=0.002, fast=True)
+    yield "lanes-corrections-too-coarse", coarse, "impossible step"
+    polar = made("polar-mirror")
+    for name, size in {"tracks": 60, "indices": 200}.items():
+        geometry = open_vpc(polar).tile(0).geometry[:size]
+        yield f"polar-ends-in-{name}", with_tile(polar, {"geometry": geometry}), "ends before"
+    guided = b"\0" + stream((7, 3), 3, NO, 0, NO, (2, 1), (3, 0))
+    yield "lanes-guide-missing", with_tile(data, {"fields": (guided, b"")}), "does not come before"
 
 
 def _heads():
-    cells, segmented = read("cells"), read("segmented")
-    yield "wrong-magic", b"ply\n" + cells[4:], "not a .vpc"
-    yield "unsupported-version", with_checksum(b"\xb9\xcf" + without_checksum(cells)[2:]), "format version"
-    yield "wrong-checksum", cells[:-1] + bytes([cells[-1] ^ 1]), "checksum"
-    yield "segment-checksum", segmented[:-1] + bytes([segmented[-1] ^ 1]), "the segment at"
-    yield "cut-short", segmented[:-20], "header describes"
-    yield "trailing-bytes", segmented + b"\0", "header describes"
-    yield "head-ends-early", with_checksum(cells[:5]), "ends early"
-    yield "number-too-long", with_checksum(b"\xb9\xc2\x40" + bytes(20)), "too long"
-    yield "unsupported-weights", forged(CELLS, weights=7), "needs `weights`"
-    yield "unsupported-size", forged(*[replace(CELLS, points=1 << 20)] * 4096), "max_bytes"
-    yield "too-many-points-in-tile", forged(replace(CELLS, points=(1 << 20) + 1)), "too many points"
-    yield "field-name-twice", forged(CELLS, fields=(Field("a"),) * 2), "one name"
-    yield "field-name-not-plain", forged(CELLS, fields=(Field("a\n"),)), "plain text"
-    yield "too-many-columns", forged(CELLS, fields=(Field("a", "u1", 4097),)), "too many fields"
-    yield "text-too-long", forged(CELLS, fields=(Field("a", "U65537"),)), "too long"
-    yield "units-of-singles", SCAN(units=(2.0, 1.0, 1.0)), "units"
-    yield "units-out-of-range", forged(CELLS, type="f8", units=(1e7, 1.0, 1.0)), "units"
-    yield "lone-file-follows", SCAN(follows=True), "only after"
-    yield "lossy-integers", forged(CELLS, type="i4"), "must be floats"
-    yield "lossy-tile-breaks-promise", forged(CELLS, promise="lossless"), "tile is lossy"
-    yield "lossy-tile-holds-everything", forged(CELLS, holds_everything=True), "tile is lossy"
-    yield "overview-too-large", forged(ScanTile(1, overview=2), promise="lossless"), "overview has more"
-    yield "frame-out-of-range", forged(replace(CELLS, frame=Frame(1e200, (9, 9, 9)))), "frame is out"
-    yield "mirror-too-far", forged(replace(CELLS, frame=Frame(1.0, (1 << 40, 0, 0)), mirrors=4)), "mirror"
-    yield "scaffold-too-deep", forged(replace(CELLS, depth=22)), "too deep"
-    crowded = forged(replace(CELLS, points=2, depth=5), geometry=b"\xff" * 40)
-    yield "scaffold-too-many-cells", crowded, "more cells"
-    yield "unsupported-archive-kind", with_checksum(b"\xb9\xc2\x32" + bytes(9)), "kind of container"
-    yield "no-voxels", forged(replace(CELLS, lattice=2)), "no voxels"
-    yield "too-many-voxels", forged(replace(CELLS, lattice=2, voxels=100)), "more latents or voxels"
-    yield "too-many-latents", forged(replace(CELLS, prefix=6)), "more latents or voxels"
-    yield "shape-too-large", forged(ShapeTile(8193)), "too many"
-    yield "shape-field-varies", forged(ShapeTile(9), fields=(Field("a"),), parts=(b"\3\0\1",)), "varies"
-    yield "shape-stream-ends-early", forged(ShapeTile(9, quality=7, prefix=256)), "ends before"
-    yield "octree-in-no-bytes", forged(OctreeTile(1000), promise="lossless"), "stream"
-    overview = BulkEncoder()
-    for _ in range(4):  # reals of eight bytes that are NaN
-        overview.number(9, 8)
-        overview.bits(np.array([64]), np.array([2**64 - 1], np.uint64))
-    tile = CodedTile(ScanTile(1, overview=1), bytes(12), overview=overview.finish() + bytes(8))
-    yield "preview-not-finite", EncodedFile(Header(promise="lossless"), b"", [tile]).to_bytes(), "not finite"
-    yield "field-text-not-utf8", forged(CELLS, fields=(Field("a", "U1"),), parts=(b"\0\xff",)), "UTF-8"
-    nan = np.full(3, np.nan, "<f4").tobytes()
-    yield "lossy-field-on-nan", forged(ScanTile(), geometry=nan, fields=(Field("a"),), parts=(b"\3\0\1",)), "not finite"
-    header, parts = open_vpc(read("splats")).read_whole().contents()
-    yield "splat-bytes-in-wrong-part", EncodedFile.of(header, [*parts[:5], b"\1", *parts[6:]]).to_bytes(), "wrong part"
-
-
-def _lossy_fields():
-    """Their parts are as in version 1."""
-    for name, words in {
-        "field-in-wrong-part": "wrong part",
-        "field-range-missing": "missing",
-        "field-wrong-length": "wrong length",
+    listed = made("listed")
+    points, fields = open_vpc(listed).header.tiles[0].checksums
+    yield "checksum-of-points", with_tile(listed, checksums=(points ^ 1, fields)), "points fail"
+    yield "checksum-of-fields", with_tile(listed, checksums=(points, fields ^ 1)), "fields fail"
+    yield "too-many-checksums", STORED_TILE(ScanTile(checksums=(0,) * 4098)), "too many checksums"
+    with patch.multiple(findings, _MOST=33):
+        crowded = STORED_TILE(ScanTile(findings=(findings.Finding(0),) * 33))
+    yield "too-many-findings", crowded, "too many findings"
+    yield "lanes-too-many-needs", STORED_TILE(LanesTile(needs=(0,) * 4097)), "too many fields"
+    yield "unsupported-fingerprints", forged(CellsTile(), fingerprints=(1, 2, 3)), "an option"
+    yield "unsupported-exact-fingerprints", STORED_TILE(ScanTile(), fingerprints=(1,)), "an option"
+    yield "unsupported-listed-in-version-2", with_checksum(b"\xb9\xc2" + without_checksum(listed)[2:]), "a mode"
+    yield "unsupported-version", with_checksum(b"\xb9\xcf" + without_checksum(listed)[2:]), "format version"
+    yield "lossy-tile-has-recipe", forged(CellsTile(recipe=1)), "has a recipe"
+    joins = Placement(joins=True)
+    yield "lossy-tile-has-placement", forged(CellsTile(placement=joins)), "cannot have a placement"
+    yield "placement-with-overview", STORED_TILE(ScanTile(overview=1, placement=joins)), "cannot have a placement"
+    yield "group-too-large", STORED_TILE(*[ScanTile(1 << 20, placement=joins)] * 5), "group is too large"
+    for name, (runs, words) in {
+        "runs-not-zlib": (b"runs", "are invalid"),
+        "runs-not-planes": (zlib.compress(bytes(7)), "are invalid"),
+        "runs-miscounted": (Runs(np.zeros(1), np.full(1, 2)).to_bytes(), "do not add up"),
     }.items():
-        file = open_vpc(VERSION_1 / f"invalid/{name}.vpc")
-        yield name, forged(CELLS, fields=file.header.fields, parts=file.tile(0).fields), words
-
-
-@unchecked()
-def _archive(shared, *clouds):
-    head = ArchiveHead(shared, sum(cloud.points for cloud in clouds), (len(clouds),))
-    return b"".join(Packed(head, b"", [block_bytes(shared, Block(list(clouds), b""))]).pieces())
+        yield name, STORED_TILE(ScanTile(placement=Placement(run_bytes=len(runs))), geometry=runs + bytes(12)), words
+    whole = STORED_TILE(ScanTile(2), geometry=bytes(24))
+    for name, (overview, words) in {
+        "preview-overview-too-large": (whole, "too many"),
+        "preview-overview-of-another-type": (STORED_TILE(ScanTile(), type="i4"), "another kind"),
+    }.items():
+        yield name, with_tile(whole, {"overview": overview}, placement=Placement(spacing=1.0)), words
 
 
 def _archives():
-    cloud, exact = open_vpc(SCAN()).read_whole(), Header(promise="lossless")
-    yield "archive-shared-head-has-tiles", _archive(Shared(replace(exact, tiles=(ScanTile(),))), cloud), "has tiles"
-    yield "archive-shapes-not-lossy", _archive(Shared(exact, usual_points=9, cuts=(Cut(0, 0),)), cloud), "lossy floats"
-    yield "archive-cloud-breaks-promise", _archive(Shared(exact), open_vpc(read("cells")).read_whole()), "promise"
-    folder = read("archive-folder-max-error")
-    for name, more in {"name-unsafe": b'"folders":["../a"]', "group-too-long": b'"groups":[[0,9]]'}.items():
-        yield f"archive-{name}", with_catalogue(folder, catalogue_of(folder)[:-1] + b"," + more + b"}"), "catalogue"
+    data, folder = made("archive-named"), made("archive-folder-max-error")
+    label, payload = members_of(data)[0]
+    body = payload.partition(b"\n")[2]
+    stored = members.stored_piece(b"text", 0).data
+    for name, (segments, words) in {
+        "archive-member-name-unsafe": ([(label, b'["../a"]\n' + body)], "names are invalid"),
+        "archive-member-name-twice": ([(label, payload)] * 2, "names are invalid"),
+        "archive-member-without-name": ([(Label(STORED), b"[7]\n")], "has no name"),
+        "archive-member-not-json": ([(label, b"[\n" + body)], "contents are invalid"),
+        "archive-link-without-target": ([(Label(SYMLINK), b'["a"]\n')], "no valid target"),
+        "archive-piece-too-long": ([(Label(STORED, amount=1 << 23), b'["a"]\n')], "too long"),
+        "archive-piece-alone": ([(Label(PIECE), b"")], "do not follow"),
+        "archive-piece-missing": ([(label._replace(track=CONTINUED), payload)], "do not describe"),
+        "archive-frame-follows-nothing": ([(label._replace(track=FOLLOWS), payload)], "follows no other"),
+        "archive-pool-beside-cloud": ([(Label(POOL), b"[0]\n"), (label, payload)], "pool lacks"),
+        "archive-verified-points-miscounted": ([(label._replace(amount=7), payload)], "its label says"),
+        "archive-verified-stored-checksum": ([(Label(STORED, amount=4), b'["a"]\n' + stored)], "its checksum"),
+        "archive-verified-breaks-promise": ([x for x in members_of(folder) if x[0].kind == CLOUD], "promise"),
+        "unsupported-archive-member": ([(Label(23), b'["a"]\n')], "kind of member"),
+        "unsupported-archive-flag": ([(label._replace(track=2 * CONTINUED), payload)], "kind of member"),
+    }.items():
+        yield name, with_members(data, segments), words
+    yield "archive-member-misdescribed", with_members(data, [(label, payload)], [b'["b"]']), "not the one"
+    with unchecked(), patch.object(members, "require"):
+        described = with_members(data, [], header=Header(tiles=(CellsTile(),)))
+    yield "archive-head-has-tiles", described, "describes a cloud"
+    yield "archive-without-contents", data[:-8], "its index"
 
 
 def _recordings():
-    data = read("bag-ros1")
-    first, second, *rest = segments = segments_of(data)
-    yield "recording-cut-short", data[:-30], "its index"
-    unclosed = read("recorder-unclosed-zeros")
-    yield "recording-label-damaged", unclosed[:-40] + b"\1" * 40, "the label at"
-    yield "recording-wrong-checksum", data[:60] + bytes([data[60] ^ 1]) + data[61:], "checksum"
-    for name, (own, words) in {
-        "recording-no-key-frame": ([(second[0]._replace(number=0), second[1]), *rest], "does not start with a key"),
-        "recording-frame-missing": ([first, *rest], "more hollow messages"),
-        "recording-frames-misnumbered": ([first, (second[0]._replace(number=5), second[1]), *rest], "in turn"),
-        "recording-frames-out-of-order": (
-            [(first[0]._replace(number=1), first[1]), (second[0]._replace(number=0), second[1]), *rest],
-            "out of order",
-        ),
-        "recording-points-miscounted": ([(first[0]._replace(amount=7), first[1]), second, *rest], "count of points"),
-        "recording-no-summary": (segments[:-1], "one summary"),
-        "recording-frame-without-topic": ([(x._replace(track=9), y) for x, y in segments[:2]] + rest, "no topic"),
-        "unsupported-recording-segment": ([(first[0]._replace(kind=9), b""), *segments], "kind of segment"),
-    }.items():
-        yield name, with_segments(data, own), words
-    head = RecordingFile.read_by(*reader_of(data)).head
-    for name, (changes, words) in {
-        "recording-bag-not-closed": ({"closed": False}, "not closed"),
-        "recording-records-without-bag": ({"bag": ""}, "only a bag"),
-        "recording-head-has-fields": ({"header": replace(head.header, fields=(Field("a"),))}, "describes a cloud"),
-    }.items():
-        with unchecked():
-            forgery = with_segments(data, segments, **changes)
-        yield name, forgery, words
-    lossy = read("recorder-max-error")
-    yield "recording-breaks-promise", with_segments(lossy, segments_of(lossy), header=head.header), "promise"
+    data = made("bag-pages")
+    segments = segments_of(data)
+    first, second = [at for at, (label, _) in enumerate(segments) if label.kind == BLOCK and label.track][:2]
+    (label, payload), (other, _) = segments[first], segments[second]
+
+    def with_first(*own):
+        return with_segments(data, [*segments[:first], *own, *segments[first + 1 :]])
+
+    yield "recording-block-mistimed", with_first((label._replace(time=label.time + 1), payload)), "its label says"
+    yield "recording-block-mistracked", with_first((label._replace(track=other.track), payload)), "another connection"
+    yield "recording-block-missing", with_first(), "in turn"
+    renamed = [(x, own.replace(b"/tf_static", b"/tf_stolen") if x.kind == DEFINITIONS else own) for x, own in segments]
+    yield "recording-definitions-wrong", with_segments(data, renamed), "definitions are not"
+    with patch.object(pages.Reach, "of", lambda _: pages.Reach(0, 0, 0, 0, 0)):
+        mispaged = paged_recording.__wrapped__()
+    yield "recording-page-misdescribed", mispaged, "its table says"
+    table, out = last_segment(read_at := reader_of(data)[0], 0, len(data), PAGES), io.BytesIO()
+    rows = decompress(table.payload(read_at), table.label.amount, "it")
+    SegmentWriter(out.write, out.write(data[: table.start])).end_with(table.label, compress(b"\1" + rows[1:]))
+    yield "recording-pages-misplaced", out.getvalue(), "pages do not describe"
+
+    (key, lanes), (label, _), *_ = segments_of(data := made("recorder-lanes-firings"))
+    before = read_frame(lanes, 3, None).file
+    tile = before.tiles[0]._replace(tile=ScanTile(before.points), geometry=stream(SPINNING, YES))
+    after = replace(before, header=replace(before.header, follows=True), tiles=[tile])
+    following = label._replace(amount=before.points), frame_bytes(CodedFrame(after), before)
+    yield "recording-scan-continues-lanes", with_segments(data, [(key, lanes), following]), "needs the frame before"
 
 
-def _packets():
-    first, second = (Packet.read_by(*reader_of(read(f"packet-message-{number}"))) for number in range(2))
-    yield "packet-message-damaged", first._replace(message=first.message[:-1]).to_bytes(), "message is damaged"
-
-    @unchecked()
-    def with_header(packet, before, **changes):
-        frame = read_frame(packet.frame, 2, before)
-        frame = frame._replace(file=replace(frame.file, header=replace(frame.file.header, **changes)))
-        return packet._replace(frame=frame_bytes(frame, before)).to_bytes()
-
-    yield "packet-key-frame-follows", with_header(first, None, follows=True), "disagrees"
-    yield "packet-following-other-type", with_header(second, read_frame(first.frame, 2, None).file, type="f8"), "types"
-
-
-def invalid():
-    for group in (_heads, _lossy_fields, _archives, _recordings, _packets, _found):
-        yield from group()
+def invalid(_):
+    with unchecked(), patch.object(findings, "require"):
+        heads = list(_heads())
+    return [*heads, *_streams(), *_archives(), *_recordings()]
