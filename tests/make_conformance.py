@@ -86,7 +86,7 @@ def main():
     parser.add_argument("--replace", action="store_true", help="only until the version is released")
     parser.add_argument("makers", nargs="*", metavar="MAKER", help=", ".join(MAKERS))
     options = parser.parse_args()
-    warnings.simplefilter("ignore", pccodec.FieldsLeftOutWarning)
+    warnings.simplefilter("ignore", UserWarning)
     steps = {"valid": make_valid, "frames": make_frames, "damaged": make_damaged, "invalid": make_invalid}
     for maker in (import_module(f"support.conformance_makers.{name}") for name in options.makers or MAKERS):
         for kind in (kind for kind in steps if kind in vars(maker)):

@@ -1,5 +1,6 @@
 """Released files decode to the values that their release gave, and invalid ones stay refused."""
 
+import dataclasses
 import hashlib
 import os
 import subprocess
@@ -13,9 +14,12 @@ from support import ROOT, conformance
 from support.conformance import INVALID, VALID, VERSION_1, VERSION_3, label
 
 import pccodec
+from pccodec.cloud.metadata import Metadata
 from pccodec.codecs.fingerprint import fingerprints
 from pccodec.codecs.scan.memory import STARTING_NETWORKS
+from pccodec.format import members
 from pccodec.format.file import open_vpc
+from pccodec.format.opening import open_either
 from pccodec.format.versions import VERSIONS
 from pccodec.models.storage import BUNDLED, bundled
 
@@ -54,6 +58,33 @@ def test_no_recorded_file_is_missing():
 def test_every_version_has_its_files():
     assert {path.parents[1].name for path in VALID} == {f"v{number}" for number in VERSIONS}
     assert all(f"v{pccodec.info(path)['version']}" == path.parents[1].name for path in VALID)
+
+
+def newest_clouds():
+    return [path for path in VALID if path.is_relative_to(VERSION_3) and "archive" not in path.name]
+
+
+def test_version_3s_files_have_every_mode_and_every_option_of_a_tile():
+    tiles = [tile for path in newest_clouds() for tile in open_vpc(path).header.tiles]
+    assert set(map(type, tiles)) == set(VERSIONS[3].modes)
+    assert {tile.mode for tile in tiles if tile.recipe} == {"scan", "lanes", "octree", "listed"}
+    assert {tile.mode for tile in tiles if tile.placement.run_bytes} >= {"scan", "lanes", "listed"}
+    assert all(map(any, zip(*(tile.placement for tile in tiles))))
+    assert any(tile.recipe and tile.placement.run_bytes for tile in tiles)
+
+
+def test_the_files_have_every_key_of_the_metadata():
+    lines = [line for folder in conformance.CONFORMANCE.glob("v*") for line in conformance.records(folder)]
+    keys = {key for line in lines for cloud in line["clouds"] for key in cloud.get("metadata", ())}
+    assert keys == {field.name for field in dataclasses.fields(Metadata)}
+
+
+def test_version_3s_files_have_every_kind_and_flag_of_a_member():
+    files = [open_either(path) for path in VERSION_3.glob("[fv]*/archive-*.vpc")]
+    found = [member for file in files if isinstance(file, members.MemberFile) for member in file.members]
+    assert {member.kind for member in found} == set(range(members.CLOUD, members.PIECE))
+    for flag in (members.EXACT, members.ASCII, members.FOLLOWS, members.REPLACES, members.CONTINUED):
+        assert any(member.flags & flag for member in found), flag
 
 
 @pytest.mark.parametrize(("name", "count"), [("rate-fingerprints", 2), ("rate-fingerprint-of-points", 1)])

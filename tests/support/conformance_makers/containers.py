@@ -9,9 +9,10 @@ import pyarrow as pa
 import pye57
 from pyarrow import parquet
 from support.clouds import assorted, blob, coloured, shaded, voxels
-from support.conformance_makers import flipped, made, with_tile, zeroed
+from support.conformance_makers import flipped, made, scan, with_tile, zeroed
 from support.folders import put
 from support.patching import small_tiles
+from support.recasts import with_repeats
 from support.surveys import survey
 
 import pccodec
@@ -31,7 +32,7 @@ ROUNDED = "1\n4\n0 0 0\n1 0 0\n0 1 0\n0 0 1\n0.866025 0.5 0 0\n-0.5 0.866025 0 0
 PTX_ROWS = "1.250 0.000 -0.500 0.310\n0 0 0 0.5\n1.250 0.125 -0.500 0.500\n1.375 0.125 0.250 0.720\n"
 TEXTS = {
     "stations.ptx": TURNED + PTX_ROWS + ROUNDED + PTX_ROWS,
-    "long.csv": "x,y,z,time\n" + "".join(f"{n}.5,{n * n}.25,-1.0,1600000000.{n:03}456789\n" for n in range(9)),
+    "long.csv": "x,y,z,range\n" + "".join(f"{n}.5,{n * n}.25,-1.{n:018},1.{n % 2:018}\n" for n in range(9)),
     "wrapped.ply": f"ply\nformat ascii 1.0\nelement vertex 3\n{XYZ}property uchar red\nend_header\n"
     + "".join(f"{n}.25 -1.5 0\n{n}\n" for n in range(3)),
 }
@@ -46,7 +47,8 @@ def _tiles():
         with patch.object(levels.Sampler, "__init__", _with_a_large_share(levels.Sampler.__init__)):
             coarse = {"resolution": 5}, {"resolution": 90}, preview
             yield "placed-groups", pccodec.encode(shuffled, fast=True), box, {"box": [0, 0, 1, 1]}, *coarse
-        yield "placed-scans", pccodec.encode(shuffled[:400], max_error=0.1), box | {"fields": []}
+        yield "placed-scans", scan(shuffled[:400], max_error=0.1), box | {"fields": []}
+        yield "placed-recipes", scan(with_repeats(shuffled[:200], 1), fast=True), box
         yield "placed-any-order", pccodec.encode(shuffled[:400], any_order=True, fast=True), box
     with small_tiles(200), patch.object(envelope, "SEGMENTED_FROM", 0):
         yield "overviews", pccodec.encode(voxels(6), fast=True), preview

@@ -139,7 +139,7 @@ def _shards(scratch):
 def frames(scratch):
     yield from _recorders(scratch)
     yield from _bags(scratch)
-    yield "archive-groups", pccodec.encode_archive(drive(5, beams=8, columns=80), key_every=3, fast=True)
+    yield "archive-groups", pccodec.encode_archive(drive(5, fields=False), key_every=3, fast=True)
     yield "archive-shards", _shards(scratch)
     sender = pccodec.StreamEncoder(key_every=2, fast=True)
     yield "packet", [sender.encode(cloud, time=at) for at, cloud in enumerate(drive(3, beams=8, columns=80))]

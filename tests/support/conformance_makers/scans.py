@@ -53,7 +53,7 @@ def _recipes():
     yield "recast-lanes", scan(with_repeats(widened(260)), fast=True, keep=["halves", "coarse"]), {"fields": ["coarse"]}
     thrice = shaded(path(150))[np.arange(150).reshape(-1, 1, 10).repeat(3, 1).ravel()]
     yield "recast-repeats", scan(thrice, max_error=0.01)
-    yield "recast-octree", pccodec.encode(voxels(9).astype("f8") * np.float32(0.1), any_order=True)
+    yield "recast-octree", pccodec.encode((voxels(9).astype("f4") * np.float32(0.1)).astype("f8"), any_order=True)
     yield "recast-every-step", _every_step()
     with patch.object(recasting, "_FEWEST_FOR_LATTICE", 0):
         yield "recast-turned-floats", scan(posed(path(600)))
