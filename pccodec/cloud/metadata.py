@@ -256,7 +256,7 @@ class Metadata:
 
 
 def is_count(value: object) -> bool:
-    return isinstance(value, int) and 0 <= value < 1 << 63
+    return isinstance(value, int) and not isinstance(value, bool) and 0 <= value < 1 << 63
 
 
 def require_valid(condition: bool, what: str) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import lzma
+import re
 import zlib
 from itertools import groupby
 from typing import Any
@@ -27,6 +28,7 @@ from pccodec.errors import CorruptStreamError, InputError
 
 MAX_UNPACKED_BYTES = 1 << 30  # about 80 million triangles
 _STORED_CHUNK = 1 << 16  # LZMA2's largest
+_VALUE_TYPE = re.compile(r"[<|][biufUSMm]\d+(\[\w+\])?")  # what else NumPy would parse changes with its version
 
 
 def pack_metadata(metadata: Metadata) -> bytes:
@@ -124,6 +126,7 @@ class _Unpacker:
             case {"tuple": items}:
                 return tuple(map(self.untagged, items))
             case {"array": [str(code), shape, size]}:
+                require_valid(bool(_VALUE_TYPE.fullmatch(code)), "a value's type")
                 return np.frombuffer(self.take(size), code).reshape(shape)
             case {"scalar": [code, size]}:
                 return self.untagged({"array": [code, [], size]})[()]

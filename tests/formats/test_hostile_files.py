@@ -8,10 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from support.conformance import VERSION_3
 from support.small_files import forged, small_file, with_checksum
 
 import pccodec
-from pccodec.cloud.metadata import Metadata
+from pccodec.cloud.metadata import Metadata, Verbatim
 from pccodec.cloud.metadata_bytes import pack_metadata
 from pccodec.format.header import Field
 from pccodec.format.modes import CellsTile, Frame, Grid, OctreeTile, ScanTile, ShapeTile
@@ -74,6 +75,11 @@ HOSTILE = {
     "a newline in a comment.vpc": (forged(CELLS, metadata=packed(b'{"comments":["comment\\nx"]}\n')), "metadata"),
     "nested metadata.vpc": (forged(CELLS, metadata=packed(b"[" * MILLION + b"\n")), "metadata"),
     "millions of empty lists.vpc": (forged(CELLS, metadata=packed(b"[" + b"[]," * 20 * MILLION + b"0]\n")), "metadata"),
+    "a type that is an expression.vpc": (
+        forged(CELLS, metadata=packed(b'{"values":{"a":{"array":[",u2",[0],0]}}}\n')),
+        "a value's type",
+    ),
+    "a count that is true.vpc": (forged(CELLS, metadata=packed(b'{"elements":[["face",true,[]]]}\n')), "metadata"),
     "4 billion vertices.ply": (ply(BINARY, "element vertex 4000000000"), "4,000,000,000"),
     "4 billion lines.ply": (ply("ascii", "element vertex 4000000000"), "4,000,000,000"),
     "4 billion faces.ply": (ply(BINARY, "element vertex 1", "element face 4000000000", FACES), "4,000,000,000"),
@@ -113,6 +119,28 @@ def test_steps_that_overflow_give_the_largest_finite_points():
 def test_metadata_that_could_not_be_read_back_is_not_written():
     with pytest.raises(pccodec.InputError, match="comments"):
         pack_metadata(Metadata(("comment " + "a" * 9 * MILLION,)))
+
+
+@pytest.mark.parametrize(
+    ("name", "suffix", "old", "new"),
+    [
+        ("original-stations-ptx", "ptx", b'[0,"2"]', b'"two"'),
+        ("original-stations-ptx", "ptx", b'{"between"', b'{"head":[],"between"'),
+        ("metadata-e57-spherical", "e57", b'["string","pye57', b'["strong","pye57'),
+    ],
+)
+def test_a_writer_refuses_a_forged_record_of_the_original(name, suffix, old, new, tmp_path):
+    cloud = pccodec.decode(VERSION_3 / f"valid/{name}.vpc")
+    e57, (format, parts) = cloud.metadata.e57, cloud.metadata.verbatim
+    e57, parts = (tuple(blob.replace(old, new) for blob in blobs) for blobs in (e57, parts))
+    cloud.metadata = replace(cloud.metadata, e57=e57, verbatim=Verbatim(format, parts))
+    with pytest.raises(pccodec.InputError):
+        pccodec.write(tmp_path / f"a.{suffix}", cloud)
+
+
+def test_a_name_that_is_not_utf_8_is_refused_by_npz(tmp_path):
+    with pytest.raises(pccodec.InputError, match="UTF-8"):
+        pccodec.write(tmp_path / "a.npz", pccodec.PointCloud(np.eye(3), metadata=Metadata(values={"\udc80": 1})))
 
 
 def test_only_a_full_verify_sees_through_valid_checksums():

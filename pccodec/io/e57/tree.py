@@ -59,6 +59,7 @@ def opened(path: Path, mode: str) -> Iterator[Any]:
         raise
     except (
         libe57.E57Exception,
+        AttributeError,
         LookupError,
         TypeError,
         ValueError,

@@ -107,6 +107,8 @@ def write(file: BinaryIO, suffix: str, points: Outgoing, ascii: bool) -> None:
             if (array := _as_array(value)) is None:
                 points.notes.append(f"value {name!r} left out, since it is no array")
                 continue
+            if name.encode(errors="ignore").decode() != name:
+                raise InputError(f".npz cannot hold the name {name!r}, which is not UTF-8")
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 

@@ -25,6 +25,12 @@ class Style:
     scans: list[int] = field(default_factory=list)  # their sizes, if count lines take the place of a scan column
     spellings: dict[int, Spelling] = field(default_factory=dict)  # by place among the columns, unless the default
 
+    def __post_init__(self) -> None:
+        texts = [self.head, self.delimiter, self.newline, *(line for _, line in self.between)]
+        numbers = [*self.unused, *self.scans, *(rows for rows, _ in self.between)]
+        if not (all(type(x) is str for x in texts) and all(type(x) is int and 0 <= x < 1 << 63 for x in numbers)):
+            raise ValueError("its layout is not lines and counts")
+
     @classmethod
     def usual(cls, suffix: str, columns: Columns, count: int, scans: list[int], metadata: Metadata) -> "Style":
         style = cls(delimiter={".csv": ",", ".tsv": "\t"}.get(suffix, WHITESPACE))
