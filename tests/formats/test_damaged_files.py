@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.conformance import VERSION_2
+from support.conformance import CONFORMANCE, VERSION_3
 from support.small_files import KINDS, small_file, with_checksum
 
 import pccodec
@@ -71,11 +71,12 @@ def is_refused(name, data):
     return False
 
 
-def test_every_kind_of_tile_archive_bag_and_packet_refuses_damage():
+@pytest.mark.parametrize("version", sorted(CONFORMANCE.glob("v*")), ids=lambda path: path.name)
+def test_every_kind_of_tile_archive_bag_and_packet_refuses_damage(version):
     """A recording that was never closed may end anywhere, and only a stream's first packet decodes alone."""
-    paths = [*VERSION_2.glob("valid/*.vpc"), *VERSION_2.glob("frames/*.vpc")]
+    paths = [*version.glob("valid/*.vpc"), *version.glob("frames/*.vpc")]
     paths = [path for path in paths if not re.search(r"unclosed|packet.*-[1-9]", path.name)]
-    assert len(paths) > 150
+    assert len(paths) >= 100
     for path in paths:
         data = path.read_bytes()
         assert not is_refused(path.name, data)
@@ -83,6 +84,12 @@ def test_every_kind_of_tile_archive_bag_and_packet_refuses_damage():
             assert is_refused(path.name, flipped(data, bit)), (path.name, bit)
             assert is_refused(path.name, data[: bit // 8]), (path.name, bit // 8)
         assert is_refused(path.name, data + b"\1"), path.name
+
+
+@pytest.mark.parametrize("name", ["valid/archive-folder-pieces", "frames/recorder-pages", "frames/bag-pages"])
+def test_every_byte_of_a_file_of_labelled_segments_is_checked(name):
+    data = (VERSION_3 / f"{name}.vpc").read_bytes()
+    assert [at for at in range(len(data)) if not is_refused(name, flipped(data, 8 * at + at % 8))] == []
 
 
 @pytest.fixture

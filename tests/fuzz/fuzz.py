@@ -9,10 +9,14 @@ To repeat a fault, give the `crash-...` file that libFuzzer saved in place of th
 """
 
 import io
+import lzma
 import os
+import struct
 import sys
 import warnings
+import zlib
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -36,24 +40,30 @@ with atheris.instrument_imports(include=["pccodec"], exclude=COMPILED):
     for name in sorted(MODULES):
         if not {"__init__", "__main__", "cli", "kernels", "show", "training"} & set(name.split(".")):
             import_module(name)
-    from support import bags, forged_recordings
+    from support import bags, forged_archives, forged_recordings
     from support.clouds import coloured
-    from support.conformance import SMALL, VERSION_2
+    from support.conformance import CONFORMANCE, SMALL, VERSION_1, VERSION_2, VERSION_3
     from support.folders import catalogue_of, with_catalogue
     from support.small_files import with_checksum, without_checksum
 
     import pccodec
     from pccodec.cloud.metadata_bytes import pack_metadata, unpack_metadata
+    from pccodec.cloud.metadata_outline import LZMA
     from pccodec.format.file import EncodedFile, open_vpc
+    from pccodec.format.members import CLOUD, POOL
+    from pccodec.format.segments import Label
     from pccodec.io import open_stream, write_chunks
 
 MAX_BYTES = 1 << 18  # larger clouds are valid, only slow
 LIMITS = ["-timeout=120", "-rss_limit_mb=3000", "-max_len=20000"]  # an input may have to wait for numba's compiler
+BAGS = "frames/bag-[fmpr][ocar]*"  # the small ones
+LABEL = struct.Struct(">BHIIq")  # without its size
 SCRATCH = TemporaryDirectory()
 
 
-def conformance_files(pattern):
-    return [path.read_bytes() for path in sorted(VERSION_2.glob(f"{pattern}.vpc"))]
+def conformance_files(pattern, version=None):
+    paths = version.glob(f"{pattern}.vpc") if version else CONFORMANCE.glob(f"v*/{pattern}.vpc")
+    return [path.read_bytes() for path in sorted(paths)]
 
 
 def picked(places, data):
@@ -71,27 +81,49 @@ def as_ply(cloud, ascii):
     return file.getvalue()
 
 
+def is_segmented(data):
+    return data[2:] >= b"\x80"
+
+
+def unsealed(data):
+    return data if is_segmented(data) else without_checksum(data)
+
+
+def sealed(body):
+    """With a true checksum of a compact file, or of a segmented one's head."""
+    if not is_segmented(body):
+        return with_checksum(body)
+    end = int.from_bytes(body[3:7])
+    return body[:end] + zlib.crc32(body[:end]).to_bytes(4) + body[end + 4 :]
+
+
 def bodies(archives):
-    return [without_checksum(path.read_bytes()) for path in SMALL if ("archive" in path.name) == archives]
+    return [unsealed(path.read_bytes()) for path in SMALL if ("archive" in path.name) == archives]
 
 
 def vpc(body):
-    check_cloud(with_checksum(body), preview=None if len(body) % 5 else 0.5)
+    ways = {0: {"bpp": 0.5}, 1: {"box": [-1, -1, 637_000, 9e6]}, 2: {"resolution": 9}, 3: {"fields": []}}
+    check_cloud(sealed(body), **ways.get(len(body) % 8, {}))
 
 
-def check_cloud(data, preview=None):
+def check_cloud(data, **options):
     points = pccodec.info(data)["points"]
-    cloud = pccodec.decode(data, max_bytes=MAX_BYTES, bpp=preview)
-    assert len(cloud) <= points if preview else len(cloud) == points
+    cloud = pccodec.decode(data, max_bytes=MAX_BYTES, **options)
+    assert len(cloud) <= points if options else len(cloud) == points
     as_ply(cloud, ascii=False)
+
+
+def contents_of(path):
+    """Without the checksums of decoded values, which would keep changed ones from all that follows their tile."""
+    header, parts = open_vpc(path).read_whole().contents()
+    return replace(header, tiles=tuple(replace(tile, checksums=()) for tile in header.tiles)), parts
 
 
 @cache
 def tile_parts():
-    """Each version 2 cloud's geometry, and a few of its other parts."""
-    paths = [path for path in SMALL if path.is_relative_to(VERSION_2) and "archive" not in path.name]
-    files = [open_vpc(path).read_whole().contents() for path in paths]
-    places = [(header, parts, [at for at, part in enumerate(parts) if part]) for header, parts in files]
+    """From version 2, each cloud's geometry and a few of its other parts."""
+    files = [contents_of(x) for x in SMALL if not x.is_relative_to(VERSION_1) and "archive" not in x.name]
+    places = [(header, parts, [at for at, part in enumerate(parts) if at and part]) for header, parts in files]
     return [(x, parts, at, parts[at]) for x, parts, own in places for at in own[: 3 if len(own) < 10 else 20]]
 
 
@@ -101,8 +133,29 @@ def part(data):
     check_cloud(EncodedFile.of(header, [*parts[:at], own, *parts[at + 1 :]]).to_bytes())
 
 
+@cache
+def plain_metadata():
+    """With the suffix of the format that it came from."""
+    found = []
+    for path in (x for x in SMALL if x.name.startswith(("original-", "metadata-"))):
+        header, (packed, *parts) = contents_of(path)
+        origins = {"e57": "e57", "arrow": "parquet", "long": "csv", "las": "las", "npz": "npz", "pcd": "pcd"}
+        words = path.stem.split("-")
+        suffix = words[-1] if words[0] == "original" else origins.get(words[1], "ply")
+        found.append((header, parts, suffix, packed and lzma.decompress(packed, lzma.FORMAT_RAW, filters=[LZMA])))
+    return found
+
+
+def metadata(data):
+    """Its JSON and blobs, which compression would hide, and the writer that uses them."""
+    header, parts, suffix, plain = picked(plain_metadata(), data)
+    packed = lzma.compress(plain, lzma.FORMAT_RAW, filters=[{**LZMA, "preset": 0, "dict_size": 1 << 16}])
+    pccodec.info(file := EncodedFile.of(header, [packed, *parts]).to_bytes())
+    pccodec.write(Path(SCRATCH.name, f"written.{suffix}"), pccodec.decode(file, max_bytes=MAX_BYTES))
+
+
 def archive(body):
-    check_archive(with_checksum(body))
+    check_archive(sealed(body))
 
 
 def check_archive(data):
@@ -117,7 +170,7 @@ def check_archive(data):
 
 
 def folder_archive():
-    return conformance_files("valid/archive-folder-max-error")[0]
+    return conformance_files("valid/archive-folder-max-error", VERSION_2)[0]
 
 
 def catalogue(text):
@@ -131,11 +184,63 @@ def catalogue_seeds():
     return [text, *(text[:-1] + b"," + key + b"}" for key in more)]
 
 
+def member_archives():
+    return [*conformance_files("valid/archive-[fnp]*", VERSION_3), *conformance_files("frames/archive-gr*", VERSION_3)]
+
+
+def recoded(label, payload, change):
+    """Changes the .vpc file in a member's payload, if it has one."""
+    description, line_feed, body = payload.partition(b"\n")
+    return description + line_feed + change(body) if label.kind in (CLOUD, POOL) else payload
+
+
+@cache
+def member_segments():
+    files = [(file, forged_archives.members_of(file)) for file in member_archives()]
+    return [
+        (file, own, at, LABEL.pack(*label[:-1]) + recoded(label, payload, unsealed))
+        for file, own in files
+        if len(own) < 15
+        for at, (label, payload) in enumerate(own)
+    ]
+
+
+def member(data):
+    """A label and its payload, in an archive whose contents agree."""
+    file, own, at, data = picked(member_segments(), data)
+    label = Label(*LABEL.unpack_from(data.ljust(LABEL.size, b"\0")))
+    segment = label, recoded(label, data[LABEL.size :], sealed)
+    check_archive(forged_archives.with_members(file, [*own[:at], segment, *own[at + 1 :]]))
+
+
+@cache
+def member_contents():
+    files = [*member_archives(), *conformance_files("valid/archive-bounds", VERSION_3)]
+    return [(file, forged_archives.contents_of(file)) for file in files]
+
+
+def contents(data):
+    file = forged_archives.with_contents(*picked(member_contents(), data))
+    with suppress(pccodec.PccodecError):
+        pccodec.decode(file, box=[2, 2, 3, 3], max_bytes=MAX_BYTES)
+    check_archive(file)
+
+
+def damaged_archive(data):
+    with TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore", category=UserWarning):
+        opened = pccodec.Archive(data, max_bytes=4 * MAX_BYTES, salvage=True)
+        opened.restore(Path(folder, "out"))
+        assert {path.name for path in Path(folder).iterdir()} <= {"out"}
+
+
 @cache
 def packet_parts():
-    packets = conformance_files("frames/packet-message-*")
+    streams = [conformance_files("frames/packet-message-*", version) for version in (VERSION_2, VERSION_3)]
     return [
-        (packets[: n + 1], *own) for n, x in enumerate(packets) for own in enumerate(forged_recordings.packet_parts(x))
+        (packets[: n + 1], *own)
+        for packets in streams
+        for n, x in enumerate(packets)
+        for own in enumerate(forged_recordings.packet_parts(x))
     ]
 
 
@@ -165,23 +270,18 @@ def frame(data):
 
 
 def recorded_bag(data):
-    file = forged_recordings.with_payload(*picked(segments("frames/bag-[fmr][oc]*"), data))
+    file = forged_recordings.with_payload(*picked(segments(BAGS), data))
     forged_recordings.use_recording(file, 4 * MAX_BYTES)
 
 
 @cache
-def new_segments():
-    files = [forged_recordings.paged_recording(), forged_recordings.small_recording("folder")]
-    return [(x, at, own) for x in files for at, (_, own) in enumerate(forged_recordings.segments_of(x))]
-
-
-def block(data):
-    forged_recordings.use_recording(forged_recordings.with_payload(*picked(new_segments(), data)), 4 * MAX_BYTES)
+def paged_recording():
+    return conformance_files("frames/bag-pages", VERSION_3)[0]
 
 
 def recording(data):
     """Its head, labels and index."""
-    file = forged_recordings.with_checksums(data, forged_recordings.paged_recording())
+    file = forged_recordings.with_checksums(data, paged_recording())
     with suppress(pccodec.PccodecError):
         forged_recordings.salvage_recording(file[: len(data)], 4 * MAX_BYTES)
     forged_recordings.use_recording(file, 4 * MAX_BYTES)
@@ -227,15 +327,18 @@ def ply_seeds():
 TARGETS = {
     vpc: lambda: bodies(archives=False),
     part: lambda: seeds_of(tile_parts()),
+    metadata: lambda: seeds_of(plain_metadata()),
     archive: lambda: bodies(archives=True),
     catalogue: catalogue_seeds,
+    member: lambda: seeds_of(member_segments()),
+    contents: lambda: seeds_of(member_contents()),
+    damaged_archive: lambda: [*member_archives(), *conformance_files("damaged/archive-*", VERSION_3)],
     packet: lambda: seeds_of(packet_parts()),
     packet_head: lambda: map(without_checksum, conformance_files("frames/packet*-0")),
     frame: lambda: seeds_of(segments("frames/recorder*")),
-    recorded_bag: lambda: seeds_of(segments("frames/bag-[fmr][oc]*")),
-    block: lambda: seeds_of(new_segments()),
-    recording: lambda: [forged_recordings.paged_recording()],
-    damaged_recording: lambda: [forged_recordings.paged_recording(), *conformance_files("frames/bag-[fr]o*")],
+    recorded_bag: lambda: seeds_of(segments(BAGS)),
+    recording: lambda: [paged_recording()],
+    damaged_recording: lambda: conformance_files(BAGS),
     bag: bag_seeds,
     ply: ply_seeds,
 }
