@@ -139,7 +139,7 @@ def decode(
 
 
 def chunks(
-    source: Stream,
+    data: Stream,
     size: int = 1_000_000,
     *,
     box: Sequence[float] | None = None,
@@ -157,8 +157,8 @@ def chunks(
     if not isinstance(size, Integral) or size < 1:
         raise InputError(f"`size` must be a whole number of points above 0, not {size!r}")
     selection = Selection(box, max_bytes=max_bytes, fields=fields, resolution=resolution)
-    with naming(source):
-        file = open_any(Origin.of(source), work := work_on(device, weights, executor), max_bytes)
+    with naming(data):
+        file = open_any(Origin.of(data), work := work_on(device, weights, executor), max_bytes)
         pieces: Iterator[tuple[int, PointCloud]]
         if isinstance(file, VpcFile):
             pieces = zip(repeat(0), decode_lazily(file, work, selection).source.chunks(size))
@@ -166,7 +166,7 @@ def chunks(
             pieces = pieces_within(file, selection)
 
     def regrouped() -> Iterator[PointCloud]:
-        with naming(source):
+        with naming(data):
             for _, own in groupby(pieces, itemgetter(0)):
                 yield from in_chunks(map(itemgetter(1), own), size)
 

@@ -64,7 +64,8 @@ class Unarchiving:
             raise InputError("name a folder for its files with -o")
         options = RestoreOptions(self.force, self.source, selection, wanted.suffix or ".ply", wanted.ascii)
         points, summary, notes = restore(reader, target, options)
-        self.report.summarise(self.source, target, points, reader.size, [summary, *notes, *reader.notes])
+        is_part = wanted.is_clip or selection.is_partial
+        self.report.summarise(self.source, target, points, reader.size, [summary, *notes, *reader.notes], is_part)
         return 0
 
     def _joined(self, target: str) -> int:

@@ -82,7 +82,7 @@ def list_inputs(
     `output` may be the path of what is being written, which is no part of a folder that it lies in.
     """
     walk = _Walk(patterns_in(exclude), output, keep_links)
-    walk.listing.sources = list(dict.fromkeys(map(os.fspath, sources)))
+    walk.listing.sources = list(dict.fromkeys(os.fspath(source) for source in sources))
     for source in walk.listing.sources:
         try:
             if stat.S_ISDIR((status := Path(source).stat()).st_mode):  # which refuses one that is not there

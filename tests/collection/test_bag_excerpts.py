@@ -87,7 +87,8 @@ def test_what_is_read_does_not_grow_with_the_bags_length(monkeypatch):
 @pytest.mark.parametrize("target", ["clip.mcap", "clip.db3", "clip/"])
 def test_a_clip_opens_with_latched_messages_and_static_transforms(target, drive, cli):
     Path("a.vpc").write_bytes(drive[1])
-    assert "9 messages" in cli(f"decode a.vpc --start 0.3 --end 0.5 -o {target}")[1]
+    said = cli(f"decode a.vpc --start 0.3 --end 0.5 -o {target}")[1]
+    assert "9 messages" in said and "bpp" not in said  # the whole file's bytes over a clip's points are no rate
     opening = [
         (x, TEXT, START + 3 * TENTH, y) for x, y in [("/tf_static", b"a"), ("/tf_static", b"b"), ("/map", b"new")]
     ]
