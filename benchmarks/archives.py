@@ -33,7 +33,6 @@ def measure(name: str, folder: Path, output: Path, fast: bool) -> list[str]:
     fetching = spent(lambda: [archive[at] for at in reversed(range(len(archive)))])[0]
     row = [
         name + ", `--fast`" * fast,
-        str(len(sizes)),
         f"{size / sum(sizes):.3f}",
         f"{1000 * seconds / len(sizes):.1f}",
     ]
@@ -52,7 +51,7 @@ def main() -> None:
             pccodec.write(small / f"{at}.ply", random.normal(size=(SMALL_POINTS, 3)).astype("f4"))
         folders = {run.name: run for run in options.runs} | {f"{SMALL_POINTS} random points": small}
         rows = [measure(*each, Path(scratch, "a.vpc"), fast) for each in folders.items() for fast in (False, True)]
-    header = ["Folder", "Files", "Size / input", "Encode, ms a file", "Read / input", "Written / size", "Fetch, ms"]
+    header = ["Folder", "Size / input", "Encode, ms a file", "Read / input", "Written / size", "Fetch, ms"]
     report.publish(options, "benchmarks.md", "archives", report.table(header, rows))
 
 

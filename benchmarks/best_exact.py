@@ -55,7 +55,7 @@ def main() -> None:
         row("LiDAR frames, `--max-error 0.001`", frames, pccodec.encode, max_error=0.001),
         row("Groups of frames, lossless", groups, pccodec.encode_archive, key_every=FRAMES_IN_A_GROUP),
     ]
-    header = ["", "Files", "Saved, mean", "Least", "Most", "Times the default's time"]
+    header = ["", "Files", "Saved, mean", "Least", "Most", "CPU time, over the default's"]
     report.publish(options, "benchmarks.md", "best-exact", report.table(header, rows))
 
 

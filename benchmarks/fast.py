@@ -14,7 +14,7 @@ import zstandard
 from frames import LOSSLESS_PEERS
 from numpy.lib.recfunctions import merge_arrays
 from scipy.stats import gmean
-from surveys import ONE_THREAD, as_laz
+from surveys import ONE_THREAD, as_laz, writable_las
 
 import pccodec
 
@@ -68,10 +68,7 @@ def with_cloudini(rows):
 
 
 def survey(path):
-    cloud, las = pccodec.read(path), laspy.read(path)
-    las = laspy.convert(las, file_version="1.2") if las.header.version.minor < 1 else las  # laspy cannot write 1.0
-    las.header.vlrs = [record for record in las.header.vlrs if record.user_id != "copc"]
-    las.evlrs = laspy.vlrs.vlrlist.VLRList()
+    cloud, las = pccodec.read(path), writable_las(path)
     with_laz = partial(round_trip, partial(as_laz, las), lambda x: laspy.read(io.BytesIO(x), laz_backend=ONE_THREAD))
     ours, laz, bounded = in_turn(partial(alone, cloud), with_laz, partial(alone, cloud, max_error=0.05))
     laz[0] = path.stat().st_size
@@ -97,16 +94,10 @@ def frames(folder, peers):
 
 
 def row(name, measured):
-    ratios, times = (
-        np.array([ours / peer for ours, peer, _ in measured]),
-        [1e9 * ours[1:] / n for ours, _, n in measured],
-    )
-    means, worst = gmean(ratios), ratios.max(0)
-    return [
-        name,
-        *(f"{mean:.2f} ({most:.2f})" for mean, most in zip(means, worst)),
-        "{:.0f} / {:.0f}".format(*gmean(times)),
-    ]
+    ours, peer, points = map(np.array, zip(*measured))
+    ratios = zip(gmean(ours / peer), (ours / peer).max(0))
+    times = (gmean(1e6 * each[:, 1:] / points[:, None]) for each in (ours, peer))
+    return [name, *(f"{mean:.2f} ({most:.2f})" for mean, most in ratios), *(f"{a:.2f} / {b:.2f}" for a, b in times)]
 
 
 def main():
@@ -120,7 +111,7 @@ def main():
             report.progress(name, *((ours / peer).round(2) for ours, peer, _ in measured.values()))
             for job, each in measured.items():
                 found.setdefault(job, []).append(each)
-    header = ["Mean (worst)", "Size", "Encoding", "Decoding", "ns a point"]
+    header = ["Mean (worst)", "Size", "Encoding", "Decoding", "µs", "The peer's"]
     blocks = [report.table(header, (row(*each) for each in found.items()))]
     if options.small:
         ((_, *seconds),) = in_turn(

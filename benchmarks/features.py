@@ -153,17 +153,15 @@ def measure(kind: str, count: int, groups: list[str], with_commands: bool) -> It
 
 
 def summary(results: list[Result]) -> str:
-    """The library's seconds at each size, and the command line's cost at the largest. Formats have no rows here."""
-    sizes, jobs = sorted({result.points for result in results}), {}
-    for result in results:
-        if not result.job.startswith("File:"):
-            jobs.setdefault(result.job, []).append(result)
+    """At the largest size. Formats have no rows here."""
+    largest = max(result.points for result in results)
     rows = [
-        [job, *(timing.cells(each.library)[0] for each in runs), *timing.cells(runs[-1].command_line)]
-        for job, runs in jobs.items()
+        [result.job, timing.cells(result.library)[0], *timing.cells(result.command_line)]
+        for result in results
+        if result.points == largest and not result.job.startswith("File:")
     ]
-    header = [f"`{results[0].kind}`, seconds", *(f"{size:,} points" for size in sizes)]
-    return report.table([*header, f"Command line, {sizes[-1]:,}", "Its peak (MB)"], rows)
+    header = [f"`{results[0].kind}`, {largest:,} points", "Library (s)", "Command line (s)", "Its peak (MB)"]
+    return report.table(header, rows)
 
 
 def csv_rows(result: Result) -> Iterator[list[object]]:

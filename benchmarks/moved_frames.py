@@ -53,10 +53,12 @@ def main():
     measure(paths[0], np.random.default_rng(0))  # loads the compiled code
     frames = {path.stem: measure(path, np.random.default_rng(seed)) for seed, path in enumerate(paths)}
     names, costs = list(frames[paths[0].stem]), np.array([list(each.values()) for each in frames.values()])
-    bits = [*zip(frames, costs[..., 0]), ("**Mean**", costs[..., 0].mean(0))]
-    rows = [[name, f"{row[0]:.1f}", *(f"{each:+.1f}" for each in row[1:])] for name, row in bits]
+    bits = {"Bits a point, mean": costs[..., 0].mean(0), "Most": costs[..., 0].max(0)}
+    rows = [[name, f"{row[0]:.1f}", *(f"{each:+.1f}" for each in row[1:])] for name, row in bits.items()]
     rows.append(["µs to encode, median", *(f"{each:.1f}" for each in np.median(costs[..., 1], 0))])
-    report.publish(options, "benchmarks.md", "moved frames", report.table(["Frame", *names], rows))
+    runs = ([frame, name, f"{cost[0]:.2f}"] for frame, each in frames.items() for name, cost in each.items())
+    link = report.each_run(options, "moved-frames", ["frame", "handling", "bits a point, or those added"], runs)
+    report.publish(options, "benchmarks.md", "moved-frames", report.table(["", *names], rows), link)
 
 
 if __name__ == "__main__":

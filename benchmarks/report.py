@@ -24,8 +24,8 @@ def progress(*cells: object) -> None:
 
 
 def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    return "\n".join(f"| {' | '.join(map(str, [*line, *[''] * (len(header) - len(line))]))} |" for line in lines)
+    first, *rest = (f"| {' | '.join(map(str, [*x, *[''] * (len(header) - len(x))]))} |" for x in (header, *rows))
+    return "\n".join([first, "|" + "---|" * len(header), *rest])
 
 
 def image(options: argparse.Namespace, figure: Figure, name: str, caption: str) -> str:

@@ -44,8 +44,8 @@ def through_spz(cloud: PointCloud) -> tuple[int, PointCloud]:
     return size, PointCloud(fixed / 4096, fields | {"opacity": logit(alpha / 255)})
 
 
-def measure(path: Path) -> list[list[str]]:
-    """A row for each kind of view."""
+def measure(path: Path) -> list[str]:
+    """The row of the kind of view that saves least."""
     cloud = pccodec.read(path)
     size, theirs = through_spz(cloud)
     files = [at_rate(path.stem, cloud, 8 * share * size / len(cloud)) for share in SHARES]
@@ -58,8 +58,9 @@ def measure(path: Path) -> list[list[str]]:
         report.progress(path.stem, view, *(f"{value:.1f}" for value in ours))
         level = np.exp(np.interp(target, ours, np.log([len(data) for data, _ in files]), right=np.nan))
         sizes = f"{size / len(cloud):.1f}", f"{'≤ ' * int(target < ours[0])}{level / len(cloud):.1f}"
-        rows.append([path.stem, view, f"{target:.1f}", *sizes, f"{1 - level / size:.0%}", f"{ours[-1]:.1f}"])
-    return rows
+        row = [path.stem, view, f"{target:.1f}", *sizes, f"{1 - level / size:.0%}", f"{ours[-1]:.1f}"]
+        rows.append((np.nan_to_num(level, nan=np.inf), row))  # NaN: no rate reached SPZ's pictures
+    return max(rows)[1]
 
 
 def timed(path: Path, count: int) -> str:
@@ -84,7 +85,7 @@ def main() -> None:
     options = parser.parse_args()
     paths = sorted(options.scenes.glob("*.ply"))
     header = ["Scene", "Views", "SPZ's PSNR (dB)", "SPZ, bytes a splat", "pccodec", "Saved", "PSNR at SPZ's size (dB)"]
-    table = report.table(header, [row for path in paths for row in measure(path)])
+    table = report.table(header, map(measure, paths))
     report.publish(options, "benchmarks.md", "splats", table, timed(paths[-1], options.timed) if options.timed else "")
 
 

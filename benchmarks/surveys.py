@@ -1,4 +1,4 @@
-"""Laser surveys with every field, against LAZ: lossless, fast, shuffled, and within an error."""
+"""Laser surveys with every field, against LAZ: lossless, shuffled, and within an error."""
 
 import io
 import time
@@ -15,13 +15,13 @@ from round_trips import exactly
 import pccodec
 
 ONE_THREAD = laspy.LazBackend.Lazrs
-SUMMARY = {"lossless": "Lossless", "fast": "`--fast`", "shuffled": "Shuffled", "bounded": "`--max-error`"}
+SUMMARY = {"lossless": "Lossless", "shuffled": "Shuffled", "bounded": "`--max-error`"}
 
 
 def timed(call: Callable[[], Any], points: int) -> tuple[Any, float]:
-    """The result, and CPU microseconds a point. A short call is timed at its best of three."""
+    """The result, and CPU microseconds a point, at the best of three."""
     seconds = []
-    for _ in range(3 if points < 200_000 else 1):
+    for _ in range(3):
         began, result = time.process_time(), call()
         seconds.append(time.process_time() - began)
     return result, 1e6 * min(seconds) / points
@@ -41,11 +41,16 @@ def round_trip(name: str, cloud: pccodec.PointCloud, **options: Any) -> tuple[in
     return len(data), encoding, decoding
 
 
-def measure(path: Path, bound: float) -> dict[str, float]:
-    cloud, las = pccodec.read(path), laspy.read(path)
+def writable_las(path: Path) -> laspy.LasData:
+    las = laspy.read(path)
     las = laspy.convert(las, file_version="1.2") if las.header.version.minor < 1 else las  # laspy cannot write 1.0
     las.header.vlrs = [record for record in las.header.vlrs if record.user_id != "copc"]
     las.evlrs = laspy.vlrs.vlrlist.VLRList()
+    return las
+
+
+def measure(path: Path, bound: float) -> dict[str, float]:
+    cloud, las = pccodec.read(path), writable_las(path)
     count, size = len(cloud), path.stat().st_size
     written, encoding = timed(lambda: as_laz(las), count)
     decoding = timed(lambda: laspy.read(io.BytesIO(written), laz_backend=ONE_THREAD), count)[1]
@@ -55,7 +60,6 @@ def measure(path: Path, bound: float) -> dict[str, float]:
         row.update(zip((mode, f"{mode} encode", f"{mode} decode"), (ours / peer, *times)))
 
     add("lossless", size, *round_trip(path.name, cloud))
-    add("fast", size, *round_trip(path.name, cloud, fast=True))
     order = np.random.default_rng(0).permutation(count)
     add("shuffled", len(as_laz(las[order])), len(exactly(path.name, cloud[order], any_order=False)))
     las.change_scaling(np.maximum(las.header.scales, 2 * bound / np.sqrt(3)))
@@ -70,8 +74,7 @@ def main() -> None:
     parser.add_argument("--max-error", type=float, default=0.05, help="in the files' units")
     options = parser.parse_args()
     paths = sorted(options.folder.glob("*.laz"))
-    for fast in (False, True):  # compiles, or loads what was compiled
-        pccodec.decode(pccodec.encode(pccodec.read(paths[0])[:20_000], fast=fast))
+    pccodec.decode(pccodec.encode(pccodec.read(paths[0])[:20_000]))  # compiles, or loads what was compiled
     rows = {path.stem: measure(path, options.max_error) for path in paths}
 
     def mean(column: str) -> float:

@@ -1,4 +1,4 @@
-"""Times on real scans and objects, beside G-PCC's recorded times."""
+"""Times on real scans and objects, beside G-PCC's recorded times and Draco."""
 
 import contextlib
 import tempfile
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import anchors
+import draco
 import numpy as np
 import report
 import timing
@@ -19,6 +20,7 @@ import pccodec
 LOSSY = ("longdress", 0.1), ("longdress", 0.35), ("scannet", 0.1)  # and their bpp
 EXACT = ("longdress", 1), ("kitti", 0.025)  # and their cells' side
 OBJECT_BPP, OBJECTS_TIMED = 0.35, 10
+DRACO_BITS = 5  # an axis: the most at which Draco errs more than pccodec does at that rate
 COLOUR_REQUESTS = {  # without colour and with it; the geometry has the same budget in both
     "lossy": ({"bpp": 0.35}, {"bpp": 0.7, "field_share": 0.5}),
     "lossless": ({"lossless": True, "any_order": True},) * 2,
@@ -73,8 +75,17 @@ def exact(scans: dict[str, Scan], _: Path) -> Iterator[Job]:
 
 def small(_: dict[str, Scan], objects: Path) -> Iterator[Job]:
     clouds = np.load(objects)["points"]
-    each = [prepared(xyz, bpp=OBJECT_BPP)[1] for xyz in clouds[:: -(-len(clouds) // OBJECTS_TIMED)]]
-    yield Job(f"A {clouds.shape[1]:,}-point object, {OBJECT_BPP} bpp", lambda: np.mean([*map(timed, each)], 0))
+    clouds = clouds[:: -(-len(clouds) // OBJECTS_TIMED)]
+
+    def with_draco(xyz: np.ndarray) -> Calls:
+        return [encode := partial(draco.encode, xyz, DRACO_BITS), partial(draco.decode, encode())]
+
+    def mean(each: list[Calls]) -> np.ndarray:
+        return np.mean([*map(timed, each)], 0)
+
+    ours = [prepared(xyz, bpp=OBJECT_BPP)[1] for xyz in clouds]
+    yield Job(f"A {clouds.shape[1]:,}-point object, {OBJECT_BPP} bpp", partial(mean, ours))
+    yield Job(f"Draco on the same, {DRACO_BITS} bits an axis", partial(mean, [*map(with_draco, clouds)]))
 
 
 def colour(scans: dict[str, Scan], _: Path) -> Iterator[Job]:

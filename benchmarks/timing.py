@@ -75,7 +75,9 @@ def of_command(*arguments: object) -> Cost:
 
 
 def times(seconds: Iterable[float]) -> str:
-    return " / ".join(f"{each:.{3 if each < 0.1 else 2 if each < 10 else 1}f}" for each in seconds)
+    return " / ".join(
+        f"{each:.{4 if each < 0.001 else 3 if each < 0.1 else 2 if each < 10 else 1}f}" for each in seconds
+    )
 
 
 def cells(costs: list[Cost]) -> list[str]:
