@@ -34,7 +34,7 @@ def test_each_span_of_time_has_the_recorded_messages(path):
         assert list(archive.messages(topic, time, time + 1)) == wanted
 
 
-@pytest.mark.parametrize("path", [x for x in EXPECTED if not x.name.startswith(("archive", "large"))], ids=label)
+@pytest.mark.parametrize("path", [x for x in EXPECTED if not x.name.startswith("archive")], ids=label)
 def test_the_specification_gives_the_same_frames_and_messages(path):
     files = [path.with_name(name).read_bytes() for name in EXPECTED[path]["files"]]
     if path.name.startswith("packet"):
