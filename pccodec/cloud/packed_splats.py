@@ -46,7 +46,7 @@ def _ranges(cloud: PointCloud, names: list[str]) -> tuple[np.ndarray, np.ndarray
 
 
 def _tops(word: str) -> np.ndarray:
-    return 2.0 ** np.array(WIDTHS[word]) - 1
+    return (1 << np.array(WIDTHS[word])) - 1.0
 
 
 @np.errstate(invalid="ignore", over="ignore")

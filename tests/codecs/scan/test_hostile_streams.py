@@ -16,4 +16,4 @@ def test_forged_tiles_stay_in_bounds_and_decode_alike_on_any_processor():
     done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
     assert done.stdout.splitlines() == list(map(scan_fuzzer.outcome, range(ROUNDS)))
-    assert ROUNDS / 10 < done.stdout.count("refused") < ROUNDS / 1.5
+    assert 0.2 < done.stdout.count("refused") / ROUNDS < 0.8
