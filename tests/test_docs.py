@@ -14,7 +14,7 @@ from support.splats import scene
 import pccodec
 from pccodec import cli
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("[bdf]*/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("[bdf]*/*.md"))]
 
 
 def commands(page):
