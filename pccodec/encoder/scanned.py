@@ -16,7 +16,7 @@ from pccodec.models import Networks
 from pccodec.spatial.distances import Searchable
 
 _LOWEST_BPP, _FEWEST_POINTS = 0.5, 1 << 12  # below these, saying which rays returned takes too much of the budget
-_EVEN_BOUND = 1.7  # times another file's RMS error: a scan within this bound is about as near
+_EVEN_BOUND = 2.8  # times another file's RMS error: a scan within this bound is about as near
 _GROWTH = 0.25  # of a scan's bits, that halving its bound adds; but at most one bit a point
 _TRIES = 5
 

@@ -7,6 +7,9 @@ from support.scanners import depth_image, spinning
 
 import pccodec
 from pccodec import PointCloud
+from pccodec.codecs.scan.codec import decode_scan
+from pccodec.codecs.scan.model import Options
+from pccodec.encoder.scan.encoding import encode_frame, encode_scan
 from pccodec.format.file import open_vpc
 
 
@@ -45,3 +48,10 @@ def test_wide_fields_that_cost_little_are_exact_as_soon_as_that_fits():
     bpp = 8.1 * len(pccodec.encode(cloud, any_order=True)) / len(xyz)
     data = pccodec.encode(cloud, bpp)
     assert open_vpc(data).header.holds_everything and sorted(rows(pccodec.decode(data))) == sorted(rows(cloud))
+
+
+def test_smoothing_brings_coarse_ranges_nearer_than_rounding_left_them():
+    xyz = spinning(columns=1024, fields=False).xyz
+    smoothed, rounded = encode_frame(xyz, 0.1), encode_scan(xyz, {}, Options(max_error=0.1))
+    assert smoothed.size < rounded.size + 40 and chamfer(xyz, smoothed.xyz) < 0.6 * chamfer(xyz, rounded.xyz)
+    np.testing.assert_array_equal(decode_scan(smoothed.geometry, [], len(xyz), xyz.dtype, {})[0], smoothed.xyz)

@@ -36,6 +36,7 @@ class Options:
     keep_order: bool = True
     fast: bool = False  # no networks and no costly searches
     max_error: float = 0.0  # 0 is lossless
+    on_average: bool = False  # only the mean error matters, so single points may exceed `max_error`
     steps: Triple | None = None  # of the cubic grid that meets `max_error`
     offset: Triple = (0.0, 0.0, 0.0)
     rounding: float = 0.0  # the most that the cloud's own file format will move a point that is off that grid

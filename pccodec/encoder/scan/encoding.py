@@ -76,8 +76,9 @@ def is_frame(xyz: np.ndarray, surely: bool = False) -> bool:
 
 @np.errstate(all="ignore")
 def encode_frame(xyz: np.ndarray, max_error: float) -> CodedScan | None:
-    """Geometry in any order, if a frame's model suits it."""
-    attempts = _attempts(Points(xyz, {}), Options(keep_order=False, max_error=max_error), _FRAME_MODELS)
+    """Geometry in any order, if a frame's model suits it. A few points may exceed `max_error`."""
+    options = Options(keep_order=False, max_error=max_error, on_average=max_error > 0)
+    attempts = _attempts(Points(xyz, {}), options, _FRAME_MODELS)
     return next((coded for coded, _ in attempts), None)
 
 
@@ -105,7 +106,7 @@ def _encode(model: ScanModel, fit: Fit, points: Points, options: Options) -> Cod
     coding, code_fields = _coding(options.fast)
     coder, setup = coding.coder.encoder(), Setup(len(xyz), xyz.dtype, False, options.memory, bool(fields))
     geometry = code_model(coder, setup, model, fit, coding)
-    if not is_within(geometry.xyz, xyz, options.max_error):
+    if not is_within(geometry.xyz, xyz, options.max_error * (frame.LEEWAY if options.on_average else 1)):
         return None
     decoded = geometry.xyz
     if code_flag(coder, options.keep_order and order is not None) and order is not None:

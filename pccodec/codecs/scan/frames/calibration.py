@@ -23,6 +23,7 @@ SINE, COSINE, AZIMUTH, FORWARD, SIDEWAYS, UP = range(6)
 
 EXACT = 0
 POLAR, LOOKUP = 1, 2  # float32 products of range, elevation and azimuth; or of range and a direction for each pixel
+SMOOTHED = 3  # as EXACT, from counts that a filter has refined
 ROUNDED, FROM_DEGREES, IN_SINGLES = 1, 2, 3  # how a tick becomes a float32 angle: see `tick_angles`
 SUMMED, ROTATED = 1, 2  # a beam's azimuth is added to that in float32; or its float32 sine and cosine turn the tick's
 SUMMED_IN_NUMPY = 3  # as SUMMED, and then NumPy's float32 sine and cosine, which are often a last place out
@@ -135,7 +136,7 @@ def code_calibration(coder: SerialCoder, given: Calibration | None) -> Calibrati
     beams = code_choice(coder, MOST_BEAMS - 1, given and len(given.rays) - 1) + 1
     step, start = code_real(coder, given and given.step), code_real(coder, given and given.start)
     mirrored = code_flag(coder, given and given.mirrored)
-    limits = Formula(LOOKUP, IN_SINGLES, SUMMED_IN_NUMPY, 3)
+    limits = Formula(SMOOTHED, IN_SINGLES, SUMMED_IN_NUMPY, 3)
     formula = Formula(*(code_choice(coder, most, given and given.formula[place]) for place, most in enumerate(limits)))
     precision = (
         code_choice(coder, FINEST, given and given.precision[0]),

@@ -6,7 +6,7 @@ from typing import final
 import numpy as np
 
 from pccodec.codecs.scan.frames.blanks import Blanks, code_blanks
-from pccodec.codecs.scan.frames.calibration import Calibration, code_calibration
+from pccodec.codecs.scan.frames.calibration import SMOOTHED, Calibration, code_calibration
 from pccodec.codecs.scan.frames.following import Guide, code_guide, remembered
 from pccodec.codecs.scan.frames.last_places import code_places
 from pccodec.codecs.scan.frames.motion import move, posed
@@ -15,6 +15,7 @@ from pccodec.codecs.scan.frames.placement import SensorPlacement, code_placed, w
 from pccodec.codecs.scan.frames.places import Places
 from pccodec.codecs.scan.frames.ranges import BLANK, code_ranges
 from pccodec.codecs.scan.frames.sequence import Firings, Rings, code_firings, code_rings
+from pccodec.codecs.scan.frames.smoothing import PARTS, code_smoothing
 from pccodec.codecs.scan.frames.targets import Target, check_type, code_target, tame
 from pccodec.codecs.scan.lists import code_choice, code_flag
 from pccodec.codecs.scan.model import Fit, Geometry, Setup
@@ -30,6 +31,7 @@ class SpinningFit(Fit):
     sequence: Firings | Rings
     blanks: Blanks
     count: np.ndarray
+    lost: np.ndarray | None = None  # of each count by rounding, if the formula smooths them
     guide: Guide
     unmoved: Places | None  # the points before `motion`, if they lie on a grid
     motion: np.ndarray | None
@@ -58,7 +60,11 @@ def code(
     kind[blanks.which != 0] = BLANK
     earlier, past_rows = code_guide(coder, sensor, past, links, frame and frame.guide)
     count, hints = code_ranges(coder, setup.memory.net("range"), near, kind, links.gaps, earlier, frame and frame.count)
-    model = sensor.points(beam, tick, count)
+    if sensor.formula.products == SMOOTHED:
+        finer = code_smoothing(coder, near, kind, count, frame and frame.lost)
+        model = replace(sensor, step=sensor.step / PARTS).points(beam, tick, finer)
+    else:
+        model = sensor.points(beam, tick, count)
     tame(model)
     if not coder.fast:
         rows = np.flatnonzero(kind != BLANK)

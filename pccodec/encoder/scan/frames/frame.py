@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pccodec.codecs.scan.frames.blanks import MOST_PATTERNS, Blanks
-from pccodec.codecs.scan.frames.calibration import AZIMUTH, Calibration
+from pccodec.codecs.scan.frames.calibration import AZIMUTH, SMOOTHED, Calibration, Formula
 from pccodec.codecs.scan.frames.corrections import Bounded
 from pccodec.codecs.scan.frames.neighbours import MOST_PLACES
 from pccodec.codecs.scan.frames.placement import FINEST_PATH, SensorPlacement
@@ -42,6 +42,7 @@ from pccodec.format.findings import Finding, Found
 FEWEST_POINTS = 500  # a smaller cloud cannot pay for a calibration
 FINE_TICKS, MOST_SLACK = 8192, 4  # a coarser tick is too long a turn to hide
 IDLE = 0.05  # no sensor measures so near: a row that lies there marks its place, and had no return
+LEEWAY = 2.5  # times the bound: where only the mean error matters, a smaller error does not repay its correction
 SHORTEST_RUNS = 16  # on average, for rows to count as ring after ring
 
 
@@ -103,12 +104,17 @@ def _fit(
     slack = slack if slack is None or decided("slack", True) else None
     order = None if firings or by_ring else np.argsort(beam * (sensor.ticks + 1) + tick, kind="stable")
     count, unmoved = _padded(solution, solution.returns.count, 0), _unmoved(solution)
-    moves = solution.sweep.undone
+    moves, lost = solution.sweep.undone, None
+    if options.on_average and isinstance(target, Bounded):
+        target = replace(target, max_error=LEEWAY * target.max_error)
+        lost = _padded(solution, solution.returns.lost(sensor), 0)
+        sensor = replace(sensor, formula=Formula(SMOOTHED))
     placement = _placement(solution, whole, idles)
     if order is not None and placement and (placement.path is not None or placement.waves is not None):
         return None
     if order is not None:
         beam, tick, count, slack = beam[order], tick[order], count[order], None
+        lost = None if lost is None else lost[order]
         blanks = replace(blanks, which=blanks.which[order])
         target, unmoved = target.reordered(order), unmoved and unmoved.reordered(order)
     past = options.memory.recall("spinning") if solution.recalled else None
@@ -123,6 +129,7 @@ def _fit(
         else ordering.find_rings(sensor, beam, tick, slack),
         blanks=blanks,
         count=count,
+        lost=lost,
         guide=find_guide(sensor, past[1] if past and not options.fast else None, solution.returns),
         unmoved=unmoved,
         motion=moves.motion if moves else None,

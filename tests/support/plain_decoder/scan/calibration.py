@@ -15,7 +15,7 @@ class Calibration:
     def __init__(self, stream):
         self.ticks, self.beams = stream.number(65535) + 1, stream.number(511) + 1
         self.step, self.start, self.mirrored = stream.real(), stream.real(), stream.flag()
-        self.products, self.angles, self.joining, self.quadrant = map(stream.number, (2, 3, 3, 3))
+        self.products, self.angles, self.joining, self.quadrant = map(stream.number, (3, 3, 3, 3))
         precision, rays = (stream.number(50), stream.number(50)), np.zeros((self.beams, 6))
         for column in range(6):
             scale = 2.0 ** precision[column // 3]
@@ -30,10 +30,10 @@ class Calibration:
         angle = float([exact, f32(exact), f32(float(degrees) * (pi / 180)), degrees * f32(pi / 180)][self.angles])
         return angle, angle - exact
 
-    def trace(self, b, t, count):
+    def trace(self, b, t, count, parts=1):
         (rise, level, _, forward, sideways, up), azimuth = self.rays[b].tolist(), float(self.azimuth[b])
         (c, s), (bc, bs), (angle, slip) = cos_sin(t / self.ticks), cos_sin(azimuth / (2 * pi)), self.angle(t)
-        total, step = angle + azimuth, self.step
+        total, step = angle + azimuth, self.step / parts
         if self.joining == 1:
             slip += float(f32(total)) - total
         c, s = c - s * slip, s + c * slip

@@ -8,6 +8,7 @@ import numpy as np
 from .arithmetic import clip
 from .calibration import Calibration, moved_by, turns
 from .ranges import BLANK, LATER, link, read_blanks, read_ranges
+from .smoothing import read_smoothing
 from .surroundings import Surroundings
 from .targets import read_places, read_target, tame
 from .warp import warp
@@ -37,7 +38,8 @@ def read_spinning(stream, memory, n, dtype, placement=None):
     past = np.column_stack([old.count[here], old.count[after]]) if resembles else np.full((n, 2), -1)
     count, hints = read_ranges(stream, memory.net("range"), near, kind, gap, past)
 
-    traced = tame(np.array([sensor.trace(*ray) for ray in zip(beam.tolist(), tick.tolist(), count.tolist())]))
+    fine, parts = (read_smoothing(stream, near, count), 64) if sensor.products == 3 else (count.tolist(), 1)
+    traced = tame(np.array([sensor.trace(*ray, parts) for ray in zip(beam.tolist(), tick.tolist(), fine)]))
     model = traced
     if stream.flag():
         model = read_places(stream, memory, model, "f8", near, kind)
