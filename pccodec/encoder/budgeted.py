@@ -10,7 +10,7 @@ import numpy as np
 
 from pccodec.codecs.frame import columns_of
 from pccodec.codecs.latents import UntruncatedTile
-from pccodec.encoder.best.refining import refined
+from pccodec.encoder.best.search import best_geometry
 from pccodec.encoder.budget import Attempt, budget_of, is_full, lowest_rate, search_budget
 from pccodec.encoder.checks import (
     affords_fingerprints,
@@ -95,10 +95,8 @@ def encode_within(
         loose = bool(fields.varying) and room == first_room and field_share >= _LOOSE_SHARE
         geometry = exact_file or lossy_geometry(int(room), loose)
         if best and not exact_file:
-            own_room, rivals = geometry.size if loose else int(room), [geometry]  # fields keep what a loose fit left
-            if points <= tuning.OBJECT_POINTS or _lacks_latents(geometry):
-                rivals.append(lossy_geometry(own_room, False, replace(whole, is_thorough=True)))
-            geometry = refined(rivals, pieces, own_room, work)
+            own_room = geometry.size if loose else int(room)  # fields keep what a loose fit left
+            geometry = best_geometry(geometry, partial(lossy_geometry, own_room, False), whole, pieces, own_room, work)
         file = fields.at_their_least(checked := with_blank_checksums(geometry, checksums))
         spare = budget - file.size  # the parts' own checksums grow with the file
         if spare < 0 or not fields.varying:
@@ -112,12 +110,6 @@ def encode_within(
         return file
     tasks = ((coded, piece.load().xyz, work.networks) for coded, piece in zip(file.tiles, pieces))
     return replace(file, tiles=list(work.side_by_side(points).map("checking", check_points, tasks, len(pieces))))
-
-
-def _lacks_latents(file: EncodedFile) -> bool:
-    """Cells that have enough points for latents to shape, and hardly any."""
-    has_room = any(isinstance(x.tile, CellsTile) and x.tile.density_class for x in file.tiles)
-    return has_room and sum(len(x.latents) for x in file.tiles) < tuning.TOP_UP * file.size
 
 
 def _summaries(pieces: Sequence[Piece], bpp: float, work: Work) -> list[Summary]:
@@ -188,7 +180,7 @@ def _geometry(
             return None
         part = folded(xyz, axes)
         summary = summarise(columns_of(part), bpp, tuning.SAMPLE_BLOCKS)
-        file = fitted(replace(summary, has_runs=False, is_thorough=whole.is_thorough), lambda _: part)
+        file = fitted(replace(summary, has_runs=False, variation=whole.variation), lambda _: part)
         return file if file and (file := with_mirrors(file, axes)) and file.size <= room else None
 
     def cells() -> EncodedFile:

@@ -43,7 +43,7 @@ def exact_voxels(
     if exact_size - dearest_repeats > room:
         return None
     step, offset = whole.voxels
-    setting = Setting(step, whole.densest, bare=True, lattice=1, offset=offset)
+    setting = Setting(step, whole.anchor, bare=True, lattice=1, offset=offset)
     tasks = ((piece.load().xyz, setting, room, needs_overviews(whole.points), work.networks) for piece in pieces)
     file = replace(head, tiles=[x.coded for x in work.map("trying exactly", encode_geometry, tasks, len(pieces))])
     return file if file.size <= room else None

@@ -67,6 +67,12 @@ class Folding(nn.Module):
         learned = torch.where(size <= FEW, (size - 1) * FEW + rank, FEW * FEW)
         return sums.add_(F.embedding(learned, self.few.frozen.to(sums.dtype)))
 
+    def grid_table(self, counts: np.ndarray, device: torch.device) -> tuple[Tensor, np.ndarray]:
+        """The grids that cells with these counts need, and each point's row there."""
+        sizes, which = np.unique(counts, return_inverse=True)
+        table = self.grid(*(torch.from_numpy(x).to(device) for x in (ranks_in(sizes), np.repeat(sizes, sizes))))
+        return table, np.repeat((sizes.cumsum() - sizes)[which], counts) + ranks_in(counts)
+
     def folded(self, features: Tensor, cell: Tensor, grid: Tensor) -> Tensor:
         """Fold points of `grid`s onto the surface, each in its `cell`: offsets from its centre, in `CELL`ths."""
         shift, gain, centre = self.patch(features).split([64, 64, 3], 1)
@@ -76,14 +82,9 @@ class Folding(nn.Module):
 
     def forward(self, features: Tensor, counts: np.ndarray) -> Tensor:
         """`counts` points in each cell, as offsets [points, 3]."""
-
-        def tensor(array: np.ndarray) -> Tensor:
-            return torch.from_numpy(array).to(features.device)
-
-        sizes, which = np.unique(counts, return_inverse=True)
-        grids = self.grid(tensor(ranks_in(sizes)), tensor(np.repeat(sizes, sizes)))
-        grid_of = tensor(np.repeat((sizes.cumsum() - sizes)[which], counts) + ranks_in(counts))
-        cell_of = tensor(np.repeat(np.arange(len(counts)), counts))
+        grids, places = self.grid_table(counts, features.device)
+        cells = np.repeat(np.arange(len(counts)), counts)
+        grid_of, cell_of = (torch.from_numpy(x).to(features.device) for x in (places, cells))
 
         def fold(rows: slice) -> Tensor:
             first, last = int(cell_of[rows.start]), int(cell_of[rows.stop - 1]) + 1

@@ -15,7 +15,7 @@ import torch
 from threadpoolctl import ThreadpoolController
 
 _MOST_THREADS = 8  # more would queue for the interpreter between operations
-_PIECES_A_THREAD = 2  # fewer do not repay starting it
+_PIECES_A_THREAD = 2  # fewer small ones do not repay starting it
 _this_thread = threading.local()
 
 
@@ -50,10 +50,24 @@ def exact_inference(device: torch.device) -> Iterator[None]:
         yield
 
 
-def side_by_side(work: Callable[[slice], None], pieces: Sequence[slice], device: torch.device) -> None:
+def mixed_precision(device: torch.device, wanted: bool = True) -> torch.autocast:
+    """bfloat16 on hardware that has it, for work with gradients."""
+    if device.type == "cuda":
+        native = torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+    return torch.autocast(device.type, torch.bfloat16 if native else None, wanted and native, cache_enabled=False)
+
+
+def side_by_side(
+    work: Callable[[slice], None],
+    pieces: Sequence[slice],
+    device: torch.device,
+    pieces_a_thread: int = _PIECES_A_THREAD,
+) -> None:
     """On as many threads as the caller allows torch. Each takes the next piece, so a slow core just takes fewer."""
     allowed = getattr(_this_thread, "allowed", 1) if device.type == "cpu" else 1
-    helpers = min(allowed, len(pieces) // _PIECES_A_THREAD, _MOST_THREADS) - 1
+    helpers = min(allowed, len(pieces) // pieces_a_thread, _MOST_THREADS) - 1
     waiting = iter(pieces)
 
     def take_pieces() -> None:

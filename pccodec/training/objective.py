@@ -8,6 +8,7 @@ import torch
 from numpy.random import Generator
 from torch import Tensor, nn
 
+from pccodec.models.threads import mixed_precision
 from pccodec.training.samples import Samples
 from pccodec.training.settings import Settings
 
@@ -45,10 +46,5 @@ class Objective(ABC, Generic[Model, Example]):
         return next(self.model.parameters()).device
 
     def autocast(self) -> torch.autocast:
-        """bfloat16 for training, on hardware that has it. Validation runs the networks as the codec does."""
-        if self.device.type == "cuda":
-            native = torch.cuda.is_bf16_supported(including_emulation=False)
-        else:
-            native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
-        enabled = native and self.model.training
-        return torch.autocast(self.device.type, torch.bfloat16 if native else None, enabled, cache_enabled=False)
+        """Validation runs the networks as the codec does."""
+        return mixed_precision(self.device, self.model.training)

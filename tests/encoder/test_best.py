@@ -5,9 +5,10 @@ import json
 import numpy as np
 import pytest
 from support.clouds import blob, chamfer, coloured, ellipsoids, voxels
+from support.pretend_gpu import pretend_gpu
 
 import pccodec
-from pccodec.encoder.best import annealing, cells
+from pccodec.encoder.best import annealing, cells, search
 from pccodec.spatial.distances import nearest
 
 
@@ -18,7 +19,8 @@ def error(xyz, data):
 
 @pytest.fixture(autouse=True)
 def few_steps(monkeypatch):
-    monkeypatch.setattr(annealing, "_STEPS", 30)
+    monkeypatch.setattr(annealing, "STEPS", 20)
+    monkeypatch.setattr(search, "_MOST_RIVALS", 3)
 
 
 @pytest.mark.parametrize(
@@ -31,6 +33,21 @@ def test_it_is_nearer_in_the_same_budget(xyz, bpp, region, monkeypatch):
     data = pccodec.encode(xyz, bpp=bpp, best=True)
     assert 8 * len(data) <= bpp * len(xyz)
     assert error(xyz, data) < error(xyz, pccodec.encode(xyz, bpp=bpp))
+
+
+@pytest.mark.parametrize(
+    ("xyz", "bpp"), [(blob(5000), 0.3), (voxels(24), 0.25), (ellipsoids(1)[0], 0.1)], ids=["cells", "voxels", "shape"]
+)
+def test_it_runs_on_a_gpu(xyz, bpp):
+    with pretend_gpu():
+        data = pccodec.encode(xyz, bpp=bpp, best=True, device="cuda")
+    assert error(xyz, data) < error(xyz, pccodec.encode(xyz, bpp=bpp))
+
+
+def test_it_reports_each_step():
+    seen = []
+    pccodec.encode(blob(5000), bpp=0.3, best=True, progress=lambda *report: seen.append(report))
+    assert [report[1:] for report in seen if report[0] == "optimising"] == [(done, 20) for done in range(21)]
 
 
 def test_fields_follow_the_optimised_points(cli):

@@ -121,7 +121,7 @@ def _refine(
     if not coded.tile.prefix:
         return coded, np.zeros(2), np.zeros(2)
     xyz = finite_columns(input.open().read().xyz).T
-    better = refine_tile(coded, xyz, 0.0, replace(networks, device_name="cpu"))
+    better = refine_tile(coded, xyz, 0.0, networks)
     trials = [(coded.tile, each.latents) for each in (ShapeCodec().untruncated(coded, networks), better)]
     bits = np.array([latents.bits()[: tile.prefix].sum() for tile, latents in trials])
     errors = np.sum(errors_of([input], [trials], networks)[0], 1)

@@ -1,46 +1,87 @@
 """Whole latents with the least error for their bits: stochastic Gumbel annealing (Yang, Bamler and Mandt 2020)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pccodec.spatial.distances import Searchable
+from pccodec.models.threads import mixed_precision, side_by_side
 
-_STEPS = 80
-_FIRST_HEAT, _LAST_HEAT = 0.5, 0.05
-_TRAVEL, _PRICE_TRAVEL = 4, 60  # over all steps: how far a latent may move, and the power of the excess in the price
-_SHARPNESS = 12  # of the soft maximum of the two directions' errors
-# The bits of latents that round down and of those that round up, given the soft values of them all.
-Bits = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+STEPS = 60
+_FIRST_HEAT, _LAST_HEAT = 0.35, 0.05
+_TRAVEL, _PRICE_TRAVEL = 4, 25  # over all steps: how far a latent may move, and the power of the excess in the price
+_FIRST_PRICE = 0.25  # of all the bits, in the logarithm of the error
+_FAVOUR, _GROWING_FAVOUR = 6, 20  # for the worse direction's error, by their log ratio: at once, and over all steps
+_SETTLED = 0.85  # of the steps, after which any may give the result
+_BETAS = 0.3, 0.9  # little momentum, since a gradient holds only until a neighbouring latent moves
 
 
-def annealed(start: Tensor, log_error: Callable[[Tensor], Tensor], bits: Bits, extra_bits: float) -> Tensor:
-    """From latents that round to today's, to ones that take about `extra_bits` more."""
+class Weights(NamedTuple):
+    errors: np.ndarray  # of the squared distances from the original points, and from the decoded ones
+    bits: float
 
-    def spent(latents: Tensor) -> float:
-        with torch.no_grad():
-            return float(bits(latents.round(), latents.round())[0].sum()) + 1
 
-    free, budget, noise = start.clone().requires_grad_(), spent(start) + extra_bits, np.random.default_rng(0)
-    optimiser, price = torch.optim.Adam([free], _TRAVEL / _STEPS, betas=(0.8, 0.99), eps=1e-12), 0.25 / budget
-    for step in range(_STEPS):
-        heat, low = _FIRST_HEAT * (_LAST_HEAT / _FIRST_HEAT) ** (step / _STEPS), free.detach().floor()
-        part, gumbel = (free - low).clamp(1e-4, 1 - 1e-4), noise.logistic(size=free.shape).astype(np.float32)
-        up = torch.sigmoid(2 * ((part.atanh() - (1 - part).atanh()) / heat + torch.from_numpy(gumbel)))
-        below, above = bits(low, low + up)
+class Term(NamedTuple):
+    """A part of the loss. Taking one at a time bounds the memory that gradients need."""
+
+    rows: np.ndarray  # of the latents that it depends on
+    # From those rounded down and how far each goes up: a value with the term's gradient, and its share of the errors.
+    loss: Callable[[Tensor, Tensor, Weights], tuple[Tensor, np.ndarray | float]]
+
+
+class Problem(NamedTuple):
+    start: np.ndarray  # rounds to today's latents
+    terms: Sequence[Term]
+    bits: Callable[[np.ndarray], float]  # of whole latents, exactly
+
+
+def annealed(
+    problem: Problem, extra_bits: float, for_d1: bool, device: torch.device, on_step: Callable[[], None]
+) -> np.ndarray:
+    """Latents that take about `extra_bits` more than today's. D1 is the worse of the two errors, not their sum."""
+    free, noise = torch.tensor(problem.start, dtype=torch.float32, requires_grad=True), np.random.default_rng(0)
+    budget = max(problem.bits(problem.start.round()) + extra_bits, 0) + 1
+    optimiser, price, favour = torch.optim.Adam([free], _TRAVEL / STEPS, _BETAS), _FIRST_PRICE / budget, 0.0
+    errors, _ = _evaluated(problem.terms, free.round(), 0 * free, Weights(np.ones(2), price), device)
+    best, least_excess = problem.start.round(), 1.0
+    for step in range(STEPS):
+        heat, low = _FIRST_HEAT * (_LAST_HEAT / _FIRST_HEAT) ** (step / STEPS), free.detach().floor()
+        share, gumbel = (free - low).clamp(1e-4, 1 - 1e-4), noise.logistic(size=free.shape).astype(np.float32)
+        up = torch.sigmoid((share.atanh() - (1 - share).atanh()) / heat + torch.from_numpy(gumbel))
+        ratio = np.log(errors[0] / errors[1]) * for_d1
+        favour = np.clip(favour + _GROWING_FAVOUR * ratio / STEPS, -2, 2)
+        weights = (1 + np.tanh((favour + _FAVOUR * ratio) / 2) * np.array([1, -1])) / errors.sum()
+        errors, gradient = _evaluated(problem.terms, low, up, Weights(weights, price), device)
         optimiser.zero_grad()
-        (log_error(low + up) + price * (below * (1 - up) + above * up).sum()).backward()
+        up.backward(gradient)
+        optimiser.param_groups[0]["eps"] = price  # a latent that matters far less than a bit stays where it is
         optimiser.step()
-        price *= (spent(free) / budget) ** (_PRICE_TRAVEL / _STEPS)
-    return free.detach().round()
+        excess = (problem.bits(whole := free.detach().round().numpy()) + 1) / budget
+        price *= excess ** (_PRICE_TRAVEL / STEPS)
+        if step <= _SETTLED * STEPS or excess <= max(least_excess, 1):  # bits beyond the budget would be cut off
+            best, least_excess = whole, excess
+        on_step()
+    return best
 
 
-def log_distortion(points: Tensor, original: Searchable) -> Tensor:
-    """Of about the worse direction's mean squared distance."""
-    target, decoded = torch.from_numpy(original.xyz), points.detach().numpy()
-    there = target - points.index_select(0, torch.from_numpy(Searchable(decoded).nearest(original.xyz)[1]))
-    back = points - target[original.nearest(decoded)[1]]
-    errors = torch.stack([there.square().mean(), back.square().mean()]) + 1e-12
-    return (_SHARPNESS * errors.log()).logsumexp(0) / _SHARPNESS
+def _evaluated(
+    terms: Sequence[Term], low: Tensor, up: Tensor, weights: Weights, device: torch.device
+) -> tuple[np.ndarray, Tensor]:
+    """The two errors, and the gradient of the loss with respect to `up`."""
+    errors, gradients = np.zeros((len(terms), 2)), dict[int, Tensor]()
+
+    def evaluate(at: slice) -> None:
+        rows, loss = terms[at.start]
+        with torch.inference_mode(False), torch.enable_grad():
+            own_low, own_up = (x.detach()[rows].to(device) for x in (low, up))
+            with mixed_precision(device):
+                value, errors[at] = loss(own_low, own_up.requires_grad_(), weights)
+            gradients[at.start] = torch.autograd.grad(value, own_up)[0].cpu()
+
+    side_by_side(evaluate, [slice(at, at + 1) for at in range(len(terms))], device, pieces_a_thread=1)
+    gradient = torch.zeros_like(low)
+    for at, term in enumerate(terms):
+        gradient[term.rows] += gradients[at]
+    return errors.sum(0) + 1e-12, gradient

@@ -26,7 +26,7 @@ class _Result(NamedTuple):
 def first_guess(summary: Summary, budget: float) -> Setting:
     """With no latents, from the cell counts alone."""
     side, tight = max(summary.box.extent / 64, SMALLEST_SIDE), budget > tuning.TIGHT_BPP * summary.points
-    start = Setting(side, summary.densest, (2, 2, 2), bare=True, tight=tight)
+    start = Setting(side, summary.anchor, (2, 2, 2), bare=True, tight=tight)
     return Sizer(summary.histogram).resized(
         start, SpentBits(float(summary.histogram.scaffold_bits(start.side)), 0), budget
     )
@@ -110,7 +110,7 @@ class RatePlan:
             results.append(self._sized(self._next_quality(results[-1].setting, results[-1].bits, quality)))
             if self._distortion(results[-1]) > tuning.PROMISING * self._distortion(results[-2]):
                 break
-        return results[1:] if self._summary.is_thorough else results + centred
+        return results[1:] if self._summary.needs_latents else results + centred
 
     def _sized(self, setting: Setting) -> _Result:
         """The setting, tried at a side at which it nearly meets the budget."""
@@ -134,9 +134,7 @@ class RatePlan:
                 continue
             estimates = []
             for quality in range(QUALITIES):
-                setting = Setting(
-                    lattice * step, self._summary.densest, quality=quality, lattice=lattice, offset=offset
-                )
+                setting = Setting(lattice * step, self._summary.anchor, quality=quality, lattice=lattice, offset=offset)
                 estimates.append(self._estimate([self._with_density(setting)]))
                 if sum(bits := estimates[-1][1][0]) > self._budget:
                     break

@@ -33,7 +33,7 @@ class Forecast(NamedTuple):
 
 
 def can_be_screened(summary: Summary, first: Setting) -> bool:
-    is_small = summary.is_whole and summary.points in tuning.SCREENED_POINTS and not summary.is_thorough
+    is_small = summary.is_whole and summary.points in tuning.SCREENED_POINTS and not summary.needs_latents
     return is_small and not summary.voxels and 0 < summary.box.extent < 1024 * first.side
 
 

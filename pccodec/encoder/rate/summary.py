@@ -74,19 +74,26 @@ class Summary:
     sample: np.ndarray  # columns
     voxels: Voxels | None
     has_runs: bool = True  # its tiles may give the densities of runs of cells, as all but mirrored ones do
-    is_thorough: bool = False  # its latents will be optimised, so a setting must have some, and is worth a wide search
+    variation: int = 0  # others lead to other settings, for `best` to choose among
+
+    @property
+    def needs_latents(self) -> bool:
+        """Optimising may bring them ahead of a setting that has none."""
+        return self.variation % 2 == 1
 
     @cached_property
     def original(self) -> Searchable:
         return Searchable(self.sample.T)
 
     @cached_property
-    def densest(self) -> Triple:
-        """Where along each axis the most points lie: a floor, a wall or the sensor."""
+    def anchor(self) -> Triple:
+        """Of a grid. Where along each axis the most points lie: a floor, a wall or the sensor."""
         columns = np.sort(self.sample[:, :: self.sample.shape[1] // 4096 | 1])
         span = columns.shape[1] // 16
         first = (columns[:, span:] - columns[:, : columns.shape[1] - span]).argmin(1)
-        return tuple(columns[range(3), first + span // 2].tolist())
+        random = np.random.default_rng(self.variation)
+        moved = random.random(3) * (random.random(3) < 0.7) * self.box.extent / 16 if self.variation > 1 else 0
+        return tuple((columns[range(3), first + span // 2] + moved).tolist())
 
     @property
     def is_whole(self) -> bool:

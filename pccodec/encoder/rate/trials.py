@@ -18,12 +18,13 @@ from pccodec.encoder.rate.fitted import predict
 from pccodec.encoder.rate.setting import Setting
 from pccodec.encoder.rate.sizing import SpentBits
 from pccodec.encoder.rate.summary import OccupancyHistogram, Summary
-from pccodec.format.modes import WHOLE
+from pccodec.format.modes import LOWEST_CONTRAST, WHOLE
 from pccodec.models import Networks
 from pccodec.models.cells import Cells
 from pccodec.spatial.distances import Searchable
 
-_LOPSIDED = 0.92, 0.75  # ratios of the two errors, below each of which the contrast rises by a step
+CONTRASTS = LOWEST_CONTRAST, 8  # the least and the most: a higher one would distort density
+_CONTRAST_SLOPE = 22  # for each unit of the log ratio of the two errors
 _QUERIES, _OBJECT_QUERIES = 6000, 1000  # points, which rank settings as well as all would
 
 
@@ -48,7 +49,8 @@ class Errors(NamedTuple):
 
 def with_contrast(setting: Setting, errors: Errors) -> Setting:
     """Where decoded points stray more than original ones are missed, move points from sparse cells to dense ones."""
-    return replace(setting, contrast=4 * sum(errors.original < x * errors.decoded for x in _LOPSIDED))
+    lopsided = np.log(errors.decoded + 1e-300) - np.log(errors.original + 1e-300)
+    return replace(setting, contrast=round(np.clip(_CONTRAST_SLOPE * lopsided, *CONTRASTS)))
 
 
 class ScaledUp(NamedTuple):
