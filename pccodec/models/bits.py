@@ -1,4 +1,4 @@
-"""What latents cost under their Gaussians, with gradients."""
+"""What latents cost under their Gaussians, and how they round, with gradients."""
 
 import math
 from typing import Any
@@ -34,3 +34,14 @@ def gaussian_bits(value: Tensor, mean: Tensor, log_scale: Tensor) -> Tensor:
 def latent_bits(latents: Tensor, gaussians: Tensor) -> Tensor:
     mean, log_scale = gaussians.float().unbind(1)
     return gaussian_bits(latents, mean / ONE, _SoftClamp.apply(log_scale, LOG_SCALES[0], LOG_SCALES[-1]) / ONE)
+
+
+def softly_rounded(latents: Tensor, heat: float, logistic_noise: Tensor) -> tuple[Tensor, Tensor]:
+    """Rounded down, and how far each then goes up: stochastic Gumbel annealing (Yang, Bamler and Mandt 2020)."""
+    low = latents.detach().floor()
+    share = (latents - low).clamp(1e-4, 1 - 1e-4)
+    return low, torch.sigmoid((share.atanh() - (1 - share).atanh()) / heat + logistic_noise)
+
+
+def soft_bits(low: Tensor, up: Tensor, gaussians: Tensor) -> Tensor:
+    return latent_bits(low, gaussians) * (1 - up) + latent_bits(low + 1, gaussians) * up

@@ -1,4 +1,4 @@
-"""Whole latents with the least error for their bits: stochastic Gumbel annealing (Yang, Bamler and Mandt 2020)."""
+"""Whole latents with the least error for their bits, by gradient descent while their rounding hardens."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pccodec.models.bits import softly_rounded
 from pccodec.models.threads import mixed_precision, side_by_side
 
 STEPS = 60
@@ -47,9 +48,8 @@ def annealed(
     errors, _ = _evaluated(problem.terms, free.round(), 0 * free, Weights(np.ones(2), price), device)
     best, least_excess = problem.start.round(), 1.0
     for step in range(STEPS):
-        heat, low = _FIRST_HEAT * (_LAST_HEAT / _FIRST_HEAT) ** (step / STEPS), free.detach().floor()
-        share, gumbel = (free - low).clamp(1e-4, 1 - 1e-4), noise.logistic(size=free.shape).astype(np.float32)
-        up = torch.sigmoid((share.atanh() - (1 - share).atanh()) / heat + torch.from_numpy(gumbel))
+        heat = _FIRST_HEAT * (_LAST_HEAT / _FIRST_HEAT) ** (step / STEPS)
+        low, up = softly_rounded(free, heat, torch.from_numpy(noise.logistic(size=free.shape).astype(np.float32)))
         ratio = np.log(errors[0] / errors[1]) * for_d1
         favour = np.clip(favour + _GROWING_FAVOUR * ratio / STEPS, -2, 2)
         weights = (1 + np.tanh((favour + _FAVOUR * ratio) / 2) * np.array([1, -1])) / errors.sum()

@@ -21,7 +21,7 @@ from pccodec.encoder.mirrors import folded
 from pccodec.format.file import CodedTile
 from pccodec.format.modes import CellsTile
 from pccodec.models import Networks
-from pccodec.models.bits import latent_bits
+from pccodec.models.bits import soft_bits
 from pccodec.models.cells import Cells
 from pccodec.models.exact import ONE, UNIT, gather
 from pccodec.models.folding import CELL, ranks_in
@@ -97,8 +97,7 @@ class _Region:
         ]
 
     def _bits(self, low: Tensor, up: Tensor, weights: Weights) -> tuple[Tensor, float]:
-        gaussians = self._whole.model.prior(low + up, self._cells)[0]
-        bits = latent_bits(low, gaussians) * (1 - up) + latent_bits(low + 1, gaussians) * up
+        bits = soft_bits(low, up, self._whole.model.prior(low + up, self._cells)[0])
         return weights.bits * (bits * self._kept)[self._core].sum(), 0
 
     def _voxels(self, low: Tensor, up: Tensor, weights: Weights) -> tuple[Tensor, float]:
