@@ -12,7 +12,7 @@ from mcap.writer import Writer
 from support import bags, polar_scanners
 from support.clouds import along_a_path, blob, shaded, walk
 from support.conformance_makers import flipped, made, zeroed
-from support.conformance_makers.scans import as_polar, several_sensors, small_tripod
+from support.conformance_makers.scans import as_polar, several_sensors, small_tripod, smoothed
 from support.folders import put
 from support.forged_recordings import paged_recording, small_recording, small_traffic
 from support.recasts import path, with_repeats
@@ -60,6 +60,8 @@ def _recorders(scratch):
     with in_modes(False, True, False, True):
         yield "recorder-both-modes", recorded(scratch, standing("polar", 4, beams=8, by_ring=False))
         yield "recorder-both-modes-depth", recorded(scratch, images)
+    with smoothed():
+        yield "recorder-smoothed", recorded(scratch, drive(2, beams=8, fields=False), max_error=0.1)
     repeated = [with_repeats(shaded(path(140, seed).astype("f8"))) for seed in range(2)]
     yield "recorder-recipes", recorded(scratch, repeated)
     for name, clouds in {

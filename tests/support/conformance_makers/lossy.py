@@ -41,6 +41,7 @@ def valid(scratch):
         yield "rate-fingerprint-of-points", pccodec.encode(_fingerprinted(), 3, geometry_only=True)
         yield "rate-octree", pccodec.encode(shaded(voxels(7)), 6)
         yield "rate-scan", pccodec.encode(spinning(), 4), {"bpp": 0.1}
+        yield "rate-smoothed", pccodec.encode(spinning(columns=512, fields=False).xyz, 2.5)
         yield "splats", pccodec.encode(scene(300), 120), {"bpp": 1}
     yield "fingerprints-original", pccodec.encode(_fingerprinted(), fast=True)
     yield "rate-holds-everything", pccodec.encode(coloured(100), 200)

@@ -1,5 +1,6 @@
-"""Listed tiles, recipes, and the scan mode's new models, grids and bins."""
+"""Listed tiles, recipes, and the scan mode's new models, smoothing, grids and bins."""
 
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from unittest.mock import patch
@@ -18,6 +19,7 @@ from pccodec.codecs.recast.recipe import code_outer, code_repeats, code_steps
 from pccodec.codecs.recast.steps import Counting, Style, Transform, Widening, predict
 from pccodec.codecs.scan.codec import ScanModel
 from pccodec.codecs.scan.columns.grids import Binary, Decimal, Digits
+from pccodec.codecs.scan.model import Options
 from pccodec.codecs.scan.polar.scanner import Entries, Rounding
 from pccodec.encoder.recast import recasting
 from pccodec.encoder.scan.frames import frame, sources
@@ -126,6 +128,26 @@ def _polar():
         yield f"polar-formula-{k}", coded(xyz, change, along_tracks=k % 2 == 0, recurs=[k < 2, k % 2 == 1])
 
 
+@contextmanager
+def smoothed():
+    """As at a rate, but within the bound."""
+    always = property(lambda _: True, lambda *_: None)
+    with patch.object(Options, "on_average", always), patch.object(frame, "LEEWAY", 1):
+        yield
+
+
+def _smoothing():
+    small = partial(spinning, beams=6, columns=300, fields=False)
+    with smoothed():
+        with by_model(ScanModel.SPINNING):
+            yield "smoothed-rings", scan(shaded(small(blanks="nan").xyz), max_error=0.2)
+            yield "smoothed-echoes", scan(small(by_ring=False, dual=True, columns=150), max_error=0.05)
+            yield "smoothed-not-in-lanes", scan(small(), max_error=0.2, fast=True)
+        with by_model(ScanModel.SOURCES):
+            moved = mounted(spinning("summed", beams=10, fields=False).xyz.astype("f8"))
+            yield "large-smoothed-posed", scan(moved, max_error=0.1)
+
+
 def several_sensors(dtype, seed=0, axes=(1, 2, 0)):
     """A depth camera, a LiDAR with other axes, and rows that neither explains."""
     ahead = spinning("summed", beams=8, columns=420, fields=False, seed=seed).xyz[:, axes]
@@ -162,6 +184,6 @@ def sources_files(prefix, **options):
 
 
 def valid(_):
-    for group in (_listed, _columns, _recipes, _polar):
+    for group in (_listed, _columns, _recipes, _polar, _smoothing):
         yield from group()
     yield from sources_files("large-sources")
