@@ -1,7 +1,8 @@
 """Lossy geometry on real scans: D1 PSNR, the share of G-PCC's bits saved, and rate-distortion plots."""
 
 import math
-from statistics import geometric_mean
+import time
+from statistics import geometric_mean, median
 from typing import NamedTuple
 
 import anchors
@@ -11,11 +12,11 @@ from anchors import Scan
 from matplotlib.figure import Figure
 from round_trips import at_rate, d1_psnr
 
-RATES = (0.05, 0.1, 0.35, 1.0, 2.0)
+RATES, HIGH_RATES = (0.05, 0.1, 0.35, 1.0, 2.0), (4.0, 8.0)  # the high ones are left out of the means over rates
 GPCC = ("octree", "octree_fine", "trisoup")
 PEERS = {"G-PCC": GPCC, "Draco": ("draco",), "RENO": ("reno",), "Pointsoup": ("pointsoup",)}
 WIDEST_INTERPOLATION = 5  # the ratio of two rates
-PLOT_COLUMNS, PLOTTED_RATES = 3, (0.03, 4)
+PLOT_COLUMNS, PLOTTED_RATES = 3, (0.03, 10)
 PLOTTED_D1 = 90  # dB, at most: nearly exact runs would flatten the rest
 
 
@@ -23,6 +24,7 @@ class Result(NamedTuple):
     bpp: float
     d1: float
     ratio: float  # of our bits to G-PCC's
+    micros: float  # of CPU time a point, there and back
 
 
 def gpcc_bpp(scan: Scan, d1: float) -> float:
@@ -38,14 +40,16 @@ def gpcc_bpp(scan: Scan, d1: float) -> float:
     return min([*rates[qualities >= d1], *between])
 
 
-def measure(scan: Scan, rates: list[float]) -> dict[float, Result]:
+def measure(scan: Scan, rates: list[float], best: bool) -> dict[float, Result]:
     exact, results = scan.exact_run("octree"), {}
     for rate in rates:
         if exact and rate >= exact["bpp"] / 2:  # anyone with that many bits would code the voxels exactly
             continue
-        data, decoded = at_rate(scan.name, scan.cloud.xyz, rate)
+        began = time.process_time()
+        data, decoded = at_rate(scan.name, scan.cloud.xyz, rate, best=best)
+        micros = 1e6 * (time.process_time() - began) / len(scan.cloud)
         bpp, d1 = scan.bpp(len(data)), d1_psnr(scan.cloud, decoded, scan.peers["peak"])
-        results[rate] = Result(bpp, d1, bpp / gpcc_bpp(scan, d1))
+        results[rate] = Result(bpp, d1, bpp / gpcc_bpp(scan, d1), micros)
         report.progress(scan.name, f"{bpp:.4f} bpp", f"{d1:.2f} dB")
     return results
 
@@ -54,16 +58,27 @@ def mean_saving(results: list[Result]) -> str:
     return f"{1 - geometric_mean(result.ratio for result in results):.1%}" if results else ""
 
 
-def tabulate(results: dict[str, dict[float, Result]], rates: list[float]) -> str:
+def tabulate(results: dict[str, dict[float, Result]], rates: list[float], best: bool) -> str:
     def cell(result: Result | None) -> str:
         quality = result and (f"{result.d1:.2f} dB" if result.d1 < math.inf else "exact")
         return f"{quality}, {1 - result.ratio:.0%}" if result else ""
 
-    rows = [[name, *map(cell, map(each.get, rates)), mean_saving([*each.values()])] for name, each in results.items()]
+    def counted(each: dict[float, Result]) -> list[Result]:
+        return [result for rate, result in each.items() if rate not in HIGH_RATES]
+
+    def line(name: str, by_rate: list[str], mean: str) -> list[str]:
+        low = sum(rate not in HIGH_RATES for rate in rates)
+        return [name, *by_rate[:low], mean, *by_rate[low:]]
+
+    rows = [
+        line(name, [cell(each.get(x)) for x in rates], mean_saving(counted(each))) for name, each in results.items()
+    ]
     by_rate = [[each[rate] for each in results.values() if rate in each] for rate in rates]
-    overall = mean_saving([result for column in by_rate for result in column])
-    rows.append(["**Mean saving**", *map(mean_saving, by_rate), f"**{overall}**"])
-    return report.table(["Cloud", *(f"{rate:g} bpp" for rate in rates), "Mean saving"], rows)
+    overall = mean_saving([result for each in results.values() for result in counted(each)])
+    rows.append(line("**Mean saving**", [*map(mean_saving, by_rate)], f"**{overall}**"))
+    if best:
+        rows.append(line("µs a point", [f"{median(x.micros for x in column):.0f}" for column in by_rate if column], ""))
+    return report.table(line("Cloud", [f"{rate:g} bpp" for rate in rates], "Mean saving"), rows)
 
 
 def unbeaten(curve: np.ndarray) -> np.ndarray:
@@ -90,12 +105,17 @@ def plot(scans: list[Scan], results: dict[str, dict[float, Result]]) -> Figure:
 
 def main() -> None:
     parser = anchors.parser(__doc__)
-    parser.add_argument("--rates", nargs="+", type=float, default=RATES)
+    parser.add_argument("--rates", nargs="+", type=float)
+    parser.add_argument("--best", action="store_true", help="encode with it, which takes half an hour")
     options = parser.parse_args()
-    scans = anchors.chosen(options)
-    results = {scan.name: measure(scan, options.rates) for scan in scans}
+    scans, rates = anchors.chosen(options), sorted(options.rates or (RATES if options.best else RATES + HIGH_RATES))
+    results = {scan.name: measure(scan, rates, options.best) for scan in scans}
+    table = tabulate(results, rates, options.best)
+    if options.best:
+        report.publish(options, "benchmarks.md", "scans-best", table)
+        return
     picture = report.image(options, plot(scans, results), "scans", "D1 PSNR against rate, for each scan and codec")
-    report.publish(options, "benchmarks.md", "scans", tabulate(results, options.rates), picture)
+    report.publish(options, "benchmarks.md", "scans", table, picture)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,6 @@
+import io
 import os
+import sys
 from contextlib import ExitStack
 
 import pytest
@@ -28,3 +30,20 @@ def cli(capsys, tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     return call
+
+
+@pytest.fixture
+def terminal(cli, monkeypatch):
+    """Call it to make standard error a terminal, which it returns."""
+    from pccodec.cli import console
+
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    def attached():
+        monkeypatch.setattr(sys, "stderr", screen := Terminal())
+        return screen
+
+    monkeypatch.setattr(console, "_TICK_SECONDS", 0.001)
+    return attached

@@ -21,6 +21,7 @@ _DEFAULT_MINUTES = 10
 @click.option("--steps", type=int, help="Stop after this many steps in all; unlike --minutes, repeatable.")
 @click.option("--weights", type=_PATH, help="Start from this file, not the bundled weights; keep its other networks.")
 @click.option("--scratch", is_flag=True, help="Start from random weights.")
+@click.option("--analysis-only", is_flag=True, help="cells: train only the part that an encoder alone runs.")
 @click.option("--prior-only", is_flag=True, help="cells: train only the latents' entropy model, which is quick.")
 @click.option("--resume", is_flag=True, help="Go on from WEIGHTS.checkpoint. Give the same options as before.")
 @click.option("--checkpoint-minutes", type=click.FloatRange(0), default=5.0, help="Save and validate this often.")

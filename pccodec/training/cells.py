@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pccodec.models.analysis import spots_of
-from pccodec.models.bits import latent_bits
+from pccodec.models.bits import latent_bits, soft_bits, softly_rounded
 from pccodec.models.cells import CHANNELS, QUALITIES, Cells
 from pccodec.models.exact import ONE, UNIT, rounded
 from pccodec.models.synthesis import CellModel
@@ -25,6 +25,7 @@ from pccodec.training.samples import Samples
 # one quality to the next.
 LAMBDA, LAMBDA_STEP = 0.24, 0.42
 SOLID_LAMBDA, SOLID_LAMBDA_STEP = 0.55, 0.3
+_HEAT = 0.25  # of the soft rounding with which the analysis learns alone
 _REAL_PRIOR = 0.02  # the weight of the bits of rounded latents, which train the Gaussians that coders use
 
 
@@ -46,20 +47,15 @@ class CellsObjective(Objective[CellModel, Crop]):
         kept = _kept(layout, channels)
         latents = self._latents(layout, cells)
         with self.autocast():
-            whole = rounded(latents)
-            noisy = latents + torch.rand_like(latents) - 0.5 if model.training else whole
-            real_prior, noisy_prior = model.prior(whole, cells)
-        real_bits, noisy_bits = (
-            layout.by_crop(bits * kept) / layout.cells[:, None]
-            for bits in (latent_bits(whole.detach(), real_prior), latent_bits(noisy, noisy_prior))
-        )
+            seen, *each_bits = self._quantised(latents, cells, maturity)
+        real_bits, noisy_bits = (layout.by_crop(bits * kept) / layout.cells[:, None] for bits in each_bits)
         figures = {"bits a cell": real_bits.sum(1)}
         if self.settings.prior_only:  # the noisy Gaussians keep up, so that a later run can train the whole
             loss = real_bits.sum(1) + 0.2 * (noisy_bits - noisy_bits.detach()).sum(1)
             return {"loss": loss * (batch.kind != PADDING)}
 
         with self.autocast():
-            features = model.synthesis.features(torch.where(maturity < 0.3, noisy, whole), kept, cells)
+            features = model.synthesis.features(seen, kept, cells)
             log_error, misallocation = point_error(model.synthesis, features, layout)
             logits = model.synthesis.voxel_logits(features).float() / UNIT
         log_error = torch.where(solid, voxel_error(logits, layout), log_error)
@@ -72,6 +68,19 @@ class CellsObjective(Objective[CellModel, Crop]):
         for name, kind in (("scan", SCAN), ("object", OBJECT), ("solid", SOLID)):
             figures[f"{name} log error"] = torch.where(batch.kind == kind, log_error, math.nan)
         return {"loss": loss * (batch.kind != PADDING), **figures}
+
+    def _quantised(self, latents: Tensor, cells: Cells, maturity: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """What synthesis sees, the bits that a coder would take, and the bits whose gradient the analysis follows."""
+        whole, training = rounded(latents), self.model.training
+        if self.settings.analysis_only:  # with the loss that `best` lowers, so that it learns to give such latents
+            noise = torch.rand_like(latents).logit(1e-6)
+            low, up = softly_rounded(latents, _HEAT, noise) if training else (whole, 0 * whole)
+            bits = soft_bits(low, up, self.model.prior(low + up, cells)[0])
+            return low + up, bits.detach(), bits
+        noisy = latents + torch.rand_like(latents) - 0.5 if training else whole
+        real_prior, noisy_prior = self.model.prior(whole, cells)
+        seen = torch.where(maturity < 0.3, noisy, whole)
+        return seen, latent_bits(whole.detach(), real_prior), latent_bits(noisy, noisy_prior)
 
     def _latents(self, layout: Membership, cells: Cells) -> Tensor:
         analysis, counts, spots = self.model.analysis, layout.batch.counts, spots_of(layout.batch.offsets.float())
@@ -88,7 +97,7 @@ class CellsObjective(Objective[CellModel, Crop]):
         quality, chance, cut = torch.rand(3, len(solid), device=self.device)
         bare = torch.where(points_a_cell < 2.5, 0.5, torch.where(solid | (points_a_cell < 5), 0.2, 0.08))
         channels = torch.where(chance < bare, 0, torch.where(chance < bare + 0.12, cut * (CHANNELS - 1), CHANNELS))
-        if self.settings.prior_only or not self.settings.random_prefixes:
+        if self.settings.prior_only or self.settings.analysis_only or not self.settings.random_prefixes:
             channels = torch.full_like(channels, CHANNELS)
         return (quality * QUALITIES).long() * (channels > 0), channels
 

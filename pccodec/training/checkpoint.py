@@ -32,6 +32,7 @@ def restore(path: Path, model: nn.Module, optimiser: Optimiser, settings: Settin
         with safe_open(path, "pt") as file:
             tensors, metadata = {key: file.get_tensor(key) for key in file.keys()}, file.metadata()  # noqa: SIM118
         stored, progress = json.loads(metadata["settings"]), Progress(*json.loads(metadata["progress"]))
+        stored = asdict(Settings(settings.network)) | stored  # an older release had fewer
         changed = [f"{name} {stored[name]}" for name, value in asdict(settings).items() if stored[name] != value]
         if not changed:
             for prefix, load in (("model.", model.load_state_dict), ("optimiser.", optimiser.restore)):

@@ -64,8 +64,8 @@ def train(
     with torch.cuda.device(chosen if chosen.type == "cuda" else -1):
         networks = storage.load_networks(weights) if weights else {}
         model = networks[settings.network] = _starting_network(settings, networks.get(settings.network))
-        if settings.prior_only:
-            model.requires_grad_(False).get_submodule("prior").requires_grad_(True)
+        if alone := "prior" if settings.prior_only else "analysis" if settings.analysis_only else None:
+            model.requires_grad_(False).get_submodule(alone).requires_grad_(True)
         objective = OBJECTIVES[settings.network](model.to(chosen), settings)
         optimiser = Optimiser(model, settings)
         progress = checkpoint.restore(saved, model, optimiser, settings) if resume else Progress()

@@ -31,6 +31,7 @@ class Settings:
     seed: int = 0
     prior_only: bool = False
     reuse: int = 1
+    analysis_only: bool = False
 
     def __post_init__(self) -> None:
         for value, choices in ((self.network, NETWORKS), (self.preset, PRESETS), (self.loss, LOSSES)):
@@ -40,6 +41,9 @@ class Settings:
             _require(self.loss == "chamfer", "the earth mover's loss is for the shape network only")
         if self.prior_only:
             _require(self.network == "cells", "only the cells network has a prior that can be trained alone")
+        if self.analysis_only:
+            _require(self.network == "cells", "only the cells network has an analysis that can be trained alone")
+            _require(not (self.prior_only or self.scratch), "the analysis can be trained alone only for trained others")
         if self.network == "scaffold":
             latent_options = (self.entropy_a, self.entropy_b, self.random_prefixes)
             _require(latent_options == (PAPER_A, PAPER_B, True), "the scaffold has no latents to weight or to cut")

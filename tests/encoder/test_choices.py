@@ -1,9 +1,7 @@
 """`best` in the exact modes, which tries the alternatives to the encoder's guesses."""
 
-import io
 import random
 import re
-import sys
 import time
 
 import numpy as np
@@ -99,20 +97,6 @@ def test_a_lossless_folder_still_comes_back_byte_for_byte(cli, tmp_path):
     pccodec.write("in/a.ply", survey(1500))
     assert "all byte for byte" in cli("encode in -o best.vpc --best")[1] and cli("encode in -o plain.vpc")[0] == 0
     assert (tmp_path / "best.vpc").stat().st_size < (tmp_path / "plain.vpc").stat().st_size
-
-
-@pytest.fixture
-def terminal(cli, monkeypatch):
-    class Terminal(io.StringIO):
-        def isatty(self):
-            return True
-
-    def attached():
-        monkeypatch.setattr(sys, "stderr", screen := Terminal())
-        return screen
-
-    monkeypatch.setattr(console, "_TICK_SECONDS", 0.001)
-    return attached
 
 
 def test_a_terminal_sees_the_candidates_counted(cli, terminal):

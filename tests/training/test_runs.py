@@ -76,6 +76,12 @@ def test_the_prior_learns_alone_and_worker_processes_draw_the_same_examples(obje
     assert {name.split(".")[0] for name in before if not torch.equal(before[name], after[name])} == {"prior"}
 
 
+def test_the_analysis_learns_alone(objects, tmp_path):
+    run("cells", objects, "-o", tmp_path / "w", "--analysis-only", "--steps", 3, "--batch", 1, "--learning-rate", 0.01)
+    before, after = load_network("cells").state_dict(), load_network("cells", tmp_path / "w").state_dict()
+    assert {name.split(".")[0] for name in before if not torch.equal(before[name], after[name])} == {"analysis"}
+
+
 def test_the_paper_preset_learns_by_earth_movers_distance_and_its_weights_code(objects, tmp_path):
     settings = Settings("shape", preset="paper", loss="emd", batch=1)
     outcome = loop.train(objects, tmp_path / "w", settings, Limit(steps=4))
