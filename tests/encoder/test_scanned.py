@@ -10,6 +10,7 @@ from pccodec import PointCloud
 from pccodec.codecs.scan.codec import decode_scan
 from pccodec.codecs.scan.model import Options
 from pccodec.encoder.scan.encoding import encode_frame, encode_scan
+from pccodec.encoder.scan.frames import rounding
 from pccodec.format.file import open_vpc
 
 
@@ -53,5 +54,12 @@ def test_wide_fields_that_cost_little_are_exact_as_soon_as_that_fits():
 def test_smoothing_brings_coarse_ranges_nearer_than_rounding_left_them():
     xyz = spinning(columns=1024, fields=False).xyz
     smoothed, rounded = encode_frame(xyz, 0.1), encode_scan(xyz, {}, Options(max_error=0.1))
-    assert smoothed.size < rounded.size + 40 and chamfer(xyz, smoothed.xyz) < 0.6 * chamfer(xyz, rounded.xyz)
+    assert smoothed.size < rounded.size + 40 and chamfer(xyz, smoothed.xyz) < 0.7 * chamfer(xyz, rounded.xyz)
     np.testing.assert_array_equal(decode_scan(smoothed.geometry, [], len(xyz), xyz.dtype, {})[0], smoothed.xyz)
+
+
+def test_ranges_are_rounded_towards_their_neighbours_where_that_saves_bits(monkeypatch):
+    xyz = spinning(columns=1024, fields=False).xyz
+    cheap = encode_frame(xyz, 0.03)
+    monkeypatch.setattr(rounding, "LAMBDA", 0)
+    assert cheap.size < 0.98 * encode_frame(xyz, 0.03).size

@@ -44,12 +44,6 @@ class Returns:
     def model(self, sensor: Calibration) -> np.ndarray:
         return sensor.points(self.beam, self.tick, self.count)
 
-    def lost(self, sensor: Calibration) -> np.ndarray:
-        """How far each point lies beyond its count, in counts."""
-        model = self.model(sensor)
-        step = sensor.points(self.beam, self.tick, self.count + 1) - model
-        return (np.einsum("ij,ij->i", self.xyz - model, step) / sensor.step**2).clip(-0.5, 0.5)
-
     def errors(self, sensor: Calibration) -> np.ndarray:
         gaps = self.model(sensor) - self.xyz
         return np.sqrt(np.einsum("ij,ij->i", gaps, gaps))

@@ -24,6 +24,7 @@ from pccodec.encoder.scan.frames.cones import reach_of, wrapped
 from pccodec.encoder.scan.frames.guides import find_guide
 from pccodec.encoder.scan.frames.paths import by_firings, polish, polish_motion
 from pccodec.encoder.scan.frames.rigid import length
+from pccodec.encoder.scan.frames.rounding import rounded_ranges
 from pccodec.encoder.scan.frames.sensor import (
     Goal,
     Precedent,
@@ -107,7 +108,7 @@ def _fit(
     moves, lost = solution.sweep.undone, None
     if options.on_average and isinstance(target, Bounded):
         target = replace(target, max_error=LEEWAY * target.max_error)
-        lost = _padded(solution, solution.returns.lost(sensor), 0)
+        count, lost = (_padded(solution, each, 0) for each in rounded_ranges(solution.returns, sensor))
         sensor = replace(sensor, formula=Formula(SMOOTHED))
     placement = _placement(solution, whole, idles)
     if order is not None and placement and (placement.path is not None or placement.waves is not None):
