@@ -20,6 +20,7 @@ from pccodec.work.tasks import Work
 
 _MOST_RIVALS, _RIVALS_POINTS = 16, 1 << 21  # and their points in all: how its grid falls matters less to a large cloud
 _HOPE = 0.35  # of the error, that optimising would take away if a file were all latents
+_FEW_LATENTS = 0.04  # of a file: so few only top up its scaffold, and optimising them gains next to nothing
 _OBJECT_FINALISTS = 3
 _CONTRAST_STEP = 2
 
@@ -34,8 +35,12 @@ class _Judged(NamedTuple):
         return max(self.errors) if self.file.points > OBJECT_POINTS else sum(self.errors)
 
     @property
+    def latents_share(self) -> float:
+        return sum(len(coded.latents) for coded in self.file.tiles) / self.file.size
+
+    @property
     def hoped(self) -> float:
-        return self.loss * (1 - _HOPE * sum(len(coded.latents) for coded in self.file.tiles) / self.file.size)
+        return self.loss * (1 - _HOPE * self.latents_share)
 
 
 def best_geometry(
@@ -62,7 +67,8 @@ def best_geometry(
             found.append(judged(file))
     for finalist in sorted(found, key=lambda x: x.hoped)[: 1 if summary.points > OBJECT_POINTS else _OBJECT_FINALISTS]:
         found.append(finalist := _with_best_contrast(finalist, judged))
-        found.append(_with_best_contrast(judged(refined(finalist.file, pieces, room, work)), judged))
+        if finalist.latents_share > _FEW_LATENTS:
+            found.append(_with_best_contrast(judged(refined(finalist.file, pieces, room, work)), judged))
     return min((x for x in found if max(x.errors) <= max(found[0].errors)), key=lambda x: x.loss).file
 
 
