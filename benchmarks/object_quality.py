@@ -1,5 +1,7 @@
 """The paper's Table II: Chamfer distance, earth mover's distance and F-score, by category and rate."""
 
+import time
+
 import numpy as np
 import objects
 import report
@@ -58,11 +60,25 @@ def tabulate(mixed: Objects, airplanes: Objects, emd_per_category: int) -> list[
     return tables
 
 
+def with_best(mixed: Objects, bpp: float) -> str:
+    rows = []
+    for name, best in (("Default", False), ("`--best`", True)):
+        began, decoded = time.process_time(), mixed.through_files(bpp, best)[1]
+        seconds = (time.process_time() - began) / len(decoded)
+        chamfer = mixed.by_category(np.array([sum(matched(*x).point_to_point()) for x in zip(mixed.points, decoded)]))
+        rows.append([name, f"{100 * chamfer.mean():.4f}", f"{seconds:.2f}"])
+    return report.table([f"At {bpp:g} bpp", "Mean CD x 100", "CPU seconds an object"], rows)
+
+
 def main() -> None:
     parser = objects.parser(__doc__)
     parser.add_argument("--emd-per-category", type=int, default=3, metavar="N", help="an EMD takes about a second")
+    parser.add_argument("--best", action="store_true", help="measure only what it gains, at the middle rate")
     options = parser.parse_args()
     mixed = Objects.load(options.data / "mixed.npz", options.per_category)
+    if options.best:
+        report.publish(options, "paper.md", "objects-best", with_best(mixed, RATES[1]))
+        return
     airplanes = Objects.load(options.data / "airplanes.npz", len(mixed.labels))  # one alone would fit no archive
     report.publish(options, "paper.md", "object-quality", *tabulate(mixed, airplanes, options.emd_per_category))
 

@@ -43,21 +43,21 @@ class Objects(NamedTuple):
     def rate_name(self, bpp: float) -> str:
         return f"{bpp:g} bpp" + " (archive)" * self.needs_archive(bpp)
 
-    def through_files(self, bpp: float) -> tuple[np.ndarray, np.ndarray]:
+    def through_files(self, bpp: float, best: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """Each object's real bpp, and its decoded points."""
         count, points, _ = self.points.shape
         report.progress(f"{count} objects at {self.rate_name(bpp)}")
         if self.needs_archive(bpp):
-            size, decoded = through_archive(self.points, bpp)
+            size, decoded = through_archive(self.points, bpp, best)
             sizes = [size / count] * count
         else:
-            files, decoded = zip(*(at_rate(f"object {i}", xyz, bpp) for i, xyz in enumerate(self.points)))
+            files, decoded = zip(*(at_rate(f"object {i}", xyz, bpp, best=best) for i, xyz in enumerate(self.points)))
             sizes = [len(data) for data in files]
         return 8 * np.array(sizes) / points, np.stack([cloud.xyz for cloud in decoded])
 
 
-def through_archive(clouds: np.ndarray, bpp: float) -> tuple[int, list[pccodec.PointCloud]]:
-    data = pccodec.encode_archive(list(clouds), bpp=bpp)
+def through_archive(clouds: np.ndarray, bpp: float, best: bool = False) -> tuple[int, list[pccodec.PointCloud]]:
+    data = pccodec.encode_archive(list(clouds), bpp=bpp, best=best)
     check_budget("the archive", len(data), clouds.shape[0] * clouds.shape[1], bpp)
     return len(data), list(pccodec.Archive(data))
 

@@ -69,6 +69,6 @@ def test_objects_that_share_an_archives_budget_are_optimised():
 
 
 def test_a_sweep_takes_it(cli):
-    np.save("a.npy", ellipsoids(1)[0])
-    plain, best = (json.loads(cli(f"sweep a.npy --bpp 0.1 --json {flag}")[1])["results"][0] for flag in ("", "--best"))
+    np.save("a.npy", blob(2048))
+    plain, best = (json.loads(cli(f"sweep a.npy --bpp 0.08 --json {flag}")[1])["results"][0] for flag in ("", "--best"))
     assert best["d1_psnr"] > plain["d1_psnr"]
