@@ -85,7 +85,7 @@ def test_it_mends_a_wrong_guess():
 
 
 def test_groups_of_frames_are_never_larger(tmp_path, at_random):
-    frames = {f"{at}.pcd": frame for at, frame in enumerate(drive(2, beams=16, columns=64))}
+    frames = {f"{at}.pcd": frame for at, frame in enumerate(drive(2, beams=16, columns=96))}  # enough for a run
     write_mcap(bag := tmp_path / "a.mcap", traffic(frames=2))
     for source in (frames, bag):
         data = pccodec.encode_archive(source, best=True, key_every=2)
