@@ -19,6 +19,7 @@ from pccodec.encoder.checks import (
     with_blank_fingerprints,
 )
 from pccodec.encoder.exactly import exact_cloud, exact_geometry, exact_voxels
+from pccodec.encoder.in_lines import in_lines_or
 from pccodec.encoder.lossy_fields import LossyFields
 from pccodec.encoder.mirrors import folded, symmetric_axes, with_mirrors
 from pccodec.encoder.overview import needs_overviews
@@ -79,8 +80,8 @@ def encode_within(
     def lossy_geometry(room: int, loose: bool, whole: Summary = whole) -> EncodedFile:
         synthesised = partial(_geometry, pieces, head, whole, room, smallest, loose, bool(fields.varying), work)
         if len(pieces) > 1:  # no sensor's frame is so large
-            return synthesised()
-        return scan_or(synthesised, head, pieces[0].load().xyz, room, work.networks)
+            return in_lines_or(synthesised(), pieces, room, work)
+        return in_lines_or(scan_or(synthesised, head, pieces[0].load().xyz, room, work.networks), pieces, room, work)
 
     def exactly(room: int) -> EncodedFile | None:
         if not _might_be_exact(whole, room):

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from pccodec.format.header import Field
 from pccodec.format.modes import DEEPEST, CellsTile
 from pccodec.models import Networks
 
+if TYPE_CHECKING:
+    from pccodec.codecs.scan.model import Options
+
 
 def describe_fields(cloud: PointCloud) -> tuple[Field, ...]:
     return tuple(
@@ -31,14 +34,18 @@ def describe_fields(cloud: PointCloud) -> tuple[Field, ...]:
     )
 
 
-def encode_any_order(cloud: PointCloud, step: float, overviews: bool, networks: Networks) -> CodedTile[Any]:
-    """Every point, as near as a grid of this `step` would bring it, or exactly if that is 0."""
+def grid_options(step: float) -> "Options":
     from pccodec.codecs.scan.model import Options
-    from pccodec.encoder.exact_tile import ExactEncoder  # slow to import, and low rates do not need it
 
     # A little over half a diagonal, for the rounding of the coordinates' type.
-    options = Options(keep_order=False, max_error=0.9 * step, steps=(step, step, step) if step else None)
-    return ExactEncoder(networks, options, overviews).encode(cloud)
+    return Options(keep_order=False, max_error=0.9 * step, steps=(step, step, step) if step else None)
+
+
+def encode_any_order(cloud: PointCloud, step: float, overviews: bool, networks: Networks) -> CodedTile[Any]:
+    """Every point, as near as a grid of this `step` would bring it, or exactly if that is 0."""
+    from pccodec.encoder.exact_tile import ExactEncoder  # slow to import, and low rates do not need it
+
+    return ExactEncoder(networks, grid_options(step), overviews).encode(cloud)
 
 
 def encode_geometry(

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support.clouds import blob, chamfer, rows
 from support.scanners import depth_image, spinning
+from support.surveys import survey
 
 import pccodec
 from pccodec import PointCloud
@@ -63,3 +64,12 @@ def test_ranges_are_rounded_towards_their_neighbours_where_that_saves_bits(monke
     cheap = encode_frame(xyz, 0.03)
     monkeypatch.setattr(rounding, "LAMBDA", 0)
     assert cheap.size < 0.98 * encode_frame(xyz, 0.03).size
+
+
+@pytest.mark.parametrize("tile", [1 << 20, 25_000], ids=["one tile", "two"])
+def test_a_survey_in_its_lines_is_nearer_at_a_high_rate_than_shuffled(tile, tile_points):
+    tile_points(tile)
+    xyz = survey(40_000).xyz
+    data, shuffled = (pccodec.encode(each, 7) for each in (xyz, np.random.default_rng(0).permutation(xyz)))
+    assert mode(data) == "scan" and 0.95 * 7 < 8 * len(data) / len(xyz) <= 7
+    assert chamfer(xyz, pccodec.decode(data)) < 0.8 * chamfer(xyz, pccodec.decode(shuffled))

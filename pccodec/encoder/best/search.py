@@ -7,15 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pccodec.encoder.best.refining import refined
+from pccodec.encoder.measuring import errors_of
 from pccodec.encoder.rate.summary import Summary
 from pccodec.encoder.rate.trials import CONTRASTS, Errors
 from pccodec.encoder.rate.tuning import OBJECT_POINTS
-from pccodec.encoder.tiles import reconstruct
 from pccodec.encoder.tiling import Piece
 from pccodec.format.file import CodedTile, EncodedFile
 from pccodec.format.modes import CellsTile
-from pccodec.models import Networks
-from pccodec.spatial.distances import nearest
 from pccodec.work.tasks import Work
 
 _MOST_RIVALS, _RIVALS_POINTS = 16, 1 << 21  # and their points in all: how its grid falls matters less to a large cloud
@@ -54,9 +52,7 @@ def best_geometry(
     """Never worse than the `default`. `code` fits the cloud to the room as a summary suggests."""
 
     def judged(file: EncodedFile) -> _Judged:
-        tasks = ((coded, piece.load().xyz, work.networks) for coded, piece in zip(file.tiles, pieces))
-        sums = np.sum(list(work.side_by_side(file.points).map("comparing", _squared_errors, tasks, len(pieces))), 0)
-        return _Judged(file, Errors(*sums / file.points))
+        return _Judged(file, errors_of(file, pieces, work))
 
     found = [judged(default)]
     if not found[0].loss:
@@ -85,8 +81,3 @@ def _with_more_contrast(coded: CodedTile[Any], step: int) -> CodedTile[Any]:
     if not isinstance(tile := coded.tile, CellsTile) or tile.lattice:
         return coded
     return coded._replace(tile=replace(tile, contrast=int(np.clip(tile.contrast + step, *CONTRASTS))))
-
-
-def _squared_errors(coded: CodedTile[Any], xyz: np.ndarray, networks: Networks) -> list[float]:
-    decoded = reconstruct(coded, xyz, networks).xyz
-    return [float(np.square(nearest(*pair)[0]).sum()) for pair in ((xyz, decoded), (decoded, xyz))]
