@@ -1,8 +1,7 @@
 """Lossy geometry on real scans: D1 PSNR, the share of G-PCC's bits saved, and rate-distortion plots."""
 
 import math
-import time
-from statistics import geometric_mean, median
+from statistics import geometric_mean
 from typing import NamedTuple
 
 import anchors
@@ -24,7 +23,6 @@ class Result(NamedTuple):
     bpp: float
     d1: float
     ratio: float  # of our bits to G-PCC's
-    micros: float  # of CPU time a point, there and back
 
 
 def gpcc_bpp(scan: Scan, d1: float) -> float:
@@ -45,11 +43,9 @@ def measure(scan: Scan, rates: list[float], best: bool) -> dict[float, Result]:
     for rate in rates:
         if exact and rate >= exact["bpp"] / 2:  # anyone with that many bits would code the voxels exactly
             continue
-        began = time.process_time()
         data, decoded = at_rate(scan.name, scan.cloud.xyz, rate, best=best)
-        micros = 1e6 * (time.process_time() - began) / len(scan.cloud)
         bpp, d1 = scan.bpp(len(data)), d1_psnr(scan.cloud, decoded, scan.peers["peak"])
-        results[rate] = Result(bpp, d1, bpp / gpcc_bpp(scan, d1), micros)
+        results[rate] = Result(bpp, d1, bpp / gpcc_bpp(scan, d1))
         report.progress(scan.name, f"{bpp:.4f} bpp", f"{d1:.2f} dB")
     return results
 
@@ -58,7 +54,7 @@ def mean_saving(results: list[Result]) -> str:
     return f"{1 - geometric_mean(result.ratio for result in results):.1%}" if results else ""
 
 
-def tabulate(results: dict[str, dict[float, Result]], rates: list[float], best: bool) -> str:
+def tabulate(results: dict[str, dict[float, Result]], rates: list[float]) -> str:
     def cell(result: Result | None) -> str:
         quality = result and (f"{result.d1:.2f} dB" if result.d1 < math.inf else "exact")
         return f"{quality}, {1 - result.ratio:.0%}" if result else ""
@@ -76,8 +72,6 @@ def tabulate(results: dict[str, dict[float, Result]], rates: list[float], best: 
     by_rate = [[each[rate] for each in results.values() if rate in each] for rate in rates]
     overall = mean_saving([result for each in results.values() for result in counted(each)])
     rows.append(line("**Mean saving**", [*map(mean_saving, by_rate)], f"**{overall}**"))
-    if best:
-        rows.append(line("µs a point", [f"{median(x.micros for x in column):.0f}" for column in by_rate if column], ""))
     return report.table(line("Cloud", [f"{rate:g} bpp" for rate in rates], "Mean saving"), rows)
 
 
@@ -106,11 +100,11 @@ def plot(scans: list[Scan], results: dict[str, dict[float, Result]]) -> Figure:
 def main() -> None:
     parser = anchors.parser(__doc__)
     parser.add_argument("--rates", nargs="+", type=float)
-    parser.add_argument("--best", action="store_true", help="encode with it, which takes half an hour")
+    parser.add_argument("--best", action="store_true", help="encode with it, which takes most of an hour")
     options = parser.parse_args()
     scans, rates = anchors.chosen(options), sorted(options.rates or (RATES if options.best else RATES + HIGH_RATES))
     results = {scan.name: measure(scan, rates, options.best) for scan in scans}
-    table = tabulate(results, rates, options.best)
+    table = tabulate(results, rates)
     if options.best:
         report.publish(options, "benchmarks.md", "scans-best", table)
         return
