@@ -37,7 +37,7 @@ def test_it_is_nearer_in_the_same_budget(xyz, bpp, region, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("xyz", "bpp"), [(blob(5000), 0.3), (voxels(24), 0.25), (blob(2048), 0.08)], ids=["cells", "voxels", "shape"]
+    ("xyz", "bpp"), [(blob(6000) + 2, 0.3), (voxels(24), 0.25), (blob(2048), 0.08)], ids=["cells", "voxels", "shape"]
 )
 def test_it_runs_on_a_gpu(xyz, bpp):
     with pretend_gpu():
