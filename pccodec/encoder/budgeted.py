@@ -80,8 +80,10 @@ def encode_within(
     def lossy_geometry(room: int, loose: bool, whole: Summary = whole) -> EncodedFile:
         synthesised = partial(_geometry, pieces, head, whole, room, smallest, loose, bool(fields.varying), work)
         if len(pieces) > 1:  # no sensor's frame is so large
-            return in_lines_or(synthesised(), pieces, room, work)
-        return in_lines_or(scan_or(synthesised, head, pieces[0].load().xyz, room, work.networks), pieces, room, work)
+            file = synthesised()
+        else:
+            file = scan_or(synthesised, head, pieces[0].load().xyz, room, work.networks)
+        return in_lines_or(file, pieces, room, work)
 
     def exactly(room: int) -> EncodedFile | None:
         if not _might_be_exact(whole, room):

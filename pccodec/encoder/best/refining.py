@@ -26,8 +26,8 @@ _MARGIN = 0.003  # of the latents' bits: the search lands only near its aim, and
 
 
 def refined(file: EncodedFile, pieces: Sequence[Piece], room: int, work: Work) -> EncodedFile:
-    if not (spent := sum(len(coded.latents) for coded in file.tiles)):
-        return file
+    """For a file that has latents."""
+    spent = sum(len(coded.latents) for coded in file.tiles)
     common: list[Any] = [8 * ((room - file.size) / spent - _MARGIN), work.networks]
     if (report := work.progress) and not work.executor:  # a tile can take minutes, so count steps where they are seen
         steps, total = itertools.count(), annealing.STEPS * sum(bool(coded.latents) for coded in file.tiles)

@@ -91,9 +91,11 @@ class Summary:
         columns = np.sort(self.sample[:, :: self.sample.shape[1] // 4096 | 1])
         span = columns.shape[1] // 16
         first = (columns[:, span:] - columns[:, : columns.shape[1] - span]).argmin(1)
-        random = np.random.default_rng(self.variation)
-        moved = random.random(3) * (random.random(3) < 0.7) * self.box.extent / 16 if self.variation > 1 else 0
-        return tuple((columns[range(3), first + span // 2] + moved).tolist())
+        anchor = columns[range(3), first + span // 2]
+        if self.variation > 1:
+            random = np.random.default_rng(self.variation)
+            anchor = anchor + random.random(3) * (random.random(3) < 0.7) * self.box.extent / 16
+        return tuple(anchor.tolist())
 
     @property
     def is_whole(self) -> bool:
